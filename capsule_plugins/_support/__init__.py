@@ -1,0 +1,1 @@
+"""What several plugins need: child processes, workspace paths and ignore rules."""

@@ -1,0 +1,75 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from capsule_core import Engine
+
+hypothesis.settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("quick")
+
+EVERY_TOOL_IS_REQUIRED = os.environ.get("CAPSULE_TEST_REQUIRE_TOOLS") == "1"
+SCRIPTS = Path(sys.executable).parent
+
+
+@pytest.fixture(autouse=True)
+def private_world(tmp_path_factory, monkeypatch):
+    """Keep every test away from the real home folder, settings and coding agent."""
+    root = tmp_path_factory.mktemp("world")
+    for name in list(os.environ):
+        if name.startswith(("CAPSULE_", "CLAUDE", "CODEX", "ANTHROPIC", "OPENAI", "XDG_")):
+            monkeypatch.delenv(name)
+    for name in ("BASH_ENV", "ZDOTDIR"):
+        monkeypatch.delenv(name, raising=False)
+    for name, folder in (("HOME", "home"), ("TMPDIR", "tmp")):
+        (root / folder).mkdir()
+        monkeypatch.setenv(name, str(root / folder))
+    monkeypatch.setenv("CAPSULE_STATE", str(root / "state"))
+    monkeypatch.setenv("PATH", f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}")
+    return root
+
+
+@pytest.fixture
+def engine(private_world):
+    """An engine with all installed plugins, on the state folder that `capsule` uses too."""
+    return Engine(private_world / "state")
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """An empty project folder, which is also the current folder."""
+    folder = tmp_path / "workspace"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def capsule():
+    """Run the real command. Its streams are text unless `text=False` is passed."""
+
+    def run(*args, text=True, **options):
+        if "input" not in options:
+            options.setdefault("stdin", subprocess.DEVNULL)
+        command = [SCRIPTS / "capsule", *map(str, args)]
+        return subprocess.run(command, capture_output=True, text=text, timeout=120, check=False, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def need():
+    """Give the path of an outside program or file. Without it the test is skipped, but in CI it fails."""
+
+    def find(name):
+        if found := shutil.which(name) or (Path(name).is_absolute() and Path(name).exists() and name):
+            return found
+        if EVERY_TOOL_IS_REQUIRED:
+            pytest.fail(f"{name} is not installed")
+        pytest.skip(f"{name} is not installed")
+
+    return find

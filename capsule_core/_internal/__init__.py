@@ -1,0 +1,1 @@
+"""The implementation. Import its names from `capsule_core`."""

@@ -1,0 +1,71 @@
+"""The core's defaults, as a plugin like any other. Each gives way to another plugin's answer."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from capsule_core._internal import tokens
+from capsule_core._internal.settings import CacheSettings, OutputSettings
+from capsule_core.hookspecs import hookimpl
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from capsule_core import Action, Caller, Capture, Check, Engine, Selection, SettingsSection, Store
+
+# The estimate can be off, and a view that only just wins is not worth a change of layout.
+_LEAST_TOKENS_SAVED = 6
+_LEAST_SHARE_SAVED = 0.01
+
+
+@hookimpl(trylast=True)
+def capsule_store(backend: str, engine: Engine) -> Store | None:
+    if backend == "files":
+        from capsule_core._internal.file_store import FileStore
+
+        return FileStore(engine.state)
+    if backend == "memory":
+        from capsule_core._internal.memory_store import MemoryStore
+
+        return MemoryStore()
+    return None
+
+
+@hookimpl(trylast=True)
+def capsule_count_tokens(text: str) -> int:
+    return tokens.estimate(text)
+
+
+@hookimpl(trylast=True)
+def capsule_gate(view_tokens: int, baseline_tokens: int) -> bool:
+    return baseline_tokens - view_tokens >= _LEAST_TOKENS_SAVED + _LEAST_SHARE_SAVED * baseline_tokens
+
+
+@hookimpl(tryfirst=True)
+def capsule_filter(capture: Capture, engine: Engine) -> tuple[str, Selection] | None:
+    # Most users have no filters, and should not pay for loading what reads them.
+    if not any((engine.state.path / name).exists() for name in ("filters.json", "trusted.json")):
+        return None
+    from capsule_core._internal.filters import library
+
+    return library.select(capture, engine)
+
+
+@hookimpl
+def capsule_settings() -> Iterable[type[SettingsSection]]:
+    return [OutputSettings, CacheSettings]
+
+
+@hookimpl
+def capsule_actions() -> Iterable[Action]:
+    from capsule_core._internal import discover, doctor, expand, purge
+    from capsule_core._internal.filters import action
+
+    return [expand.ACTION, discover.ACTION, action.ACTION, doctor.ACTION, purge.ACTION]
+
+
+@hookimpl
+def capsule_checks(engine: Engine, caller: Caller, repair: bool) -> Iterable[Check]:
+    from capsule_core._internal import doctor
+
+    return doctor.check_core(engine, caller, repair)

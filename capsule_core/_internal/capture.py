@@ -1,0 +1,120 @@
+"""One tool result, as profiles see it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import attrs
+
+from capsule_core._internal.shell import Invocation, parse_command
+
+ToolKind = Literal["shell", "read", "search", "list", "edit", "write", "plan", "agent", "poll", "capsule", "other"]
+OutputKind = Literal["read", "search", "list", "diff", "other"]
+
+_KIND_OF_PROGRAM: dict[str, OutputKind] = {
+    **dict.fromkeys(["cat", "nl", "head", "tail", "sed", "awk", "bat", "less", "more", "tac", "get-content"], "read"),
+    **dict.fromkeys(["rg", "grep", "egrep", "fgrep", "ag", "ack", "findstr", "select-string", "sls"], "search"),
+    **dict.fromkeys(["ls", "find", "fd", "fdfind", "tree", "dir", "get-childitem", "gci"], "list"),
+    **dict.fromkeys(["diff", "colordiff"], "diff"),
+}
+_KIND_OF_GIT: dict[str, OutputKind] = {
+    "grep": "search",
+    "ls-files": "list",
+    "ls-tree": "list",
+    "diff": "diff",
+    "show": "diff",
+    "blame": "read",
+}
+_INCIDENTAL = frozenset(
+    [
+        "cd",
+        "pushd",
+        "popd",
+        "echo",
+        "printf",
+        "pwd",
+        "true",
+        ":",
+        "export",
+        "source",
+        ".",
+        "set",
+        "test",
+        "[",
+        "[[",
+        "wc",
+        "sleep",
+    ]
+)
+
+
+class Reader(NamedTuple):
+    """Whose context a result enters. A subagent is another reader than its parent."""
+
+    session: str
+    agent: str = ""
+
+
+@attrs.frozen(kw_only=True)
+class Capture:
+    """A tool's output and what is known of how it came about."""
+
+    lines: Sequence[str] = attrs.field(default=(), repr=False)
+    """The text as a terminal would leave it: no colour, redrawn progress or line ends."""
+    numbers: Sequence[int] = attrs.field(default=(), repr=False)
+    """Each line's number in the original. Of an output over 4 MiB, `lines` is only a sample."""
+    command: str = ""
+    exit_code: int | None = None
+    tool: ToolKind = "shell"
+    path: str = ""
+    """The file that a `read` tool read."""
+    cwd: Path | None = None
+    reader: Reader | None = None
+    query: str = ""
+    """What the caller is looking for, if it said."""
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.exit_code)
+
+    @property
+    def invocations(self) -> tuple[Invocation, ...]:
+        return parse_command(self.command)
+
+    @property
+    def programs(self) -> frozenset[str]:
+        """The names of all programs in the command, seen through wrappers, chains and pipes."""
+        return frozenset(invocation.program for invocation in self.invocations)
+
+    @property
+    def kinds(self) -> frozenset[OutputKind]:
+        """What the agent asked for. A chain of commands can ask for several things."""
+        if self.tool in ("read", "search", "list"):
+            return frozenset({self.tool})
+        kinds: list[OutputKind] = []
+        for invocation in self.invocations:
+            kind = _kind_of(invocation)
+            if not invocation.piped:
+                if invocation.program not in _INCIDENTAL and not invocation.redirected:
+                    kinds.append(kind)
+            elif kinds and kinds[-1] == "list" and kind in ("read", "search") and _reads_named_files(invocation):
+                kinds[-1] = kind
+        return frozenset(kinds or ["other"])
+
+
+def _kind_of(invocation: Invocation) -> OutputKind:
+    program, args = invocation.program, invocation.args
+    if program == "git":
+        return next((_KIND_OF_GIT[arg] for arg in args[:5] if arg in _KIND_OF_GIT), "other")
+    if program == "rg" and "--files" in args:
+        return "list"
+    if program == "find" and "-exec" in args[:-1]:
+        return _KIND_OF_PROGRAM.get(args[args.index("-exec") + 1], "other")
+    if program == "sed" and any(arg.startswith("-i") for arg in args):
+        return "other"
+    return _KIND_OF_PROGRAM.get(program, "other")
+
+
+def _reads_named_files(invocation: Invocation) -> bool:
+    """Whether it stands behind `xargs`, going by options that make no sense on a list of names."""
+    return invocation.program == "cat" or any(arg in ("-n", "-H", "-Hn", "-nH") for arg in invocation.args[:1])

@@ -1,0 +1,66 @@
+"""Check a call against its action's declaration, and run it."""
+
+import difflib
+import json
+from typing import Any
+
+import attrs
+
+from capsule_core._internal.actions import Action, Caller, Effect, Result
+from capsule_core._internal.discover import example_call
+from capsule_core._internal.engine import Engine
+from capsule_core._internal.errors import PayloadError
+from capsule_core._internal.structuring import structure
+
+
+def call(name: str, payload: object, engine: Engine, caller: Caller | None) -> Result:
+    caller = caller or Caller()
+    action = engine.actions.get(name.strip().lower())
+    if action is None:
+        raise PayloadError(_unknown_action(name, engine))
+    try:
+        parsed = structure(_without_force(_as_data(payload, action)), action.payload)  # type: ignore[var-annotated]
+    except PayloadError as error:
+        raise PayloadError(
+            f"{action.name}: {str(error).rstrip('.')}. A call that works: {example_call(action)}. "
+            f'All fields: {{"action":"discover","payload":{{"action":"{action.name}"}}}}'
+        ) from None
+    needed = action.effects_of(parsed) if action.effects_of else action.effects
+    if refused := needed & ~caller.allowed:
+        raise PayloadError(_refusal(action, refused, caller))
+    return action.run(parsed, engine, caller)
+
+
+def _as_data(payload: object, action: Action) -> Any:
+    if not isinstance(payload, str):
+        return {} if payload is None else payload
+    if not (text := payload.lstrip("\ufeff").strip()):
+        return {}
+    first = next((field for field in attrs.fields(action.payload) if field.metadata.get("positional")), None)
+    if first and not text.startswith(("{", "[", '"')):
+        return {first.name: text}
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise PayloadError(f"the payload is not valid JSON ({error})") from None
+
+
+def _without_force(data: object) -> object:
+    """`capsule_force` may stand in any payload: it speaks to the hook before the call, not to the action."""
+    return {name: value for name, value in data.items() if name != "capsule_force"} if isinstance(data, dict) else data
+
+
+def _unknown_action(name: str, engine: Engine) -> str:
+    close = difflib.get_close_matches(name.lower(), engine.actions, n=1)
+    example = example_call(engine.actions[close[0] if close else "discover"])
+    return (
+        f"There is no action {name[:60]!r}. The actions are {', '.join(sorted(engine.actions))}. "
+        f"A call that works: {example}"
+    )
+
+
+def _refusal(action: Action, refused: Effect, caller: Caller) -> str:
+    needs = " and ".join(str(effect.name).lower() for effect in refused)
+    if caller.confined:
+        return f"This {action.name} call needs {needs} rights, and this tool only reads. Send it to the capsule tool."
+    return f"This {action.name} call needs {needs} rights, which the settings turn off. Use the host's own tools."

@@ -1,0 +1,125 @@
+"""The `doctor` action: is Capsule loaded and working, and if not, what mends it?"""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+
+import attrs
+
+from capsule_core import __version__
+from capsule_core._internal import passing
+from capsule_core._internal.actions import Action, Caller, Check, Effect, Result
+from capsule_core._internal.engine import Engine
+from capsule_core._internal.errors import CapsuleError
+from capsule_core._internal.file_store import FileStore
+from capsule_core._internal.filters import library
+from capsule_core._internal.options import option
+from capsule_core._internal.settings import OutputSettings, SettingsFile
+
+
+@attrs.frozen(kw_only=True)
+class Doctor:
+    """Check that Capsule is loaded and working, and name each fix."""
+
+    repair: bool = option("Verify every capsule, and rebuild the catalogue from the bodies.", default=False)
+
+
+def doctor(payload: Doctor, engine: Engine, caller: Caller) -> Result:
+    engine.import_spool()
+    checks = engine.plugins.gather("capsule_checks", engine=engine, caller=caller, repair=payload.repair)
+    checks.append(_recent_errors(engine))
+    lines = []
+    for check in checks:
+        lines.append(f"{'FAIL' if check.fix else 'ok  '} {check.name}: {check.detail}")
+        lines += [f"     fix: {check.fix}"] if check.fix else []
+    failed = sum(bool(check.fix) for check in checks)
+    lines.append(f"Checks that need a fix: {failed}." if failed else "Capsule is loaded and working.")
+    data = {"ok": not failed, "checks": [{**check._asdict(), "ok": not check.fix} for check in checks]}
+    return Result("\n".join(lines), data=data, exit_code=int(bool(failed)))
+
+
+def check_core(engine: Engine, caller: Caller, repair: bool) -> Iterator[Check]:
+    yield Check("runtime", f"Capsule {__version__}, Python {sys.version.split()[0]}, {sys.platform}")
+    yield from _plugins(engine)
+    yield _settings(engine, caller)
+    yield _store(engine, repair)
+    yield from library.checks(engine, caller.cwd)
+
+
+def _plugins(engine: Engine) -> Iterator[Check]:
+    yield Check("plugins", ", ".join(engine.plugins.loaded()))
+    for name, error in engine.plugins.failures.items():
+        yield Check(f"plugin {name}", f"not loaded: {error}", "Reinstall or remove the package that provides it.")
+
+
+def _settings(engine: Engine, caller: Caller) -> Check:
+    file = SettingsFile(engine.state.path / "settings.toml", engine.environ)
+    sections = engine.plugins.gather("capsule_settings")
+    try:
+        for section in sections:
+            engine.settings(section)
+        output = engine.settings(OutputSettings)
+        passing.matches_command([*output.exclude_commands, *output.never_store_commands], "")
+        known = sorted({section.section for section in sections})
+        if unknown := sorted(set(file.tables()) - set(known)):
+            return Check(
+                "settings",
+                f"{file.path} has {', '.join(unknown)}, which nothing reads",
+                f"Put each setting under one of the tables {', '.join(known)}.",
+            )
+    except CapsuleError as error:
+        return Check("settings", str(error), "Correct that. Until then all output passes unchanged.")
+    if not engine.enabled:
+        return Check("settings", "Capsule is switched off; `capsule on` switches it on")
+    if not engine.applies(cwd=caller.cwd):
+        return Check("settings", "output is left alone here, by CAPSULE_RAW or an excluded project")
+    return Check("settings", str(file.path) if file.path.exists() else f"defaults (no {file.path})")
+
+
+def _store(engine: Engine, repair: bool) -> Check:
+    path = engine.state.path
+    if engine.spools.sandboxed:
+        fix = f"Make {path} writable or set CAPSULE_STATE to a folder that is. In a sandbox, run doctor outside."
+        return Check("store", f"{path} cannot be written", fix)
+    try:
+        store, note = engine.store, ""
+        if repair and isinstance(store, FileStore):
+            damaged = store.repair()
+            note = f"; repaired, with {len(damaged)} damaged set aside" + "".join(f" {each}" for each in damaged[:20])
+        probe = os.urandom(32)
+        capsule_id = store.put(probe, kind="probe")
+        intact = engine.expand(capsule_id) == probe
+        store.delete(capsule_id)
+        usage = store.usage()
+    except (CapsuleError, OSError) as error:
+        problem, _, fix = str(error).rpartition(". ")
+        return Check("store", problem or fix, fix if problem else "Set CAPSULE_STATE to a writable folder.")
+    if not intact:
+        return Check("store", "it gave back other bytes than it was given", "Set cache.backend to files.")
+    if os.name == "posix" and (path / "key").exists() and (path / "key").stat().st_mode & 0o077:
+        return Check("store", f"other users can read {path}", f"Run chmod -R go= '{path}'")
+    return Check("store", f"{path}: {usage.entries:,} capsules, {usage.size / 2**20:.1f} MiB{note}")
+
+
+def _recent_errors(engine: Engine) -> Check:
+    """An error in a hook lets the original through, so it is worth knowing but needs no fix."""
+    log = engine.state.path / "errors.log"
+    since = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 86_400))
+    try:
+        recent = [line for line in log.read_text("utf-8", errors="replace").splitlines() if line >= since]
+    except OSError:
+        recent = []
+    if not recent:
+        return Check("errors", "none in the last day")
+    return Check("errors", f"{len(recent)} in the last day let the original through ({log}). Last: {recent[-1]}")
+
+
+ACTION = Action(
+    "doctor",
+    Doctor,
+    doctor,
+    effects=Effect.READ | Effect.WRITE,
+    effects_of=lambda payload: Effect.WRITE if payload.repair else Effect.READ,
+    group="Set-up",
+)

@@ -1,0 +1,254 @@
+"""The engine: the one object that library users, hooks, the server and the CLI hold."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from capsule_core._internal import passing, pipeline, upkeep
+from capsule_core._internal.capture import Capture
+from capsule_core._internal.errors import SettingsError, UnknownCapsuleError
+from capsule_core._internal.plugins import Plugins
+from capsule_core._internal.seen import SeenFiles
+from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
+from capsule_core._internal.spool import Spools
+from capsule_core._internal.state import State, default_state_dir
+from capsule_core._internal.view import HostLimits, Receipt, View
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator, Mapping
+
+    from capsule_core._internal.actions import Action, Caller, Result
+    from capsule_core._internal.capture import Reader, ToolKind
+    from capsule_core._internal.selection import Profile
+    from capsule_core._internal.settings import S
+    from capsule_core._internal.store import Content, Store
+    from capsule_core.events import Event, Reply
+
+
+class Engine:
+    """Shortens output, keeps the originals and runs actions. Threads may share one.
+
+    *state_dir* defaults to `CAPSULE_STATE` or the platform's user data folder.
+    *plugins* join those installed, or stand alone if *installed_plugins* is false.
+    """
+
+    def __init__(
+        self,
+        state_dir: str | os.PathLike[str] | None = None,
+        *,
+        store: Store | None = None,
+        plugins: Iterable[object] = (),
+        installed_plugins: bool = True,
+        environ: Mapping[str, str] | None = None,
+    ) -> None:
+        self.environ = os.environ if environ is None else environ
+        self.state = State(Path(state_dir).absolute() if state_dir else default_state_dir(self.environ))
+        self.plugins = Plugins(plugins, installed=installed_plugins, on_error=self.state.log_error)
+        self.spools = Spools(self.state, self.environ)
+        self._store = store
+        self._settings = SettingsFile(self.state.path / "settings.toml", self.environ)
+        self._seen = SeenFiles(self.state)
+
+    # Output
+
+    def reduce(
+        self,
+        output: str | Content,
+        *,
+        command: str = "",
+        exit_code: int | None = None,
+        tool: ToolKind = "shell",
+        path: str = "",
+        cwd: str | os.PathLike[str] | None = None,
+        reader: Reader | None = None,
+        host: HostLimits | None = None,
+        query: str = "",
+        profile: str = "auto",
+        max_chars: int | None = None,
+        stored_as: str | None = None,
+        record: bool = True,
+    ) -> View:
+        """Give the view of one tool result. Whatever goes wrong, the original comes back.
+
+        *output* is text, bytes or a seekable binary file, which may be larger than memory.
+        With a *reader*, what that reader already has is not repeated.
+        *profile* names the profile to use; `raw`, `exact`, `full`, `verbatim` and `benchmark` shorten nothing.
+        A view that is still over *max_chars* keeps its ends, its errors and what *query* mentions.
+        *stored_as* says that *output* is an excerpt of that capsule, as `NUMBER<tab>text` lines, and needs no other.
+        If the view might yet fail to reach the model, pass `record=False`, and call `record` once it has.
+        """
+        content = output.encode(errors="surrogatepass") if isinstance(output, str) else output
+        try:
+            capture = Capture(
+                command=command,
+                exit_code=exit_code,
+                tool=tool,
+                path=path,
+                cwd=None if cwd is None else Path(cwd),
+                reader=reader,
+                query=query,
+            )
+            request = pipeline.Request(content, capture, host or HostLimits(), profile.lower(), max_chars, stored_as)
+            view = pipeline.reduce(request, self, self._seen)
+        except (Exception, SystemExit) as error:
+            self.state.log_error("reduce", error)
+            return View(original=content)
+        if record:
+            self.record(view)
+        return view
+
+    def record(self, view: View) -> None:
+        """Note that *view* has reached its reader: book it, and remember what it showed. Never raises."""
+        if view.receipt:
+            self._book(view.receipt)
+
+    def charge(
+        self,
+        text: str,
+        *,
+        reason: str,
+        kind: Literal["expansion", "overhead"] = "overhead",
+        cwd: Path | None = None,
+        host: str = "",
+        reader: Reader | None = None,
+        capsule_id: str | None = None,
+    ) -> None:
+        """Book *text* as something that a model is sent only because Capsule is there. Never raises."""
+        try:
+            receipt = Receipt(
+                kind=kind,
+                time=time.time(),
+                shown_tokens=self.count_tokens(text),
+                profile=reason,
+                cwd=str(cwd or ""),
+                host=host,
+                reader=self.state.fingerprint(*reader) if reader else "",
+                capsule_id=capsule_id,
+            )
+        except Exception as error:
+            self.state.log_error("charge", error)
+        else:
+            self._book(receipt)
+
+    def expand(self, capsule_id: str) -> bytes:
+        """Give a capsule's exact bytes. Raises `UnknownCapsuleError` or `DamagedCapsuleError`."""
+        return b"".join(self.chunks(capsule_id))
+
+    def chunks(self, capsule_id: str) -> Iterator[bytes]:
+        """As `expand`, piece by piece."""
+        try:
+            yield from self.store.chunks(capsule_id)
+        except UnknownCapsuleError:
+            self.import_spool()
+            yield from self.spools.chunks(capsule_id) or self.store.chunks(capsule_id)
+
+    def count_tokens(self, text: str) -> int:
+        """Estimate the tokens in *text*."""
+        return int(self.plugins.hook.capsule_count_tokens(text=text))
+
+    def never_stores(self, *, path: str | os.PathLike[str] = "", command: str = "", content: bytes = b"") -> bool:
+        """Say whether a file, a command's output or these bytes are on the never-store list."""
+        capture = Capture(command=command, path=os.fspath(path))
+        return passing.is_secret_source(capture, self.settings(OutputSettings)) or passing.holds_secret(content)
+
+    @functools.cached_property
+    def profiles(self) -> list[Profile]:
+        """Every plugin's profiles, in the order in which they are tried."""
+        return sorted(self.plugins.gather("capsule_profiles", engine=self), key=lambda each: -each.priority)
+
+    # Conversations
+
+    def notify(self, event: Event) -> Reply:
+        """Tell the plugins what has happened, and give their joint reply. Never raises."""
+        from capsule_core._internal import conversation
+
+        return conversation.notify(event, self, self._seen)
+
+    def mark_shown(self, reader: Reader, *key: str) -> None:
+        """Note that *reader* has what *key* stands for. The note lasts as long as the memory of shown lines."""
+        self._seen.add(self.state.fingerprint(*reader), self._seen.hash_lines(["\n".join(("", *key))]), time.time())
+
+    def was_shown(self, reader: Reader, *key: str) -> bool:
+        """Say whether `mark_shown` noted *key*, lately and since the reader's last compaction."""
+        seen = self._seen.recall(self.state.fingerprint(*reader), minutes=self.settings(OutputSettings).recall_minutes)
+        return seen.place_of(*self._seen.hash_lines(["\n".join(("", *key))])) is not None
+
+    def forget(self, reader: Reader) -> None:
+        """Stop assuming that *reader* has anything that it was shown."""
+        self._seen.forget(self.state.fingerprint(*reader))
+
+    # Actions
+
+    @functools.cached_property
+    def actions(self) -> Mapping[str, Action]:
+        """Every plugin's actions, by name."""
+        return {action.name: action for action in self.plugins.gather("capsule_actions")}
+
+    def call(self, action: str, payload: Any = None, *, caller: Caller | None = None) -> Result:
+        """Run an action. *payload* is a mapping or its JSON. Raises a `CapsuleError` that says what to do."""
+        from capsule_core._internal import dispatch
+
+        return dispatch.call(action, payload, self, caller)
+
+    # State
+
+    def settings(self, section: type[S]) -> S:
+        """Give a section of the settings as they are now. Raises `SettingsError`."""
+        return self._settings.get(section)
+
+    @property
+    def enabled(self) -> bool:
+        """False after `capsule off`, until `capsule on`. Can be set."""
+        return not (self.state.path / "off").exists()
+
+    @enabled.setter
+    def enabled(self, on: bool) -> None:
+        if on:
+            (self.state.path / "off").unlink(missing_ok=True)
+        else:
+            self.state.write("off", b"")
+
+    def applies(self, *, cwd: Path | None = None, command: str = "") -> bool:
+        """False where a person has told Capsule to keep out: by switch, `CAPSULE_RAW` or an exclusion."""
+        if not self.enabled or self.environ.get("CAPSULE_RAW") == "1":
+            return False
+        return not passing.is_excluded(command, cwd, self.settings(OutputSettings))
+
+    @property
+    def store(self) -> Store:
+        """The store of originals."""
+        if self._store is None:
+            backend = self.settings(CacheSettings).backend
+            self._store = self.plugins.hook.capsule_store(backend=backend, engine=self)
+            if self._store is None:
+                raise SettingsError(f"No plugin has a store named {backend!r}. Set cache.backend to files.")
+        return self._store
+
+    def import_spool(self) -> None:
+        """Take in what sandboxed wrappers could not store themselves. Never raises."""
+        try:
+            for receipt in self.spools.drain(self.store):
+                self._book(receipt, spool=False)
+        except Exception as error:
+            if not self.spools.sandboxed:
+                self.state.log_error("spool", error)
+
+    def maintain(self, *, force: bool = False) -> None:
+        """Collect old capsules and expired state, if that is due and no other process is at it."""
+        upkeep.maintain(self, self._seen, force=force)
+
+    def _book(self, receipt: Receipt, *, spool: bool = True) -> None:
+        try:
+            if spool and self.spools.sandboxed:
+                self.spools.put_receipt(receipt)
+                return
+            self._seen.add(receipt.reader, receipt.seen, receipt.time)
+            self.plugins.each("capsule_receipt", receipt=receipt, engine=self)
+            if receipt.capsule_id:
+                self.maintain()
+        except Exception as error:
+            self.state.log_error("record", error)

@@ -1,0 +1,204 @@
+"""The default store: body files, and a SQLite catalogue that can be rebuilt from them.
+
+A body is named or removed only while the catalogue's write lock is held.
+So the collector cannot take a capsule between its being stored and its id being shown.
+"""
+
+import collections
+import contextlib
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+
+from capsule_core._internal.bodies import Bodies
+from capsule_core._internal.errors import DamagedCapsuleError, StoreError, UnknownCapsuleError
+from capsule_core._internal.settings import CacheSettings
+from capsule_core._internal.state import State, transaction
+from capsule_core._internal.store import Content, Origin, Usage, parse_id
+
+FORMAT = 1
+_CATALOGUE = "capsules/catalogue.db"
+_SCHEMA = """
+CREATE TABLE capsule (id TEXT PRIMARY KEY, size INTEGER NOT NULL, used REAL NOT NULL) WITHOUT ROWID;
+CREATE TABLE origin (
+    id TEXT REFERENCES capsule ON DELETE CASCADE, kind TEXT, series TEXT, predecessor TEXT, at REAL NOT NULL,
+    PRIMARY KEY (id, kind, series)
+) WITHOUT ROWID;
+CREATE INDEX origin_by_series ON origin (series, at);
+CREATE TABLE reference (
+    id TEXT REFERENCES capsule ON DELETE CASCADE, target TEXT, PRIMARY KEY (id, target)
+) WITHOUT ROWID;
+CREATE TABLE pin (owner TEXT, id TEXT, until REAL NOT NULL, PRIMARY KEY (owner, id)) WITHOUT ROWID;
+CREATE TABLE usage (entries INTEGER NOT NULL, size INTEGER NOT NULL);
+INSERT INTO usage VALUES (0, 0);
+CREATE TRIGGER added AFTER INSERT ON capsule
+    BEGIN UPDATE usage SET entries = entries + 1, size = size + new.size; END;
+CREATE TRIGGER removed AFTER DELETE ON capsule
+    BEGIN UPDATE usage SET entries = entries - 1, size = size - old.size; END
+"""
+_DELETIONS_PER_LOCK = 200
+
+
+class FileStore:
+    """Keeps originals under `capsules/` in the state folder. Safe across threads and processes."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._bodies = Bodies(state.path / "capsules")
+
+    def put(self, content: Content, *, kind: str = "output", series: str = "", references: Iterable[str] = ()) -> str:
+        with self._catalogue() as catalogue, self._bodies.draft(content) as draft, transaction(catalogue):
+            capsule_id, now = self._bodies.publish(draft), time.time()
+            catalogue.execute(
+                "INSERT INTO capsule VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET used = excluded.used",
+                (capsule_id, draft.size, now),
+            )
+            latest = catalogue.execute(
+                "SELECT id FROM origin WHERE series = ?1 AND ?1 != '' AND id != ?2 ORDER BY at DESC LIMIT 1",
+                (series, capsule_id),
+            ).fetchone()
+            catalogue.execute(
+                "INSERT OR REPLACE INTO origin VALUES (?, ?, ?, ?, ?)",
+                (capsule_id, kind, series, latest and latest[0], now),
+            )
+            catalogue.executemany(
+                "INSERT OR IGNORE INTO reference VALUES (?, ?)", ((capsule_id, other) for other in references)
+            )
+        return capsule_id
+
+    def chunks(self, capsule_id: str) -> Iterator[bytes]:
+        # The catalogue is not consulted: evidence stays readable from a sandbox, and when the catalogue is lost.
+        try:
+            yield from self._bodies.chunks(parse_id(capsule_id))
+        except OSError as error:
+            raise StoreError(f"{capsule_id} cannot be read: {error}. Run `capsule doctor`.") from error
+
+    def origins(self, capsule_id: str) -> list[Origin]:
+        query = "SELECT kind, series, predecessor FROM origin WHERE id = ? ORDER BY at DESC"
+        with self._catalogue() as catalogue:
+            return [Origin(*row) for row in catalogue.execute(query, (capsule_id,))]
+
+    def pin(self, owner: str, capsule_ids: Iterable[str], *, days: float = 30) -> None:
+        until = time.time() + days * 86_400
+        with self._catalogue() as catalogue, transaction(catalogue):
+            catalogue.execute("DELETE FROM pin WHERE owner = ?", (owner,))
+            catalogue.executemany(
+                "INSERT OR IGNORE INTO pin VALUES (?, ?, ?)", ((owner, each, until) for each in capsule_ids)
+            )
+
+    def delete(self, capsule_id: str) -> bool:
+        capsule_id = parse_id(capsule_id)
+        with self._catalogue() as catalogue, transaction(catalogue):
+            catalogue.execute("DELETE FROM capsule WHERE id = ?", (capsule_id,))
+            return self._bodies.delete(capsule_id)
+
+    def clear(self) -> int:
+        with self._catalogue() as catalogue, transaction(catalogue):
+            paths = self._bodies.paths()
+            for path in paths.values():
+                path.unlink(missing_ok=True)
+            self._bodies.sweep_drafts(older_than=0)
+            catalogue.execute("DELETE FROM capsule")
+            catalogue.execute("DELETE FROM pin")
+        return len(paths)
+
+    def usage(self) -> Usage:
+        with self._catalogue() as catalogue:
+            return Usage(*catalogue.execute("SELECT entries, size FROM usage").fetchone())
+
+    def collect(self, limits: CacheSettings) -> int:
+        from capsule_core._internal.collector import Entry, choose_victims
+
+        removed, now = 0, time.time()
+        with self._catalogue() as catalogue:
+            self._bodies.sweep_drafts()
+            with transaction(catalogue):
+                catalogue.execute("DELETE FROM pin WHERE until < ?", (now,))
+                entries = catalogue.execute("SELECT id, size, used FROM capsule ORDER BY used DESC").fetchall()
+                earlier = catalogue.execute("SELECT id, predecessor FROM origin WHERE predecessor NOT NULL")
+                predecessors = _grouped(earlier)
+                references = _grouped(catalogue.execute("SELECT id, target FROM reference"))
+                pinned = [row[0] for row in catalogue.execute("SELECT id FROM pin")]
+            victims = choose_victims(
+                [Entry(*row) for row in entries],
+                predecessors=predecessors,
+                references=references,
+                pinned=pinned,
+                limits=limits,
+                now=now,
+            )
+            for at in range(0, len(victims), _DELETIONS_PER_LOCK):
+                with transaction(catalogue):
+                    claimed = _claimed_since(catalogue, now)
+                    for victim in victims[at : at + _DELETIONS_PER_LOCK]:
+                        if victim.capsule_id not in claimed:
+                            catalogue.execute("DELETE FROM capsule WHERE id = ?", (victim.capsule_id,))
+                            removed += self._bodies.delete(victim.capsule_id)
+        return removed
+
+    def repair(self) -> list[str]:
+        """Make the catalogue agree with the bodies. Gives the ids of damaged bodies, which are set aside."""
+        try:
+            with self._catalogue() as catalogue:
+                sound = catalogue.execute("PRAGMA quick_check").fetchone()[0] == "ok"
+        except StoreError as error:
+            if "Upgrade Capsule" in str(error):
+                raise
+            sound = False
+        if not sound:
+            self._state.remove_database(_CATALOGUE)
+        damaged = [capsule_id for capsule_id in self._bodies.paths() if self._is_damaged(capsule_id)]
+        with self._catalogue() as catalogue, transaction(catalogue):
+            paths = self._bodies.paths()
+            for capsule_id in filter(self._is_damaged, damaged):
+                path = paths.pop(capsule_id)
+                path.replace(self._state.folder("capsules/damaged") / path.name)
+            listed = {row[0] for row in catalogue.execute("SELECT id FROM capsule")}
+            catalogue.executemany("DELETE FROM capsule WHERE id = ?", ((gone,) for gone in listed - set(paths)))
+            for capsule_id in set(paths) - listed:
+                status = paths[capsule_id].stat()
+                catalogue.execute("INSERT INTO capsule VALUES (?, ?, ?)", (capsule_id, status.st_size, status.st_mtime))
+        return damaged
+
+    def _is_damaged(self, capsule_id: str) -> bool:
+        try:
+            next(self._bodies.chunks(capsule_id), None)
+        except DamagedCapsuleError:
+            return True
+        except UnknownCapsuleError:
+            pass
+        return False
+
+    @contextlib.contextmanager
+    def _catalogue(self) -> Iterator[sqlite3.Connection]:
+        try:
+            yield self._state.database(_CATALOGUE, _SCHEMA, version=FORMAT)
+        except (OSError, sqlite3.OperationalError) as error:
+            raise StoreError(
+                f"The store in {self._state.path} cannot be written: {error}. "
+                "Free some space or mend its permissions, or set CAPSULE_STATE to a writable folder."
+            ) from error
+        except sqlite3.Error as error:
+            raise StoreError(
+                f"The catalogue in {self._state.path} is damaged: {error}. Run `capsule doctor --repair`."
+            ) from error
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups = collections.defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
+def _claimed_since(catalogue: sqlite3.Connection, moment: float) -> set[str]:
+    """What was stored again, pinned or referred to while the collector was choosing."""
+    query = """
+        WITH RECURSIVE claimed(id) AS (
+            SELECT id FROM capsule WHERE used >= ?1
+            UNION SELECT id FROM pin
+            UNION SELECT predecessor FROM origin WHERE at >= ?1
+            UNION SELECT target FROM reference JOIN claimed USING (id)
+        ) SELECT id FROM claimed
+    """
+    return {row[0] for row in catalogue.execute(query, (moment,))}

@@ -1,0 +1,1 @@
+"""Users' own rules for output: `filters.json` in the state folder and a project's `.capsule-filters.json`."""

@@ -1,0 +1,131 @@
+"""The `filters` action."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from capsule_core._internal.actions import Action, Caller, Effect, Result
+from capsule_core._internal.engine import Engine
+from capsule_core._internal.errors import PayloadError
+from capsule_core._internal.filters import library
+from capsule_core._internal.filters.rule import Filter
+from capsule_core._internal.options import option
+from capsule_core._internal.structuring import structure
+
+
+@attrs.frozen(kw_only=True)
+class Filters:
+    """List, add, remove, test or trust output filters.
+
+    A filter has a name, match_command, and steps such as strip_lines_matching, keep_lines_matching and max_lines.
+    Only a person at a terminal can trust a project's file.
+    """
+
+    operation: Literal["list", "add", "remove", "test", "trust", "untrust"] = option(
+        "What to do.", default="list", positional=True
+    )
+    name: str | None = option("The filter to remove or test.", default=None, positional=True)
+    filter: dict[str, Any] | None = option("The filter to add to the user's own.", default=None)
+    project: str | None = option("The folder with .capsule-filters.json, if not the current one.", default=None)
+
+    def __attrs_post_init__(self) -> None:
+        if self.operation == "add" and self.filter is None:
+            raise ValueError('add needs a filter, such as {"name":"quiet","match_command":"^make","max_lines":50}')
+        if self.operation == "remove" and not self.name:
+            raise ValueError("remove needs the filter's name")
+
+
+def filters(payload: Filters, engine: Engine, caller: Caller) -> Result:
+    folder = (caller.cwd / Path(payload.project or ".").expanduser()).resolve()
+    if caller.confined and not folder.is_relative_to(caller.cwd.resolve()):
+        raise PayloadError(f"{folder} is outside the workspace. Send this call to the capsule tool.")
+    if payload.operation in ("add", "remove"):
+        return _change_user_filters(payload, engine)
+    if payload.operation == "trust":
+        return _trust(folder, engine, caller)
+    if payload.operation == "untrust":
+        library.set_trust(folder / library.PROJECT_FILE, None, engine)
+        return Result(f"The filters in {folder} are now ignored.")
+    found = _found(folder, engine)
+    return _test(found, payload.name) if payload.operation == "test" else _list(found)
+
+
+def _found(folder: Path, engine: Engine) -> list[tuple[str, Filter]]:
+    found = []
+    if project := library.project_file(folder):
+        source = "project" if library.is_trusted(project, engine) else "project, not trusted"
+        found += [(source, rule) for rule in project.filters()]
+    if user := library.user_file(engine):
+        found += [("user", rule) for rule in user.filters()]
+    return found
+
+
+def _list(found: list[tuple[str, Filter]]) -> Result:
+    rows = [
+        {"name": rule.name, "source": source, "match_command": rule.match_command or rule.match or ""}
+        for source, rule in found
+    ]
+    lines = [f"{row['name']} ({row['source']}): {row['match_command'] or 'every command'}" for row in rows]
+    return Result("\n".join(lines) or "No filters.", data={"filters": rows})
+
+
+def _test(found: list[tuple[str, Filter]], name: str | None) -> Result:
+    rules = [rule for _, rule in found if name is None or rule.name == name.lower()]
+    if name and not rules:
+        raise PayloadError(
+            f"There is no filter {name!r}. The filters are: {', '.join(r.name for _, r in found) or 'none'}."
+        )
+    failures = [failure for rule in rules for failure in rule.failed_tests()]
+    passed = sum(len(rule.tests) for rule in rules) - len(failures)
+    text = "\n".join([*failures, f"{passed} passed, {len(failures)} failed"])
+    return Result(text, data={"passed": passed, "failures": failures}, exit_code=int(bool(failures)))
+
+
+def _change_user_filters(payload: Filters, engine: Engine) -> Result:
+    name = (payload.name or "").lower()
+    if payload.operation == "add":
+        rule = structure(payload.filter, Filter)
+        if failures := rule.failed_tests():
+            raise PayloadError(f"The filter was not added, as its tests fail: {'; '.join(failures)}")
+        name = rule.name
+    with engine.state.lock("filters"):
+        file = library.user_file(engine)
+        names = [rule.name for rule in file.filters()] if file else []
+        entries = dict(zip(names, json.loads(file.data)["filters"], strict=True)) if file else {}
+        if payload.operation == "add":
+            entries[name] = payload.filter
+        elif entries.pop(name, None) is None:
+            raise PayloadError(f"You have no filter {name!r}. Yours are: {', '.join(names) or 'none'}.")
+        library.save(library.USER_FILE, {"filters": list(entries.values())}, engine)
+    return Result(f"{'Added' if payload.operation == 'add' else 'Removed'} the filter {name}.")
+
+
+def _trust(folder: Path, engine: Engine, caller: Caller) -> Result:
+    if caller.confirm is None:
+        raise PayloadError(
+            "Only a person can trust a project's filters, since they decide what a model sees. "
+            f"Ask the user to run `capsule filters trust` in {folder}, in a terminal of their own."
+        )
+    if (file := library.project_file(folder)) is None:
+        raise PayloadError(f"There is no {library.PROJECT_FILE} in {folder}.")
+    rules = file.filters()
+    if failures := [failure for rule in rules for failure in rule.failed_tests()]:
+        raise PayloadError(f"The file was not trusted, as its tests fail: {'; '.join(failures)}")
+    # Shown as ASCII JSON, so that nothing in the file can redraw the question.
+    shown = json.dumps(json.loads(file.data), indent=2)
+    if not caller.confirm(f"{shown}\nLet these filters decide what agents see of output in {folder}?"):
+        return Result("Not trusted.", exit_code=1)
+    library.set_trust(file.path, file.digest, engine)
+    return Result(f"Trusted {file.path}. Any change to it ends the trust.")
+
+
+ACTION = Action(
+    "filters",
+    Filters,
+    filters,
+    effects=Effect.READ | Effect.WRITE,
+    effects_of=lambda payload: Effect.READ if payload.operation in ("list", "test") else Effect.WRITE,
+    group="Output",
+)

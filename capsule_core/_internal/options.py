@@ -1,0 +1,34 @@
+"""The one way to declare a field of a payload or of a settings section."""
+
+from typing import Any
+
+import attrs
+
+
+def option(
+    doc: str,
+    *,
+    default: Any = attrs.NOTHING,
+    minimum: float | None = None,
+    maximum: float | None = None,
+    positional: bool = False,
+    example: object = None,
+    variable: str | None = None,
+) -> Any:
+    """Declare an attrs field that validation, `discover`, the CLI and the docs all read.
+
+    A payload value outside *minimum* and *maximum* is refused; a setting is clamped.
+    A *positional* payload field is an argument of the CLI command, and the first
+    of them takes a payload that is a bare string. *example* goes into the working call
+    that an error suggests. *variable* replaces a setting's usual variable name,
+    `CAPSULE_<SECTION>_<FIELD>`.
+    """
+    metadata = {
+        "doc": doc,
+        "minimum": minimum,
+        "maximum": maximum,
+        "positional": positional,
+        "example": example,
+        "variable": variable,
+    }
+    return attrs.field(default=default, metadata=metadata)

@@ -1,0 +1,28 @@
+"""Users' regular expressions, which run in linear time so that none can hang a hook."""
+
+import functools
+from typing import Any
+
+from capsule_core._internal.errors import PayloadError
+
+_LONGEST = 2_000
+
+
+@functools.lru_cache(maxsize=256)
+def compile_pattern(pattern: str, *, ignore_case: bool = True) -> Any:
+    """Compile a user's pattern with RE2, or raise `PayloadError`. The result has the methods of `re.Pattern`."""
+    import re2
+
+    if len(pattern) > _LONGEST:
+        raise PayloadError(f"a pattern has {len(pattern):,} characters, and the limit is {_LONGEST:,}")
+    options = re2.Options()
+    options.case_sensitive = not ignore_case
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except (re2.error, UnicodeEncodeError) as error:
+        reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        raise PayloadError(
+            f"the pattern {pattern[:80]!r} is invalid ({reason}). Patterns are RE2: "
+            "escape ( [ * + ? with a backslash, and use no look-around or back-reference"
+        ) from None

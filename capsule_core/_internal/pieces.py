@@ -1,0 +1,77 @@
+"""Turn a selection into the sequence of lines, gaps and notes that a view is written from."""
+
+import itertools
+from typing import Literal, NamedTuple
+
+from capsule_core._internal.capture import Capture
+from capsule_core._internal.rows import Row
+from capsule_core._internal.selection import Selection
+
+UNSAMPLED = "not examined"
+_MOVED = "shown first"
+_LABELS_PER_GAP = 3
+# About as many characters as cost the tokens of a marker.
+_MARKER_CHARS = 36
+
+
+class Piece(NamedTuple):
+    """Lines *first* to *last* of the original, and what stands for them."""
+
+    role: Literal["line", "gap", "earlier", "note"]
+    first: int
+    last: int
+    row: Row
+    """The line itself; for the other roles, the label or text as its body."""
+    raw: str = ""
+
+
+def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict: bool) -> list[Piece]:
+    """Unless *strict*, lines that cost less than their marker are shown after all."""
+    lines, numbers, hidden = capture.lines, capture.numbers, selection.hidden
+
+    def shown(at: int) -> Piece:
+        if (reworded := selection.reworded.get(at)) is not None:
+            return Piece("line", numbers[at], numbers[at], Row("plain", reworded), reworded)
+        return Piece("line", numbers[at], numbers[at], rows[at], lines[at])
+
+    def noted(at: int) -> list[Piece]:
+        return [Piece("note", 0, 0, Row("plain", selection.notes[at]))] if at in selection.notes else []
+
+    leading = sorted(at for at in selection.leading if at not in hidden)
+    pieces = [piece for at in leading for piece in (*noted(at), shown(at))]
+    moved = set(leading)
+    labels: dict[str, None] = {}
+    waiting: list[int] = []
+    next_number = numbers[0] if numbers else 1
+
+    def close_gap(before: int) -> None:
+        cheap = sum(len(lines[at]) + 4 for at in waiting) <= _MARKER_CHARS + len(next(iter(labels), ""))
+        if cheap and not strict and not labels.keys() & {UNSAMPLED, _MOVED}:
+            pieces.extend(map(shown, waiting))
+        elif labels:
+            pieces.append(Piece("gap", next_number, before - 1, Row("plain", _joined(labels))))
+        labels.clear()
+        waiting.clear()
+
+    for at, number in enumerate(numbers):
+        if at and number != numbers[at - 1] + 1:
+            labels[UNSAMPLED] = None
+        if at in selection.notes and at not in moved:
+            close_gap(number)
+            pieces += noted(at)
+            next_number = number
+        if at in hidden or at in moved:
+            labels[hidden.get(at, _MOVED)] = None
+            waiting.append(at)
+            continue
+        if labels:
+            close_gap(number)
+        pieces.append(shown(at))
+        next_number = number + 1
+    close_gap(numbers[-1] + 1 if numbers else 1)
+    return pieces + noted(len(lines))
+
+
+def _joined(labels: dict[str, None]) -> str:
+    named = [label for label in labels if label and label != UNSAMPLED]
+    return ", ".join(itertools.islice(named, _LABELS_PER_GAP)) + ", …" * (len(named) > _LABELS_PER_GAP)

@@ -1,0 +1,78 @@
+"""Load plugins, and call them so that a broken one cannot break the others."""
+
+import importlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pluggy
+
+from capsule_core import hookspecs
+from capsule_core._internal import builtin
+
+GROUP = "capsule"
+
+
+class Plugins:
+    """The plugins of one engine."""
+
+    def __init__(
+        self, extra: Iterable[object], *, installed: bool, on_error: Callable[[str, BaseException], None]
+    ) -> None:
+        self._manager = pluggy.PluginManager(GROUP)
+        self._manager.add_hookspecs(hookspecs)
+        self._manager.register(builtin, "core")
+        self._namespaces: set[object] = set()
+        self._on_error = on_error
+        self.failures: dict[str, str] = {}
+        """The plugins that could not be loaded, each with its error."""
+        for name, target in _entry_points() if installed else ():
+            try:
+                module, _, attribute = target.partition(":")
+                plugin = importlib.import_module(module)
+                self._manager.register(getattr(plugin, attribute) if attribute else plugin, name)
+            except (Exception, SystemExit) as error:
+                self.failures[name] = f"{type(error).__name__}: {error}"
+                if self._manager.has_plugin(name):
+                    self._manager.unregister(name=name)
+        for plugin in extra:
+            self._manager.register(plugin)
+
+    @property
+    def hook(self) -> Any:
+        """Call hooks as pluggy does: `plugins.hook.capsule_search(query=...)`. Errors reach the caller."""
+        return self._manager.hook
+
+    def loaded(self) -> dict[str, object]:
+        """Give each plugin by name."""
+        return dict(self._manager.list_name_plugin())
+
+    def add_hookspecs(self, namespace: Any) -> None:
+        """Add a plugin's own hookspecs, which other plugins may already implement. Repeating it does nothing."""
+        if namespace not in self._namespaces:
+            self._namespaces.add(namespace)
+            self._manager.add_hookspecs(namespace)
+
+    def each(self, hook: str, **arguments: object) -> list[Any]:
+        """Give every answer to a hook but `None`. An implementation that raises is logged and skipped."""
+        return self._answers(hook, arguments, lambda answer: [answer])
+
+    def gather(self, hook: str, **arguments: object) -> list[Any]:
+        """As `each`, for a hook whose answers are lists, which are joined."""
+        return self._answers(hook, arguments, list)
+
+    def _answers(self, hook: str, arguments: dict[str, object], items: Callable[[Any], list[Any]]) -> list[Any]:
+        answers = []
+        for implementation in getattr(self._manager.hook, hook).get_hookimpls():
+            try:
+                answer = implementation.function(*(arguments[name] for name in implementation.argnames))
+                if answer is not None:
+                    answers += items(answer)
+            except (Exception, SystemExit) as error:
+                self._on_error(f"plugin {implementation.plugin_name}, {hook}", error)
+        return answers
+
+
+def _entry_points() -> list[tuple[str, str]]:
+    import importlib.metadata
+
+    return sorted((point.name, point.value) for point in importlib.metadata.entry_points(group=GROUP))

@@ -1,0 +1,97 @@
+"""Tell the prefix of each line (file, line number, diff mark) from its text."""
+
+import re
+from typing import Literal, NamedTuple
+
+from capsule_core._internal.capture import Capture
+
+Shape = Literal["plain", "numbered", "hit", "context", "listed", "diff"]
+
+_FILE = r"(?:[A-Za-z]:)?(?:[\w.@+-]*+[/\\])*+[\w.@+-]+"
+_NUMBERED = r" *([1-9]\d{0,8})(?:[\t→](.*)|\s*)"
+_HIT = rf"(?:({_FILE}):)??([1-9]\d{{0,8}}):(.*)"
+_UNNUMBERED_HIT = r"((?:[\w.@+-]*+/)++[\w.@+-]+):(.*)"
+_LISTED = r"((?:[\w.@+-]*+/(?!$))++)([\w.@+-]+/?)"
+_HUNK = r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@"
+_SEARCHERS = frozenset({"rg", "grep", "egrep", "fgrep", "ag", "ack", "git", "find"})
+
+
+class Row(NamedTuple):
+    shape: Shape
+    body: str
+    path: str = ""
+    """A hit's file, a listed name's folder, or a diff line's mark."""
+    number: int = 0
+
+
+def parse_rows(capture: Capture) -> list[Row]:
+    """A prefix is only believed if the command asked for it: a data file can look like numbered lines."""
+    kinds, lines = capture.kinds, capture.lines
+    rows = [Row("plain", line) for line in lines]
+    if "diff" in kinds or "git" in capture.programs:
+        _parse_hunks(rows)
+    if _numbers_lines(capture):
+        numbered = re.compile(_NUMBERED)
+        for at, row in enumerate(rows):
+            if row.shape == "plain" and (match := numbered.fullmatch(row.body)):
+                rows[at] = Row("numbered", match[2] or "", "", int(match[1]))
+    if "search" in kinds:
+        if capture.tool == "search" or _has_flag(capture, "n", "--line-number"):
+            _parse_hits(rows)
+        if "read" not in kinds and all(row.shape == "plain" for row in rows):
+            _parse_paths(rows, _UNNUMBERED_HIT, "hit")
+    if kinds & {"list", "search"} and "read" not in kinds:
+        _parse_paths(rows, _LISTED, "listed")
+    return rows
+
+
+def _numbers_lines(capture: Capture) -> bool:
+    return capture.tool == "read" or any(
+        each.program == "nl" or (each.program == "cat" and {"-n", "--number"} & set(each.args))
+        for each in capture.invocations
+    )
+
+
+def _has_flag(capture: Capture, letter: str, long_form: str) -> bool:
+    return any(
+        arg == long_form or (arg[:1] == "-" and arg[1:2] != "-" and letter in arg and arg != "-name")
+        for each in capture.invocations
+        if each.program in _SEARCHERS
+        for arg in each.args
+    )
+
+
+def _parse_paths(rows: list[Row], pattern: str, shape: Shape) -> None:
+    prefixed = re.compile(pattern)
+    for at, row in enumerate(rows):
+        if row.shape == "plain" and (match := prefixed.fullmatch(row.body)):
+            rows[at] = Row(shape, match[2], match[1])
+
+
+def _parse_hits(rows: list[Row]) -> None:
+    hit, context = re.compile(_HIT), re.compile(r"([1-9]\d{0,8})-(.*)")
+    for at, row in enumerate(rows):
+        if row.shape == "plain" and (match := hit.fullmatch(row.body)):
+            rows[at] = Row("hit", match[3], match[1] or "", int(match[2]))
+    # A context line is known by its neighbour: the same file, and the next or the previous number.
+    for step, order in ((1, range(1, len(rows))), (-1, range(len(rows) - 2, -1, -1))):
+        for at in order:
+            known, row = rows[at - step], rows[at]
+            if row.shape == "plain" and known.shape in ("hit", "context"):
+                prefix = f"{known.path}-" if known.path else ""
+                match = context.fullmatch(row.body, len(prefix)) if row.body.startswith(prefix) else None
+                if match and int(match[1]) == known.number + step:
+                    rows[at] = Row("context", match[2], known.path, int(match[1]))
+
+
+def _parse_hunks(rows: list[Row]) -> None:
+    old = new = 0
+    for at, row in enumerate(rows):
+        mark = row.body[:1]
+        if mark == "@" and (match := re.match(_HUNK, row.body)):
+            old, new = (int(count or 1) for count in match.groups())
+        elif (old > 0 or new > 0) and mark in (" ", "+", "-"):
+            rows[at] = Row("diff", row.body[1:], mark)
+            old, new = old - (mark != "+"), new - (mark != "-")
+        elif mark != "\\":
+            old = new = 0

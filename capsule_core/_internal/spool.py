@@ -1,0 +1,169 @@
+"""Where a process inside a host's sandbox leaves what it may not write to the store.
+
+A spool is a private folder in the temporary folder, with bodies laid out as in the store and a JSON
+file for each note. The next process that can write the store imports it, checking every hash.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import stat
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from capsule_core._internal.errors import DamagedCapsuleError, StoreError, UnknownCapsuleError
+from capsule_core._internal.state import State
+from capsule_core._internal.store import parse_id
+from capsule_core._internal.view import Gap, Receipt
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+
+    from capsule_core._internal.bodies import Bodies
+    from capsule_core._internal.store import Content, Store
+
+FORMAT = 1
+_WATCHED = "spools"
+_MOST_WATCHED = 16
+
+
+class Spools:
+    """The spools that belong to one state folder."""
+
+    def __init__(self, state: State, environ: Mapping[str, str]) -> None:
+        self._state = state
+        self._environ = environ
+
+    @property
+    def sandboxed(self) -> bool:
+        """The state folder is set up and readable, but this process may not write to it."""
+        if not os.access(self._state.path / "key", os.R_OK):
+            return False
+        try:
+            # Sandboxes that filter system calls refuse only the real attempt.
+            os.close(os.open(self._state.path / "key", os.O_WRONLY))
+        except OSError:
+            return True
+        return False
+
+    def watch(self, temporary_folder: Path) -> None:
+        """Also look for a spool there: for a host whose shell has another `TMPDIR` than its hooks."""
+        watched = self._watched()
+        if str(temporary_folder) not in watched:
+            self._state.write(_WATCHED, "\n".join([str(temporary_folder), *watched][:_MOST_WATCHED]).encode())
+
+    def put(self, content: Content, *, series: str) -> str:
+        bodies = _bodies(self._own())
+        with bodies.draft(content) as draft:
+            capsule_id = bodies.publish(draft)
+        self._note({"body": capsule_id, "series": series})
+        return capsule_id
+
+    def put_receipt(self, receipt: Receipt) -> None:
+        self._note({"receipt": attrs.asdict(receipt)})
+
+    def chunks(self, capsule_id: str) -> Iterator[bytes] | None:
+        capsule_id = parse_id(capsule_id)
+        holders = (bodies for bodies in map(_bodies, self._existing()) if bodies.find(capsule_id))
+        return next((bodies.chunks(capsule_id) for bodies in holders), None)
+
+    def drain(self, store: Store) -> Iterator[Receipt]:
+        """Move the bodies into *store*, and give the receipts, oldest first and each to one process only."""
+        for folder in self._existing():
+            notes = sorted(folder.glob("*.json"))
+            if not notes or self.sandboxed:
+                continue
+            for path in notes:
+                note = self._read_note(path)
+                if "body" in note:
+                    self._import_body(_bodies(folder), note["body"], note["series"], store)
+                try:
+                    path.unlink()
+                except FileNotFoundError:
+                    continue
+                if fields := note.get("receipt"):
+                    gaps = tuple(Gap(*gap) for gap in fields["gaps"])
+                    yield Receipt(**{**fields, "gaps": gaps, "seen": tuple(fields["seen"])})
+
+    def clear(self) -> None:
+        import shutil
+
+        for folder in self._existing():
+            shutil.rmtree(folder)
+
+    def _import_body(self, bodies: Bodies, capsule_id: str, series: str, store: Store) -> None:
+        import tempfile
+
+        with tempfile.SpooledTemporaryFile(8 << 20, dir=self._state.path) as copy:
+            try:
+                for chunk in bodies.chunks(capsule_id):
+                    copy.write(chunk)
+                store.put(copy, series=series)
+            except UnknownCapsuleError:
+                return  # Another process has imported it.
+            except DamagedCapsuleError as error:
+                self._state.log_error("spool", error)
+        bodies.delete(capsule_id)
+
+    def _note(self, note: dict[str, Any]) -> None:
+        import json
+
+        name = f"{time.time_ns()}-{os.urandom(4).hex()}.json"
+        State(self._own()).write(name, json.dumps({"format": FORMAT, **note}).encode())
+
+    def _read_note(self, path: Path) -> dict[str, Any]:
+        import json
+
+        try:
+            note: dict[str, Any] = json.loads(path.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return {}
+        if note.get("format") != FORMAT:
+            raise StoreError(f"{path} was written by a newer Capsule. Upgrade this one.")
+        return note
+
+    def _own(self) -> Path:
+        for parent in self._parents():
+            with contextlib.suppress(OSError):
+                (folder := self._under(parent)).mkdir(mode=0o700, exist_ok=True)
+                if _is_private(folder) and os.access(folder, os.W_OK):
+                    return folder
+        raise StoreError(f"Neither {self._state.path} nor a temporary folder can be written.")
+
+    def _existing(self) -> list[Path]:
+        return [folder for folder in map(self._under, self._parents()) if _is_private(folder)]
+
+    def _parents(self) -> list[str]:
+        """The temporary folders that both sides of the sandbox know."""
+        usual = [self._environ.get(name, "") for name in ("TMPDIR", "TEMP")]
+        return [parent for parent in dict.fromkeys([*usual, *self._watched(), "/tmp"]) if parent]
+
+    def _under(self, parent: str) -> Path:
+        return Path(parent, f"capsule-spool-{hashlib.sha256(bytes(self._state.path)).hexdigest()[:12]}")
+
+    def _watched(self) -> list[str]:
+        try:
+            return (self._state.path / _WATCHED).read_text(encoding="utf-8").splitlines()
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+
+def _bodies(folder: Path) -> Bodies:
+    from capsule_core._internal.bodies import Bodies
+
+    return Bodies(folder)
+
+
+def _is_private(folder: Path) -> bool:
+    """A shared temporary folder lets anyone plant a folder or a link of this name."""
+    try:
+        status = folder.lstat()
+    except OSError:
+        return False
+    owned = os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o077)
+    return stat.S_ISDIR(status.st_mode) and owned

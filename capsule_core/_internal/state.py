@@ -1,0 +1,186 @@
+"""The private folder that the server, cold hooks and shell wrappers share."""
+
+import contextlib
+import hashlib
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from capsule_core._internal.errors import SettingsError, StoreError
+
+_ERROR_LOG_BYTES = 128 * 1024
+_BUSY_SECONDS = 10
+
+
+def default_state_dir(environ: Mapping[str, str]) -> Path:
+    """Give `CAPSULE_STATE`, or else the platform's user data folder."""
+    if chosen := environ.get("CAPSULE_STATE"):
+        path = Path(chosen).expanduser()
+        if not path.is_absolute():
+            raise SettingsError(f"CAPSULE_STATE is {chosen!r}. Set it to an absolute path, or unset it.")
+        return path
+    import platformdirs
+
+    return platformdirs.user_data_path("capsule", appauthor=False)
+
+
+def make_private_folder(path: Path) -> Path:
+    """Create *path* and its missing parents, for their owner alone."""
+    if not path.is_dir():
+        if not path.parent.exists():
+            make_private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open` that creates files for their owner alone."""
+    return os.open(path, flags, 0o600)
+
+
+def sync_folder(path: Path) -> None:
+    """Make a rename inside *path* survive a power cut. Windows cannot open a folder, and needs no such step."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+class State:
+    """Files, databases and locks in Capsule's state folder. Nothing is created until it is needed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._key: bytes | None = None
+        self._local = threading.local()
+
+    def folder(self, name: str) -> Path:
+        """Give a private subfolder, creating it if need be."""
+        return make_private_folder(self.path / name)
+
+    def write(self, name: str, data: bytes) -> None:
+        """Replace a private file in one step, so that no reader sees half of it."""
+        with self._draft(name, data) as draft:
+            draft.replace(self.path / name)
+
+    @property
+    def key(self) -> bytes:
+        """The secret behind every fingerprint. Without it, a word list cannot reverse one."""
+        if self._key is None:
+            file = self.path / "key"
+            if not file.exists():
+                # Linking fails if another process came first, and then its key is the one.
+                with self._draft("key", os.urandom(32)) as draft, contextlib.suppress(FileExistsError):
+                    os.link(draft, file)
+            self._key = file.read_bytes()[:64]
+        return self._key
+
+    def fingerprint(self, *parts: str) -> str:
+        """Give 32 hex digits that stand for *parts* and reveal nothing about them."""
+        data = "\0".join(parts).encode(errors="surrogatepass")
+        return hashlib.blake2b(data, key=self.key, digest_size=16).hexdigest()
+
+    def database(self, name: str, schema: str, *, version: int = 1) -> sqlite3.Connection:
+        """Give this thread's connection to a private SQLite file, which *schema* sets up on first use.
+
+        The connection commits each statement by itself; group them with `transaction`.
+        A file of another format *version* is refused with `StoreError`.
+        """
+        path = self.path / name
+        connections: dict[str, tuple[tuple[int, int], sqlite3.Connection]] = vars(self._local)
+        if name in connections:
+            # A purge or a repair may have replaced the file, and a forked child must not share a connection.
+            with contextlib.suppress(FileNotFoundError):
+                if connections[name][0] == (os.getpid(), path.stat().st_ino):
+                    return connections[name][1]
+            del connections[name]
+        make_private_folder(path.parent)
+        if not path.exists():
+            self._create_database(name, schema, version)
+        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+        connection.executescript("PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA foreign_keys=ON")
+        if (found := connection.execute("PRAGMA user_version").fetchone()[0]) != version:
+            raise StoreError(
+                f"{path} has format {found}, and this Capsule reads format {version}. "
+                + ("Upgrade Capsule." if found > version else "Run `capsule doctor --repair`.")
+            )
+        connections[name] = ((os.getpid(), path.stat().st_ino), connection)
+        return connection
+
+    def remove_database(self, name: str) -> None:
+        """Delete a database with its journal. The next `database` call starts an empty one."""
+        if name in vars(self._local):
+            vars(self._local).pop(name)[1].close()
+        for suffix in ("-wal", "-shm", ""):
+            (self.path / f"{name}{suffix}").unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def lock(self, name: str, *, timeout: float = 30) -> Iterator[None]:
+        """Hold a lock across processes, or raise `TimeoutError`. The system frees it if its holder dies."""
+        import portalocker
+
+        path = self.folder("locks") / name
+        lock = portalocker.Lock(path, "a", timeout=timeout, check_interval=0.02, opener=open_private)
+        try:
+            lock.acquire()
+        except portalocker.LockException:
+            raise TimeoutError(f"another Capsule process holds the lock {name!r}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def log_error(self, where: str, error: BaseException) -> None:
+        """Note an error for `doctor`. Never raises.
+
+        Only Capsule's own and the system's messages are kept: any other might quote output.
+        """
+        import traceback
+
+        from capsule_core._internal.redaction import redact
+
+        message = type(error).__name__
+        if isinstance(error, (StoreError, SettingsError, OSError, sqlite3.Error, ImportError)):
+            message += f": {redact(' '.join(str(error).split()))[:400]}"
+        elif frames := traceback.extract_tb(error.__traceback__):
+            message += f" at {'/'.join(Path(frames[-1].filename).parts[-2:])}:{frames[-1].lineno}"
+        with contextlib.suppress(OSError):
+            path = make_private_folder(self.path) / "errors.log"
+            mode = "w" if path.exists() and path.stat().st_size > _ERROR_LOG_BYTES else "a"
+            with open(path, mode, encoding="utf-8", errors="replace", opener=open_private) as log:
+                log.write(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {where}: {message}\n")
+
+    def _create_database(self, name: str, schema: str, version: int) -> None:
+        # Built aside and linked into place, so that racing processes only ever see a finished one.
+        with self._draft(name, b"") as draft:
+            with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as connection:
+                connection.executescript(
+                    f"BEGIN; {schema}; PRAGMA user_version={version}; COMMIT; PRAGMA journal_mode=WAL"
+                )
+            with contextlib.suppress(FileExistsError):
+                os.link(draft, self.path / name)
+
+    @contextlib.contextmanager
+    def _draft(self, name: str, data: bytes) -> Iterator[Path]:
+        draft = make_private_folder((self.path / name).parent) / f".{os.urandom(8).hex()}.tmp"
+        try:
+            with open(draft, "xb", opener=open_private) as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
+    """Run statements as one change, shutting out other writers from the start."""
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        yield connection

@@ -1,0 +1,160 @@
+"""The whole extension contract.
+
+A plugin is a module with `@hookimpl` functions, named in the entry-point group `capsule`.
+It is imported by every cold hook, so it should import its own heavy modules inside those functions.
+An implementation takes only the arguments that it needs.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+if TYPE_CHECKING:
+    import threading
+    from collections.abc import Iterable
+    from pathlib import Path
+
+    from capsule_core import (
+        Action,
+        Caller,
+        Capture,
+        Check,
+        Command,
+        Engine,
+        Profile,
+        Receipt,
+        Selection,
+        SettingsSection,
+        Store,
+        ViewLimit,
+    )
+    from capsule_core.budget import Budget, Situation
+    from capsule_core.events import Event, Reply
+    from capsule_core.logs import LogFormat
+
+hookspec = pluggy.HookspecMarker("capsule")
+hookimpl = pluggy.HookimplMarker("capsule")
+
+# Output
+
+
+@hookspec(firstresult=True)
+def capsule_store(backend: str, engine: Engine) -> Store | None:
+    """Give the store that the setting `cache.backend` names, or `None` if the name is not yours."""
+
+
+@hookspec(firstresult=True)
+def capsule_count_tokens(text: str) -> int | None:
+    """Estimate the tokens in *text*. The first answer wins. It is called for every result, so be quick."""
+
+
+@hookspec(firstresult=True)
+def capsule_gate(view_tokens: int, baseline_tokens: int, capture: Capture) -> bool | None:
+    """Say whether a view saves enough to be sent. Only views smaller than the baseline are put to it."""
+
+
+@hookspec(firstresult=True)
+def capsule_filter(capture: Capture, engine: Engine) -> tuple[str, Selection] | None:
+    """Apply a user's own rule, and give its name with its selection. Filters go before all profiles."""
+
+
+@hookspec
+def capsule_profiles(engine: Engine) -> Iterable[Profile] | None:
+    """List profiles. Called once for each engine.
+
+    Capsule stores the original, adds the exit status, marks each gap,
+    and sends the original if the view is no smaller or the profile raises.
+    """
+
+
+@hookspec
+def capsule_view_limit(capture: Capture, engine: Engine) -> ViewLimit | None:
+    """Ask for this result in full, or for a smaller view. In full wins; of sizes, the smallest."""
+
+
+@hookspec
+def capsule_receipt(receipt: Receipt, engine: Engine) -> None:
+    """Take note of something that a model was sent. A sandboxed wrapper's receipts come late."""
+
+
+@hookspec(firstresult=True)
+def capsule_test_outcome(capture: Capture) -> str | None:
+    """Give the verdict line of a test run, such as `2 failed, 31 passed`, or `None` for other output."""
+
+
+# Conversations
+
+
+@hookspec
+def capsule_event(event: Event, engine: Engine) -> Reply | None:
+    """Follow a conversation. All replies are joined, and charged as overhead. An error is logged and skipped."""
+
+
+@hookspec
+def capsule_budget(situation: Situation, engine: Engine) -> Budget | None:
+    """Contribute limits for the task that a prompt starts or continues. The tightest of each limit wins."""
+
+
+@hookspec
+def capsule_log_formats(engine: Engine) -> Iterable[LogFormat] | None:
+    """List the formats in which hosts log their conversations."""
+
+
+@hookspec(firstresult=True)
+def capsule_host_call(
+    arguments: dict[str, Any], meta: dict[str, Any], engine: Engine, expired: threading.Event
+) -> str | None:
+    """Answer a host's hook that was sent to the running server. Once *expired* is set, the answer is dropped."""
+
+
+@hookspec(firstresult=True)
+def capsule_host_caller(meta: dict[str, Any], client: str, engine: Engine) -> Caller | None:
+    """Say who is behind a tool call that reached the server, from the request's metadata and the client's name."""
+
+
+@hookspec(firstresult=True)
+def capsule_read_denied(path: Path, caller: Caller) -> str | None:
+    """Name the rule, such as a host's own, that forbids a pre-approved call to read *path*."""
+
+
+# Actions and commands
+
+
+@hookspec
+def capsule_actions() -> Iterable[Action] | None:
+    """List actions. Called once for each engine, when an action is first needed."""
+
+
+@hookspec
+def capsule_commands() -> Iterable[Command] | None:
+    """List CLI commands that need more than an action's payload gives them."""
+
+
+@hookspec
+def capsule_search(query: str, limit: int, engine: Engine, caller: Caller) -> str | None:
+    """Give further hits for the `search` action, under a heading, from records that it does not index."""
+
+
+# Upkeep
+
+
+@hookspec
+def capsule_settings() -> Iterable[type[SettingsSection]] | None:
+    """List settings sections, so that `doctor` checks them and the installer forwards their variables."""
+
+
+@hookspec
+def capsule_checks(engine: Engine, caller: Caller, repair: bool) -> Iterable[Check] | None:
+    """Give findings for `doctor`. With *repair*, first mend what can be mended without loss."""
+
+
+@hookspec
+def capsule_purge(scope: str, engine: Engine) -> str | None:
+    """Delete your state in *scope*, and say in a few words what went. `all` calls this for every scope."""
+
+
+@hookspec
+def capsule_maintain(engine: Engine) -> None:
+    """Drop expired state. Called about hourly, under a lock that one process holds."""

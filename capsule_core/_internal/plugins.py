@@ -34,8 +34,8 @@ class Plugins:
                 self.failures[name] = f"{type(error).__name__}: {error}"
                 if self._manager.has_plugin(name):
                     self._manager.unregister(name=name)
-        for plugin in extra:
-            self._manager.register(plugin)
+        for given in extra:
+            self._manager.register(given)
 
     @property
     def hook(self) -> Any:

@@ -121,7 +121,7 @@ class SettingsFile:
             raise SettingsError(f"{self.path} cannot be read: {error}. Save it as TOML in UTF-8.") from None
 
     def _build(self, section: type[S], table: object, overrides: dict[str, tuple[str, str]]) -> S:
-        fields = attrs.fields_dict(section)  # type: ignore[arg-type]
+        fields = attrs.fields_dict(section)
         settings: Any = section()
         if table:
             from capsule_core._internal.structuring import structure

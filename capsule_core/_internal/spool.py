@@ -99,7 +99,7 @@ class Spools:
     def _import_body(self, bodies: Bodies, capsule_id: str, series: str, store: Store) -> None:
         import tempfile
 
-        with tempfile.SpooledTemporaryFile(8 << 20, dir=self._state.path) as copy:
+        with tempfile.SpooledTemporaryFile(8 << 20, dir=str(self._state.path)) as copy:
             try:
                 for chunk in bodies.chunks(capsule_id):
                     copy.write(chunk)

@@ -1,0 +1,1 @@
+"""Capsule's MCP server."""

@@ -53,9 +53,7 @@ def launch_plan(
     """
     if not windows:
         return LaunchPlan(list(argv), dict(env))
-    target = _find_on_windows(
-        argv[0], {name.upper(): value for name, value in env.items()}, cwd or Path.cwd()
-    )
+    target = _find_on_windows(argv[0], {name.upper(): value for name, value in env.items()}, cwd or Path.cwd())
     suffix, args = target.suffix.lower(), list(argv[1:])
     if suffix not in (".cmd", ".bat", ".ps1"):
         return LaunchPlan([str(target), *args], dict(env))

@@ -199,9 +199,7 @@ class Pipes:
             pipe.close()
 
 
-def follow(
-    process: "subprocess.Popen[bytes]", pipes: Pipes, reason_to_stop: Callable[[], Stop | None]
-) -> Stop | None:
+def follow(process: "subprocess.Popen[bytes]", pipes: Pipes, reason_to_stop: Callable[[], Stop | None]) -> Stop | None:
     """Read until the process has ended, or end its group and say why. Its background children are not waited for."""
     stopped = None
     while process.poll() is None:

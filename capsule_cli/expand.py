@@ -1,0 +1,39 @@
+"""`capsule expand ID --raw`: the stored bytes, which no text result could carry."""
+
+import sys
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from capsule_cli import terminal
+from capsule_cli.generate import CALLER
+from capsule_core import Engine, parse_id
+
+# No host gives its model more of one command's output than this.
+_DELIVERED_BYTES = 40_000
+
+
+def add_raw_option(command: click.Command) -> click.Command:
+    call_action: Any = command.callback
+
+    @click.pass_context
+    def call(ctx: click.Context, /, raw: bool, **values: Any) -> None:
+        if not raw:
+            return call_action(**values)  # type: ignore[no-any-return]
+        given = [name for name in values if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE]
+        if len(given) != 1 or not given[0].startswith("capsule_id"):
+            ctx.fail("--raw gives the whole original, so it takes an id and no other option.")
+        return _write(parse_id(values[given[0]]), ctx.obj, ctx)
+
+    command.params.append(click.Option(["--raw"], is_flag=True, help="Write all of the stored bytes, exactly."))
+    command.callback = call
+    return command
+
+
+def _write(capsule_id: str, engine: Engine, ctx: click.Context) -> None:
+    for index, chunk in enumerate(engine.chunks(capsule_id)):
+        if index == 0 and terminal.in_agent_shell():
+            start = chunk[:_DELIVERED_BYTES].decode(errors="replace")
+            engine.charge(start, reason="raw", kind="expansion", cwd=ctx.meta[CALLER].cwd, capsule_id=capsule_id)
+        sys.stdout.buffer.write(chunk)

@@ -1,0 +1,64 @@
+"""Find the command that the arguments name, and run it. Hooks start here, so little is imported."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from capsule_core import CapsuleError, Command, Engine, SettingsError
+
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+_NEVER_FAIL = ("hook", "pipe", "run")
+"""These carry another program's output, which has to get through whatever is wrong with Capsule."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = list(sys.argv[1:] if argv is None else argv)
+    try:
+        status = _dispatch(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python's last flush would complain too.
+        return _BROKEN_PIPE
+    except (CapsuleError, OSError) as error:
+        print(f"capsule: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return status
+
+
+def _dispatch(args: list[str]) -> int:
+    with contextlib.redirect_stdout(sys.stderr):
+        engine = _engine(args)
+        commands: list[Command] = engine.plugins.gather("capsule_commands")
+        chosen = _choose(commands, args, engine)
+        loaded = chosen.load() if chosen else None
+    if loaded is not None and not hasattr(loaded, "make_context"):
+        return int(loaded(args[1:], engine))
+    from capsule_cli.group import run_group
+
+    return run_group(args, engine, commands, {chosen.name: loaded} if chosen else {})
+
+
+def _engine(args: list[str]) -> Engine:
+    try:
+        return Engine()
+    except SettingsError as error:
+        if not args or args[0] not in _NEVER_FAIL:
+            raise
+        print(f"capsule: {error}", file=sys.stderr)
+        return Engine(Path(os.devnull, "state"))  # Nothing can be stored there, so nothing is shortened.
+
+
+def _choose(commands: list[Command], args: list[str], engine: Engine) -> Command | None:
+    named = [command for command in commands if [command.name] == args[:1]]
+    for command in named:
+        try:
+            if command.claims and command.claims(args[1:], engine):
+                return command
+        except Exception as error:
+            engine.state.log_error(f"command {command.name}", error)
+    return next((command for command in named if not command.claims), None)

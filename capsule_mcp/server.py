@@ -1,0 +1,137 @@
+"""The stdio server."""
+
+import asyncio
+import contextlib
+import functools
+import json
+import os
+import signal
+import sys
+import threading
+from typing import Any, NoReturn
+
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from capsule_core import CacheSettings, Effect, Engine, SettingsError, __version__
+from capsule_mcp import tools
+from capsule_mcp.running import Running
+from capsule_mcp.settings import McpSettings
+from capsule_mcp.tools import Answer, Call
+from capsule_mcp.worker import Worker
+
+_NEEDS_HOOK_LISTED = "claude-code"
+_SWITCH_SECONDS = 0.001
+"""How long a busy action's thread may keep a hook's waiting."""
+
+
+class CapsuleServer:
+    """Answers on the event loop only what takes no time. All else goes to a thread or to the worker."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._actions, self._hooks = Running(), Running()
+        self._worker = Worker(engine)
+        self._charged = False
+
+    async def serve(self) -> NoReturn:
+        server: Server[Any] = Server(
+            "capsule",
+            version=__version__,
+            instructions=tools.INSTRUCTIONS,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+        )
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: self._exit())
+        try:
+            async with stdio_server() as streams:
+                sys.stdout = sys.stderr
+                self._hooks.start(self._warm_up, threading.Event())
+                await server.run(*streams, server.create_initialization_options())
+        except Exception as error:
+            self._engine.state.log_error("server", error)
+            self._exit(1)
+        self._exit()
+
+    def _exit(self, status: int = 0) -> NoReturn:
+        """End every child, and leave without waiting for a thread that may never return."""
+        self._actions.stop_all()
+        self._worker.close()
+        self._hooks.stop_all()
+        os._exit(status)
+
+    def _warm_up(self, _: threading.Event) -> Answer:
+        self._engine.import_spool()
+        return Answer(f"{len(self._engine.profiles)} profiles")
+
+    async def _list_tools(self, context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
+        call = _call(context, "", {})
+        if not self._charged:
+            self._charged = True
+            self._actions.start(functools.partial(self._charge_schemas, call), threading.Event())
+        listed = [*tools.TOOLS, tools.HOOK_TOOL] if call.client.startswith(_NEEDS_HOOK_LISTED) else tools.TOOLS
+        return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in listed])
+
+    def _charge_schemas(self, call: Call, _: threading.Event) -> Answer:
+        caller = tools.identify(call, self._engine)
+        text = tools.INSTRUCTIONS + json.dumps(tools.TOOLS, separators=(",", ":"))
+        self._engine.charge(text, reason="tool schemas", cwd=caller.cwd, host=caller.host.name)
+        return Answer("")
+
+    async def _call_tool(
+        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        call, stop = _call(context, params.name, params.arguments or {}), threading.Event()
+        try:
+            if call.tool == tools.HOOK_TOOL["name"]:
+                answer = await self._hook_in_time(call, stop)
+            else:
+                answer = await asyncio.wrap_future(self._actions.start(functools.partial(self._act, call), stop))
+        except asyncio.CancelledError:
+            stop.set()
+            raise
+        text = answer.text.encode(errors="replace").decode()
+        return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=answer.is_error)
+
+    def _act(self, call: Call, cancelled: threading.Event) -> Answer:
+        action = self._engine.actions.get(call.action)
+        if action and (action.heavy or Effect.EXECUTE in action.effects):
+            with contextlib.suppress(SettingsError, OSError):
+                if self._engine.settings(CacheSettings).backend != "memory":
+                    return self._worker.answer(call, cancelled)
+        return tools.answer(call, self._engine, cancelled)
+
+    async def _hook_in_time(self, call: Call, expired: threading.Event) -> Answer:
+        """Hosts take an error result for no answer, and send the original."""
+        try:
+            deadline_ms = self._engine.settings(McpSettings).hook_deadline_ms
+        except SettingsError:
+            deadline_ms = McpSettings().hook_deadline_ms
+        future = self._hooks.start(functools.partial(self._hook, call), expired)
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(future), deadline_ms / 1000)
+        except TimeoutError:
+            expired.set()
+            self._engine.state.log_error("hook", TimeoutError(f"no answer within {deadline_ms} ms"))
+            return Answer("Capsule's hook timed out.", is_error=True)
+
+    def _hook(self, call: Call, expired: threading.Event) -> Answer:
+        engine = self._engine
+        try:
+            text = engine.plugins.hook.capsule_host_call(
+                arguments=call.arguments, meta=call.meta, engine=engine, expired=expired
+            )
+        except (Exception, SystemExit) as error:
+            expired.set()
+            engine.state.log_error("hook", error)
+            return Answer("Capsule's hook failed.", is_error=True)
+        return Answer("No plugin knows this hook.", is_error=True) if text is None else Answer(text)
+
+
+def _call(context: ServerRequestContext[Any], tool: str, arguments: dict[str, Any]) -> Call:
+    client = context.session.client_params
+    meta = dict((context.params or {}).get("_meta") or {})
+    return Call(tool, arguments, meta, client.client_info.name if client else "")

@@ -1,0 +1,84 @@
+"""What `capsule run` and `capsule pipe` do. Their usual forms come here without click, which is slow to import."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any, BinaryIO, cast
+
+from capsule_core import Engine, View
+from capsule_plugins._support.streams import reserved_stdout
+from capsule_plugins.commands.holding import HeldOutput
+
+
+def run_plainly(args: list[str], engine: Engine) -> int:
+    """`capsule run -- CMD...`"""
+    return run_command(args[1:], engine)
+
+
+def pipe_plainly(args: list[str], engine: Engine) -> int:
+    """`capsule pipe --command C --exit-code N`"""
+    given = dict(zip(args[::2], args[1::2], strict=True))
+    exit_code = int(given["--exit-code"]) if "--exit-code" in given else None
+    return pipe_input(engine, command=given.get("--command", ""), exit_code=exit_code)
+
+
+def run_command(
+    words: Sequence[str],
+    engine: Engine,
+    *,
+    cwd: Path | None = None,
+    timeout_ms: int | None = None,
+    as_json: bool = False,
+    **showing: Any,
+) -> int:
+    import shlex
+
+    from capsule_plugins._support.processes import command_argv
+    from capsule_plugins.commands.foreground import run_in_foreground
+
+    argv = command_argv(words[0], words[1:], cwd=cwd)
+    line = shlex.join(words) if argv == list(words) else words[0]
+    timeout = timeout_ms / 1000 if timeout_ms else None
+    with reserved_stdout() as stdout, run_in_foreground(argv, stdout, cwd=cwd, timeout=timeout) as finished:
+        status = finished.exit_code
+        view = engine.reduce(finished.output, command=line, exit_code=status, cwd=cwd or _here(), **showing)
+        facts = {"exit_code": status, "elapsed_ms": finished.elapsed_ms, "timed_out": finished.timed_out}
+        _write(view, finished.output, stdout, facts if as_json else None)
+        if finished.timed_out:
+            stdout.flush()
+            print(f"capsule: timed out after {timeout_ms} ms; the output is partial", file=sys.stderr)
+    return status
+
+
+def pipe_input(engine: Engine, *, exit_code: int | None, as_json: bool = False, **showing: Any) -> int:
+    with reserved_stdout() as stdout:
+        held = HeldOutput(stdout)
+        while data := os.read(0, 1 << 20):
+            held.append(data)
+        with cast("IO[bytes]", held.spool) as output:
+            view = engine.reduce(output, exit_code=exit_code, cwd=_here(), **showing)
+            _write(view, output, stdout, {"exit_code": exit_code} if as_json else None)
+    return 0
+
+
+def _here() -> Path | None:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:  # The command has removed it.
+        return None
+
+
+def _write(view: View, original: IO[bytes], stdout: BinaryIO, facts: dict[str, Any] | None) -> None:
+    if facts is not None:
+        import json
+
+        from capsule_plugins.commands.showing import describe
+
+        stdout.write(json.dumps({"text": view.text, **describe(view, original), **facts}).encode() + b"\n")
+    elif view.shortened:
+        stdout.write(view.text.removesuffix("\n").encode(errors="replace") + b"\n")
+    else:
+        original.seek(0)
+        shutil.copyfileobj(original, stdout, 1 << 20)

@@ -1,0 +1,51 @@
+"""Build tools: folds the steps that make, cmake, ninja, cargo, Maven, Gradle and others announce."""
+
+import re
+
+from capsule_plugins.profiles.draft import Draft, is_trouble
+
+_STEP = re.compile(
+    r"""(?:\[\ *\d+%\]|\[\d+/\d+\])\ (?:Building|Built|Linking|Generating|Compiling|Automatic|Completed)\ # cmake, ninja
+      | --\ (?:Detecting|Check\ for\ working|Installing:|Up-to-date:|(?:Configuring|Generating)\ done)
+      | --\ (?:Looking\ for|Performing\ Test|Check\ size\ of)\ (?!.*(?:not\ found|Failed)$)
+      | (?:Scanning|Consolidate\ compiler\ generated)\ dependencies\ of\ target
+      | g?make(?:\[\d+\])?:\ (?:Entering|Leaving)\ directory | g?make\[\d+\]:\ Nothing\ to\ be\ done
+      | checking\ (?!.*\.\.\.\ no$).*\.\.\.\ | config\.status:\ (?:creating|executing)\ # autoconf
+      | \ {2}(?:CC|CXX|AR|LD|CCLD|CXXLD|GEN|AS)\ {2,}\S
+      | \ +(?:Compiling|Checking|Fresh|Documenting)\ \S+\ v\d                         # cargo
+      | \[INFO\]\ *(?:$|-{3}|Scanning\ for|Download(?:ing|ed)\ from|Using\ |Copying\ \d|skip\ non|Changes\ detected
+                    |Recompiling|Nothing\ to\ compile|No\ sources|Finished\ at|from\ \S*pom\.xml|Deleting\ )
+      | (?:Download(?:ing|ed)\ from\ \S+:|Progress\ \(\d+\):)\s
+      | \[ERROR\]\ *(?:$|->\ \[Help|\[Help\ \d|To\ see\ the\ full\ stack|Re-run\ Maven|For\ more\ information\ about)
+      | >\ Task\ :\S+(?:\ (?:UP-TO-DATE|NO-SOURCE|FROM-CACHE|SKIPPED))?$
+      | \s*(?:copying\ \S+\ ->\ |creating\ \S+/|adding\ '|byte-compiling\ |running\ (?:build|install|egg|bdist)\w*$)
+      | \#\d+\ (?:sha256:|DONE\ |CACHED$|extracting\ |transferring\ |resolve\ )         # BuildKit
+    """,
+    re.VERBOSE,
+)
+_COMPILER = re.compile(
+    r"(?:libtool: \w+: +)?\S*(?:\bcc|\bc\+\+|gcc|g\+\+|clang|clang\+\+|gfortran)(?:-\d+)? (?=.* -c\b|-c\b)"
+)
+# With these, the commands themselves are what the agent wants to see.
+_SHOW_COMMANDS = frozenset({"-n", "--dry-run", "--just-print", "V=1", "VERBOSE=1", "-v", "--verbose"})
+_FEWEST_STEPS = 4
+
+
+def fold(draft: Draft) -> bool:
+    words = {word for each in draft.capture.invocations for word in (*each.args, *each.variables)}
+    commands_wanted = bool(words & _SHOW_COMMANDS)
+    steps = [
+        index
+        for index, line in draft.open_lines()
+        if _STEP.match(line) or (not commands_wanted and " -c" in line and _COMPILER.match(line))
+    ]
+    if len(steps) < _FEWEST_STEPS and not draft.hidden:
+        return False
+    known = {*steps, *draft.hidden}
+    for index in steps:
+        after = index + 1
+        # The step that went wrong, or that never ended, belongs to the failure.
+        last = after == len(draft.lines) or (after not in known and is_trouble(draft.lines[after]))
+        if not (draft.capture.failed and last and not draft.lines[index].startswith(("[INFO]", "[ERROR]"))):
+            draft.hide([index], "build steps")
+    return bool(steps)

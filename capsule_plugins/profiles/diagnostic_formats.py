@@ -1,0 +1,177 @@
+"""Reads the messages of compilers and linters, in the handful of layouts that nearly all of them use."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from capsule_plugins.profiles.draft import Draft
+
+_PATH = r"(?P<path>(?:[A-Za-z]:)?[^\s:(]++)"
+_SEVERITY = r"(?P<severity>(?:fatal )?[Ee]rror|\w*[Ww]arning|[Nn]ote|info|information|style|[CRWEF](?=:))"
+# gcc, clang, javac, mypy, go, tsc, pyright, pylint, flake8, rubocop, MSBuild, Maven, Kotlin
+_LOCATED = re.compile(
+    rf" {{0,2}}(?:\[(?P<maven>ERROR|WARNING)\] |(?P<kotlin>[ew]): (?:file://)?)?{_PATH}"
+    r"(?::\[?|\()(?P<line>\d++)(?P<column>[:,]\d++)?[\])]?(?::| -)? "
+    rf"(?:{_SEVERITY}(?::| (?=[A-Z]+\d)) ?)?(?P<message>.+)"
+)
+# rustc and ruff: the place follows on the next line.
+_ANNOUNCED = re.compile(r"(?:(?P<severity>error|warning)(?:\[[\w-]+\])?:|[A-Z]+\d+|[a-z-]+:) ")
+_ARROW = re.compile(r" *--> (\S+?):(\d+):\d+$")
+# eslint, stylelint and yamllint: a file's name stands above its rows.
+_ROW = re.compile(r" +(?P<line>\d+):\d+ +(?P<severity>error|warning|✖|⚠) +(?P<message>.+)")
+_SHELLCHECK = re.compile(r"In (\S+) line (\d+):$")
+_SHELLCHECK_MESSAGE = re.compile(r" *\^[-^]* (SC\d+ \((\w+)\): .*)")
+_LINKER = re.compile(r"(?:\S*ld(?:\.\w+)?: )?([^\s:]++):(?:\(\S+\)|\d+): (undefined reference to .*)")
+_PRELUDE = re.compile(
+    r"(?:In file included| {16}) from \S+:\d+|[^\s:]++: (?:In |At (?:top level|global scope))"
+    r"|[^\s:]++:\d+:\d+:   (?:required|recursively|in )| {4}inlined from |\S*ld: \S+ in function "
+)
+_GUTTER = re.compile(r" *+\d*+ *+(?:\||\+\+\+ \|)|\d++ [ +~-]| ++\d++ [+~-]|\.\.\.(?:$| )")
+_EXTENSION = re.compile(r"\.[A-Za-z][\w+]*$")
+_CARET = re.compile(r"\s*+[~^][~^ -]*+$")
+_CODE = re.compile(r"(?:\[Correctable\] )?([A-Z]+\d{2,}|\w+/\w+(?=:))|\[([a-z-]+)\] ")
+_TRAILING_CODE = re.compile(r"(?:\[([\w=+,./-]+)\]|\(([\w-]+)\)| {2}([\w@/-]+))$")
+_PARTICULARS = re.compile(r"""‘[^’]{0,200}’|`[^`']{0,200}[`']|'[^']{0,200}'|"[^"]{0,200}"|\d+""")
+
+
+class Diagnostic(NamedTuple):
+    severity: str
+    """`error`, `warning` or `note`."""
+    path: str
+    line: str
+    message: str
+    head: range
+    """The lines that give the place and the message."""
+    prelude: range
+    body: range
+    heading: int | None = None
+    """The line that names the file, where the head does not."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}"
+
+    @property
+    def lines(self) -> range:
+        return range(self.prelude.start, self.body.stop)
+
+
+def kind_of(message: str) -> str:
+    """The rule behind a message: its code, or else its wording without names and numbers."""
+    code = _CODE.match(message) or _TRAILING_CODE.search(message[-70:])
+    return code[code.lastindex or 0] if code else _PARTICULARS.sub("…", message[:300])
+
+
+def particulars(message: str) -> list[str]:
+    return _PARTICULARS.findall(message[:600])
+
+
+def explanation(lines: Sequence[str], body: range) -> Iterator[str]:
+    """What a body says beyond the source that it quotes, such as the types that did not match."""
+    for index in body:
+        line = lines[index]
+        if _GUTTER.match(line):
+            number, _, rest = line.partition("|")
+            if not number.strip():
+                yield rest.strip(" |^~-_")
+        elif not _CARET.match(line) and not (index + 1 in body and _CARET.match(lines[index + 1])):
+            yield line.strip()
+
+
+def read_diagnostics(draft: Draft) -> list[Diagnostic]:
+    lines = draft.lines
+    found: list[Diagnostic] = []
+    end = 0
+    for index, line in draft.open_lines():
+        if index < end or (":" not in line and not _is_arrow(lines, index + 1)):
+            continue
+        if diagnostic := _read(lines, index, found[-1] if found else None):
+            start = index
+            while start > end and draft.is_open(start - 1) and _PRELUDE.match(lines[start - 1]):
+                start -= 1
+            found.append(diagnostic._replace(prelude=range(start, index)))
+            end = diagnostic.body.stop
+    return found
+
+
+def _is_arrow(lines: Sequence[str], index: int) -> bool:
+    return index < len(lines) and "--> " in lines[index]
+
+
+def _read(lines: Sequence[str], index: int, previous: Diagnostic | None) -> Diagnostic | None:
+    line, after = lines[index], index + 1
+
+    def diagnostic(severity: str, path: str, number: str, message: str, head_end: int, end: int) -> Diagnostic:
+        return Diagnostic(severity, path, number, message, range(index, head_end), range(0), range(head_end, end))
+
+    if _is_arrow(lines, after) and (arrow := _ARROW.match(lines[after])) and (head := _ANNOUNCED.match(line)):
+        end = _end_of_annotation(lines, after + 1)
+        return diagnostic(head["severity"] or "error", arrow[1], arrow[2], line, after + 1, end)
+    if link := "undefined reference" in line and _LINKER.match(line):
+        return diagnostic("error", link[1], "", link[2], after, after)
+    if (match := _LOCATED.match(line)) and (severity := _severity(match)):
+        end = _end_of_body(lines, after, maven=bool(match["maven"]))
+        return diagnostic(severity, match["path"], match["line"], match["message"], after, end)
+    if index and (row := _ROW.match(line)):
+        follows = previous is not None and previous.body.stop == index
+        heading = previous.heading if previous and follows else index - 1
+        if heading is not None and lines[heading][:1].strip() and "." in lines[heading]:
+            severity = "error" if row["severity"] in ("error", "✖") else "warning"
+            message = re.sub(" {2,}", "  ", row["message"])
+            return diagnostic(severity, lines[heading], row["line"], message, after, after)._replace(heading=heading)
+    if place := _SHELLCHECK.match(line):
+        end = after + 1
+        findings = []
+        while end < len(lines) and (finding := _SHELLCHECK_MESSAGE.match(lines[end])):
+            findings.append(finding)
+            end += 1
+        if findings:
+            severity = "error" if any(each[2] == "error" for each in findings) else "warning"
+            fixed = list(lines[end : end + 2]) == ["", "Did you mean: "] and end + 2 < len(lines)
+            message = " ".join(dict.fromkeys(each[1] for each in findings))
+            return diagnostic(severity, place[1], place[2], message, end, end + 3 * fixed)
+    return None
+
+
+def _severity(match: re.Match[str]) -> str | None:
+    """`None` where nothing but a line number suggests a diagnostic: that could be a search hit or a log line."""
+    word = (match["severity"] or match["maven"] or match["kotlin"] or "").lower()
+    if not (_EXTENSION.search(match["path"][-12:]) or (word and "/" in match["path"])):
+        return None
+    if word == "note":
+        return "note"
+    if word:
+        return "error" if word in ("e", "f") or word.endswith("error") else "warning"
+    message = match["message"]
+    if message.startswith(" "):
+        return None
+    if re.match(r"[CRWI]\d{4}: ", message):
+        return "warning"
+    return "error" if match["column"] or re.match(r"[A-Z]+\d{3,4}\b", message) else None
+
+
+def _end_of_annotation(lines: Sequence[str], index: int) -> int:
+    while index < len(lines) and (
+        _GUTTER.match(lines[index]) or lines[index].startswith(("  ", " -->", " :::", "help: ", "note: "))
+    ):
+        index += 1
+    return index
+
+
+def _end_of_body(lines: Sequence[str], index: int, *, maven: bool) -> int:
+    """Quoted source, its carets, and indented explanations."""
+    # `tsc --pretty` leaves a blank line above its excerpt.
+    if index + 2 < len(lines) and not lines[index] and _CARET.match(lines[index + 2]):
+        index += 1
+    while index < len(lines):
+        line = lines[index]
+        if not line.strip() or _PRELUDE.match(line) or (line[:3].strip() and _LOCATED.match(line)):
+            break
+        over_caret = index + 1 < len(lines) and _CARET.match(lines[index + 1])
+        indented = line.startswith(("  ", "\t")) and not re.match(r" +[A-Z][a-z]+(?:ing|ed) \S+ v\d", line)
+        if not (indented or over_caret or _CARET.match(line) or re.match(r" *\d* \|", line)) and not (
+            maven and line.startswith(("[ERROR]   ", "[WARNING]   "))
+        ):
+            break
+        index += 1
+    return index

@@ -1,0 +1,174 @@
+"""Decides which families look at an output. A family's module is imported only once one of its cues is seen.
+
+There are two sorts of family. A *format* (a diff, JSON, a table) is the whole output, and has `select(capture)`.
+A *fold* (tests, a build, a log) can share an output with others, and has `fold(draft)`. The first fold that
+recognises something names the profile, and those after it work on the lines that it left open.
+"""
+
+from __future__ import annotations
+
+import importlib
+import re
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from capsule_core import Profile
+
+if TYPE_CHECKING:
+    from types import ModuleType
+
+    from capsule_core import Capture, Selection
+
+# Below this, markers and the recovery line eat what a fold could save.
+_SMALLEST_CHARS = 700
+# What the agent read or searched for is shown whole up to these sizes.
+_HUGE_LOG_CHARS = 8_000
+_HUGE_DATA_CHARS = 20_000
+_HUGE_DIFF_CHARS = 120_000
+_SEARCHERS = frozenset({"grep", "egrep", "rg", "findstr", "select-string"})
+_LOG_FILE = r"(?i)(?:[._-]log|\.out|\.err|/syslog|/messages)(?:\.\d+|\.txt)?$|(?:^|/)log/"
+_DATA_FILE = r"(?i)\.(?:json|jsonl|ndjson|geojson|har|csv|tsv)$"
+
+
+class _Fold(NamedTuple):
+    name: str
+    module: str
+    cues: tuple[str, ...]
+    """The output holds one of these if the fold has anything to do."""
+
+
+def _cues(text: str) -> tuple[str, ...]:
+    return tuple(text.split("|"))
+
+
+_FOLDS = (
+    _Fold("pytest", "pytest_report", _cues("%]\n|\nE  |test session starts| PASSED|warnings summary")),
+    _Fold("test", "runners", _cues("ok\n|ok |OK|PASS|Passed|FAIL|ailure|failing|failed|✓|✔|√|=== RUN|..........")),
+    _Fold("diagnostic", "diagnostics", _cues("rror|arning|ERROR|WARNING|.py:|.go:|.rb:|-- SC|--> |✖|note:")),
+    _Fold("build", "builds", _cues("-- |] |make| -c |Compiling |Checking |checking |> Task |copying |\n#")),
+    _Fold("deps", "installers", _cues("ownload|Collecting |satisfied|npm |Unpacking |Fetching |Get:|% (|Processing /")),
+    _Fold("trace", "traces", _cues('File "|  at |\tat |goroutine |:in |#1 ')),
+    _Fold("log", "logs", (":",)),
+    _Fold("generic", "generic", ("",)),
+)
+# Names that have no rules of their own, but that callers may ask for.
+_ALIASES = ("count", "env", "network")
+
+
+def profiles() -> list[Profile]:
+    formats = [
+        Profile("diff", _huge_diff, 90, partial(_format_on_request, "diffs")),
+        Profile("git-log", partial(_git, "git_log", ("log",)), 85, partial(_format_on_request, "git_log")),
+        Profile("git", partial(_git, "git", ("blame", "status")), 80, partial(_format_on_request, "git")),
+        Profile("json", _json, 75, partial(_format_on_request, "json_data")),
+        Profile("table", _table, 70, partial(_format_on_request, "tables")),
+    ]
+    folds = [
+        Profile(fold.name, partial(_fold_from, place), -10 * (place + 1), _fold_on_request)
+        for place, fold in enumerate(_FOLDS)
+    ]
+    return [*formats, *folds, *(Profile(name, _unasked, -100, _fold_on_request) for name in _ALIASES)]
+
+
+def _load(module: str) -> ModuleType:
+    return importlib.import_module(f"{__package__}.{module}")
+
+
+def _select(module: str, capture: Capture) -> Selection | None:
+    selection: Selection | None = _load(module).select(capture)
+    return selection
+
+
+def _size(capture: Capture) -> int:
+    return sum(map(len, capture.lines)) + len(capture.lines)
+
+
+def _is_huge_file(capture: Capture, pattern: str, chars: int) -> bool:
+    """Whether all that the agent read is files with such names, and much of them."""
+    if _size(capture) < chars or capture.kinds != {"read"}:
+        return False
+    files = [capture.path] if capture.path else []
+    for invocation in capture.invocations:
+        if invocation.program not in ("cd", "echo", "wc"):
+            files += [arg for arg in (*invocation.args, *invocation.inputs) if "." in arg or "/" in arg]
+    return bool(files) and all(re.search(pattern, file) for file in files)
+
+
+def _is_program_output(capture: Capture) -> bool:
+    """False if any of it is source, hits or a diff, or lines that the agent has picked out already."""
+    if capture.tool in ("edit", "write", "plan", "agent") or capture.kinds != {"other"}:
+        return False
+    return _size(capture) >= _HUGE_LOG_CHARS or not any(
+        each.piped and each.program in _SEARCHERS and "-v" not in each.args for each in capture.invocations
+    )
+
+
+def _is_data(capture: Capture) -> bool:
+    return _size(capture) >= _SMALLEST_CHARS and (
+        _is_program_output(capture) or _is_huge_file(capture, _DATA_FILE, _HUGE_DATA_CHARS)
+    )
+
+
+def _huge_diff(capture: Capture) -> Selection | None:
+    if _size(capture) < _HUGE_DIFF_CHARS or not capture.kinds <= {"diff", "other"}:
+        return None
+    return _select("diffs", capture)
+
+
+def _git(module: str, subcommands: tuple[str, ...], capture: Capture) -> Selection | None:
+    asked = any(
+        each.program == "git" and any(arg in subcommands for arg in each.args[:5]) for each in capture.invocations
+    )
+    return _select(module, capture) if asked else None
+
+
+def _json(capture: Capture) -> Selection | None:
+    if not any(line.lstrip("\ufeff \t").startswith(("{", "[")) for line in capture.lines[:8]):
+        return None
+    asked_as_json = any("--json" in each.args for each in capture.invocations)
+    readable = asked_as_json or _is_data(capture) or _is_huge_file(capture, _LOG_FILE, _HUGE_LOG_CHARS)
+    return _select("json_data", capture) if readable else None
+
+
+def _table(capture: Capture) -> Selection | None:
+    return _select("tables", capture) if len(capture.lines) >= 20 and _is_data(capture) else None
+
+
+def _fold_from(place: int, capture: Capture) -> Selection | None:
+    if _size(capture) < _SMALLEST_CHARS:
+        return None
+    if _is_program_output(capture) or _is_huge_file(capture, _LOG_FILE, _HUGE_LOG_CHARS):
+        folds = _FOLDS[place:]
+    elif place == 0 and "pytest" in capture.programs and not capture.programs & _SEARCHERS:
+        # In a chain such as `git diff && pytest`, only pytest's report has ends clear enough to tell it apart.
+        folds = _FOLDS[:1]
+    else:
+        return None
+    text = "\n".join(capture.lines) + "\n"
+    if not any(cue in text for cue in folds[0].cues):
+        return None
+    draft = _load("draft").Draft(capture, text)
+    if not _load(folds[0].module).fold(draft):
+        return None
+    for fold in folds[1:]:
+        if any(cue in text for cue in fold.cues):
+            _load(fold.module).fold(draft)
+    selection: Selection = draft.selection()
+    return selection
+
+
+def _fold_on_request(capture: Capture) -> Selection:
+    """Whichever fold is named, all of them run: one output can hold several families."""
+    draft = _load("draft").Draft(capture, "\n".join(capture.lines) + "\n")
+    for fold in _FOLDS:
+        _load(fold.module).fold(draft)
+    selection: Selection = draft.selection()
+    return selection
+
+
+def _format_on_request(module: str, capture: Capture) -> Selection:
+    return _select(module, capture) or _fold_on_request(capture)
+
+
+def _unasked(capture: Capture) -> None:
+    return None

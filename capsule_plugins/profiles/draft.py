@@ -1,0 +1,102 @@
+"""The selection that the folds build together, and what they all need to know of a line."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from capsule_core import Capture, Selection
+
+# Matched against lower-case text, which is several times quicker than ignoring case.
+_TROUBLE = re.compile(
+    r"err(?:or|\b)|fail|fatal|warn|exception|panic|traceback|critical|severe|denied|refused|missing|cannot|can't"
+    r"|could not|unable|not found|no such|invalid|time(?:d )?out|abort|killed|corrupt|mismatch|not ok|[✗✘✖×]"
+)
+_TALLY = re.compile(r"\d (?:passed|failed)")
+
+
+def is_trouble(line: str) -> bool:
+    """Whether a line has a word that reports a problem."""
+    return _TROUBLE.search(line.lower()) is not None
+
+
+def is_tally(line: str) -> bool:
+    return "ed" in line and _TALLY.search(line) is not None
+
+
+def indent_of(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    """Join at most *most* items, and say how many others there are."""
+    rest = f"{separator}and {len(items) - most} more" if len(items) > most else ""
+    return separator.join(items[:most]) + rest
+
+
+class Draft:
+    """Each line is open until a fold hides or keeps it, and the first fold to do so decides."""
+
+    def __init__(self, capture: Capture, text: str) -> None:
+        self.capture = capture
+        self.lines = capture.lines
+        self.text = text
+        self.hidden: dict[int, str] = {}
+        self.kept: set[int] = set()
+        self.essential: set[int] = set()
+        self.notes: dict[int, str] = {}
+        if "\n@@ -" in text:
+            self._keep_patches()
+
+    def is_open(self, index: int) -> bool:
+        return index not in self.hidden and index not in self.kept
+
+    def open_lines(self) -> Iterator[tuple[int, str]]:
+        """The lines that are not blank and that no fold has decided on."""
+        hidden, kept = self.hidden, self.kept
+        return ((i, line) for i, line in enumerate(self.lines) if line and i not in hidden and i not in kept)
+
+    def hide(self, indexes: Iterable[int], label: str) -> None:
+        for index in indexes:
+            if index not in self.kept:
+                self.hidden.setdefault(index, label)
+
+    def keep(self, indexes: Iterable[int], *, essential: bool = False) -> None:
+        shown = [index for index in indexes if index not in self.hidden]
+        self.kept.update(shown)
+        if essential:
+            self.essential.update(shown)
+
+    def note(self, index: int, text: str) -> None:
+        """Show a summary before the line with this index."""
+        self.notes[index] = f"{self.notes[index]}]\n[{text}" if index in self.notes else text
+
+    def selection(self) -> Selection:
+        lines, hidden = self.lines, dict(self.hidden)
+        # A blank line between two gaps would cost a second marker.
+        for index in sorted(self.hidden):
+            after = index + 1
+            while after < len(lines) and after not in hidden and not lines[after].strip():
+                hidden[after] = hidden[index]
+                after += 1
+        return Selection(hidden=hidden, essential=self.essential, notes=self._notes_outside(hidden))
+
+    def _notes_outside(self, hidden: dict[int, str]) -> dict[int, str]:
+        """Move each note to the end of the gap that it is in, which it would otherwise split."""
+        notes: dict[int, list[str]] = {}
+        place = 0
+        for index in sorted(self.notes):
+            place = max(place, index)
+            while place in hidden and place - 1 in hidden:
+                place += 1
+            notes.setdefault(place, []).append(self.notes[index])
+        return {place: "]\n[".join(texts) for place, texts in notes.items()}
+
+    def _keep_patches(self) -> None:
+        """A patch is source, whichever program printed it."""
+        from capsule_plugins.profiles.patches import read_patch
+
+        for file in read_patch(self.lines).files:
+            self.keep(range(file.start, file.end))

@@ -1,0 +1,51 @@
+"""Groups failed tests by cause: the first of each is shown, and a note names the others."""
+
+import re
+from collections.abc import Hashable, Sequence
+
+from capsule_plugins.profiles.draft import Draft, counted, listed
+
+_UNSTEADY = re.compile(r"0x[0-9a-fA-F]{6,}|\d\d:\d\d:\d\d(?:[.,]\d+)?|duration_ms: [\d.]+")
+_MOST_NAMES = 30
+_MOST_PLACES = 12
+
+
+def steady(line: str) -> str:
+    """The line without the addresses and times that differ between two failures with one cause."""
+    return _UNSTEADY.sub("", line)
+
+
+class Repeats:
+    """The causes seen so far, each known by the index at which its first failure ends."""
+
+    def __init__(self, draft: Draft, *, named_elsewhere: bool = False) -> None:
+        self.shown_places: set[str] = set()
+        self._draft = draft
+        self._named_elsewhere = named_elsewhere
+        self._ends: dict[Hashable, int] = {}
+        self._names: dict[int, list[str]] = {}
+        self._places: dict[int, list[str]] = {}
+
+    @property
+    def causes(self) -> int:
+        return len(self._ends)
+
+    def first_of(self, cause: Hashable, end: int) -> int | None:
+        """Give the earlier failure with this cause. If there is none, the one that ends at *end* becomes it."""
+        first = self._ends.setdefault(cause, end)
+        return None if first == end else first
+
+    def add(self, first: int, name: str, places: Sequence[str]) -> None:
+        self._names.setdefault(first, []).append(name)
+        new = [place for place in dict.fromkeys(places) if place not in self.shown_places]
+        self._places.setdefault(first, []).extend(new)
+        self.shown_places.update(new)
+
+    def write_notes(self) -> None:
+        for first, names in self._names.items():
+            note = f"same error in {counted(len(names), 'more test')}"
+            if not self._named_elsewhere or len(names) <= 3:
+                note += f": {listed(names, _MOST_NAMES, '; ')}"
+            if places := self._places[first]:
+                note += f"; also at {listed(places, _MOST_PLACES)}"
+            self._draft.note(first, note)

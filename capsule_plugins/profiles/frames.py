@@ -1,0 +1,23 @@
+"""Tells the frames of a project's own code from those of runtimes and libraries."""
+
+_LIBRARY_PATHS = (
+    "site-packages", "dist-packages", "/lib/python", "\\Lib\\", "<frozen ",
+    "node_modules", "node:", "(<anonymous>)",
+    "/gems/", "/lib/ruby/", "<internal:", "/vendor/",
+    "/rustc/", "/.cargo/registry/",
+    "/go/src/runtime/", "/src/runtime/panic", "/src/testing/", "/go/src/net/", "/go/src/reflect/", "/pkg/mod/",
+    "/usr/include/", "/usr/lib/", "/lib/x86_64-", "/lib/aarch64-", "/include/c++/", "/sysdeps/", ".sdk/",
+)  # fmt: skip
+_LIBRARY_NAMES = (
+    "java.", "javax.", "jakarta.", "jdk.", "sun.", "com.sun.", "kotlin.", "kotlinx.", "scala.", "junit.",
+    "org.junit.", "org.testng.", "org.gradle.", "worker.org.gradle.", "org.mockito.", "org.springframework.",
+    "org.hibernate.", "org.apache.maven.", "org.apache.catalina.", "org.apache.tomcat.", "org.apache.coyote.",
+    "org.codehaus.", "org.eclipse.jetty.", "System.", "Microsoft.",
+)  # fmt: skip
+
+
+def is_library(frame: str) -> bool:
+    """Whether a path, or a whole line of a stack trace, is outside the project."""
+    return any(path in frame for path in _LIBRARY_PATHS) or (
+        frame.lstrip().removeprefix("at ").startswith(_LIBRARY_NAMES)
+    )

@@ -1,0 +1,28 @@
+"""`git blame` with each commit as a heading, and `git status` without its stock advice."""
+
+import re
+
+from capsule_core import Capture, Selection
+
+_BLAMED = re.compile(r"(\^?[0-9a-f]{7,40}) ([^()]*+)\(([^()]{0,200}\d{4}-\d\d-\d\d [\d:]{8} [+-]\d{4}) +(\d+)\) ?(.*)")
+_ADVICE = re.compile(r'  \(use "git (?:add|restore|rm|checkout|reset)\b.*\)$')
+
+
+def select(capture: Capture) -> Selection | None:
+    lines = capture.lines
+    if blamed := {index: match for index, line in enumerate(lines) if (match := _BLAMED.match(line))}:
+        return _blame(blamed)
+    advice = [index for index, line in enumerate(lines) if _ADVICE.match(line)]
+    return Selection.hiding(advice, label="advice") if advice and capture.kinds == {"other"} else None
+
+
+def _blame(blamed: dict[int, re.Match[str]]) -> Selection:
+    notes: dict[int, str] = {}
+    described: set[tuple[str, ...]] = set()
+    for index, match in blamed.items():
+        commit = match.group(1, 2)
+        if index - 1 not in blamed or blamed[index - 1].group(1, 2) != commit:
+            details = match[1] if commit in described else " ".join(f"{match[1]} {match[2]} {match[3]}".split())
+            notes[index] = f"commit {details}"
+            described.add(commit)
+    return Selection(notes=notes, reworded={index: f"{match[4]}) {match[5]}" for index, match in blamed.items()})

@@ -1,0 +1,70 @@
+"""Logs: lines with a time or a level, folded by template."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from capsule_plugins.profiles.draft import Draft, is_trouble
+from capsule_plugins.profiles.rarity import NO_DIGITS
+from capsule_plugins.profiles.templates import fold_groups
+
+_TIME = re.compile(r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?")
+_LEVEL = re.compile(r"\W{0,2}(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FINE)\b")
+_TIME_WITHIN = 100
+_FEWEST_LINES = 30
+_FEWEST_ALIKE = 6
+# A word that takes this many values at one place is a name, not part of the template.
+_MANY_WORDS = 5
+
+Template = tuple[str, ...]
+Members = list[tuple[int, Sequence[str]]]
+
+
+def fold(draft: Draft) -> bool:
+    if len(draft.lines) < _FEWEST_LINES:
+        return False
+    entries: Members = []
+    for index, line in draft.open_lines():
+        if _TIME.search(line, 0, _TIME_WITHIN):
+            entries.append((index, _TIME.sub("0", line).split()))
+        elif _LEVEL.match(line):
+            entries.append((index, line.split()))
+    return len(entries) >= _FEWEST_LINES and fold_entries(draft, entries)
+
+
+def fold_entries(draft: Draft, entries: Members) -> bool:
+    """Fold log entries, each given as its index and its words."""
+    groups: dict[Template, Members] = defaultdict(list)
+    masks: dict[str, str] = {}
+    for entry in entries:
+        groups[tuple([masks.get(word) or masks.setdefault(word, _mask(word)) for word in entry[1]])].append(entry)
+    return fold_groups(draft, _merge(groups), fewest=_FEWEST_ALIKE, label="similar log lines")
+
+
+def _mask(word: str) -> str:
+    """Numbers, ids and paths vary. A word that reports a problem always belongs to the template."""
+    if word.isalpha():
+        return word
+    bare = word.translate(NO_DIGITS)
+    if (bare == word and "/" not in word and "@" not in word) or is_trouble(word):
+        return bare
+    name, equals, _ = bare.partition("=")
+    return f"{name}=*" if equals else "*"
+
+
+def _merge(groups: dict[Template, Members]) -> list[Members]:
+    """Join the templates that differ in one word only, where that word takes many values."""
+    for place in range(min(40, max(map(len, groups), default=0))):
+        alike: dict[Template, list[Template]] = defaultdict(list)
+        for template in groups:
+            if place < len(template) and len(template) > 4 and _may_be_name(template[place]):
+                alike[(*template[:place], "*", *template[place + 1 :])].append(template)
+        for general, templates in alike.items():
+            if len(templates) >= _MANY_WORDS:
+                members = [member for template in templates for member in groups.pop(template)]
+                groups[general] = sorted([*groups.get(general, ()), *members])
+    return list(groups.values())
+
+
+def _may_be_name(word: str) -> bool:
+    return word != "*" and not word.isupper() and not is_trouble(word)

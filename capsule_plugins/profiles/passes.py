@@ -1,0 +1,114 @@
+"""Folds the lines on which test runners report that a test started, passed or was skipped."""
+
+import re
+
+from capsule_plugins.profiles.draft import Draft, indent_of, is_tally, is_trouble
+
+_PASSED = re.compile(
+    r"""\s*+(?:
+        ok\ (?!.*\#\ TODO)(?!\ *\t)                           # TAP and its imitators; not Go's packages
+      | [✓✔√]\                                                # jest, vitest, mocha, node, ava
+      | ---\ PASS:\ | PASS(?::\ |\ +\S)                       # go, automake, jest's files, nextest
+      | \[\ *(?:OK|PASS|PASSED)\ *\]\ (?!\d+\ test)           # GoogleTest and its imitators
+      | \(pass\)\ | Passed\ \S+\ \[                           # bun, dotnet
+      | \[INFO\]\ Tests\ run:\ \d+,\ Failures:\ 0,\ Errors:\ 0,.*\ in\  # surefire, for one class
+      | \d+/\d+\ (?:Test\ +\#.*\ Passed|.*\ OK)\ +[\d.]+\ ?s  # ctest, meson
+      | test_\w+\ ok$ | \S+\ =\ [\d.]+\ s\ =\ \.$             # sympy, minitest
+      | .*(?:\.\.\ ?(?:ok|OK)(?:\ \(\w+\))?|\ PASSED)$        # unittest, cargo, prove, deno, gradle
+    )""",
+    re.VERBOSE,
+)
+_STARTED = re.compile(
+    r"\s*+(?:=== (?:RUN|PAUSE|CONT|NAME) |# Subtest: |\[ RUN +\] |Start +\d+: |\[INFO\] Running \S+$"
+    r"|\[-{10}\]|test\w* \([\w.]+\)$)"
+)
+_SKIPPED = re.compile(r".*\.\.\. ((?:skipped|ignored|expected failure).*)|\s*+(○ skipped|--- SKIP:) ")
+_DOTS = re.compile(r"\.{20,}(?: +\d+ / \d+ \( *\d+%\))?$")
+_TAP_DETAIL = re.compile(r" +(?:---|\.\.\.|duration_ms: [\d.]+|type: '\w+'|1\.\.\d+)$")
+_GO_PACKAGE = re.compile(r"ok  \t|\?   \t")
+_RSPEC_END = re.compile(r"\n\d+ examples, \d+ failures?")
+_FEW_TESTS = 10
+_FEW_PACKAGES = 20
+_PASSING = "passing tests"
+
+
+def fold(draft: Draft) -> bool:
+    passed, started, skipped, packages, dots = [], [], [], [], []
+    for index, line in draft.open_lines():
+        if _PASSED.match(line) and not is_tally(line):
+            passed.append(index)
+        elif _STARTED.match(line):
+            started.append(index)
+        elif skip := _SKIPPED.match(line):
+            skipped.append((index, skip[1] or skip[2]))
+        elif _GO_PACKAGE.match(line):
+            packages.append(index)
+        elif _DOTS.match(line):
+            dots.append(index)
+    if " examples, " in draft.text and _RSPEC_END.search(draft.text):
+        passed += _rspec_examples(draft)
+    if len(packages) > _FEW_PACKAGES:
+        draft.hide(packages, "packages that passed or have no tests")
+    if len(dots) > 2:
+        draft.hide(dots, "progress")
+    if len(passed) <= _FEW_TESTS:
+        return len(packages) > _FEW_PACKAGES or len(dots) > 2
+    draft.hide(passed, _PASSING)
+    reasons: set[str] = set()
+    for index, reason in skipped:
+        if reason in reasons:
+            draft.hide([index], "skipped tests")
+        reasons.add(reason)
+    _hide_tap_details(draft)
+    _hide_starts(draft, started)
+    _hide_headings(draft)
+    return True
+
+
+def _rspec_examples(draft: Draft) -> list[int]:
+    """RSpec's documentation format marks only what did not pass."""
+    found: list[int] = []
+    for index, line in enumerate(draft.lines):
+        if line in ("Failures:", "Pending:") or line.startswith(("Finished in ", "Pending: ")):
+            return found
+        if line.startswith("  ") and "(FAILED - " not in line and "(PENDING" not in line and ":" not in line:
+            found.append(index)
+    return []
+
+
+def _hide_tap_details(draft: Draft) -> None:
+    if "duration_ms" in draft.text:
+        for index, line in draft.open_lines():
+            if _TAP_DETAIL.match(line) and index - 1 in draft.hidden:
+                draft.hide([index], _PASSING)
+
+
+def _hide_starts(draft: Draft, started: list[int]) -> None:
+    """A start stays if its test printed something, or never ended."""
+    lines = draft.lines
+    for index in reversed(started):
+        after = index + 1 + (index + 1 < len(lines) and not lines[index + 1])
+        if after in draft.hidden or (
+            after < len(lines) and lines[after].lstrip().startswith(("--- FAIL", "not ok", "--- SKIP"))
+        ):
+            draft.hide([index], _PASSING)
+
+
+def _hide_headings(draft: Draft) -> None:
+    """Hide the title of a suite whose tests are all hidden."""
+    lines = draft.lines
+    shown_indent = 0
+    for index in range(len(lines) - 2, -1, -1):
+        line = lines[index]
+        if index in draft.hidden or not line:
+            continue
+        indent = indent_of(line)
+        over_passes = index + 1 in draft.hidden and indent_of(lines[index + 1]) == indent + 2
+        if over_passes and 0 < indent >= shown_indent and _is_title(line):
+            draft.hide([index], _PASSING)
+        else:
+            shown_indent = indent
+
+
+def _is_title(line: str) -> bool:
+    return not is_trouble(line) and line.lstrip()[:1] not in "✕×✗✖●○-" and not re.match(r" *\d+\) ", line)

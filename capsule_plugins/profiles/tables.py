@@ -1,0 +1,82 @@
+"""Tables. One of ordinary size is left whole; of a long one, the ends and the rows that stand out are shown."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from capsule_core import Capture, Selection
+from capsule_plugins.profiles.draft import is_trouble
+from capsule_plugins.profiles.rarity import NO_DIGITS, unusual
+
+_LONG_CHARS = 16_000
+_LONG_ROWS = 120
+_FIRST_ROWS = 6
+_LAST_ROWS = 3
+_MOST_TROUBLED_ROWS = 30
+_LONGEST_ROW = 10_000
+_COLUMN_NAME = re.compile(r"[^\W\d][\w %()/.:#-]{0,60}|%\w+|#|")
+
+Splitter = Callable[[str], Sequence[str]]
+
+
+def select(capture: Capture) -> Selection | None:
+    lines = [line.rstrip("\r") for line in capture.lines]
+    if not (found := _header(lines)):
+        return None
+    header, split = found
+    width = len(split(lines[header]))
+    cells = {i: split(lines[i]) for i in range(header + 1, len(lines)) if len(lines[i]) < _LONGEST_ROW}
+    rows = [index for index, row in cells.items() if len(row) == width]
+    if len(rows) < 0.9 * (len(lines) - header - 4):
+        return None
+    if len(rows) < _LONG_ROWS or sum(map(len, lines)) < _LONG_CHARS:
+        return Selection()
+    shown = {*rows[:_FIRST_ROWS], *rows[-_LAST_ROWS:], *(rows[row] for row in unusual([cells[i] for i in rows]))}
+    # Empty cells and reports of trouble are rare values too, in columns of any variety.
+    shown.update([index for index in rows if "" in cells[index]][:_FIRST_ROWS])
+    shown.update([index for index in rows if is_trouble(lines[index])][:_MOST_TROUBLED_ROWS])
+    return Selection(
+        hidden={index: "rows" for index in rows if index not in shown},
+        essential={header},
+        notes={len(lines): f"{len(rows)} rows; shown are the first, the last and those with a new or rare value"},
+    )
+
+
+def _header(lines: Sequence[str]) -> tuple[int, Splitter] | None:
+    """Find the line that names the columns, under a rule or a title if there is one, and how rows divide."""
+    for index, line in enumerate(lines[:3]):
+        line = line.lstrip("\ufeff")
+        if len(line) >= _LONGEST_ROW:
+            return None
+        mark, count = Counter({mark: line.count(mark) for mark in "\t|,;"}).most_common(1)[0]
+        if count:
+            split = _delimited(mark)
+        elif line.isupper() or "  " in line.strip():
+            split = _aligned(len(line.split()))
+        else:
+            continue
+        names = split(line)
+        sample = lines[len(lines) // 2]
+        if (
+            len(set(names)) > 2
+            and all(map(_COLUMN_NAME.fullmatch, names))
+            and len(sample) < _LONGEST_ROW
+            and len(split(sample)) == len(names)
+            and split(sample)[0].translate(NO_DIGITS) != (names[0] or None)
+        ):
+            return index, split
+    return None
+
+
+def _delimited(mark: str) -> Splitter:
+    def split(line: str) -> list[str]:
+        quoted = '"' in line and "\r" not in line
+        cells = next(csv.reader([line], delimiter=mark)) if quoted else line.strip("| ").split(mark)
+        return [cell.strip() for cell in cells]
+
+    return split
+
+
+def _aligned(width: int) -> Splitter:
+    return lambda line: line.split(None, width - 1)

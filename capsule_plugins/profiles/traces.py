@@ -1,0 +1,85 @@
+"""Stack traces: folds the frames of libraries, recursion, and traces that were shown already."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from capsule_plugins.profiles.draft import Draft, indent_of
+from capsule_plugins.profiles.failures import steady
+from capsule_plugins.profiles.frames import is_library
+
+_FRAME = re.compile(
+    r"""(?P<python>[\s|]*+File\ ".*",\ line\ \d)
+      | \s++(?:at\ \S.*(?:\)|\d)(?:\ \{|\ ~?\[.*)?$         # JavaScript, the JVM, .NET
+             | (?:from|\#)\ \S+:\d+:in\                     # Ruby
+             | (?:❯\ )?(?:\S+\ \()?(?:node:|file:|/)\S+:\d+:\d+\)?$   # node's TAP
+             | (?P<rust>\d+:\ +(?:0x\w+\ -\ )?[\w<])
+             | \#\d+\ +0x)                                  # sanitizers
+      | \#\d+\ +(?:0x|/)                                    # gdb, PHP
+      | (?P<go>\t\S+\.(?:go|s):\d+)
+    """,
+    re.VERBOSE,
+)
+_RUST_RUNTIME = re.compile(r"\s+\d+: +(?:0x\w+ - )?<?(?:std|core|alloc|test|tokio|rust_begin|__rust|__libc)")
+_FEW_FRAMES = 5
+
+
+class _Frame(NamedTuple):
+    lines: range
+    text: str
+    library: bool
+
+
+def fold(draft: Draft) -> bool:
+    seen: set[tuple[str, ...]] = set()
+    for frames, innermost in _traces(draft):
+        key = tuple(frame.text for frame in frames)
+        if key in seen and len(frames) > 1:
+            draft.hide((index for frame in frames for index in frame.lines), "frames shown above")
+            continue
+        seen.add(key)
+        times: Counter[str] = Counter()
+        for frame in frames:
+            times[frame.text] += 1
+            if frame is innermost:
+                draft.keep(frame.lines, essential=True)
+            elif times[frame.text] > 2:
+                draft.hide(frame.lines, "recursion")
+            elif frame.library and (len(frames) > _FEW_FRAMES or not all(each.library for each in frames)):
+                draft.hide(frame.lines, "library frames")
+            else:
+                draft.keep(frame.lines)
+    return bool(seen)
+
+
+def _traces(draft: Draft) -> Iterator[tuple[list[_Frame], _Frame]]:
+    """Each unbroken run of frames, with the frame in which the error arose."""
+    lines = draft.lines
+    frames: list[_Frame] = []
+    innermost_last = False
+    has_rust = "stack backtrace:" in draft.text
+    for index, line in draft.open_lines():
+        if (frames and index < frames[-1].lines.stop) or not (match := _FRAME.match(line)):
+            continue
+        start, end = index, index + 1
+        library = is_library(line)
+        if match["python"]:
+            depth = indent_of(line.replace("|", " "))
+            while end < len(lines) and end - start < 12 and indent_of(lines[end].replace("|", " ")) > depth:
+                end += 1
+        elif match["rust"]:
+            if not has_rust:
+                continue
+            end += end < len(lines) and lines[end].lstrip().startswith("at ")
+            library = bool(_RUST_RUNTIME.match(line)) or is_library(lines[end - 1])
+        elif match["go"] and index and (lines[index - 1].endswith(")") or lines[index - 1].startswith("created by")):
+            start -= 1
+        if frames and start != frames[-1].lines.stop:
+            yield frames, frames[-1 if innermost_last else 0]
+            frames = []
+        innermost_last = bool(match["python"])
+        text = steady("\n".join(lines[index:end]))
+        frames.append(_Frame(range(start, end), text, library))
+    if frames:
+        yield frames, frames[-1 if innermost_last else 0]

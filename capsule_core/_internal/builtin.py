@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from capsule_core import Action, Caller, Capture, Check, Engine, Selection, SettingsSection, Store
 
 # The estimate can be off, and a view that only just wins is not worth a change of layout.
-_LEAST_TOKENS_SAVED = 6
-_LEAST_SHARE_SAVED = 0.01
+_LEAST_TOKENS_SAVED = 5
+_LEAST_SHARE_SAVED = 0.003
 
 
 @hookimpl(trylast=True)

@@ -39,4 +39,5 @@ def _remember_own_words(event: Event, engine: Engine, seen: SeenFiles) -> None:
     else:
         text = event.text if isinstance(event, Prompt) else ""
     if text and event.reader:
-        seen.add(engine.state.fingerprint(*event.reader), seen.hash_lines(text.split("\n")), time.time())
+        words = seen.words((line, "", 0) for line in text.split("\n"))
+        seen.add(engine.state.fingerprint(*event.reader), words, time.time())

@@ -170,12 +170,12 @@ class Engine:
 
     def mark_shown(self, reader: Reader, *key: str) -> None:
         """Note that *reader* has what *key* stands for. The note lasts as long as the memory of shown lines."""
-        self._seen.add(self.state.fingerprint(*reader), self._seen.hash_lines(["\n".join(("", *key))]), time.time())
+        self._seen.add(self.state.fingerprint(*reader), self._note_words(key), time.time())
 
     def was_shown(self, reader: Reader, *key: str) -> bool:
         """Say whether `mark_shown` noted *key*, lately and since the reader's last compaction."""
         seen = self._seen.recall(self.state.fingerprint(*reader), minutes=self.settings(OutputSettings).recall_minutes)
-        return seen.place_of(*self._seen.hash_lines(["\n".join(("", *key))])) is not None
+        return seen.place_of(self._note_words(key)[0]) is not None
 
     def forget(self, reader: Reader) -> None:
         """Stop assuming that *reader* has anything that it was shown."""
@@ -240,6 +240,9 @@ class Engine:
     def maintain(self, *, force: bool = False) -> None:
         """Collect old capsules and expired state, if that is due and no other process is at it."""
         upkeep.maintain(self, self._seen, force=force)
+
+    def _note_words(self, key: tuple[str, ...]) -> list[int]:
+        return self._seen.words([("\n".join((*key, "")), "", 0)])  # No line of output holds a line end.
 
     def _book(self, receipt: Receipt, *, spool: bool = True) -> None:
         try:

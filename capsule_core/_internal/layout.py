@@ -1,5 +1,6 @@
 """Write pieces as text: each path once, and line numbers only where a reader would lose count."""
 
+import os
 import re
 from collections.abc import Sequence
 
@@ -9,8 +10,9 @@ from capsule_core._internal.rows import Row
 _NUMBER_EVERY = 10
 _BREAK = "--"
 _SAME_FOLDER = "…/"
-# What the layout itself writes. A line of output that looks like this keeps its prefix.
-_OWN_SYNTAX = re.compile(r"\d+[\t:-]|--$|…/|\[\d.* shown earlier\]$|\S*[./\\]\S*:(?:$|\d+:)|\S*/: ")
+# What the layout itself writes. A line of output that looks like this keeps its number.
+_OWN_SYNTAX = re.compile(r"\d+[\t:-]|--$|\[(?:.* (?:shown earlier|omitted)|paths under )|[^\s:]+:(?:$|\d+:)|\S*/: ")
+_ROOT_LINE_TOKENS = 6
 
 
 def write_plainly(pieces: Sequence[Piece]) -> list[str]:
@@ -18,101 +20,109 @@ def write_plainly(pieces: Sequence[Piece]) -> list[str]:
 
 
 def marker(piece: Piece) -> str:
-    row = piece.row
-    if piece.role == "note":
-        return f"[{row.body}]"
-    if piece.role == "earlier":
-        count = int(row.body)
-        if row.number:
-            return f"[{row.number - count + 1}-{row.number} shown earlier]"
-        return f"[{count} line{'s' * (count > 1)} shown earlier]"
+    if piece.role != "gap":
+        return f"[{piece.row.body}]"
     span = f"line {piece.first}" if piece.first == piece.last else f"lines {piece.first}-{piece.last}"
-    return f"[{span} omitted: {row.body}]" if row.body else f"[{span} omitted]"
+    return f"[{span} omitted: {piece.row.body}]" if piece.row.body else f"[{span} omitted]"
 
 
 def write_tightly(pieces: Sequence[Piece]) -> list[str]:
     return _Writer(pieces).lines
 
 
+def is_ambiguous(row: Row) -> bool:
+    """Whether a line that has no number to keep could be mistaken for part of the layout."""
+    return row.shape in ("plain", "hit") and (row.shape == "plain" or not row.number) and bool(_OWN_SYNTAX.match(row.body))
+
+
 class _Writer:
     def __init__(self, pieces: Sequence[Piece]) -> None:
-        self.lines: list[str] = []
         self._has_context = any(piece.row.shape == "context" for piece in pieces)
-        self._pieces = [piece for at, piece in enumerate(pieces) if not _is_implied(pieces, at)]
+        self._pieces = pieces = [piece for at, piece in enumerate(pieces) if not _is_implied(pieces, at)]
+        self._root = _common_root(pieces)
         self._open: Row | None = None
         """The row that a line with no prefix would follow."""
         self._folder = ""
         self._numbered_at = 0
-        for at, piece in enumerate(self._pieces):
-            if piece.role == "line":
-                self._write_line(piece, self._pieces[at + 1] if at + 1 < len(self._pieces) else None)
-            else:
-                self._write_marker(piece)
-
-    def _write_marker(self, piece: Piece) -> None:
-        self.lines.append(marker(piece))
-        if self._open and piece.role == "earlier":
-            self._open, self._numbered_at = piece.row, piece.row.number
-        elif self._open:
-            self._open = self._open._replace(number=-1) if self._open.shape != "listed" else None
-
-    def _write_line(self, piece: Piece, following: Piece | None) -> None:
-        row, before = piece.row, self._open
-        if row.shape == "listed":
-            self._write_listed(piece, following)
-        elif row.shape in ("plain", "diff"):
-            self._close()
-            self.lines.append(piece.raw)
-        elif row.path and not (before and before.path == row.path and before.shape != "listed"):
-            self._open_file(piece, following)
-        else:
-            if before and (before.path != row.path or (before.shape == "numbered") != (row.shape == "numbered")):
+        self.lines = [f"[paths under {self._root}]"] if self._root else []
+        for piece, following in zip(pieces, [*pieces[1:], None], strict=False):
+            row = piece.row
+            if piece.role in ("gap", "note"):
+                self.lines.append(marker(piece))
+                self._open = self._open._replace(number=-1) if self._open and self._open.shape != "listed" else None
+            elif row.shape == "listed":
+                self._write_listed(row, following)
+            elif row.shape in ("plain", "diff"):
                 self._close()
-            self._write_in_file(piece)
+                self.lines.append(piece.raw if piece.role == "line" else marker(piece))
+            elif self._enter_file(piece, following):
+                self._write_in_file(piece, following)
 
     def _close(self) -> None:
         if self._open and self._open.shape != "listed":
             self.lines.append(_BREAK)
         self._open = None
 
-    def _open_file(self, piece: Piece, following: Piece | None) -> None:
-        row = piece.row
-        folder, _, name = row.path.rpartition("/")
-        heading = _SAME_FOLDER + name if folder == self._folder and "/" in folder else row.path
+    def _enter_file(self, piece: Piece, following: Piece | None) -> bool:
+        """Write a heading if the file changes. False if the heading holds the file's only hit."""
+        row, before = piece.row, self._open
+        if before and before.path == row.path and (before.shape == "numbered") == (row.shape == "numbered"):
+            return True
+        if not row.path:
+            self._close()
+            return True
+        path = row.path.removeprefix(self._root)
+        folder, _, name = path.rpartition("/")
+        heading = _SAME_FOLDER + name if folder == self._folder and "/" in folder else path
         self._folder, self._open = folder, None
-        alone = not following or following.row.path != row.path
-        if alone and row.shape == "hit" and row.number and "." in row.path:
+        if piece.role == "line" and row.shape == "hit" and row.number and (not following or following.row.path != row.path):
             self.lines.append(f"{heading}:{row.number}:{row.body}")
-        else:
-            self.lines.append(f"{heading}:")
-            self._write_in_file(piece)
+            return False
+        self.lines.append(f"{heading}:")
+        return True
 
-    def _write_in_file(self, piece: Piece) -> None:
+    def _write_in_file(self, piece: Piece, following: Piece | None) -> None:
         row, before = piece.row, self._open
         self._open = row
-        if not row.number:
-            self.lines.append(piece.raw if _OWN_SYNTAX.match(row.body) else row.body)
+        if piece.role == "earlier":
+            self.lines.append(marker(piece))
+            if str(row.number) in row.body.partition(" shown")[0]:
+                self._numbered_at = row.number
             return
         follows = before is not None and before.number == row.number - 1
-        due = row.number - self._numbered_at >= _NUMBER_EVERY
-        if follows and row.shape != "hit" and not due and not _OWN_SYNTAX.match(row.body):
+        # A number costs least in front of indented text, so it comes a line early rather than on a blank line.
+        early = bool(row.body and following and not following.row.body)
+        due = row.number - self._numbered_at >= _NUMBER_EVERY - early
+        if not row.number or (follows and row.shape != "hit" and not due and not _OWN_SYNTAX.match(row.body)):
             self.lines.append(row.body)
             return
         separator = {"hit": ":", "context": "-"}.get(row.shape, "\t") if self._has_context else "\t"
         self.lines.append(f"{row.number}{separator}{row.body}")
         self._numbered_at = row.number
 
-    def _write_listed(self, piece: Piece, following: Piece | None) -> None:
-        row, before = piece.row, self._open
+    def _write_listed(self, row: Row, following: Piece | None) -> None:
+        before, folder = self._open, row.path.removeprefix(self._root)
         if before and before.shape == "listed" and before.path == row.path:
             self.lines[-1] += f" {row.body}"
             return
         self._close()
         if following and following.row.shape == "listed" and following.row.path == row.path:
-            self.lines.append(f"{row.path}: {row.body}")
+            self.lines.append(f"{folder or './'}: {row.body}" if self._root else f"{folder}: {row.body}")
             self._open = row
         else:
-            self.lines.append(piece.raw)
+            self.lines.append(folder + row.body)
+
+
+def _common_root(pieces: Sequence[Piece]) -> str:
+    """The folder that all paths share, if naming it once is cheaper and no other line could be taken for a path."""
+    paths = dict.fromkeys(piece.row.path for piece in pieces if piece.row.shape in ("hit", "context", "listed"))
+    root = "".join(os.path.commonprefix(list(paths)).rpartition("/")[:2])
+    uses = len({path.rpartition("/")[0] for path in paths}) if paths else 0
+    if (max(uses, len(paths) // 2) - 1) * root.count("/") * 1.5 <= _ROOT_LINE_TOKENS or root == "./":
+        return ""
+    listing = any(piece.row.shape == "listed" for piece in pieces)
+    stray = (piece for piece in pieces if piece.role == "line" and piece.row.shape == "plain")
+    return "" if listing and any(" " not in piece.raw for piece in stray) else root
 
 
 def _is_implied(pieces: Sequence[Piece], at: int) -> bool:

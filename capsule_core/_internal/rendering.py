@@ -5,7 +5,7 @@ from typing import NamedTuple
 from capsule_core._internal.capture import Capture
 from capsule_core._internal.layout import marker, write_plainly, write_tightly
 from capsule_core._internal.pieces import Piece, to_pieces
-from capsule_core._internal.repeats import refer_back, words_of
+from capsule_core._internal.repeats import Referrer
 from capsule_core._internal.rows import parse_rows
 from capsule_core._internal.seen import Seen, SeenFiles
 from capsule_core._internal.selection import Selection
@@ -44,7 +44,7 @@ class Renderer:
         pieces = to_pieces(self._capture, self._rows, selection, strict=strict)
         words = self._words(pieces)
         if self._seen is not None:
-            pieces = refer_back(pieces, words, self._seen, failed=self._capture.failed)
+            pieces = Referrer(self._capture, pieces, words, self._seen).refer()
         return self._finish(write_tightly(pieces), _gaps(pieces), words)
 
     def render_ends(self) -> Rendering:
@@ -52,7 +52,7 @@ class Renderer:
         pieces = to_pieces(self._capture, self._rows, Selection(), strict=True)
         words = self._words(pieces)
         if self._seen is not None:
-            pieces = _only_at_the_ends(pieces, refer_back(pieces, words, self._seen, failed=False, within=False))
+            pieces = Referrer(self._capture, pieces, words, self._seen).refer_at_the_ends()
         return self._finish(write_plainly(pieces), _gaps(pieces), words)
 
     def words_of_original(self) -> list[int]:
@@ -62,8 +62,11 @@ class Renderer:
         if self._capture.reader is None:
             return []
         if pieces != self._hashed[0]:
-            texts = (piece.row.body if piece.role == "line" else marker(piece) for piece in pieces)
-            self._hashed = (pieces, words_of(pieces, self._files.hash_lines(texts)))
+            lines = (
+                (piece.row.body if piece.role == "line" else marker(piece), piece.row.file, piece.row.number)
+                for piece in pieces
+            )
+            self._hashed = (pieces, self._files.words(lines))
         return self._hashed[1]
 
     def _finish(self, lines: list[str], gaps: tuple[Gap, ...], words: list[int]) -> Rendering:
@@ -81,17 +84,3 @@ def _gaps(pieces: list[Piece]) -> tuple[Gap, ...]:
         for piece in pieces
         if piece.role in ("gap", "earlier")
     )
-
-
-def _only_at_the_ends(whole: list[Piece], referring: list[Piece]) -> list[Piece]:
-    """Keep a reference that begins or ends the text. At the start, the line numbers stand in for its anchor."""
-    start, end = 0, len(whole)
-    head: list[Piece] = []
-    tail: list[Piece] = []
-    references = [piece for piece in referring if piece.role == "earlier" and piece.row.number]
-    if references and references[-1].last == end:
-        tail, end = [references[-1]], references[-1].first - 1
-    if references and references[0].first == 2 and references[:1] != tail:
-        first = references[0]
-        head, start = [first._replace(first=1, row=first.row._replace(body=str(first.last)))], first.last
-    return [*head, *whole[start:end], *tail]

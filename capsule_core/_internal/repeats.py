@@ -1,75 +1,144 @@
-"""Replace each block that the reader already has with a reference.
+"""Replace each block that the reader already has with a reference that has exactly one meaning.
 
-The line before a reference is its anchor. The block is what followed that line
-where the reader last saw it, so a reference has one meaning and needs no address.
+A reference by number stands for what was last shown at those lines of the same file.
+A reference by count stands for what followed the line before it, where the reader last saw that line.
 """
 
 import re
 from collections.abc import Sequence
 
+from capsule_core._internal.capture import Capture
 from capsule_core._internal.pieces import Piece
-from capsule_core._internal.rows import Row
-from capsule_core._internal.seen import NUMBER_BITS, Seen
+from capsule_core._internal.seen import NUMBER_MASK, Seen
 
-_NUMBER_MASK = (1 << NUMBER_BITS) - 1
 _SHORTEST_ANCHOR = 4
 # Less text than this costs no more than the reference.
-_SHORTEST_BLOCK = 40
+_SHORTEST_BLOCK = 48
 _VERDICT = r"(?i)\d (?:failed|failing|failures?|errors?|passed)\b|^(?:FAILED \(|Ran \d|# fail|Tests?(?: run)?:)"
 
 
-def words_of(pieces: Sequence[Piece], hashes: Sequence[int]) -> list[int]:
-    """What the reader will have once it is sent these pieces."""
-    return [word | piece.row.number & _NUMBER_MASK for piece, word in zip(pieces, hashes, strict=True)]
+class Referrer:
+    """Finds the repeats among the pieces of one view, whose pairs of *words* are as in `seen`."""
 
+    def __init__(self, capture: Capture, pieces: list[Piece], words: list[int], seen: Seen) -> None:
+        self._pieces, self._seen = pieces, seen
+        self._hashes, self._addresses = words[::2], words[1::2]
+        self._kept = _verdicts(pieces) if capture.failed else set()
+        # Whoever pipes a file through `nl` wants the numbers, even of lines that it has.
+        self._wants_numbers = capture.tool == "shell"
+        self._own: dict[int, int] = {}
+        self._shift = 0
 
-def refer_back(pieces: list[Piece], words: list[int], seen: Seen, *, failed: bool, within: bool = True) -> list[Piece]:
-    """With *within*, a block may also be one that stands earlier in this same output."""
-    hashes = [word >> NUMBER_BITS for word in words]
-    kept = _verdicts(pieces) if failed else set()
-    own: dict[int, int] = {}
-    result: list[Piece] = []
-    at = 0
-    while at < len(pieces):
-        anchor = pieces[at]
-        result.append(anchor)
-        length = 0
-        if anchor.role == "line" and len(anchor.row.body.strip()) >= _SHORTEST_ANCHOR:
-            if (place := own.get(hashes[at])) is not None:
-                length = _matching(pieces, hashes, at, words, place, at, kept) if within else 0
-            elif (place := seen.place_of(words[at])) is not None:
-                length = _matching(pieces, hashes, at, seen.words, place, len(seen.words), kept)
-        block = pieces[at + 1 : at + 1 + length]
-        if block and sum(len(piece.row.body.strip()) + 4 for piece in block) >= _SHORTEST_BLOCK:
-            stands_for = Row(block[-1].row.shape, str(length), block[-1].row.path, block[-1].row.number)
-            result.append(Piece("earlier", block[0].first, block[-1].last, stands_for))
-        else:
-            length = 0
-        own.update((hashes[each], each) for each in range(at, at + length + 1))
-        at += length + 1
-    return result
+    def refer(self) -> list[Piece]:
+        pieces, result, at = self._pieces, [], 0
+        while at < len(pieces):
+            length, shift = self._by_number(at)
+            anchored = self._by_anchor(at)
+            if length > anchored // 2 and self._pays(at, length):
+                result.append(self._numbered_reference(at, length, shift))
+                self._shift = shift
+            elif self._pays(at + 1, anchored):
+                result += [pieces[at], self._reference(at + 1, anchored, f"{anchored} line{'s' * (anchored > 1)}")]
+                length = anchored + 1
+            else:
+                result.append(pieces[at])
+                length = 1
+            for each in range(at, at + length):
+                self._own[self._hashes[each]] = self._own[self._addresses[each]] = each
+            at += length
+        return result
 
+    def refer_at_the_ends(self) -> list[Piece]:
+        """Refer only to a block that begins or ends the text."""
+        pieces, at = self._pieces, 0
+        head: list[Piece] = []
+        start = 0
+        while at < len(pieces):
+            length, shift = self._by_number(at)
+            if self._pays(at, length) and at + length == len(pieces):
+                return [*head, *pieces[start:at], self._numbered_reference(at, length, shift)]
+            if self._pays(at, length) and at == 0:
+                head, start = [self._numbered_reference(at, length, shift)], length
+            at += length or 1
+        return [*head, *pieces[start:]]
 
-def _matching(
-    pieces: list[Piece], hashes: list[int], at: int, source: list[int], place: int, end: int, kept: set[int]
-) -> int:
-    """How many pieces after *at* repeat those after *place*, with prefixes that follow from the anchor's."""
-    length, most = 0, min(len(pieces) - at, end - place) - 1
-    while length < most and source[place + length + 1] >> NUMBER_BITS == hashes[at + length + 1]:
-        if at + length + 1 in kept or not _continues(pieces[at + length], pieces[at + length + 1]):
-            break
-        length += 1
-    while length and pieces[at + length].role == "note":
-        length -= 1
-    return length
+    def _pays(self, at: int, length: int) -> bool:
+        return sum(len(piece.row.body.strip()) + 4 for piece in self._pieces[at : at + length]) >= _SHORTEST_BLOCK
+
+    def _reference(self, at: int, length: int, what: str, suffix: str = "") -> Piece:
+        last = self._pieces[at + length - 1]
+        return Piece("earlier", self._pieces[at].first, last.last, last.row._replace(body=f"{what} shown earlier{suffix}"))
+
+    def _numbered_reference(self, at: int, length: int, shift: int) -> Piece:
+        rows = [piece.row for piece in self._pieces[at : at + length]]
+        first, last = rows[0].number, rows[-1].number
+        if rows[0].shape == "hit":
+            return self._reference(at, length, f"hits {','.join(str(row.number) for row in rows)}")
+        suffix = f" as {first + shift}-{last + shift}" if shift else ""
+        return self._reference(at, length, f"{'lines ' * (rows[0].shape == 'plain')}{first}-{last}", suffix)
+
+    def _by_number(self, at: int) -> tuple[int, int]:
+        """The longest block from *at* that was shown at known lines, and how far an edit has since moved it."""
+        address = self._addresses[at]
+        if not address:
+            return 0, 0
+        shifts = [0]
+        if self._pieces[at].row.shape != "hit":
+            shifts += [self._shift] * bool(self._shift)
+            if (place := self._seen.place_of(self._hashes[at])) is not None:
+                earlier = self._seen.addresses[place]
+                shifts += [earlier - address] * (earlier != address and earlier ^ address <= NUMBER_MASK)
+        return max(((self._shown_at(at, shift), shift) for shift in shifts), key=lambda found: found[0])
+
+    def _shown_at(self, at: int, shift: int) -> int:
+        """Count lines that were shown at their addresses. One that stood alone there is too hard to find again."""
+        pieces, seen, first = self._pieces, self._seen, self._pieces[at].row
+        length, previous, alone = 0, -2, False
+        for each in range(at, len(pieces)):
+            row, address = pieces[each].row, self._addresses[each]
+            place = seen.place_of(address + shift) if address and address + shift not in self._own else None
+            if place is None or seen.hashes[place] != self._hashes[each] or each in self._kept:
+                break
+            if (row.shape, row.file) != (first.shape, first.file):
+                break
+            if (row.shape != "hit" and row.number != first.number + each - at) or (alone and place != previous + 1):
+                break
+            alone, previous = place != previous + 1, place
+            if not alone:
+                length = each - at + 1
+        return length
+
+    def _by_anchor(self, at: int) -> int:
+        anchor = self._pieces[at]
+        if anchor.role != "line" or len(anchor.row.body.strip()) < _SHORTEST_ANCHOR:
+            return 0
+        if self._wants_numbers and anchor.row.shape == "numbered":
+            return 0
+        if (place := self._own.get(self._hashes[at])) is not None:
+            return self._following(at, self._hashes, place, at)
+        if (place := self._seen.place_of(self._hashes[at])) is not None:
+            return self._following(at, self._seen.hashes, place, len(self._seen.hashes))
+        return 0
+
+    def _following(self, at: int, source: Sequence[int], place: int, end: int) -> int:
+        """How many pieces after *at* repeat those after *place*, with prefixes that follow from the anchor's."""
+        pieces = self._pieces
+        length, most = 0, min(len(pieces) - at, end - place) - 1
+        while length < most and source[place + length + 1] == self._hashes[at + length + 1]:
+            if at + length + 1 in self._kept or not _continues(pieces[at + length], pieces[at + length + 1]):
+                break
+            length += 1
+        while length and pieces[at + length].role == "note":
+            length -= 1
+        return length
 
 
 def _continues(before: Piece, piece: Piece) -> bool:
     one, other = before.row, piece.row
-    if (before.role, piece.role) == ("line", "note") or other.shape == "listed":
+    if other.shape == "listed" or (one.number and other.number != one.number + 1):
         return False
-    if one.number and other.number != one.number + 1:
-        return False
+    if (one.shape, other.shape) == ("hit", "hit"):
+        return one.path == other.path and not one.number
     return one.path == other.path and (one.shape == other.shape or (one.shape, other.shape) == ("hit", "context"))
 
 

@@ -1,5 +1,7 @@
 """Tell the prefix of each line (file, line number, diff mark) from its text."""
 
+import functools
+import os
 import re
 from typing import Literal, NamedTuple
 
@@ -12,6 +14,7 @@ _NUMBERED = r" *([1-9]\d{0,8})(?:[\t→](.*)|\s*)"
 _HIT = rf"(?:({_FILE}):)??([1-9]\d{{0,8}}):(.*)"
 _UNNUMBERED_HIT = r"((?:[\w.@+-]*+/)++[\w.@+-]+):(.*)"
 _LISTED = r"((?:[\w.@+-]*+/(?!$))++)([\w.@+-]+/?)"
+_PLAIN_READ = r"(?:cat|head(?: -n)? -?\d+|head|sed -n ([1-9]\d{0,8}),(?:\d+|\$)p) ([\w./@+][\w./@+-]*)"
 _HUNK = r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@"
 _SEARCHERS = frozenset({"rg", "grep", "egrep", "fgrep", "ag", "ack", "git", "find"})
 
@@ -22,6 +25,8 @@ class Row(NamedTuple):
     path: str = ""
     """A hit's file, a listed name's folder, or a diff line's mark."""
     number: int = 0
+    file: str = ""
+    """Names the file in which `number` counts, if that is known."""
 
 
 def parse_rows(capture: Capture) -> list[Row]:
@@ -31,18 +36,39 @@ def parse_rows(capture: Capture) -> list[Row]:
     if "diff" in kinds or "git" in capture.programs:
         _parse_hunks(rows)
     if _numbers_lines(capture):
-        numbered = re.compile(_NUMBERED)
+        numbered, file = re.compile(_NUMBERED), _file_name(capture, capture.path or _file_read(capture)[0])
         for at, row in enumerate(rows):
             if row.shape == "plain" and (match := numbered.fullmatch(row.body)):
-                rows[at] = Row("numbered", match[2] or "", "", int(match[1]))
+                rows[at] = Row("numbered", match[2] or "", "", int(match[1]), file)
+    elif (read := _file_read(capture))[0]:
+        # A reader who never saw the numbers has these lines under other addresses than one who did.
+        file = f"unnumbered {_file_name(capture, read[0])}"
+        rows = [Row("plain", line, "", read[1] + number - 1, file) for number, line in zip(capture.numbers, lines, strict=True)]
     if "search" in kinds:
         if capture.tool == "search" or _has_flag(capture, "n", "--line-number"):
-            _parse_hits(rows)
+            _parse_hits(rows, capture)
         if "read" not in kinds and all(row.shape == "plain" for row in rows):
             _parse_paths(rows, _UNNUMBERED_HIT, "hit")
     if kinds & {"list", "search"} and "read" not in kinds:
         _parse_paths(rows, _LISTED, "listed")
     return rows
+
+
+def _file_name(capture: Capture, path: str) -> str:
+    return os.path.normpath(os.path.join(capture.cwd or "", path)) if path else ""  # noqa: PTH118
+
+
+def _file_read(capture: Capture) -> tuple[str, int]:
+    """The one file that a plain command printed, and the number of the first line."""
+    if capture.failed or not capture.invocations or capture.invocations[0].redirected:
+        return "", 0
+    first, *rest = capture.invocations
+    if _numbers_lines(capture):
+        names = [arg for arg in first.args if not arg.startswith("-")]
+        only_cut = all(each.piped and each.program in ("sed", "head", "tail") for each in rest)
+        return (names[0], 1) if first.program in ("nl", "cat") and len(names) == 1 and only_cut else ("", 0)
+    match = None if rest else re.fullmatch(_PLAIN_READ, " ".join([first.program, *first.args]))
+    return (match[2], int(match[1] or 1)) if match else ("", 0)
 
 
 def _numbers_lines(capture: Capture) -> bool:
@@ -68,11 +94,12 @@ def _parse_paths(rows: list[Row], pattern: str, shape: Shape) -> None:
             rows[at] = Row(shape, match[2], match[1])
 
 
-def _parse_hits(rows: list[Row]) -> None:
+def _parse_hits(rows: list[Row], capture: Capture) -> None:
     hit, context = re.compile(_HIT), re.compile(r"([1-9]\d{0,8})-(.*)")
+    files = functools.cache(lambda path: _file_name(capture, path or capture.path))
     for at, row in enumerate(rows):
         if row.shape == "plain" and (match := hit.fullmatch(row.body)):
-            rows[at] = Row("hit", match[3], match[1] or "", int(match[2]))
+            rows[at] = Row("hit", match[3], match[1] or "", int(match[2]), files(match[1]))
     # A context line is known by its neighbour: the same file, and the next or the previous number.
     for step, order in ((1, range(1, len(rows))), (-1, range(len(rows) - 2, -1, -1))):
         for at in order:
@@ -81,7 +108,7 @@ def _parse_hits(rows: list[Row]) -> None:
                 prefix = f"{known.path}-" if known.path else ""
                 match = context.fullmatch(row.body, len(prefix)) if row.body.startswith(prefix) else None
                 if match and int(match[1]) == known.number + step:
-                    rows[at] = Row("context", match[2], known.path, int(match[1]))
+                    rows[at] = Row("context", match[2], known.path, int(match[1]), known.file)
 
 
 def _parse_hunks(rows: list[Row]) -> None:

@@ -1,8 +1,8 @@
 """What each reader has been sent, kept on disk as keyed hashes so that every process knows it.
 
-A reader's file is a row of 64-bit words: the format, the time at which the reader last lost its context,
-and then for each delivery its time and one word for each line. Times are in milliseconds.
-A line's word has the top bit set, then 43 bits of hash, then the line number shown with it, if any.
+A reader's file is a row of pairs of 64-bit words. The first pair is the format and the time at which the reader
+last lost its context. Then each delivery has the pair (0, its time), and each of its lines a pair of the line's hash
+and its address: the hash of its file, with its number in the low bits, or 0. Times are in milliseconds.
 """
 
 import array
@@ -17,9 +17,8 @@ from collections.abc import Iterable, Sequence
 from capsule_core._internal.state import State, open_private
 
 FORMAT = 1
-NUMBER_BITS = 20
-_LINE = 1 << 63
-_HEADER_BYTES = 16
+NUMBER_MASK = (1 << 22) - 1
+_PAIR_BYTES = 16
 # More lines than this do not fit a context window, and the bound keeps every call equally quick.
 _WINDOW = 20_000
 _READERS_IN_MEMORY = 16
@@ -27,35 +26,35 @@ _STALE_SECONDS = 86_400
 
 
 class Seen:
-    """The latest lines that one reader was sent, in order."""
+    """The latest lines that one reader was sent, in order. A line's place is its index in both lists."""
 
     def __init__(self) -> None:
-        self.words: list[int] = []
-        self._latest: dict[int, int] = {}
-        """Where each line's hash last stands in `words`."""
-        self._fresh_from = 0
-        """Words before this one have expired."""
+        self.hashes: list[int] = []
+        self.addresses: list[int] = []
         self.header = b""
         self.read_to = 0
+        self._latest: dict[int, int] = {}
         self._deliveries: collections.deque[int] = collections.deque()
 
     def extend(self, words: Sequence[int]) -> None:
-        places = range(len(self.words), len(self.words) + len(words))
-        self.words += words
-        self._latest.update(zip([word >> NUMBER_BITS for word in words], places, strict=True))
-        self._deliveries += (place for place, word in zip(places, words, strict=True) if 0 < word < _LINE)
+        hashes, addresses = words[::2], words[1::2]
+        places = range(len(self.hashes), len(self.hashes) + len(hashes))
+        self.hashes += hashes
+        self.addresses += addresses
+        self._latest.update(zip(hashes, places, strict=True))
+        self._latest.update(zip(addresses, places, strict=True))
+        self._deliveries += (place for place in places if not self.hashes[place])
 
-    def place_of(self, word: int) -> int | None:
-        """Where this line last stands in `words`, unless that has expired."""
-        place = self._latest.get(word >> NUMBER_BITS, -1)
-        return place if place >= self._fresh_from else None
+    def place_of(self, hash_or_address: int) -> int | None:
+        """Where this line or address was last shown, unless that has expired."""
+        place = self._latest.get(hash_or_address, -1)
+        return place if hash_or_address and self._deliveries and place > self._deliveries[0] else None
 
     def expire(self, before: float) -> None:
         while self._deliveries and (
-            self.words[self._deliveries[0]] < before * 1000 or self._deliveries[0] < len(self.words) - _WINDOW
+            self.addresses[self._deliveries[0]] < before * 1000 or self._deliveries[0] < len(self.hashes) - _WINDOW
         ):
             self._deliveries.popleft()
-        self._fresh_from = self._deliveries[0] if self._deliveries else len(self.words)
 
 
 class SeenFiles:
@@ -66,14 +65,22 @@ class SeenFiles:
         self._loaded: dict[str, Seen] = {}
         self._lock = threading.Lock()
 
-    def hash_lines(self, lines: Iterable[str]) -> list[int]:
+    def words(self, lines: Iterable[tuple[str, str, int]]) -> list[int]:
+        """Give the pair of words for each (text, file, number). A line that has no file has no address."""
         keyed = hashlib.blake2s(key=self._state.key[:32], digest_size=8)
         keyed.update(b"line")
-        words = []
-        for line in lines:
+
+        def hashed(text: str) -> int:
             digest = keyed.copy()
-            digest.update(line.encode(errors="surrogatepass"))
-            words.append(int.from_bytes(digest.digest()) >> NUMBER_BITS << NUMBER_BITS | _LINE)
+            digest.update(text.encode(errors="surrogatepass"))
+            return int.from_bytes(digest.digest())
+
+        files: dict[str, int] = {}
+        words: list[int] = []
+        for text, file, number in lines:
+            if file and file not in files:
+                files[file] = hashed(f"\n{file}") & ~NUMBER_MASK
+            words += (hashed(text), files[file] | number if file and 0 < number <= NUMBER_MASK else 0)
         return words
 
     def recall(self, reader: str, *, minutes: float) -> Seen:
@@ -81,13 +88,13 @@ class SeenFiles:
             seen = self._loaded.pop(reader, None) or Seen()
             try:
                 with (self._state.path / "readers" / reader).open("rb") as file:
-                    header, size = file.read(_HEADER_BYTES), os.fstat(file.fileno()).st_size
-                    if size % 8 or _words(header)[:1] != [FORMAT]:
+                    header, size = file.read(_PAIR_BYTES), os.fstat(file.fileno()).st_size
+                    if size % _PAIR_BYTES or _unpacked(header)[:1] != [FORMAT]:
                         return Seen()
-                    if header != seen.header or size < seen.read_to or len(seen.words) > 2 * _WINDOW:
+                    if header != seen.header or size < seen.read_to or len(seen.hashes) > 2 * _WINDOW:
                         seen = Seen()
-                    start = file.seek(seen.read_to or max(_HEADER_BYTES, size - 8 * _WINDOW))
-                    seen.extend(_words(file.read(size - start)))
+                    start = file.seek(max(seen.read_to, _PAIR_BYTES, 0 if seen.read_to else size - _PAIR_BYTES * _WINDOW))
+                    seen.extend(_unpacked(file.read(size - start)))
                     seen.header, seen.read_to = header, size
             except FileNotFoundError:
                 return Seen()
@@ -106,9 +113,9 @@ class SeenFiles:
             self._start(reader, when)
         with open(path, "a+b", buffering=0, opener=open_private) as file:
             file.seek(0)
-            header = _words(file.read(_HEADER_BYTES))
-            if len(header) == 2 and header[1] <= when * 1000:
-                file.write(array.array("Q", [int(when * 1000), *words]).tobytes())
+            header = _unpacked(file.read(_PAIR_BYTES))
+            if header and header[1] <= when * 1000:
+                file.write(array.array("Q", [0, int(when * 1000), *words]).tobytes())
 
     def forget(self, reader: str) -> None:
         self._start(reader, time.time())
@@ -123,5 +130,5 @@ class SeenFiles:
         self._state.write(f"readers/{reader}", array.array("Q", [FORMAT, int(when * 1000)]).tobytes())
 
 
-def _words(data: bytes) -> list[int]:
-    return array.array("Q", data[: len(data) // 8 * 8]).tolist()
+def _unpacked(data: bytes) -> list[int]:
+    return array.array("Q", data[: len(data) // _PAIR_BYTES * _PAIR_BYTES]).tolist()

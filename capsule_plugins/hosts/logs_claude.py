@@ -1,0 +1,134 @@
+"""Claude Code's logs: `projects/<folder>/<session>.jsonl`, and its subagents' under `<session>/subagents/`."""
+
+import functools
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from capsule_core import Reader
+from capsule_core.events import ToolCall
+from capsule_core.logs import Compaction, LogFile, Message, Record, Request, ToolResult
+from capsule_plugins.hosts.claude.tools import tool_call
+from capsule_plugins.hosts.logs import (
+    MOST_OPEN_CALLS,
+    JsonLinesLogs,
+    Row,
+    Translator,
+    count,
+    files_under,
+    text_of,
+    time_of,
+)
+
+_FAILURE = re.compile(r"Exit code (-?\d{1,10})\n?")
+_MOST_HELD_RECORDS = 64
+_SMALL_WINDOW, _LARGE_WINDOW = 200_000, 1_000_000
+_UNKNOWN_CALL = ToolCall(kind="other")
+
+
+class ClaudeLogs(JsonLinesLogs):
+    host = "claude"
+    home_variable = "CLAUDE_CONFIG_DIR"
+    tail_marks = (b'"assistant"', b'"compact_boundary"')
+
+    def find(self, *, archived: bool = True) -> Iterable[LogFile]:
+        projects = self.home / "projects"
+        for file in files_under(projects, (".jsonl",)):
+            inside = file.path.relative_to(projects).parts
+            yield file._replace(subagent="subagents" in inside or inside[-1].startswith("agent-"))
+
+    def translator(self, *, calls: bool) -> Translator:
+        return _Translator(calls)
+
+    def is_own_row(self, row: Row) -> bool:
+        return "type" in row and ("sessionId" in row or "message" in row or "leafUuid" in row)
+
+    def log_of(self, path: Path, reader: Reader) -> Path:
+        """A subagent's hooks name its parent's log."""
+        name = f"agent-{reader.agent}.jsonl"
+        return path.with_suffix("") / "subagents" / name if reader.agent and path.name != name else path
+
+
+class _Translator:
+    """Each block of a reply has a row of its own, between tool results, and only the last has the final counters.
+
+    So a request is held back, with all that follows it, until the next one starts.
+    """
+
+    def __init__(self, calls: bool) -> None:
+        self._follows_calls = calls
+        self._calls: dict[str, ToolCall] = {}
+        self._request_key = ""
+        self._held: list[Record] = []
+
+    def translate(self, row: Row) -> Iterable[Record]:
+        kind = row.get("type")
+        if kind == "assistant":
+            return self._reply(row)
+        if kind == "user":
+            self._user(row)
+        elif kind == "system" and row.get("subtype") == "compact_boundary":
+            self._held.append(Compaction(time_of(row)))
+        return self.finish() if len(self._held) > _MOST_HELD_RECORDS else ()
+
+    def finish(self) -> Iterable[Record]:
+        held, self._held = self._held, []
+        return held
+
+    def _reply(self, row: Row) -> Iterable[Record]:
+        message, time = row["message"], time_of(row)
+        content = message.get("content") or ()
+        blocks: Iterable[Row] = [{"type": "text", "text": content}] if type(content) is str else content
+        said: list[Record] = []
+        for block in blocks:
+            if block["type"] == "text":
+                said.append(Message(time, "agent", block["text"].strip()))
+            elif block["type"] == "tool_use" and self._follows_calls:
+                if len(self._calls) > MOST_OPEN_CALLS:
+                    del self._calls[next(iter(self._calls))]
+                self._calls[block["id"]] = tool_call(block["name"], block.get("input") or {}, block["id"])
+        request = _request(message, time)
+        finished: Iterable[Record] = ()
+        if request and (not request.key or request.key != self._request_key):
+            finished, self._held, self._request_key = self._held, [request], request.key
+        elif request and self._held and type(self._held[0]) is Request:
+            self._held[0] = request
+        elif len(self._held) > _MOST_HELD_RECORDS:
+            finished = self.finish()
+        self._held += said
+        return finished
+
+    def _user(self, row: Row) -> None:
+        content, time = row["message"]["content"], time_of(row)
+        results = [] if type(content) is str else [each for each in content if each["type"] == "tool_result"]
+        for block in results:
+            call = self._calls.pop(block["tool_use_id"], _UNKNOWN_CALL)
+            output, exit_code = text_of(block.get("content")), 0
+            if block.get("is_error"):
+                failure = _FAILURE.match(output)
+                output, exit_code = (output[failure.end() :], int(failure[1])) if failure else (output, 1)
+            self._held.append(ToolResult(time, call, output, exit_code, str(row.get("cwd") or "")))
+        if not results and self._follows_calls and not row.get("isMeta") and not row.get("isCompactSummary"):
+            self._held.append(Message(time, "user", text_of(content)))
+
+
+def _request(message: Row, time: float) -> Request | None:
+    """The host also writes replies of its own, such as an API error, with no tokens."""
+    usage = message.get("usage") or {}
+    cached, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
+    total = count(usage, "input_tokens") + cached + written
+    if not total:
+        return None
+    details = usage.get("output_tokens_details")
+    reasoning = count(details, "thinking_tokens") if details else 0
+    model, key = str(message.get("model") or ""), str(message.get("id") or "")
+    window = _LARGE_WINDOW if total > _SMALL_WINDOW else _usual_window(model)
+    return Request(time, total, cached, written, count(usage, "output_tokens"), reasoning, window, model, key)
+
+
+@functools.lru_cache(maxsize=32)
+def _usual_window(model: str) -> int:
+    """The log does not name the window. Claude Code gives the large one to models from version 4.7 on."""
+    version = re.search(r"(?<!\d)(\d)(?:-(\d))?(?!\d)", model)
+    is_recent = version is not None and (int(version[1]), int(version[2] or 0)) >= (4, 7)
+    return _LARGE_WINDOW if is_recent or "[1m]" in model else _SMALL_WINDOW

@@ -1,0 +1,131 @@
+import os
+
+import pytest
+
+from capsule_core.budget import Budget
+from capsule_core.events import ToolCall
+from tests.plugins.advisor.talk import OTHER_TASK, lines, shell
+from tests.plugins.hosts.log_rows import append, compaction_row, request_rows
+
+POLL = ToolCall(kind="poll", name="wait")
+PROSE = "".join(f"{os.urandom(n % 7 + 3).hex()} {'word ' * (n % 5)}x{n}y{'z' * (n % 11)}\n" for n in range(250))
+
+
+@pytest.fixture(params=["claude", "codex"])
+def logged(request, talk, tmp_path):
+    """A conversation with a log, in a window of 200,000 tokens."""
+    return talk.but(host=request.param, log=tmp_path / "log.jsonl")
+
+
+def report(talk, number, tokens, **counters):
+    """Log a request, and give what Capsule says after the call that it made."""
+    append(talk.log, *request_rows(talk.host, number, tokens, **counters))
+    return talk.do(shell("make"))
+
+
+@pytest.mark.parametrize(
+    ("tokens", "pressure", "words"),
+    [(100_000, "normal", 220), (150_000, "high", 160), (170_000, "critical", 120), (190_000, "emergency", 90)],
+)
+def test_pressure_tightens_the_budget(logged, tokens, pressure, words):
+    append(logged.log, *request_rows(logged.host, 1, tokens))
+    budget = Budget.parse(logged.prompt())
+    assert (logged.status()["pressure"], budget.words) == (pressure, words)
+    assert budget.brief_reasoning == (budget.reads < 90) == (pressure != "normal")
+
+
+def test_pressure_tightens_views_but_not_source_and_ends_with_a_compaction(logged):
+    logged.prompt()
+    report(logged, 1, 190_000)
+    view = logged.view(shell("./tool"), PROSE)
+    assert len(view.text) <= 1_400
+    assert logged.engine.expand(view.capsule_id) == PROSE.encode()
+    assert logged.view(shell("cat a.py"), lines("source")).text == lines("source")
+    assert len(logged.subagent().but(log=None).view(shell("./tool"), PROSE).text) > 1_400
+    logged.compact()
+    assert len(logged.view(shell("./tool"), PROSE).text) > 1_400
+
+
+def test_the_settings_name_the_window_or_turn_pressure_off(logged, monkeypatch):
+    monkeypatch.setenv("CAPSULE_ADVISOR_CONTEXT_WINDOW", "50000")
+    report(logged, 1, 49_000)
+    assert logged.status()["pressure"] == "emergency"
+    monkeypatch.setenv("CAPSULE_ADVISOR_PRESSURE", "0")
+    report(logged, 2, 49_000)
+    assert logged.status()["pressure"] == "normal"
+
+
+def test_runaway_reasoning_gets_one_notice_in_a_task(logged, monkeypatch):
+    logged.prompt()
+    said = [report(logged, n + 1, 1_000, reasoning=tokens) for n, tokens in enumerate([900, 900, 900, 9_000, 9_000])]
+    assert [bool(each) for each in said] == [False, False, False, True, False]
+    logged.prompt(OTHER_TASK)
+    assert report(logged, 8, 1_000) == ""
+    monkeypatch.setenv("CAPSULE_REASONING_GOVERNOR", "0")
+    assert report(logged, 9, 1_000, reasoning=9_000) == ""
+    monkeypatch.delenv("CAPSULE_REASONING_GOVERNOR")
+    assert report(logged, 10, 1_000, reasoning=9_000) == said[3]
+
+
+def test_the_four_cache_patterns_are_each_counted_once_and_called_correlations(logged):
+    requests = [(50_000, 0), (51_000, 50_000), (52_000, 0), (53_000, 52_000), (30_000, 0), None, (9_000, 0)]
+    for number, request in enumerate(requests, 1):
+        if request:
+            report(logged, number, request[0], cached=request[1])
+            report(logged, number, request[0], cached=request[1])
+        else:
+            append(logged.log, compaction_row(logged.host))
+            logged.compact()
+    result = logged.report()
+    assert (list(result.data["cache_patterns"].values()), result.data["requests"]) == ([1, 1, 1, 1], 6)
+    assert "not causes or savings" in result.text
+
+
+@pytest.mark.parametrize("state", ["missing", "huge", "half-written", "unknown", "pipe", "folder", "foreign host"])
+def test_a_bad_log_changes_nothing(logged, state):
+    match state:
+        case "huge":
+            logged.log.touch()
+            os.truncate(logged.log, 100 * 2**30)
+        case "half-written":
+            os.truncate(append(logged.log, request_rows(logged.host, 1, 190_000)[0]), 90)
+        case "unknown":
+            append(logged.log, {"type": "assistant", "model_context_window": []}, ["compacted"])
+        case "pipe":
+            os.mkfifo(logged.log)
+        case "folder":
+            logged.log.mkdir()
+        case "foreign host":
+            logged = logged.but(host="other", log=append(logged.log, *request_rows(logged.host, 1, 190_000)))
+    assert Budget.parse(logged.prompt()).reads == 90
+    assert logged.do(shell("make")) == ""
+    assert Budget.parse(logged.compact()).reads == 90
+
+
+@pytest.mark.parametrize("calls", [[POLL, POLL], [shell("sleep 1; cat state"), shell("sleep 30; cat state")]])
+def test_an_unchanged_poll_is_one_line_and_its_id(talk, calls):
+    output = lines("building", 30)
+    talk.view(calls[0], output)
+    for _ in range(2):
+        view = talk.view(calls[1], output)
+        assert view.text.splitlines() == ["[unchanged since the last poll]", f"[capsule expand {view.capsule_id}]"]
+    assert talk.engine.expand(view.capsule_id) == output.encode()
+    assert "finished" in talk.view(calls[1], output + "finished\n").text
+
+
+@pytest.mark.parametrize("reason", ["small poll between", "subagent", "compaction", "failure", "old", "script", "off"])
+def test_a_poll_is_not_called_unchanged_unless_that_is_all_its_reader_needs(talk, monkeypatch, wait, reason):
+    output, status = lines("building", 30), int(reason == "failure")
+    talk.do(POLL, output) if reason == "script" else talk.view(POLL, output, status)
+    match reason:
+        case "small poll between":
+            talk.view(shell("docker ps"), "none")
+        case "subagent":
+            talk = talk.subagent()
+        case "compaction":
+            talk.compact()
+        case "old":
+            wait(3_600)
+        case "off":
+            monkeypatch.setenv("CAPSULE_POLL_REPLAY", "0")
+    assert "last poll" not in talk.view(POLL, output, status).text

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import json
+import os
 import sys
 import types
 import typing
@@ -14,6 +15,7 @@ from click.core import ParameterSource
 from click.shell_completion import CompletionItem
 
 from capsule_cli import terminal
+from capsule_cli.chart import bar_chart
 from capsule_core import Action, Result
 
 CALLER = "capsule.caller"
@@ -98,6 +100,8 @@ def _print(result: Result, action: Action, *, as_json: bool) -> None:
         text = json.dumps({"text": result.text, **result.data})
     else:
         text = terminal.colour_checks(result.text) if action.name == "doctor" else result.text
+        if result.data.get("chart") and os.isatty(1) and not terminal.in_agent_shell():
+            text += "\n\n" + bar_chart(**result.data["chart"], colour=terminal.has_colour())
     # Bytes, because click would strip the colour codes of an original, and the locale could refuse a character.
     click.echo(text.encode(errors="replace"), nl=not text.endswith("\n"))
 

@@ -47,10 +47,10 @@ class CapsuleServer:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._exit())
         try:
-            async with stdio_server() as streams:
+            async with stdio_server() as (incoming, outgoing):
                 sys.stdout = sys.stderr
                 self._hooks.start(self._warm_up, threading.Event())
-                await server.run(*streams, server.create_initialization_options())
+                await server.run(incoming, outgoing, server.create_initialization_options())
         except Exception as error:
             self._engine.state.log_error("server", error)
             self._exit(1)
@@ -58,9 +58,8 @@ class CapsuleServer:
 
     def _exit(self, status: int = 0) -> NoReturn:
         """End every child, and leave without waiting for a thread that may never return."""
-        self._actions.stop_all()
         self._worker.close()
-        self._hooks.stop_all()
+        self._actions.stop_all()
         os._exit(status)
 
     def _warm_up(self, _: threading.Event) -> Answer:
@@ -134,4 +133,4 @@ class CapsuleServer:
 def _call(context: ServerRequestContext[Any], tool: str, arguments: dict[str, Any]) -> Call:
     client = context.session.client_params
     meta = dict((context.params or {}).get("_meta") or {})
-    return Call(tool, arguments, meta, client.client_info.name if client else "")
+    return Call(tool, arguments, meta, client.client_info.name if client else "unknown")

@@ -74,7 +74,9 @@ def identify(call: Call, engine: Engine) -> Caller:
     except Exception as error:
         engine.state.log_error("caller", error)
         known = None
-    return known or Caller()
+    caller: Caller = known or Caller()
+    is_nameless_client = call.client and not caller.host.name
+    return attrs.evolve(caller, host=caller.host._replace(name="mcp")) if is_nameless_client else caller
 
 
 def _payload(call: Call) -> Any:

@@ -19,6 +19,8 @@ from capsule_core import Engine
 from capsule_mcp.running import Running
 from capsule_mcp.tools import Answer, Call, answer
 
+# Enough to kill a stubborn command, and less than the two seconds after which clients kill the server.
+_EXIT_SECONDS = 1.5
 _DIED = Answer("Capsule's worker died during this call, which may have been partly done. Check, then call again.", True)
 
 
@@ -72,7 +74,7 @@ class _Link:
         with contextlib.suppress(OSError):
             self._input.close()
         try:
-            self._process.wait(1)
+            self._process.wait(_EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             self._process.kill()
 

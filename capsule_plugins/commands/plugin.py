@@ -15,9 +15,25 @@ if TYPE_CHECKING:
 
 @hookimpl
 def capsule_actions() -> list[Action]:
-    from capsule_plugins.commands import pipe, run
+    from capsule_plugins.commands import batch, execute, flow, pipe, run
 
-    return [run.ACTION, pipe.ACTION]
+    return [run.ACTION, pipe.ACTION, batch.ACTION, flow.ACTION, execute.ACTION]
+
+
+@hookimpl
+def capsule_purge(scope: str, engine: Engine) -> str | None:
+    from capsule_plugins.commands import execute_jobs
+
+    count = execute_jobs.forget(engine.state, older_than_days=0) if scope == "jobs" else 0
+    return f"{count:,} jobs" if count else None
+
+
+@hookimpl
+def capsule_maintain(engine: Engine) -> None:
+    if (engine.state.path / "jobs").exists():
+        from capsule_plugins.commands import execute_jobs
+
+        execute_jobs.forget(engine.state, older_than_days=execute_jobs.KEPT_DAYS)
 
 
 @hookimpl

@@ -1,0 +1,63 @@
+"""An audit's report in words and tables."""
+
+from typing import Any
+
+from capsule_plugins.insight.totals import table
+
+CAVEAT = (
+    "Counters are the hosts' own; tokens of tool output are estimates. "
+    "Cache patterns are correlations. None of this is a bill."
+)
+
+
+def coverage(report: dict[str, Any]) -> str:
+    files, integrity = report["files"], report["integrity"]
+    return (
+        f"Read {files['read']:,} of {files['found']:,} logs ({files['archived']:,} archived): "
+        f"{integrity['size'] / 2**20:,.1f} MiB, {integrity['lines']:,} lines. "
+        f"Skipped: {integrity['damaged']:,} damaged lines ({integrity['damaged_tails']:,} cut off at the end), "
+        f"{integrity['oversized']:,} oversized, {integrity['unreadable_files']:,} unreadable files."
+    )
+
+
+def loads(named: dict[str, Any], report: dict[str, Any]) -> list[tuple[str, int, int, str]]:
+    """Give each load's name, calls, tokens and share of all tool output."""
+    whole = report["tool_output"]["chars"] or 1
+    return [
+        (name, each["calls"], each["estimated_tokens"], f"{each['chars'] / whole:.0%}") for name, each in named.items()
+    ]
+
+
+def waste(report: dict[str, Any]) -> dict[str, Any]:
+    return {name.replace("_", " "): report[name] for name in ("repeated_calls", "duplicate_outputs", "failed_calls")}
+
+
+def hotspots(report: dict[str, Any]) -> dict[str, Any]:
+    return {f"{each['hash']} {each['tool']}": each for each in report["hotspots"]}
+
+
+def as_text(report: dict[str, Any]) -> str:
+    if not report["files"]["found"]:
+        return "No Codex or Claude Code log was found. If they are elsewhere, set CODEX_HOME or CLAUDE_CONFIG_DIR."
+    records, tokens = report["records"], report["tokens"]
+    summary = [
+        coverage(report),
+        f"{records['requests']:,} requests, {records['tool_results']:,} tool results, "
+        f"{records['compactions']:,} compactions.",
+        f"Tokens: {tokens['input_tokens']:,} in ({tokens['cached_tokens']:,} cached), "
+        f"{tokens['output_tokens']:,} out ({tokens['reasoning_tokens']:,} reasoning).",
+    ]
+    if patterns := ", ".join(f"{name} {count:,}" for name, count in report["cache_patterns"].items()):
+        summary.append(f"Cache patterns: {patterns}.")
+    sections = {
+        "tool output": report["by_tool"],
+        "by characters": report["by_size"],
+        "of these": waste(report),
+        "heaviest calls": hotspots(report),
+    }
+    tables = [
+        table((title, "calls", "tokens", "share"), loads(named, report))
+        for title, named in sections.items()
+        if named and records["tool_results"]
+    ]
+    return "\n\n".join(["\n".join(summary), *tables, CAVEAT])

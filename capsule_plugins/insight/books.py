@@ -1,0 +1,165 @@
+"""The stored accounts: a row for each thing that a model was sent, and daily totals of the older ones."""
+
+import contextlib
+import json
+import sqlite3
+import time
+from collections.abc import Iterator
+from typing import ClassVar, NamedTuple
+
+import attrs
+
+from capsule_core import Check, Engine, Gap, Receipt, StoreError, option, transaction
+
+_FILE = "accounts.sqlite"
+_SCHEMA = """
+CREATE TABLE entries (
+    time REAL, kind TEXT, folder TEXT, profile TEXT, host TEXT, failed INTEGER,
+    calls INTEGER, baseline INTEGER, shown INTEGER, bytes INTEGER,
+    program TEXT, exit_code INTEGER, capsule_id TEXT, gaps TEXT
+);
+CREATE TABLE days (
+    time REAL, kind TEXT, folder TEXT, profile TEXT, host TEXT, failed INTEGER,
+    calls INTEGER, baseline INTEGER, shown INTEGER, bytes INTEGER, day TEXT,
+    UNIQUE (day, kind, folder, profile, host, failed)
+)"""
+_TOTALLED = "time, kind, folder, profile, host, failed, calls, baseline, shown, bytes"
+_KEPT_ENTRIES = 20_000
+_CONDENSE_EVERY = 1_000
+_MOST_GAPS = 200
+UNKNOWN_HOSTS = ("", "mcp")
+# About the 30,000 characters at which Claude Code cuts a result, the lower of the known hosts' limits.
+_UNKNOWN_HOST_TOKENS = 7_500
+
+
+@attrs.frozen(kw_only=True)
+class AccountsSettings:
+    """The accounts behind `stats` and `gain`."""
+
+    section: ClassVar[str] = "accounts"
+    record: bool = option("Keep accounts.", default=True)
+    keep_days: int = option("Days for which totals are kept.", default=730, minimum=1)
+    usd_per_million: float = option("The price of a million input tokens, for `gain`.", default=3.0, minimum=0)
+
+
+class Entry(NamedTuple):
+    """One receipt, or the sum of a day's like ones. Sizes are in tokens, but for *bytes*."""
+
+    time: float
+    kind: str
+    folder: str
+    profile: str
+    host: str
+    failed: bool
+    calls: int
+    baseline: int
+    shown: int
+    bytes: int
+    program: str = ""
+    exit_code: int | None = None
+    capsule_id: str | None = None
+
+    @classmethod
+    def of(cls, receipt: Receipt) -> "Entry":
+        baseline, shown = receipt.baseline_tokens, receipt.shown_tokens
+        if receipt.host in UNKNOWN_HOSTS and receipt.kind in ("view", "pass"):
+            # Whichever host it was would not have delivered a giant result whole either.
+            baseline, shown = min(baseline, _UNKNOWN_HOST_TOKENS), min(shown, _UNKNOWN_HOST_TOKENS)
+        place = (receipt.time, receipt.kind, receipt.cwd, receipt.profile, receipt.host, bool(receipt.exit_code))
+        sizes = (1, baseline, shown, receipt.original_bytes)
+        return cls(*place, *sizes, receipt.program, receipt.exit_code, receipt.capsule_id)
+
+
+def record(receipt: Receipt, engine: Engine) -> None:
+    """One insert, as every tool result waits for it."""
+    if not engine.settings(AccountsSettings).record:
+        return
+    entry = Entry.of(receipt)._replace(folder=receipt.cwd.encode(errors="replace").decode())
+    row = (*entry, _gaps_as_json(receipt.gaps))
+    number = _open(engine).execute(f"INSERT INTO entries VALUES ({','.join('?' * len(row))})", row).lastrowid
+    if number and number % _CONDENSE_EVERY == 0:
+        condense(engine)
+
+
+def entries(engine: Engine, *, since: float = 0) -> list[Entry]:
+    """Give the accounts from *since* on, the oldest first."""
+    with _reading(engine) as database:
+        days = database.execute(f"SELECT {_TOTALLED} FROM days WHERE time >= ? ORDER BY time", [since]).fetchall()
+        single = database.execute("SELECT * FROM entries WHERE time >= ? ORDER BY time", [since]).fetchall()
+    return [*(Entry(*row) for row in days), *(Entry(*row[:-1]) for row in single)]
+
+
+def latest_view(capsule_id: str, engine: Engine) -> tuple[Entry, list[Gap]] | None:
+    with _reading(engine) as database:
+        query = "SELECT * FROM entries WHERE capsule_id = ? AND kind = 'view' ORDER BY time DESC"
+        row = database.execute(query, [capsule_id]).fetchone()
+    return (Entry(*row[:-1]), [Gap(*gap) for gap in json.loads(row[-1])]) if row else None
+
+
+def condense(engine: Engine) -> None:
+    """Add all but the newest entries into their days' totals, and drop the days that have expired."""
+    if not (engine.state.path / _FILE).exists():
+        return
+    expired = time.time() - engine.settings(AccountsSettings).keep_days * 86_400
+    with transaction(_open(engine)) as database:
+        last = (database.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0) - _KEPT_ENTRIES
+        database.execute(
+            f"INSERT INTO days SELECT {_TOTALLED}, date(time, 'unixepoch', 'localtime') FROM entries WHERE rowid <= ? "
+            "ON CONFLICT (day, kind, folder, profile, host, failed) DO UPDATE SET calls = calls + 1, "
+            "baseline = baseline + excluded.baseline, shown = shown + excluded.shown, bytes = bytes + excluded.bytes",
+            [last],
+        )
+        database.execute("DELETE FROM entries WHERE rowid <= ? OR time < ?", [last, expired])
+        database.execute("DELETE FROM days WHERE time < ?", [expired])
+
+
+def purge(engine: Engine) -> str | None:
+    existed = (engine.state.path / _FILE).exists()
+    engine.state.remove_database(_FILE)
+    engine.state.remove_database(f"{_FILE}.damaged")
+    return "the accounts" if existed else None
+
+
+def check(engine: Engine, *, repair: bool) -> Check:
+    try:
+        return Check("accounts", f"{sum(entry.calls for entry in entries(engine)):,} entries")
+    except StoreError as error:
+        if not repair or not isinstance(error.__cause__, sqlite3.DatabaseError):
+            problem, _, fix = str(error).rpartition(". ")
+            return Check("accounts", problem, fix)
+    (engine.state.path / _FILE).replace(engine.state.path / f"{_FILE}.damaged")
+    engine.state.remove_database(_FILE)
+    return Check("accounts", f"started afresh; the damaged file is now {_FILE}.damaged")
+
+
+def _open(engine: Engine) -> sqlite3.Connection:
+    return engine.state.database(_FILE, _SCHEMA)
+
+
+@contextlib.contextmanager
+def _reading(engine: Engine) -> Iterator[sqlite3.Connection]:
+    engine.import_spool()
+    path = engine.state.path / _FILE
+    try:
+        if path.exists():
+            yield _open(engine)
+        else:
+            with contextlib.closing(sqlite3.connect(":memory:")) as empty:
+                empty.executescript(_SCHEMA)
+                yield empty
+    except sqlite3.OperationalError as error:
+        raise StoreError(f"{path} cannot be opened ({error}). In a sandbox, use the capsule_read tool.") from None
+    except sqlite3.DatabaseError as error:
+        raise StoreError(f"{path} is damaged ({error}). Run `capsule doctor --repair`.") from error
+
+
+def _gaps_as_json(gaps: tuple[Gap, ...]) -> str:
+    """The longest gaps. A rule that is more than a few words may quote the output, and so is redacted."""
+    kept = sorted(sorted(gaps, key=lambda gap: gap.first - gap.last)[:_MOST_GAPS])
+    rules = {gap.rule: gap.rule[:80] for gap in kept}
+    for rule in rules:
+        if not all(word.isalpha() or (word.isdecimal() and len(word) < 7) for word in rule.split()):
+            from capsule_core import redact
+
+            rules[rule] = redact(rule)[:80]
+    return json.dumps([(gap.first, gap.last, rules[gap.rule]) for gap in kept], separators=(",", ":"))

@@ -1,0 +1,84 @@
+"""`capsule audit` and `capsule explain`."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import click
+
+from capsule_core import parse_id
+from capsule_plugins.insight import audit_page, audit_text, explanation, history
+from capsule_plugins.insight.audit import ALL_BYTES, ALL_FILES
+from capsule_plugins.insight.audit import audit as count_logs
+
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+_POSITIVE = click.IntRange(min=1)
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--max-files", type=_POSITIVE, default=ALL_FILES, metavar="N", help="Most logs to read, newest first.")
+@click.option("--max-bytes", type=_POSITIVE, default=ALL_BYTES, metavar="N", help="Most bytes to read.")
+@click.option("--archived/--no-archived", default=True, help="Include archived logs, as by default.")
+@click.option("--host", metavar="codex|claude", help="Only this host's logs.")
+@click.option("--limit", type=click.IntRange(1, 1000), default=10, metavar="N", help="Hotspots and sessions to list.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the report in UTF-8: a page with charts if the name ends in .html, else JSON.",
+)
+@_JSON
+@click.pass_context
+def audit(
+    ctx: click.Context,
+    files: tuple[Path, ...],
+    max_files: int,
+    max_bytes: int,
+    archived: bool,
+    host: str | None,
+    limit: int,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Find where the tokens went in all of your Codex and Claude Code logs, or in FILES.
+
+    No log is changed, and none of their text is shown or stored.
+    """
+    engine = ctx.obj
+    found = [history.named_log(path, engine) for path in files] or history.find_logs(
+        engine, archived=archived, host=host
+    )
+    if output:
+        _check_output(output, found)
+    logs = history.within(found, max_files=max_files, max_bytes=max_bytes)
+    report = count_logs(logs, engine, ctx.meta["capsule.caller"], found=len(found), limit=limit)
+    text = audit_text.as_text(report)
+    click.echo(json.dumps({"text": text, **report}) if as_json else text)
+    if output:
+        is_page = output.suffix.lower() in (".html", ".htm")
+        output.write_text(audit_page.as_page(report) if is_page else json.dumps(report, indent=2) + "\n", "utf-8")
+        click.echo(f"Wrote {output}.", err=True)
+
+
+def _check_output(output: Path, logs: list[history.Log]) -> None:
+    """Before the reading, which can take minutes."""
+    if output.suffix.lower() == ".jsonl" or any(output.exists() and output.samefile(log.file.path) for log in logs):
+        raise click.UsageError(f"{output} is named like a log or is one. Choose a .json or .html file.")
+    if not os.access(output.parent, os.W_OK):
+        raise click.UsageError(f"{output.parent} is not a folder that can be written. Choose another --output.")
+
+
+@click.command()
+@click.argument("capsule_id", metavar="ID")
+@click.option("--full", is_flag=True, help="Also print every hidden line, and cut none.")
+@click.option("--width", type=click.IntRange(min=40), metavar="N", help="Columns to fill.")
+@_JSON
+@click.pass_context
+def explain(ctx: click.Context, capsule_id: str, full: bool, width: int | None, as_json: bool) -> None:
+    """Show an original beside its latest view, and which rule hid what."""
+    found = explanation.explain(parse_id(capsule_id), ctx.obj, full=full)
+    colour = os.isatty(1) and not as_json and not os.environ.get("NO_COLOR")
+    text = found.text(width or shutil.get_terminal_size((160, 0)).columns, wrap=full, colour=colour)
+    click.echo((json.dumps({"text": text, **found.data()}) if as_json else text).encode(errors="replace"))

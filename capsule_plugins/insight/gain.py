@@ -1,0 +1,115 @@
+"""The `gain` action: the net saving by day, project and profile."""
+
+import functools
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from capsule_core import Action, Caller, Engine, Result, option
+from capsule_plugins.insight import books
+from capsule_plugins.insight.books import AccountsSettings, Entry
+from capsule_plugins.insight.totals import Totals, day_of, grouped, listing, table
+
+_CHART_DAYS = 30
+
+
+@attrs.frozen(kw_only=True)
+class Gain:
+    """Report the net saving by day, project and profile.
+
+    It is counted against what the host would have delivered, less expansions and overhead, and can be negative.
+    """
+
+    since_days: float | None = option("Only the last so many days.", default=None, minimum=0, maximum=36_500)
+    project: str | None = option("Only this folder and those below it.", default=None)
+    history: bool = option("Also list the latest results.", default=False)
+    failures: bool = option("Only the results of failed commands.", default=False)
+    limit: int = option("Rows in each table.", default=10, minimum=1, maximum=1000)
+    include_unverified: bool = option("Count results that went to no known host, as from a terminal.", default=True)
+    what_if: bool = option(
+        "Replay your Codex and Claude Code logs, to see what Capsule would have saved.", default=False
+    )
+    max_files: int = option("For what_if: how many of the newest logs.", default=100, minimum=1)
+
+
+def gain(payload: Gain, engine: Engine, caller: Caller) -> Result:
+    since = 0 if payload.since_days is None else time.time() - payload.since_days * 86_400
+    if payload.what_if:
+        from capsule_plugins.insight.what_if import replay
+
+        entries, note = replay(engine, caller, since=since, max_files=payload.max_files)
+    else:
+        entries, note = books.entries(engine, since=since), ""
+    entries = _chosen(entries, payload, caller)
+    totals, groups = Totals.of(entries), _groups(entries)
+    price = engine.settings(AccountsSettings).usd_per_million
+    dollars = totals.saved_tokens * price / 1e6
+    data: dict[str, Any] = {**totals.data(), "estimated_usd": round(dollars, 4), "what_if": payload.what_if}
+    data |= {f"by_{by}": {name: each.data() for name, each in group.items()} for by, group in groups.items()}
+    if not entries:
+        hint = note or "`capsule gain --what-if` tells what Capsule would have saved in your logs."
+        return Result(f"Nothing to count. {hint}", data=data)
+    worth = (
+        f"Worth {'-' * (dollars < 0)}${abs(dollars):,.2f} at ${price:g} a million, each token counted once. Not a bill."
+    )
+    parts = [note, f"{totals.text()}\n{worth}", *(_table(by, group, payload.limit) for by, group in groups.items())]
+    if payload.history:
+        latest, data["recent"] = listing(entries, payload.limit)
+        parts.append(latest)
+    days = list(groups["day"].items())[:_CHART_DAYS][::-1]
+    data["chart"] = {"title": "Net tokens saved by day", "bars": {day: each.saved_tokens for day, each in days}}
+    return Result("\n\n".join(filter(None, parts)), data=data)
+
+
+def _chosen(entries: list[Entry], payload: Gain, caller: Caller) -> list[Entry]:
+    if payload.project is not None:
+        root = os.path.realpath(caller.cwd / os.path.expanduser(payload.project))  # noqa: PTH111
+        folders = {entry.folder for entry in entries if entry.folder}
+        inside = {folder for folder in folders if Path(os.path.realpath(folder)).is_relative_to(root)}
+        entries = [entry for entry in entries if entry.folder in inside]
+    if not payload.include_unverified:
+        # Costs stay: an expansion from an agent's shell names no host either.
+        entries = [e for e in entries if e.host not in books.UNKNOWN_HOSTS or e.kind not in ("view", "pass")]
+    return [entry for entry in entries if entry.failed] if payload.failures else entries
+
+
+def _groups(entries: list[Entry]) -> dict[str, dict[str, Totals]]:
+    views = {entry.capsule_id: entry.profile for entry in entries if entry.kind == "view" and entry.capsule_id}
+    project_of = functools.cache(_project_of)
+
+    def profile_of(entry: Entry) -> str:
+        """An expansion counts against the profile that made it necessary."""
+        if entry.kind == "expansion":
+            return views.get(entry.capsule_id or "", "(expansions)")
+        return {"view": entry.profile, "pass": "(passed)"}.get(entry.kind, f"({entry.profile})")
+
+    def by_weight(group: dict[str, Totals]) -> dict[str, Totals]:
+        return dict(sorted(group.items(), key=lambda item: -abs(item[1].saved_tokens)))
+
+    return {
+        "day": dict(sorted(grouped(entries, lambda entry: day_of(entry.time)).items(), reverse=True)),
+        "project": by_weight(grouped(entries, lambda entry: project_of(entry.folder))),
+        "profile": by_weight(grouped(entries, profile_of)),
+        "host": by_weight(grouped(entries, lambda entry: entry.host or "(none)")),
+    }
+
+
+def _project_of(folder: str) -> str:
+    if not folder:
+        return "(unknown)"
+    repositories = (each for each in (Path(folder), *Path(folder).parents) if os.path.lexists(each / ".git"))
+    return str(next(repositories, folder))
+
+
+def _table(by: str, group: dict[str, Totals], limit: int) -> str:
+    rows = [(name, each.results, each.baseline_tokens, each.saved_tokens, each.share) for name, each in group.items()]
+    if rest := list(group.values())[limit:]:
+        sums = (sum(getattr(each, name) for each in rest) for name in ("results", "baseline_tokens", "saved_tokens"))
+        return table((by, "results", "without", "saved", "share"), [*rows[:limit], (f"{len(rest)} more", *sums, "")])
+    return table((by, "results", "without", "saved", "share"), rows)
+
+
+ACTION = Action("gain", Gain, gain, group="Measuring", heavy=True)

@@ -1,0 +1,65 @@
+"""Find the hosts' logs, and read them within limits."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from capsule_core import Caller, CapsuleError, Engine, PayloadError
+from capsule_core.logs import Integrity, LogFile, LogFormat, Record
+
+_RECORDS_BETWEEN_REPORTS = 4_096
+
+
+class Log(NamedTuple):
+    format: LogFormat
+    file: LogFile
+
+
+def find_logs(engine: Engine, *, archived: bool = True, host: str | None = None) -> list[Log]:
+    """List this user's logs, the newest first."""
+    formats = engine.plugins.gather("capsule_log_formats", engine=engine)
+    if host and host.lower() not in (known := [each.host for each in formats]):
+        raise PayloadError(f"No plugin reads the logs of {host[:40]!r}. The hosts are {', '.join(known)}.")
+    wanted = [each for each in formats if not host or each.host == host.lower()]
+    logs = [Log(each, file) for each in wanted for file in each.find(archived=archived)]
+    return sorted(logs, key=lambda log: (-log.file.modified, log.file.path))
+
+
+def named_log(path: Path, engine: Engine) -> Log:
+    if not path.is_file():
+        raise PayloadError(f"{path} is not a file. Give the path of a session's .jsonl log.")
+    for each in engine.plugins.gather("capsule_log_formats", engine=engine):
+        if each.recognizes(path):
+            return Log(each, LogFile(path, path.stat().st_size, path.stat().st_mtime))
+    raise PayloadError(f"{path} is no Codex or Claude Code log in UTF-8. Give the file as the host wrote it.")
+
+
+def within(logs: list[Log], *, max_files: int, max_bytes: int) -> list[Log]:
+    """Keep the first logs that fit. None is read in part."""
+    kept: list[Log] = []
+    for log in logs:
+        if len(kept) < max_files and log.file.size <= max_bytes:
+            kept.append(log)
+            max_bytes -= log.file.size
+    return kept
+
+
+def read_all(
+    logs: list[Log], integrity: Integrity, caller: Caller, label: str, *, every: int = _RECORDS_BETWEEN_REPORTS
+) -> Iterator[tuple[Log, Iterator[Record]]]:
+    """Give each log with its records, reporting progress and stopping if the caller goes."""
+    total, done = sum(log.file.size for log in logs), 0
+
+    def records(log: Log, done: int) -> Iterator[Record]:
+        before = integrity.size
+        for count, record in enumerate(log.format.read(log.file.path, integrity)):
+            if not count % every:
+                if caller.cancelled.is_set():
+                    raise CapsuleError("Cancelled. No log was changed.")
+                caller.progress(label, done + min(integrity.size - before, log.file.size - 1), total)
+            yield record
+
+    for log in logs:
+        yield log, records(log, done)
+        done += log.file.size
+    caller.progress(label, total, total)

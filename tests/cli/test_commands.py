@@ -1,0 +1,185 @@
+"""Help, generated commands, completion and errors."""
+
+import json
+import subprocess
+
+import attrs
+import pytest
+
+from capsule_cli.group import run_group
+from capsule_core import Action, Engine, Result, __version__, hookimpl, option
+from tests.cli.support import CAPSULE, at_terminal, install_plugin
+
+
+@attrs.frozen(kw_only=True)
+class Echo:
+    """Give the payload back."""
+
+    text: str = option("Any text.", positional=True)
+    max_count: int = option("A number.", default=1)
+    fresh: bool = option("A switch.", default=True)
+    tags: tuple[str, ...] = option("Words.", default=())
+    pairs: tuple[tuple[int, ...], ...] = option("Lists.", default=())
+    env: dict[str, str] | None = option("A mapping.", default=None)
+
+
+class EchoPlugin:
+    @hookimpl
+    def capsule_actions(self):
+        return [
+            Action("echo", Echo, lambda payload, *_: Result("said", data={"got": attrs.asdict(payload)}, exit_code=5))
+        ]
+
+
+@pytest.fixture
+def cli(capfd, private_world):
+    """The click side in this process, with one more action."""
+    engine = Engine(private_world / "state", plugins=[EchoPlugin()])
+
+    def run(*args):
+        status = run_group(list(args), engine, engine.plugins.gather("capsule_commands"), {})
+        return status, *capfd.readouterr()
+
+    run.engine = engine
+    return run
+
+
+@pytest.mark.parametrize(
+    ("args", "fields"),
+    [
+        (["x"], {"text": "x", "max_count": 1, "fresh": True}),
+        (["--text", "x", "--max_count", "3", "--no-fresh"], {"text": "x", "max_count": 3, "fresh": False}),
+        (["--fresh is broken"], {"text": "--fresh is broken"}),
+        (["[1]", "--tags", "a", "--tags", "[b]"], {"text": "[1]", "tags": ["a", "[b]"]}),
+        (["x", "--pairs", "[1,2]"], {"pairs": [[1, 2]]}),
+        (["x", "--pairs", "[[1,2],[3,4]]", "--env", '{"A":"b"}'], {"pairs": [[1, 2], [3, 4]], "env": {"A": "b"}}),
+    ],
+)
+def test_an_action_s_fields_become_arguments_and_options(cli, args, fields):
+    status, out, _ = cli("echo", "--json", *args)
+    assert status == 5
+    result = json.loads(out)
+    assert result["text"] == "said"
+    assert {name: result["got"][name] for name in fields} == fields
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["echo"], "Missing TEXT"),
+        (["echo", "x", "--max-count", "many"], "'many' is not a number"),
+        (["echo", "x", "--env", "{"], "is not JSON"),
+        (["docter"], "Did you mean doctor?"),
+        (["expand", "cap_0123456789abcdef", "--raw", "--start-line", "2"], "no other option"),
+    ],
+)
+def test_a_mistake_in_the_arguments_is_named(cli, args, cause):
+    status, out, err = cli(*args)
+    assert (status, out) == (2, "") and cause in err
+
+
+def test_help_is_grouped_and_every_command_in_it_has_help_of_its_own(cli):
+    status, out, _ = cli()
+    assert status == 0 and "\x1b" not in out
+    assert out.index("\nOutput:") < out.index("\n  expand ") < out.index("\nSet-up:") < out.index("\n  doctor ")
+    names = {*cli.engine.actions, *(command.name for command in cli.engine.plugins.gather("capsule_commands"))}
+    for name in names:
+        assert f"\n  {name} " in out
+        status, own, _ = cli(name, "--help")
+        assert status == 0 and own.startswith(f"Usage: capsule {name}")
+
+
+def test_version(cli):
+    assert cli("--version")[:2] == (0, f"capsule {__version__}\n")
+
+
+def test_expand_keeps_the_colour_codes_of_an_original(cli):
+    capsule_id = cli.engine.store.put(b"one\n\x1b[31mtwo\x1b[0m\n")
+    assert cli("expand", capsule_id, "--start-line", "2")[1] == "2\t\x1b[31mtwo\x1b[0m\n"
+
+
+@pytest.mark.parametrize(("text", "cause"), [("cap_0123456789abcdef", "not in the store"), ("cap_1", "no capsule id")])
+def test_an_unknown_id_is_one_clear_line(capsule, text, cause):
+    done = capsule("expand", text, "--raw")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1) and cause in done.stderr
+
+
+def test_a_reader_that_stops_early_causes_no_complaint(engine):
+    capsule_id = engine.store.put(b"line\n" * 1_000_000)
+    done = subprocess.run(f"'{CAPSULE}' expand {capsule_id} --raw | head -1", shell=True, capture_output=True)
+    assert (done.stdout, done.stderr) == (b"line\n", b"")
+
+
+def test_bash_completes_commands_and_values():
+    script = """eval "$(capsule completion bash 2>/dev/null)"
+    complete_last() {
+        COMPREPLY=(); COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _capsule_completion capsule; echo "${COMPREPLY[*]}"
+    }
+    complete_last capsule expa; complete_last capsule purge hi"""
+    assert subprocess.check_output(["bash", "-c", script], text=True) == "expand\nhistory\n"
+
+
+def test_a_person_at_a_terminal_is_asked_but_an_agent_s_terminal_is_not(engine):
+    capsule_id = engine.store.put(b"kept")
+    args, answers = ("purge", "--capsule-id", capsule_id), [("for good?", "y\n")]
+    status, screen = at_terminal(*args, answers=answers, env={"CODEX_THREAD_ID": "1"})
+    assert status == 1 and "for good?" not in screen and engine.expand(capsule_id) == b"kept"
+    status, screen = at_terminal(*args, answers=answers)
+    assert status == 0 and f"Deleted {capsule_id}" in screen
+
+
+def test_help_has_colour_at_a_terminal_unless_it_is_turned_off():
+    assert "\x1b[1mOutput" in at_terminal("--help")[1]
+    assert "\x1b" not in at_terminal("--help", env={"NO_COLOR": "1"})[1]
+
+
+def test_a_plugin_s_command_takes_a_shared_name_only_for_arguments_that_it_claims(capsule, tmp_path, monkeypatch):
+    source = """
+from capsule_core import Command, hookimpl
+@hookimpl
+def capsule_commands():
+    return [Command("discover", "Mine.", lambda: lambda args, engine: 42, claims=lambda args, _: args == ["mine"])]
+"""
+    install_plugin(tmp_path / "site", monkeypatch, source)
+    assert capsule("discover", "mine").returncode == 42
+    assert capsule("discover", "expand").stdout.startswith("expand:")
+
+
+def test_a_broken_plugin_is_listed_with_its_error(capsule, tmp_path, monkeypatch):
+    install_plugin(tmp_path / "site", monkeypatch, "import no_such_module")
+    done = capsule("plugins")
+    assert done.returncode == 1 and "extra (extra 1): NOT LOADED: ModuleNotFoundError" in done.stdout
+    assert "commands (capsule-evidence" in done.stdout
+
+
+class TestSwitches:
+    def test_off_and_on(self, cli):
+        cli("off")
+        assert not cli.engine.applies()
+        cli("on")
+        assert cli.engine.applies()
+
+    def test_an_exclusion_applies_once_and_can_be_taken_back(self, cli, workspace):
+        for _ in range(2):
+            assert cli("exclude", "project")[:2] == (0, f"project {workspace}\n")
+        assert not cli.engine.applies(cwd=workspace / "below")
+        assert cli("exclude", "project", ".", "--remove")[1] == "Nothing is excluded.\n"
+        assert cli.engine.applies(cwd=workspace)
+
+    def test_a_file_keeps_its_comments_case_and_line_ends(self, cli):
+        cli.engine.state.write(
+            "settings.toml", b'\xef\xbb\xbf# mine\r\n[Output]\r\nExclude_Commands = ["^a"] # why\r\n'
+        )
+        cli("exclude", "command", r'^b\s"')
+        written = (cli.engine.state.path / "settings.toml").read_bytes()
+        assert written == b'# mine\r\n[Output]\r\nExclude_Commands = ["^a", "^b\\\\s\\""] # why\r\n'
+        assert not cli.engine.applies(command='b "x"')
+
+    @pytest.mark.parametrize(
+        ("settings", "pattern", "cause"), [(b"[output", "^a", "settings.toml cannot be read"), (b"", "(", "pattern")]
+    )
+    def test_after_a_mistake_the_file_is_as_it_was(self, capsule, engine, settings, pattern, cause):
+        engine.state.write("settings.toml", settings)
+        done = capsule("exclude", "command", pattern)
+        assert done.returncode == 1 and cause in done.stderr and "Traceback" not in done.stderr
+        assert (engine.state.path / "settings.toml").read_bytes() == settings

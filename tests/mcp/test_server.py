@@ -1,0 +1,176 @@
+"""The real server over stdio: through the SDK's client, and by hand where the connection itself is at stake."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+from mcp import Client, StdioServerParameters, types
+
+from capsule_core import recovery_id
+from tests.cli.support import CAPSULE, PRINT_PAD, install_plugin, is_gone, wait_until, written_pid
+
+PLUGIN = """
+import os, pathlib, time
+import attrs
+from capsule_core import Action, Caller, Result, hookimpl, option
+
+print("noise at import")
+
+@attrs.frozen
+class Work:
+    how: str = option("What to do.", default="", positional=True)
+
+def work(payload, engine, caller):
+    print("noise in an action")
+    if payload.how == "die":
+        os._exit(9)
+    if payload.how == "spin":
+        pathlib.Path("spinning").write_text(str(os.getpid()))
+        sum(range(10**10))  # Holds the interpreter's lock throughout.
+    return Result(f"{os.getpid()} {caller.cwd}")
+
+@hookimpl
+def capsule_actions():
+    return [Action("work", Work, work, heavy=True)]
+
+@hookimpl(tryfirst=True)
+def capsule_host_caller(meta, client):
+    return Caller(cwd=pathlib.Path(meta["folder"], client)) if "folder" in meta else None
+
+@hookimpl(tryfirst=True)
+def capsule_host_call(arguments, meta, expired):
+    print("noise in a hook")
+    if "hang" in arguments:
+        expired.wait()
+        pathlib.Path("expired").touch()
+    return f"{arguments['say']} {meta.get('threadId')}"
+"""
+
+
+@pytest.fixture
+def plugin(tmp_path, monkeypatch):
+    install_plugin(tmp_path / "site", monkeypatch, PLUGIN)
+
+
+def connect(name="test", **options):
+    server = StdioServerParameters(command=CAPSULE, args=["mcp"], env=dict(os.environ))
+    return Client(server, client_info=types.Implementation(name=name, version="1"), **options)
+
+
+async def call(client, tool, meta=None, **arguments):
+    result = await client.call_tool(tool, arguments, meta=meta)
+    assert result.structured_content is None
+    (block,) = result.content
+    return block.text, result.is_error
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_model_runs_a_command_and_expands_what_the_view_left_out(workspace, mode):
+    async def conversation():
+        async with connect(mode=mode) as client:
+            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+            assert list(tools) == ["capsule", "capsule_read"]
+            assert tools["capsule_read"].annotations.read_only_hint and not tools["capsule"].annotations
+            assert "expand" in client.instructions and "discover" in client.instructions
+
+            line = f"{PRINT_PAD}; printf 'Fehler: ung\\374ltig\\n' >&2; exit 2"
+            view, error = await call(client, "capsule", action="run", payload={"command": line, "max_chars": 600})
+            assert not error and "exit 2" in view and "Fehler: ung\ufffdltig" in view
+            wanted = {"capsule_id": recovery_id(view), "start_line": 200, "end_line": 200}
+            assert await call(client, "capsule_read", action="expand", payload=wanted) == ("200\tstep 200 ok", False)
+            assert await call(client, "capsule", action="run", payload={"command": "cat"}) == ("[exit 0]", False)
+            text, error = await call(client, "capsule_read", action="run", payload={"command": "touch made"})
+            assert error and "only reads" in text and not (workspace / "made").exists()
+
+    asyncio.run(conversation())
+
+
+def test_hooks_are_answered_or_fail_without_harm_to_the_next(workspace, plugin, engine):
+    async def conversation():
+        async with connect("claude-code") as client:
+            hook = (await client.list_tools()).tools[-1]
+            assert (hook.name, hook.meta) == ("hook", {"ui": {"visibility": ["app"]}})
+            assert (await call(client, "hook"))[1]
+            engine.state.write("settings.toml", b"[mcp]\nhook_deadline_ms = 500")
+            assert await call(client, "hook", hang=True) == ("Capsule's hook timed out.", True)
+            wait_until((workspace / "expired").exists)
+            engine.state.write("settings.toml", b"")
+            assert await call(client, "hook", {"threadId": "t"}, say="hi") == ("hi t", False)
+
+    asyncio.run(conversation())
+    log = (engine.state.path / "errors.log").read_text()
+    assert "hook: KeyError" in log and "no answer within 500 ms" in log
+
+
+def test_the_worker_stays_warm_is_replaced_when_it_dies_and_never_holds_up_a_hook(workspace, plugin):
+    async def conversation():
+        async with connect("host") as client:
+            first, _ = await call(client, "capsule_read", {"folder": "/w"}, action="work")
+            assert first.endswith(" /w/host")
+            assert (await call(client, "capsule_read", {"folder": "/w"}, action="work"))[0] == first
+            text, error = await call(client, "capsule_read", action="work die")
+            assert error and "worker died" in text
+            spinning = asyncio.create_task(call(client, "capsule_read", action="work spin"))
+            await asyncio.to_thread(written_pid, workspace / "spinning")
+            assert await call(client, "hook", say="hi") == ("hi None", False)
+            spinning.cancel()
+
+    asyncio.run(conversation())
+    wait_until(lambda: is_gone(written_pid(workspace / "spinning")))
+
+
+def send(server, **message):
+    server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+    server.stdin.flush()
+
+
+@contextlib.contextmanager
+def started():
+    with subprocess.Popen([CAPSULE, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "x", "version": "1"}}
+        send(server, id=0, method="initialize", params=hello)
+        assert json.loads(server.stdout.readline())["result"]["serverInfo"]["name"] == "capsule"
+        send(server, method="notifications/initialized")
+        yield server
+
+
+@pytest.mark.parametrize("ending", ["close", "cancel", signal.SIGTERM, signal.SIGKILL])
+def test_no_child_outlives_its_caller(workspace, ending):
+    with started() as server:
+        payload = {"command": "echo $PPID > worker; sleep 600 & echo $! > pid; wait", "timeout_ms": 900_000}
+        params = {"name": "capsule", "arguments": {"action": "run", "payload": payload}}
+        send(server, id=1, method="tools/call", params=params)
+        child = written_pid(workspace / "pid")
+        if ending == "close":
+            server.stdin.close()
+        elif ending == "cancel":
+            send(server, method="notifications/cancelled", params={"requestId": 1})
+        else:
+            server.send_signal(ending)
+        wait_until(lambda: is_gone(child))
+        assert ending != "cancel" or server.poll() is None
+    wait_until(lambda: is_gone(written_pid(workspace / "worker")))
+
+
+def test_stdout_holds_only_the_protocol_even_after_rubbish_and_noise(workspace, plugin):
+    with started() as server:
+        server.stdin.write(b"\xff not json\n")
+        send(server, id=1, method="tools/call", params={"name": "hook", "arguments": {"say": "hi"}})
+        while (reply := json.loads(server.stdout.readline())).get("id") != 1:
+            assert "error" in reply
+        assert reply["result"]["content"][0]["text"] == "hi None"
+        server.stdin.close()
+        assert server.stdout.read() == b""
+    assert server.returncode == 0
+
+
+def test_the_spool_is_imported_at_the_start(engine):
+    capsule_id = engine.spools.put(b"from a sandbox", series="")
+    assert engine.store.usage().entries == 0
+    with started():
+        wait_until(lambda: engine.store.usage().entries)
+    assert b"".join(engine.store.chunks(capsule_id)) == b"from a sandbox"

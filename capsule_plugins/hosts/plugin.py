@@ -1,0 +1,94 @@
+"""The hosts' hooks, commands, settings and checks."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from capsule_core import Command, hookimpl
+
+if TYPE_CHECKING:
+    import threading
+    from collections.abc import Iterable
+    from pathlib import Path
+
+    from capsule_core import Caller, Check, Engine, SettingsSection
+    from capsule_core.logs import LogFormat
+
+
+@hookimpl
+def capsule_commands() -> list[Command]:
+    def lazily(module: str, name: str) -> Any:
+        return lambda: getattr(importlib.import_module(f"capsule_plugins.hosts.{module}"), name)
+
+    return [
+        Command("install", "Set Capsule up in Codex or Claude Code.", lazily("setup.commands", "install"), "Set-up"),
+        Command("uninstall", "Undo `capsule install`.", lazily("setup.commands", "uninstall"), "Set-up"),
+        Command("hook", "Answer one of a host's hook events.", lazily("calls", "answer_cold"), "Set-up"),
+    ]
+
+
+@hookimpl
+def capsule_host_call(
+    arguments: dict[str, Any], meta: dict[str, Any], engine: Engine, expired: threading.Event
+) -> str | None:
+    from capsule_plugins.hosts.calls import answer_warm
+
+    return answer_warm(arguments, meta, engine, expired)
+
+
+@hookimpl
+def capsule_host_caller(meta: dict[str, Any], client: str, engine: Engine) -> Caller | None:
+    from capsule_plugins.hosts.calls import caller_of
+
+    return caller_of(meta, client, engine)
+
+
+@hookimpl
+def capsule_read_denied(path: Path, caller: Caller) -> str | None:
+    from capsule_plugins.hosts.denial import denying_rule
+
+    return denying_rule(path, caller)
+
+
+@hookimpl
+def capsule_log_formats(engine: Engine) -> Iterable[LogFormat]:
+    from capsule_plugins.hosts.logs import log_formats
+
+    return log_formats(engine.environ)
+
+
+@hookimpl
+def capsule_settings() -> list[type[SettingsSection]]:
+    from capsule_plugins.hosts.settings import HostSettings
+
+    return [HostSettings]
+
+
+@hookimpl
+def capsule_checks(engine: Engine, caller: Caller) -> Iterable[Check]:
+    from capsule_plugins.hosts.setup.checks import check_hosts
+
+    return check_hosts(engine, caller.cwd)
+
+
+@hookimpl
+def capsule_maintain(engine: Engine) -> None:
+    from capsule_plugins.hosts import tickets
+    from capsule_plugins.hosts.claude import presence
+
+    tickets.sweep(engine)
+    presence.sweep(engine)
+
+
+@hookimpl
+def capsule_purge(scope: str, engine: Engine) -> str | None:
+    import shutil
+
+    from capsule_plugins.hosts import tickets
+
+    if scope != "hooks" or not (engine.state.path / "hosts").exists():
+        return None
+    tickets.sweep(engine, older_than=0)
+    shutil.rmtree(engine.state.path / "hosts")
+    return "the hosts' tickets"

@@ -61,10 +61,7 @@ os.execvp(sys.argv[3], sys.argv[3:])
 
 @functools.cache
 def _can_unshare():
-    return (
-        bool(shutil.which("unshare"))
-        and not subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode
-    )
+    return bool(shutil.which("unshare")) and not subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode
 
 
 def run_isolated(command, *, env, cwd, model=None, timeout=120):
@@ -119,9 +116,7 @@ class Host:
     def __init__(self, name, root, *, model=None, env=None):
         self.name = name
         self.model = model or {"codex": CODE_MODE_MODEL, "claude": None}[name]
-        self.home, self.project, self.tmp = (
-            Path(root).resolve() / each for each in ("home", "project", "tmp")
-        )
+        self.home, self.project, self.tmp = (Path(root).resolve() / each for each in ("home", "project", "tmp"))
         self.config = self.home / f".{name}"
         self.state = self.home / ".local/share/capsule"
         for folder in (self.config, self.project, self.tmp):
@@ -152,9 +147,7 @@ class Host:
         if self.name == "claude":
             chosen = ["--model", self.model] if self.model else []
             return chosen, {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted"}
-        provider = (
-            f'{{name="scripted",base_url="{model.url}/v1",wire_api="responses",env_key="SCRIPTED_KEY"}}'
-        )
+        provider = f'{{name="scripted",base_url="{model.url}/v1",wire_api="responses",env_key="SCRIPTED_KEY"}}'
         choice = [
             "-m",
             self.model,

@@ -1,0 +1,101 @@
+"""The two ways in for a hook: a call to the running server, and a process of its own."""
+
+import json
+import math
+import sys
+import threading
+import time
+
+from capsule_core import Caller, Engine, HostLimits, PayloadError
+from capsule_plugins._support.streams import reserved_stdout
+from capsule_plugins.hosts import tickets
+from capsule_plugins.hosts.exchange import Exchange
+from capsule_plugins.hosts.fields import Fields, text
+
+_USAGE = "Usage: capsule hook codex|claude\n\n  Read one of the host's hook events on stdin, and print the answer.\n"
+
+
+def exchange_for(host: str, fields: Fields, engine: Engine) -> Exchange:
+    if host == "claude":
+        from capsule_plugins.hosts.claude.hooks import ClaudeExchange
+
+        return ClaudeExchange(fields, engine)
+    if host == "codex":
+        from capsule_plugins.hosts.codex.hooks import CodexExchange
+
+        return CodexExchange(fields, engine)
+    raise PayloadError(f"{host!r} is not a host. Give codex or claude.")
+
+
+def answer_warm(arguments: Fields, meta: Fields, engine: Engine, expired: threading.Event) -> str:
+    try:
+        host, fields = text(arguments, "host"), dict(arguments)
+        if fields.get("registered_by") == "plugin" and _is_installed(host, engine):
+            return "{}"  # Both sets of hooks run, and a result that is reduced twice would refer to itself.
+        if host == "claude":
+            # Claude Code fills a hook's input in as text, so that objects arrive as JSON.
+            for name in ("tool_input", "tool_response"):
+                fields[name] = _decoded(fields.get(name))
+        elif (thread := text(meta, "threadId")) != fields.get("session_id"):
+            # Codex skips a hook whose input names a missing field, as `agent_id` is outside subagents.
+            fields |= {"agent_id": thread} if thread else {"session_id": ""}
+        exchange = exchange_for(host, fields, engine)
+        answer = json.dumps(exchange.answer())
+    except Exception as error:
+        engine.state.log_error("hook", error)
+        return "{}"
+    if not expired.is_set() and time.time() * 1000 < arguments.get("deadline_ms", math.inf):
+        exchange.delivered()
+    return answer
+
+
+def answer_cold(args: list[str], engine: Engine) -> int:
+    """`capsule hook`. It never exits with 2, which a host takes as an order to block."""
+    if len(args) != 1 or args[0].lower() not in ("codex", "claude"):
+        asked = args in (["--help"], ["-h"])
+        (sys.stdout if asked else sys.stderr).write(_USAGE)
+        return int(not asked)
+    with reserved_stdout() as out:
+        try:
+            fields = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", errors="replace"))
+            exchange = exchange_for(args[0].lower(), fields, engine)
+            answer = exchange.answer()
+        except Exception as error:
+            engine.state.log_error("hook", error)
+            sys.stderr.write(f"capsule hook: the event was left alone ({type(error).__name__}). See capsule doctor.\n")
+            out.write(b"{}\n")
+            return 0
+        out.write(json.dumps(answer).encode() + b"\n")
+    exchange.delivered()
+    return 0
+
+
+def caller_of(meta: Fields, client: str, engine: Engine) -> Caller | None:
+    """Only the hook before the call knows whether its result is bound for a model, and for which."""
+    limits: HostLimits
+    if client.startswith("claude-code"):
+        from capsule_plugins.hosts.claude.limits import MCP
+
+        limits, call_id = MCP, text(meta, "claudecode/toolUseId")
+    elif client.startswith("codex"):
+        from capsule_plugins.hosts.codex.limits import output_limits
+
+        limits, call_id = output_limits(), text(meta, "callId")
+    else:
+        return None
+    ticket = tickets.find(engine, call_id)
+    return Caller(reader=ticket.reader if ticket else None, host=limits)
+
+
+def _is_installed(host: str, engine: Engine) -> bool:
+    from capsule_plugins.hosts.setup.launching import own_folder
+    from capsule_plugins.hosts.setup.plan import RECORD
+
+    return (own_folder(host, engine.environ) / RECORD).exists()
+
+
+def _decoded(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) and value.startswith(("{", "[")) else value
+    except ValueError:
+        return value

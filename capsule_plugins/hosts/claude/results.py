@@ -1,0 +1,87 @@
+"""Where each of Claude Code's tools keeps its text, and how a view takes its place."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from capsule_core import HostLimits
+from capsule_core.events import ToolCall
+from capsule_plugins.hosts.claude import limits
+from capsule_plugins.hosts.fields import Fields, table, text, text_of_blocks
+
+_NUMBERED_LINE = re.compile(r"(\d+)\t(.*)", re.DOTALL)
+
+
+class Slot(NamedTuple):
+    """The text of a result."""
+
+    text: str
+    limits: HostLimits
+    holding: Callable[[str], object]
+    """Gives the whole result with a view in place of the text, or `None` if the host cannot show that view."""
+    file: Path | None = None
+    """The exact bytes, if the host has cut the text."""
+
+
+def slot_of(call: ToolCall, response: object) -> Slot | None:
+    """`None` for a result that has no text, or that must stay as it is."""
+    fields = table(response)
+    if call.kind == "shell":
+        return _shell(fields)
+    if call.kind == "read":
+        return _read(fields)
+    if call.kind == "search" and text(fields, "content"):
+        return _field(fields, "content")
+    if call.kind in ("search", "list") and isinstance(fields.get("filenames"), list):
+        return Slot("\n".join(fields["filenames"]), limits.UNCUT, lambda view: {**fields, "filenames": [view]})
+    if call.name == "WebFetch":
+        return _field(fields, "result")
+    if call.kind == "other" and call.name.startswith("mcp__"):
+        if isinstance(response, str):
+            return Slot(response, limits.MCP, lambda view: view)
+        if joined := text_of_blocks(response):
+            return Slot(joined, limits.MCP, lambda view: [{"type": "text", "text": view}])
+    return None
+
+
+def split_numbered(result: str) -> tuple[str, str]:
+    """Part the numbered lines of a Read from any notice that the host put after them."""
+    lines = re.match(r"\d+\t[^\n]*(?:\n\d+\t[^\n]*)*", result)
+    return (lines[0], result[lines.end() :]) if lines else ("", result)
+
+
+def _field(fields: Fields, name: str) -> Slot:
+    return Slot(text(fields, name), limits.UNCUT, lambda view: {**fields, name: view})
+
+
+def _shell(fields: Fields) -> Slot | None:
+    if any(fields.get(name) for name in ("isImage", "interrupted", "backgroundTaskId", "structuredContent")):
+        return None
+    saved = text(fields, "persistedOutputPath")
+    # With the path left in, the view would arrive inside the host's notice of a preview.
+    rest = {name: value for name, value in fields.items() if not name.startswith("persistedOutput")}
+    return Slot(
+        text(fields, "stdout"),
+        limits.SHELL_SUCCESS,
+        lambda view: {**rest, "stdout": view.removesuffix("\n")},
+        Path(saved) if saved else None,
+    )
+
+
+def _read(fields: Fields) -> Slot | None:
+    file = table(fields.get("file"))
+    if fields.get("type") != "text" or not text(file, "content"):
+        return None
+    first = file.get("startLine", 1)
+    numbered = "\n".join(f"{number}\t{line}" for number, line in enumerate(file["content"].split("\n"), first))
+
+    def holding(view: str) -> object:
+        rows = [(_NUMBERED_LINE.fullmatch(row), row) for row in view.split("\n")]
+        starts = {int(line[1]) - at for at, (line, _) in enumerate(rows) if line} or {first}
+        if len(starts) > 1 or min(starts) < 1:
+            return None  # The host numbers on from the first line, so it would give false numbers.
+        content = "\n".join(line[2] if line else row for line, row in rows)
+        return {**fields, "file": {**file, "content": content, "startLine": min(starts), "numLines": len(rows)}}
+
+    return Slot(numbered, limits.NUMBERED, holding)

@@ -1,0 +1,68 @@
+"""Capsule in Claude Code is a plugin, since only a plugin can have a module."""
+
+import json
+from typing import Any
+
+from capsule_core import __version__
+from capsule_plugins.hosts import templates
+from capsule_plugins.hosts.setup import documents
+from capsule_plugins.hosts.setup.documents import Entry
+from capsule_plugins.hosts.setup.hook_table import hook_groups
+from capsule_plugins.hosts.setup.launching import Setup, capsule_argv, hook_command, write_launchers
+from capsule_plugins.hosts.setup.plan import Plan
+from capsule_plugins.hosts.setup.policy import set_policy
+
+READ_TOOL = "mcp__plugin_capsule_capsule__capsule_read"
+DESCRIPTION = "Shorter tool output, with every original kept byte-exact."
+
+
+def plugin_files(argv: list[str], module: str) -> dict[str, Any]:
+    """Give the JSON files of a plugin that starts Capsule by *argv*. *module* is relative to `hooks/`."""
+    plugin = {"name": "capsule", "description": DESCRIPTION}
+    groups = hook_groups("claude", hook_command("claude", argv))
+    return {
+        ".claude-plugin/marketplace.json": {
+            "name": "capsule",
+            "owner": {"name": "Capsule"},
+            "plugins": [{**plugin, "source": "./"}],
+        },
+        ".claude-plugin/plugin.json": {
+            **plugin,
+            "version": __version__,
+            "license": "MIT",
+            "hooks": "./hooks/claude.json",
+            "mcpServers": {"capsule": {"command": argv[0], "args": [*argv[1:], "mcp"]}},
+        },
+        "hooks/claude.json": {"modules": [module], "hooks": {event: [group] for event, group in groups.items()}},
+    }
+
+
+def plan_install(plan: Plan, setup: Setup) -> None:
+    write_launchers(plan, setup)
+    for name, content in plugin_files(capsule_argv(plan.folder, setup), "./module.js").items():
+        plan.write(plan.folder / name, json.dumps(content, indent=2) + "\n", "the plugin: hooks and the server")
+    module = (templates.FOLDER / "claude/module.js").read_bytes()
+    plan.write(plan.folder / "hooks/module.js", module, "the plugin's module, which lays out a Read")
+    entries = [
+        Entry(("extraKnownMarketplaces", "capsule"), {"source": {"source": "directory", "path": str(plan.folder)}}),
+        Entry(("enabledPlugins", "capsule@capsule"), True),
+        Entry(("permissions", "allow"), READ_TOOL, listed=True, shared=True),
+    ]
+    plan.edit(plan.folder.parent / "settings.json", entries, "enables the plugin, and pre-approves capsule_read")
+    set_policy(plan, plan.folder.parent / "CLAUDE.md", wanted=setup.global_policy)
+
+
+def plan_uninstall(plan: Plan) -> None:
+    plan.edit(plan.folder.parent / "settings.json", [], "Capsule's entries go")
+    set_policy(plan, plan.folder.parent / "CLAUDE.md", wanted=False)
+    _forget_marketplace(plan)
+
+
+def _forget_marketplace(plan: Plan) -> None:
+    """The host copies the marketplace's entry into a list of its own, and would go on looking for it."""
+    path = plan.folder.parent / "plugins/known_marketplaces.json"
+    known = documents.load(path).get("capsule")
+    if documents.lookup(known, "source", "path") == str(plan.folder):
+        plan.write(
+            path, documents.edited(path, path.read_bytes(), remove=[Entry(("capsule",), known)]), "its entry goes"
+        )

@@ -1,0 +1,108 @@
+"""Shorten a failing command's output from the shell's exit trap, by rewriting the file that the host will read."""
+
+import os
+import re
+import shlex
+import stat
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+from capsule_core import Engine, OutputSettings, View
+from capsule_plugins.hosts import tickets
+from capsule_plugins.hosts.claude import limits
+from capsule_plugins.hosts.settings import HostSettings
+from capsule_plugins.hosts.templates import shell_script
+
+_PATIENCE_SECONDS = 20
+_EVALUATED = r"""&& eval ((?:'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|[^\s'"\\])++)(?: \\?< /dev/null)? && pwd -P >"""
+
+
+def script(engine: Engine) -> str:
+    min_bytes = engine.settings(OutputSettings).passthrough_chars
+    return shell_script("claude/trap.sh", python=sys.executable, state=engine.state.path, min_bytes=min_bytes)
+
+
+def install(engine: Engine) -> None:
+    """Add the trap to the file that the host runs before each command."""
+    name = engine.environ.get("CLAUDE_ENV_FILE")
+    if not name or os.name != "posix" or not engine.settings(HostSettings).claude_trap:
+        return
+    # In the host's sandbox a command gets this folder as its TMPDIR, so its spool will be there.
+    engine.spools.watch(Path(engine.environ.get("CLAUDE_CODE_TMPDIR") or "/tmp", f"claude-{os.getuid()}"))
+    trap = os.fsencode(script(engine))
+    with Path(name).open("a+b") as file:
+        file.seek(0)
+        if trap not in file.read():
+            file.write(b"\n" + trap)
+
+
+def command_in(execution_string: str) -> str | None:
+    """Find the model's command in the script that the host gave to the shell."""
+    evaluated = re.search(_EVALUATED, execution_string, re.DOTALL)
+    return shlex.split(evaluated[1])[0] if evaluated else None
+
+
+def ticket_for(engine: Engine, session: str, command: str) -> tickets.Ticket | None:
+    """Find who waits for *command*. `None` if nobody does, as for a job that went to the background.
+
+    The shell knows no call id. So if two agents run the same command at once, the reader is unknown.
+    """
+    waiting = [ticket for ticket in tickets.outstanding(engine) if ticket.session == session]
+    matching = {ticket for ticket in waiting if ticket.command == engine.state.fingerprint(command)}
+    if len(matching) == 1:
+        return matching.pop()
+    return min(matching)._replace(session="") if matching else None
+
+
+def view_of(
+    engine: Engine, ticket: tickets.Ticket, command: str, output: bytes | BinaryIO, exit_code: int
+) -> View | None:
+    """Give the view to send. An original that passes is left for the next hook to book."""
+    if not engine.settings(HostSettings).claude_trap:
+        return None
+    view = engine.reduce(
+        output,
+        command=command,
+        exit_code=exit_code,
+        cwd=ticket.cwd,
+        reader=ticket.reader,
+        host=limits.SHELL_FAILURE,
+        record=False,
+    )
+    return view if view.shortened else None
+
+
+def _rewrite_stdout(engine: Engine, exit_code: int) -> None:
+    import fcntl
+    import signal
+
+    signal.alarm(_PATIENCE_SECONDS)
+    command = command_in(os.fsdecode(sys.stdin.buffer.read()))
+    before = os.fstat(1)
+    if command is None or not stat.S_ISREG(before.st_mode):
+        return
+    if not (ticket := ticket_for(engine, os.environ.get("CLAUDE_CODE_SESSION_ID", ""), command)):
+        return
+    # The descriptor is open for writing only, and only Linux opens the file anew through /dev/fd.
+    name = fcntl.fcntl(1, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0") if sys.platform == "darwin" else b"/dev/fd/1"
+    with Path(os.fsdecode(name)).open("rb") as output:
+        view = view_of(engine, ticket, command, output, exit_code)
+    signal.alarm(0)
+    if not view or os.fstat(1).st_size != before.st_size:
+        return
+    # Writing comes before cutting, so that the file is never empty, whenever this process dies.
+    flags = fcntl.fcntl(1, fcntl.F_GETFL)
+    fcntl.fcntl(1, fcntl.F_SETFL, flags & ~os.O_APPEND)
+    os.ftruncate(1, os.pwrite(1, view.text.encode(errors="replace"), 0))
+    fcntl.fcntl(1, fcntl.F_SETFL, flags | os.O_APPEND)
+    engine.record(view)
+
+
+if __name__ == "__main__":
+    sys.stdout = sys.stderr  # A plugin's print must not reach the output.
+    _engine = Engine()
+    try:
+        _rewrite_stdout(_engine, int(sys.argv[1]))
+    except Exception as error:
+        _engine.state.log_error("exit trap", error)

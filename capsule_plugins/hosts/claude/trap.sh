@@ -1,0 +1,16 @@
+# No hook can replace the output of a failing command. But the shell writes to a file, which this trap hands to Capsule.
+_capsule_exit() {
+  [ "$1" != 0 ] && [ -z "$(jobs -p)" ] || return 0
+  [ "$(wc -c <"/dev/fd/$_capsule_fd")" -lt @MIN_BYTES@ ] && return 0
+  printf %s "${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-}" |
+    CAPSULE_STATE=@STATE@ @PYTHON@ -E -P -m capsule_plugins.hosts.claude.trap "$1" >&$_capsule_fd
+}
+# The descriptor is saved now: at exit, descriptor 1 may be one of the user's files.
+if [ -n "${ZSH_VERSION-}" ]; then
+  eval 'exec {_capsule_fd}>&1'
+  trap '{ _capsule_exit $? || :; } 2>/dev/null' EXIT
+elif [ -n "${BASH_VERSION-}" ] && [ -z "$(trap -p EXIT)" ]; then
+  _capsule_fd=217
+  eval 'exec 217>&1'
+  trap '{ _capsule_exit $? || :; } 2>/dev/null' EXIT
+fi

@@ -1,0 +1,89 @@
+"""Codex's hooks."""
+
+from pathlib import Path
+
+from capsule_core import Capture, OutputSettings
+from capsule_core.events import ToolCall
+from capsule_plugins.hosts import tickets
+from capsule_plugins.hosts.codex import holding, limits
+from capsule_plugins.hosts.codex.rollout import Finished, Request, is_from_cell, rollout_at
+from capsule_plugins.hosts.codex.tools import tool_call
+from capsule_plugins.hosts.exchange import Answer, Exchange
+from capsule_plugins.hosts.fields import table, text, text_of_blocks
+
+# The wrapper holds output back only so long that it can still be shortened, or let go, before Codex yields.
+_TIME_TO_SPARE_MS = 1_500
+_SHARE_OF_SHORT_WAIT = 0.4
+
+
+class CodexExchange(Exchange):
+    host = "codex"
+
+    def tool_call(self) -> ToolCall:
+        return tool_call(text(self.fields, "tool_name"), table(self.fields.get("tool_input")), self.call_id)
+
+    def issue_ticket(self, call: ToolCall) -> None:
+        if self.log and self.reader and rollout_at(self.log).lost_output():
+            self.engine.forget(self.reader)
+        if not (request := self._request()):
+            return
+        session, agent = self.reader or ("", "")
+        command = self.engine.state.fingerprint(call.command)
+        ticket = tickets.Ticket(session, agent, str(self.cwd), command, request.max_tokens)
+        for_shell = ""
+        if call.kind == "shell" and self.settings.codex_wrapper and not self.engine.never_stores(command=call.command):
+            hold_ms = max(request.yield_ms - _TIME_TO_SPARE_MS, int(request.yield_ms * _SHARE_OF_SHORT_WAIT))
+            ticket = ticket._replace(held=holding.prepare(self.engine.environ.get("TMPDIR")))
+            self.engine.spools.watch(Path(ticket.held).parent)
+            for_shell = f"{hold_ms} {self.engine.settings(OutputSettings).passthrough_chars} {ticket.held}"
+        tickets.issue(self.engine, self.call_id, ticket, for_shell=for_shell)
+
+    def after_tool(self) -> Answer:
+        held = ticket.held if (ticket := tickets.revoke(self.engine, self.call_id)) else ""
+        is_view = holding.view_was_sent(held)
+        holding.remove(held)
+        call, response = self.tool_call(), self.fields.get("tool_response")
+        output = response if isinstance(response, str) else _mcp_text(response)
+        finished = Finished()
+        if call.kind == "shell" and self.log:
+            finished = rollout_at(self.log).finished(self.call_id)
+        replacement, self.workdir = None, finished.cwd or self.cwd
+        if output and call.kind in ("shell", "poll", "other") and not is_view:
+            max_tokens = ticket.max_tokens if ticket else limits.DEFAULT_TOKENS
+            if not is_from_cell(self.call_id):
+                replacement = self._replacement(call, output, finished, max_tokens)
+            elif ticket:
+                self.let_pass(call, output, limits.output_limits(max_tokens), finished.exit_code)
+        answer = self.say(self.notify_result(call, output, finished.exit_code))
+        return answer if replacement is None else {**answer, "continue": False, "reason": replacement}
+
+    def _request(self) -> Request | None:
+        if self.log:
+            return rollout_at(self.log).request(self.call_id)
+        return None if is_from_cell(self.call_id) else Request()
+
+    def _replacement(self, call: ToolCall, output: str, finished: Finished, max_tokens: int) -> str | None:
+        """Replace the whole result of a direct call, with the host's own line that gives the exit code."""
+        host, exit_code = limits.output_limits(max_tokens), finished.exit_code
+        if call.kind == "shell" and output.startswith(limits.CUT_NOTICE):
+            # The log has more of the output than the hook, and often all.
+            is_whole = host.cut is not None and host.cut(finished.output) == output
+            output, host = (finished.output, host) if is_whole else (output, host._replace(cut=None))
+        if not self.settings.replace_results or (call.kind == "shell" and exit_code is None):
+            self.let_pass(call, output, host, exit_code)
+            return None
+        if Capture(command=call.command).kinds == {"other"}:
+            host = host._replace(max_chars=min(host.max_chars or limits.REPLACEMENT_CHARS, limits.REPLACEMENT_CHARS))
+        view = self.reduce(call, output, host, exit_code)
+        if view.shortened and len(view.text.encode(errors="replace")) > limits.REPLACEMENT_CHARS:
+            self.let_pass(call, output, host, exit_code)
+            return None
+        shortened = self.send(view)
+        return f"Process exited with code {exit_code}\n{shortened}" if shortened and call.kind == "shell" else shortened
+
+
+def _mcp_text(response: object) -> str:
+    result = table(response)
+    if result.get("isError") or result.get("structuredContent"):
+        return ""
+    return text_of_blocks(result.get("content")) or ""

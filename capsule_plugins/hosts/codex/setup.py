@@ -1,0 +1,129 @@
+"""Capsule in Codex is a server, hooks and a shell start-up file. A plugin could not set the last."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from capsule_core import __version__
+from capsule_plugins.hosts import templates
+from capsule_plugins.hosts.codex import trust
+from capsule_plugins.hosts.setup import documents
+from capsule_plugins.hosts.setup.documents import Entry
+from capsule_plugins.hosts.setup.hook_table import hook_groups
+from capsule_plugins.hosts.setup.launching import Setup, capsule_argv, hook_command, write_launchers
+from capsule_plugins.hosts.setup.plan import Plan
+from capsule_plugins.hosts.setup.policy import set_policy
+
+_BUILD = 1
+"""Codex caches a plugin by its version, so this goes up whenever the plugin's files change within one version."""
+_SHELL = ("shell_environment_policy", "set")
+_SERVER = ("mcp_servers", "capsule")
+_STARTUP_SECONDS = 30
+_TOOL_SECONDS = 600
+_ALWAYS_FORWARDED = ("CAPSULE_RAW", "CAPSULE_STATE", "CODEX_HOME", "TMPDIR", "XDG_DATA_HOME")
+
+
+def plugin_files(description: str) -> dict[str, Any]:
+    """Give the JSON files that make a folder a Codex plugin, for a `capsule` that is on PATH."""
+    groups = hook_groups("codex", "capsule hook codex", registered_by="plugin")
+    server = {"command": "capsule", "args": ["mcp"], "env_vars": list(_ALWAYS_FORWARDED)}
+    return {
+        ".codex-plugin/plugin.json": {
+            "name": "capsule",
+            "description": description,
+            "version": f"{__version__}+codex.{_BUILD}",
+            "license": "MIT",
+            "hooks": "./hooks/codex.json",
+            "mcpServers": "./.codex-plugin/mcp.json",
+        },
+        ".codex-plugin/mcp.json": {"mcpServers": {"capsule": {**server, "startup_timeout_sec": _STARTUP_SECONDS}}},
+        "hooks/codex.json": {"hooks": {event: [group] for event, group in groups.items()}},
+    }
+
+
+def with_startup_files(plan: Plan, setup: Setup, environ: Mapping[str, str]) -> Setup:
+    """Note the start-up files that Capsule's will stand in for, so that it can go on to them."""
+    config, earlier = documents.load(plan.folder.parent / "config.toml"), plan.record.get("setup", {})
+
+    def users(variable: str) -> str:
+        values = (documents.lookup(config, *_SHELL, variable), earlier.get(variable.lower()), environ.get(variable))
+        return next((str(each) for each in values if each and not Path(str(each)).is_relative_to(plan.folder)), "")
+
+    return setup._replace(bash_env=users("BASH_ENV"), zdotdir=users("ZDOTDIR"))
+
+
+def groups_for(folder: Path, setup: Setup) -> dict[str, dict[str, Any]]:
+    return hook_groups("codex", hook_command("codex", capsule_argv(folder, setup)))
+
+
+def startup_script(folder: Path, setup: Setup) -> str:
+    return templates.shell_script(
+        "codex/startup.sh",
+        python=setup.python,
+        state=setup.state,
+        relay=templates.FOLDER / "codex/relay.py",
+        bin=folder / "bin",
+        user_bash_env=setup.bash_env,
+        user_zdotdir=setup.zdotdir,
+    )
+
+
+def plan_install(plan: Plan, setup: Setup, variables: Iterable[str]) -> None:
+    write_launchers(plan, setup)
+    argv, groups = capsule_argv(plan.folder, setup), groups_for(plan.folder, setup)
+    entries = [
+        Entry((*_SERVER, "command"), argv[0]),
+        Entry((*_SERVER, "args"), [*argv[1:], "mcp"]),
+        Entry((*_SERVER, "startup_timeout_sec"), _STARTUP_SECONDS, shared=True),
+        Entry((*_SERVER, "tool_timeout_sec"), _TOOL_SECONDS, shared=True),
+        *(
+            Entry((*_SERVER, "env_vars"), name, listed=True, shared=True)
+            for name in sorted({*variables, *_ALWAYS_FORWARDED})
+        ),
+        Entry((*_SERVER, "tools", "capsule_read", "approval_mode"), "approve", shared=True),
+    ]
+    if os.name == "posix":
+        startup = plan.folder / ".zshenv"
+        plan.write(startup, startup_script(plan.folder, setup), "the start-up file of Codex's bash and zsh")
+        entries += [
+            Entry((*_SHELL, "BASH_ENV"), str(startup)),
+            Entry((*_SHELL, "ZDOTDIR"), str(plan.folder)),
+            # Without it a sandboxed bash takes itself for a remote shell, and skips BASH_ENV.
+            Entry((*_SHELL, "SHLVL"), "1", shared=True),
+        ]
+    why = "adds the server, pre-approves capsule_read, names the start-up file, and trusts Capsule's hooks"
+    _edit(plan, groups, entries, "adds Capsule's hooks after yours", why)
+    _set_policy(plan, wanted=setup.global_policy)
+
+
+def plan_uninstall(plan: Plan) -> None:
+    _edit(plan, {}, [], "Capsule's hooks go", "Capsule's entries go, and what they replaced comes back")
+    _set_policy(plan, wanted=False)
+
+
+def _edit(plan: Plan, groups: dict[str, Any], entries: list[Entry], why_hooks: str, why_config: str) -> None:
+    hooks_file, config_file = plan.folder.parent / "hooks.json", plan.folder.parent / "config.toml"
+    before, config = documents.load(hooks_file), documents.load(config_file)
+    wanted = [Entry(("hooks", event), group, listed=True) for event, group in groups.items()]
+    after = plan.edit(hooks_file, wanted, why_hooks)
+    trusted = [entry for entry in plan.installed(config_file) if entry.keys[0] == "hooks"]
+    moves = trust.moves(hooks_file, before, after, config, {entry.keys[2] for entry in trusted})
+    try:
+        for event, digest in trust.hashes(groups).items() if groups else ():
+            key = trust.key_of(hooks_file, after, event, groups[event])
+            entries = [*entries, Entry(("hooks", "state", key, "trusted_hash"), digest)]
+    except OSError as error:
+        entries = [*entries, *trusted] if before == after else entries
+        plan.notes.append(
+            f"Codex could not be asked for the hashes of the hooks ({error}). "
+            "It skips them until you trust them with /hooks, or install again with `codex` on PATH."
+        )
+    plan.edit(config_file, entries, why_config, move=moves)
+
+
+def _set_policy(plan: Plan, *, wanted: bool) -> None:
+    override, usual = (plan.folder.parent / name for name in ("AGENTS.override.md", "AGENTS.md"))
+    in_force = override if override.exists() else usual
+    for path in (override, usual):
+        set_policy(plan, path, wanted=wanted and path == in_force)

@@ -1,0 +1,67 @@
+# Written by `capsule install codex`. Every bash and zsh that Codex starts reads this file first.
+# In code mode no hook can replace a command's output, so the shell itself pipes it through Capsule.
+
+# Runs the command and exits. It returns instead, with nothing run, if the command is to be left alone.
+_capsule_wrap() {
+  local shell="$1" flags="$2" command="$3" state="${CAPSULE_STATE-}" hold min held
+  [ -n "$state" ] || state=@STATE@
+  [ -n "${CODEX_TOOL_CALL_ID-}" ] && [ -x @PYTHON@ ] && [ ! -t 0 ] && [ ! -t 1 ] || return 0
+  read -r hold min held <"$state/hosts/tickets/$CODEX_TOOL_CALL_ID" || return 0
+  [ -n "$held" ] && [ -w "$held.out" ] && [ ! -s "$held.status" ] || return 0
+  {
+    set -o pipefail
+    trap : HUP INT TERM
+    (
+      trap : HUP INT TERM
+      _CAPSULE_WRAPPED=1 "$shell" "$flags" "$command" 2>&1 5>&- 6<&- 7>&- 8<&-
+      code=$?
+      echo "$code" >&7
+      exit "$code"
+    ) | (
+      # The relay writes what it holds back to descriptor 5. If it dies, cat sends that and the rest.
+      trap '' HUP INT TERM
+      CAPSULE_STATE="$state" TMPDIR="${held%/*}" @PYTHON@ -I -S @RELAY@ "$held" "$hold" "$min" "$command" || {
+        rm -f "$held.out"
+        cat <&6
+        cat
+      }
+      exit 0
+    )
+    exit
+  } 5>>"$held.out" 6<"$held.out" 7>>"$held.status" 8<"$held.status"
+}
+
+_capsule_command="${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-}"
+case "$_capsule_command" in
+  __CODEX_SNAPSHOT_*)
+    # This shell only restores the user's environment, and then becomes the one that runs the command.
+    ;;
+  *)
+    if [ -n "$_capsule_command" ] && [ -z "${_CAPSULE_WRAPPED-}" ]; then
+      if [ -n "${ZSH_VERSION-}" ]; then
+        [[ -o login ]] && _capsule_flags=-lc || _capsule_flags=-c
+        _capsule_wrap "$ZSH_ARGZERO" "$_capsule_flags" "$_capsule_command" 2>/dev/null
+      else
+        shopt -q login_shell && _capsule_flags=-lc || _capsule_flags=-c
+        _capsule_wrap "$BASH" "$_capsule_flags" "$_capsule_command" 2>/dev/null
+      fi
+    fi
+    # From here on the shell is the user's, and shells inside it never read this file.
+    export PATH=@BIN@:"$PATH"
+    if [ -n @USER_BASH_ENV@ ]; then export BASH_ENV=@USER_BASH_ENV@; else unset BASH_ENV; fi
+    if [ -n @USER_ZDOTDIR@ ]; then export ZDOTDIR=@USER_ZDOTDIR@; else unset ZDOTDIR; fi
+    ;;
+esac
+unset -f _capsule_wrap
+unset _capsule_command _capsule_flags _CAPSULE_WRAPPED
+
+# The file that this one stands in for. Bash expands variables in its name.
+if [ -n "${ZSH_VERSION-}" ]; then
+  _capsule_chained=@USER_ZDOTDIR@
+  _capsule_chained="${_capsule_chained:-$HOME}/.zshenv"
+else
+  _capsule_chained=@USER_BASH_ENV@
+  eval "_capsule_chained=\"$_capsule_chained\""
+fi
+if [ -r "$_capsule_chained" ]; then . "$_capsule_chained"; fi
+unset _capsule_chained

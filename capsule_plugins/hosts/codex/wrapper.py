@@ -1,0 +1,76 @@
+"""Shorten a command's output for the relay in Codex's shell: the output is on stdin, and a NUL ends the view."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from capsule_core import Engine, View
+from capsule_plugins.hosts import tickets
+from capsule_plugins.hosts.codex import limits
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+
+def view_of(
+    engine: Engine, ticket: tickets.Ticket, command: str, output: bytes | BinaryIO, exit_code: int
+) -> View | None:
+    """Give the view to send. An original that passes is left for the next hook to book."""
+    if ticket.command != engine.state.fingerprint(command):
+        return None  # Not the model's command but a shell inside it, whose output may go to a pipe.
+    view = engine.reduce(
+        output,
+        command=command,
+        exit_code=exit_code,
+        cwd=ticket.cwd,
+        reader=ticket.reader,
+        host=limits.output_limits(ticket.max_tokens),
+        record=False,
+    )
+    if not view.shortened or "\0" in view.text:
+        return None
+    return view if len(view.text.encode(errors="replace")) <= ticket.max_tokens * limits.BYTES_PER_TOKEN else None
+
+
+class _HeldOutput(io.RawIOBase):
+    """Reads stdin without moving its offset, from which the relay or the shell will read if this process dies."""
+
+    position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = offset + (0, self.position, os.fstat(0).st_size)[whence]
+        return self.position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        count = os.preadv(0, [buffer], self.position)
+        self.position += count
+        return count
+
+
+def _answer(engine: Engine, exit_code: int, command: str) -> None:
+    ticket = tickets.find(engine, os.environ.get("CODEX_TOOL_CALL_ID", ""))
+    # The call may name another folder than the conversation's.
+    ticket = ticket and ticket._replace(cwd=str(Path.cwd()))
+    if ticket and (view := view_of(engine, ticket, command, io.BufferedReader(_HeldOutput()), exit_code)):
+        with open(1, "wb", closefd=False) as relay:
+            relay.write(view.text.encode(errors="replace") + b"\0")
+        engine.record(view)
+
+
+if __name__ == "__main__":
+    sys.stdout = sys.stderr  # A plugin's print must not reach the output.
+    _engine = Engine()
+    try:
+        _answer(_engine, int(sys.argv[1]), sys.argv[2])
+    except Exception as error:
+        _engine.state.log_error("shell wrapper", error)
+    # The relay waits for this process, and the interpreter takes longer to shut down than the work took.
+    os._exit(0)

@@ -1,0 +1,117 @@
+"""One call of a hook: the host's event, what the plugins say to it, and the view that goes back."""
+
+import typing
+from pathlib import Path
+from typing import Any, ClassVar
+
+from capsule_core import Engine, HostLimits, Reader, View
+from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Event, Prompt, Reply, Start, Stop, ToolCall
+from capsule_plugins.hosts.fields import Fields, text
+from capsule_plugins.hosts.settings import HostSettings
+
+Answer = dict[str, Any]
+_SOURCES = typing.get_args(Start.__annotations__["source"])
+
+
+class Exchange:
+    """The part of the hook protocol that both hosts share. A subclass handles its host's tools."""
+
+    host: ClassVar[str]
+
+    def __init__(self, fields: Fields, engine: Engine) -> None:
+        self.fields, self.engine = fields, engine
+        self.name = text(fields, "hook_event_name")
+        self.call_id = text(fields, "tool_use_id")
+        self.cwd = Path(text(fields, "cwd") or Path.cwd())
+        self.workdir = self.cwd
+        """Where the call began, against which the paths in it are read."""
+        self.log = Path(log) if (log := text(fields, "transcript_path")) else None
+        session = text(fields, "session_id")
+        self.reader = Reader(session, text(fields, "agent_id")) if session else None
+        self._sent: list[View] = []
+
+    @property
+    def settings(self) -> HostSettings:
+        return self.engine.settings(HostSettings)
+
+    def answer(self) -> Answer:
+        match self.name:
+            case "SessionStart":
+                return self.start()
+            case "UserPromptSubmit":
+                return self.say(self.notify(Prompt, text=text(self.fields, "prompt")))
+            case "PreToolUse":
+                return self.before_tool()
+            case "PostToolUse":
+                return self.after_tool()
+            case "PreCompact":
+                self.notify(BeforeCompaction)
+            case "Stop" | "SubagentStop":
+                self.notify(Stop, message=text(self.fields, "last_assistant_message"))
+        return {}
+
+    def delivered(self) -> None:
+        """The answer has reached the host, so what it shows can be booked and referred to."""
+        for view in self._sent:
+            self.engine.record(view)
+
+    def start(self) -> Answer:
+        source = text(self.fields, "source")
+        return self.say(self.notify(Start, source=source if source in _SOURCES else "startup"))
+
+    def before_tool(self) -> Answer:
+        call = self.tool_call()
+        reply = self.notify(BeforeTool, call=call)
+        if reply.withhold:
+            return self.say(reply, permissionDecision="deny", permissionDecisionReason=reply.withhold)
+        if call.kind in ("shell", "capsule") and self.engine.applies(cwd=self.cwd, command=call.command):
+            self.issue_ticket(call)
+        return self.say(reply)
+
+    def tool_call(self) -> ToolCall:
+        raise NotImplementedError
+
+    def issue_ticket(self, call: ToolCall) -> None:
+        raise NotImplementedError
+
+    def after_tool(self) -> Answer:
+        raise NotImplementedError
+
+    def notify(self, kind: type[Event], **details: Any) -> Reply:
+        return self.engine.notify(kind(host=self.host, reader=self.reader, cwd=self.cwd, log=self.log, **details))
+
+    def notify_result(self, call: ToolCall, output: str, exit_code: int | None = None) -> Reply:
+        capsule_id = next((view.capsule_id for view in self._sent), None)
+        return self.notify(AfterTool, call=call, output=output, exit_code=exit_code, capsule_id=capsule_id)
+
+    def say(self, reply: Reply, **more: object) -> Answer:
+        if reply.context:
+            more["additionalContext"] = reply.context
+        return {"hookSpecificOutput": {"hookEventName": self.name, **more}} if more else {}
+
+    def reduce(
+        self, call: ToolCall, output: Any, limits: HostLimits, exit_code: int | None = None, *, can_replace: bool = True
+    ) -> View:
+        """Make the view of a result. One that cannot be replaced still counts as something that the reader has."""
+        return self.engine.reduce(
+            output,
+            command=call.command,
+            exit_code=exit_code,
+            tool=call.kind,
+            path=call.paths[0] if call.paths else "",
+            cwd=self.workdir,
+            reader=self.reader,
+            host=limits,
+            profile="auto" if can_replace else "raw",
+            record=False,
+        )
+
+    def send(self, view: View) -> str | None:
+        """Take *view* to be what the model gets. Give its text, if that is not the original's."""
+        self._sent.append(view)
+        return view.shortened_text
+
+    def let_pass(self, call: ToolCall, output: str, limits: HostLimits, exit_code: int | None = None) -> None:
+        view = self.reduce(call, output, limits, exit_code, can_replace=False)
+        if not view.shortened:
+            self.send(view)

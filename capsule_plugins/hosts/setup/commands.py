@@ -1,0 +1,63 @@
+"""The commands `install` and `uninstall`."""
+
+import click
+
+from capsule_core import Engine, PayloadError
+from capsule_plugins.hosts.setup.installer import TITLES, plan_install, plan_uninstall
+from capsule_plugins.hosts.setup.plan import Plan
+
+_HOST = click.argument("host", type=click.Choice(list(TITLES), case_sensitive=False))
+_YES = click.option("--yes", "-y", is_flag=True, help="Make the changes without asking.")
+_DRY_RUN = click.option("--dry-run", is_flag=True, help="Only show the plan.")
+_RIGHTS = """\
+Only the tool capsule_read is pre-approved. It reads inside the workspace and expands capsules.
+The tool capsule can run commands, and runs them outside {host}'s sandbox, so {host} asks before each call.
+To turn that off, put `execute = false` under `[mcp]` in {settings}."""
+
+
+@click.command()
+@_HOST
+@_YES
+@_DRY_RUN
+@click.option(
+    "--global-policy/--no-global-policy",
+    default=None,
+    help="Also add a marked block to the host's global instructions, for where hooks cannot run.",
+)
+@click.pass_context
+def install(context: click.Context, host: str, yes: bool, dry_run: bool, global_policy: bool | None) -> None:
+    """Set Capsule up in Codex or Claude Code, for this user. Your own settings and hooks stay."""
+    engine: Engine = context.obj
+    plan = plan_install(host, engine, global_policy=global_policy)
+    if not plan.changes:
+        click.echo("\n".join([f"Capsule is already installed in {TITLES[host]}. Nothing was changed.", *plan.notes]))
+        return
+    plan.notes.insert(0, _RIGHTS.format(host=TITLES[host], settings=engine.state.path / "settings.toml"))
+    if _carry_out(plan, context, yes=yes, dry_run=dry_run):
+        click.echo(f"Installed. Restart {TITLES[host]}; `capsule doctor` checks the set-up.")
+
+
+@click.command()
+@_HOST
+@_YES
+@_DRY_RUN
+@click.pass_context
+def uninstall(context: click.Context, host: str, yes: bool, dry_run: bool) -> None:
+    """Undo `capsule install`. Stored output stays until `capsule purge all`."""
+    plan = plan_uninstall(host, context.obj)
+    if not plan.changes:
+        click.echo(f"Capsule is not installed in {TITLES[host]}. Nothing was changed.")
+    elif _carry_out(plan, context, yes=yes, dry_run=dry_run):
+        click.echo(f"Uninstalled. Restart {TITLES[host]}. Stored output stays until `capsule purge all`.")
+
+
+def _carry_out(plan: Plan, context: click.Context, *, yes: bool, dry_run: bool) -> bool:
+    lines = [f"  {change.verb} {change.path}: {change.why}" for change in plan.changes]
+    click.echo("\n".join(["Plan:", *lines, *plan.notes]))
+    if dry_run:
+        return False
+    confirm = context.meta["capsule.caller"].confirm
+    if not yes and not (confirm and confirm("Make these changes?")):
+        raise PayloadError("Nothing was changed. To make these changes, run the command again with --yes.")
+    plan.apply()
+    return True

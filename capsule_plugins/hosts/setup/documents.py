@@ -1,0 +1,133 @@
+"""Change a few entries of a user's JSON or TOML file, and leave the rest as it is."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from capsule_core import SettingsError
+
+
+class Entry(NamedTuple):
+    """One thing that Capsule puts into a file."""
+
+    keys: Sequence[str]
+    value: Any
+    listed: bool = False
+    """The value is one item of the list at *keys*."""
+    shared: bool = False
+    """The user may have it for reasons of their own. It is then neither changed nor ever removed."""
+    previous: Any = None
+    """What it replaced."""
+
+
+def decode(path: Path, data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8. Save it as UTF-8 and try again.") from None
+
+
+def parse(path: Path, data: bytes) -> dict[str, Any]:
+    text, is_toml = decode(path, data), path.suffix == ".toml"
+    try:
+        content = tomllib.loads(text) if is_toml else json.loads(text.strip() or "{}")
+    except ValueError as error:
+        raise SettingsError(
+            f"{path} is not valid {'TOML' if is_toml else 'JSON'}: {error}. Correct it first."
+        ) from None
+    if not isinstance(content, dict):
+        raise SettingsError(f"{path} must hold one JSON object. Correct it first.")
+    return content
+
+
+def load(path: Path) -> dict[str, Any]:
+    """A file that does not exist is empty."""
+    try:
+        return parse(path, path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+
+
+def lookup(content: Any, *keys: str) -> Any:
+    for key in keys:
+        content = content.get(key) if isinstance(content, dict) else None
+    return content
+
+
+def holds(content: Any, entry: Entry) -> bool:
+    found = lookup(content, *entry.keys)
+    return (isinstance(found, list) and entry.value in found) if entry.listed else bool(found == entry.value)
+
+
+def edited(path: Path, data: bytes, *, remove: Iterable[Entry] = (), add: Iterable[Entry] = ()) -> bytes:
+    """Give the file's new bytes, with its comments, order, indentation and line ends."""
+    text, expected = decode(path, data).replace("\r\n", "\n"), parse(path, data)
+    remove, add = list(remove), list(add)
+    _change(path, expected, remove, add)
+    if expected == parse(path, data):
+        return data
+    if path.suffix == ".toml":
+        text = _edited_toml(path, text, remove, add, expected)
+    else:
+        indent = re.search(r"^[ \t]+(?=\")", text, re.MULTILINE)
+        text = json.dumps(expected, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+    return (text.replace("\n", "\r\n") if b"\r\n" in data else text).encode(errors="backslashreplace")
+
+
+def _edited_toml(path: Path, text: str, remove: list[Entry], add: list[Entry], expected: dict[str, Any]) -> str:
+    import tomlkit
+
+    try:
+        document = tomlkit.parse(text)
+        _change(path, document, remove, add)
+        text = tomlkit.dumps(document)
+        if tomllib.loads(text) == expected:
+            return text
+    except (ValueError, tomlkit.exceptions.TOMLKitError):
+        pass
+    names = ", ".join(sorted({entry.keys[0] for entry in [*remove, *add]}))
+    raise SettingsError(f"{path} cannot be edited safely. Write {names} as [tables], each in one place, and try again.")
+
+
+def _change(path: Path, content: Any, remove: list[Entry], add: list[Entry]) -> None:
+    for entry in remove:
+        if holds(content, entry):
+            _remove(content, entry, entry.keys)
+    for entry in add:
+        if not holds(content, entry):
+            _add(path, content, entry)
+
+
+def _add(path: Path, content: Any, entry: Entry) -> None:
+    value = [entry.value] if entry.listed else entry.value
+    for depth, key in enumerate(entry.keys, 1):
+        is_last = depth == len(entry.keys)
+        if content.get(key) is None or (is_last and not entry.listed):
+            for inner in reversed(entry.keys[depth:]):
+                value = {inner: value}
+            content[key] = value
+            return
+        content = content[key]
+        if not isinstance(content, list if is_last else dict):
+            wanted = "a list" if is_last else "a table of names and values"
+            raise SettingsError(f"In {path}, {'.'.join(entry.keys[:depth])} must be {wanted}. Correct it first.")
+    content.append(entry.value)
+
+
+def _remove(content: Any, entry: Entry, keys: Sequence[str]) -> None:
+    key = keys[0]
+    if len(keys) > 1:
+        _remove(content[key], entry, keys[1:])
+    elif entry.listed:
+        content[key].remove(entry.value)
+    elif entry.previous is not None:
+        content[key] = entry.previous
+        return
+    else:
+        del content[key]
+        return
+    if key in content and not content[key]:
+        del content[key]

@@ -1,0 +1,54 @@
+"""Plan an install or an uninstall."""
+
+import sys
+
+from capsule_core import Engine, variables_of
+from capsule_plugins.hosts.claude import setup as claude
+from capsule_plugins.hosts.codex import setup as codex
+from capsule_plugins.hosts.setup.launching import Setup, own_folder
+from capsule_plugins.hosts.setup.plan import RECORD, Plan
+
+TITLES = {"codex": "Codex", "claude": "Claude Code"}
+_OWN_FILES = (
+    "launch.py",
+    "bin/capsule",
+    ".zshenv",
+    ".claude-plugin/marketplace.json",
+    ".claude-plugin/plugin.json",
+    "hooks/claude.json",
+    "hooks/module.js",
+    RECORD,
+)
+
+
+def plan_install(host: str, engine: Engine, *, global_policy: bool | None = None) -> Plan:
+    """With *global_policy* `None`, an earlier install's choice stands."""
+    plan = Plan(own_folder(host, engine.environ))
+    if global_policy is None:
+        global_policy = bool(plan.record.get("setup", {}).get("global_policy"))
+    setup = Setup(sys.executable, str(engine.state.path), global_policy)
+    if host == "codex":
+        setup = codex.with_startup_files(plan, setup, engine.environ)
+    lay_out(host, plan, setup, engine)
+    plan.keep_record(setup._asdict())
+    return plan
+
+
+def lay_out(host: str, plan: Plan, setup: Setup, engine: Engine) -> None:
+    if host == "claude":
+        claude.plan_install(plan, setup)
+        return
+    sections = engine.plugins.gather("capsule_settings")
+    codex.plan_install(plan, setup, [name for section in sections for name in variables_of(section).values()])
+
+
+def plan_uninstall(host: str, engine: Engine) -> Plan:
+    plan = Plan(own_folder(host, engine.environ))
+    if not plan.record:
+        # Someone has deleted the record. What an install would write is still recognisable.
+        guess = plan_install(host, engine)
+        plan.record = {"edits": guess.entries_only()}
+    (claude if host == "claude" else codex).plan_uninstall(plan)
+    for name in _OWN_FILES:
+        plan.write(plan.folder / name, None, "Capsule's own")
+    return plan

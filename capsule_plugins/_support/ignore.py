@@ -107,8 +107,7 @@ def _inherited_rules(root: Path) -> list[_Rules]:
         for name in IGNORE_FILES
     ]
     rules = [
-        _Rules(file, above="".join(f"{part}/" for part in root.relative_to(folder).parts))
-        for file, folder in files
+        _Rules(file, above="".join(f"{part}/" for part in root.relative_to(folder).parts)) for file, folder in files
     ]
     return [each for each in rules if each]
 

@@ -1,0 +1,81 @@
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from tree_sitter import Node
+
+from capsule_plugins.project.language import Files, Language
+from capsule_plugins.project.languages.syntax import Definition, Grammar, field_text, parents_of, text_of
+
+_IMPORT = re.compile(rb"import\b")
+_TRANSPARENT = frozenset(
+    {"if_statement", "elif_clause", "else_clause", "try_statement", "except_clause", "with_statement", "block"}
+)
+
+
+def _classify(node: Node, in_class: bool) -> Definition | Node | None:
+    if node.type == "decorated_definition":
+        node = node.child_by_field_name("definition") or node
+    match node.type:
+        case "function_definition":
+            return Definition(field_text(node), "function")
+        case "class_definition":
+            return Definition(field_text(node), "class", node.child_by_field_name("body"))
+        case "type_alias_statement":
+            return Definition(field_text(node, "left").partition("[")[0], "type")
+        case "expression_statement" if not in_class and node.children[0].type == "assignment":
+            name = field_text(node.children[0], "left")
+            return Definition(name, "value") if name.isidentifier() else None
+    return node if node.type in _TRANSPARENT else None
+
+
+def _imports(root: Node, source: bytes) -> Iterator[str]:
+    """`import a.b` is `a.b`, and `from a import b` is `a:b`."""
+    for node in parents_of(_IMPORT, root, source):
+        names = [text_of(name).partition(" as ")[0] for name in node.children_by_field_name("name")]
+        if node.type == "import_statement":
+            yield from names
+        elif node.type == "import_from_statement":
+            module = field_text(node, "module_name")
+            yield from (f"{module}:{name}" for name in names or ["*"])
+
+
+def _package_homes(files: Files) -> Mapping[str, list[str]]:
+    """Map each top-level package to the folders that hold one of that name, shallowest first."""
+    homes = defaultdict(list)
+    for marker in sorted(files.named("__init__.py"), key=len):
+        home, _, package = posixpath.dirname(marker).rpartition("/")
+        if posixpath.join(home, "__init__.py") not in files:
+            homes[package].append(home)
+    return homes
+
+
+def _search_path(module: str, importer: str, files: Files) -> Iterator[str]:
+    folder = importer
+    if dots := len(module) - len(module.lstrip(".")):
+        yield "/".join(importer.split("/")[:-dots])
+        return
+    while folder := folder.rpartition("/")[0]:
+        if f"{folder}/__init__.py" not in files:
+            yield folder
+    yield from ("", "src")
+    yield from files.derived(_package_homes).get(module.partition(".")[0], ())
+
+
+def _resolve(spec: str, importer: str, files: Files) -> list[str]:
+    module, _, name = spec.partition(":")
+    tail = module.lstrip(".").replace(".", "/")
+    for home in _search_path(module, importer, files):
+        base = f"{home}/{tail}".strip("/")
+        member = f"{base}/{name}".lstrip("/")
+        package = f"{base}/__init__.py".lstrip("/")
+        for path in (f"{member}.py", f"{member}/__init__.py", package, f"{base}.py", f"{base}.pyi"):
+            if path in files.paths:
+                return [path]
+    return []
+
+
+PYTHON = Language(
+    "python", (".py", ".pyi", ".pyw"), Grammar("tree_sitter_python:language", _classify, _imports), _resolve
+)

@@ -1,0 +1,89 @@
+"""Turn a tree-sitter tree into an outline. Each language says which of its nodes are definitions."""
+
+import functools
+import importlib
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import attrs
+import tree_sitter
+from tree_sitter import Node
+
+from capsule_plugins.project.language import Kind, Outline, Symbol
+
+_LONGEST_NAME = 120
+
+
+class Definition(NamedTuple):
+    name: str
+    kind: Kind
+    members: Node | None = None
+    """The node whose children are definitions inside this one."""
+
+
+@attrs.frozen
+class Grammar:
+    """Calling it with a file's bytes gives the file's outline."""
+
+    binding: str
+    """`module:function` of the grammar's wheel."""
+    classify: Callable[[Node, bool], Definition | Node | None]
+    """Takes a statement and whether it is in a class. A node in return is searched as if it were not there."""
+    imports: Callable[[Node, bytes], Iterable[str]]
+    prefixes: frozenset[str] = frozenset()
+    """Nodes that stand before a definition and belong to it, such as attributes."""
+
+    def __call__(self, source: bytes) -> Outline:
+        root = tree_sitter.Parser(_load(self.binding)).parse(source).root_node
+        symbols: list[Symbol] = []
+        self._visit(root, "", symbols)
+        return Outline(symbols, list(dict.fromkeys(self.imports(root, source))), root.has_error)
+
+    def _visit(self, parent: Node, owner: str, symbols: list[Symbol]) -> None:
+        comment = prefix = before = 0
+        for node in parent.named_children:
+            first, (row, column) = node.start_point[0] + 1, node.end_point
+            last, kind = row + (column > 0), node.type
+            if first > before + 1:
+                comment = 0
+            if kind.endswith("comment"):
+                comment = comment or (first if first > before else 0)
+            elif kind in self.prefixes:
+                prefix = prefix or first
+            else:
+                found = node if kind == "ERROR" else self.classify(node, bool(owner))
+                if isinstance(found, Node):
+                    self._visit(found, owner, symbols)
+                elif found and found.name:
+                    name, first = owner + found.name[:_LONGEST_NAME], prefix or first
+                    symbols.append(Symbol(name, found.kind, first, last, min(comment or first, first)))
+                    if found.members:
+                        self._visit(found.members, f"{name}.", symbols)
+                comment = prefix = 0
+            before = last
+
+
+@functools.cache
+def _load(binding: str) -> tree_sitter.Language:
+    module, _, function = binding.partition(":")
+    return tree_sitter.Language(getattr(importlib.import_module(module), function)())
+
+
+def text_of(node: Node | None) -> str:
+    return " ".join((node.text or b"").decode(errors="replace").split()) if node else ""
+
+
+def field_text(node: Node, field: str = "name") -> str:
+    return text_of(node.child_by_field_name(field))
+
+
+def parents_of(keyword: re.Pattern[bytes], root: Node, source: bytes) -> Iterator[Node]:
+    """Give the node around each token that *keyword* matches, leaving out comments and strings.
+
+    This finds imports at any depth for a fraction of the cost of a query, which visits every node.
+    """
+    for match in keyword.finditer(source):
+        token = root.descendant_for_byte_range(*match.span())
+        if token and token.byte_range == match.span() and (parent := token.parent):
+            yield parent

@@ -1,0 +1,140 @@
+"""One call's access to a project: a fresh index, and only the files that its caller may see."""
+
+import contextlib
+import sqlite3
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import zstandard
+
+from capsule_core import Caller, Engine, OutputSettings, StoreError
+from capsule_plugins._support.workspace import read_refusal
+from capsule_plugins.project import cache
+from capsule_plugins.project.database import SCHEMA, VERSION, Contents, Database
+from capsule_plugins.project.index import Index
+from capsule_plugins.project.registry import Languages
+from capsule_plugins.project.scanning import Changes, ScanInterruptedError, Scanner
+from capsule_plugins.project.settings import ProjectSettings
+from capsule_plugins.project.sources import Source, UnusableFileError, read_source
+
+_WARM_PROJECTS = 3
+_warm: dict[tuple[Path, Path], Index] = {}
+"""By state folder and root, the most recently used last."""
+
+
+class Project:
+    index: Index
+    changes: Changes
+
+    def __init__(self, root: Path, engine: Engine, caller: Caller, *, fast: bool | None = None) -> None:
+        self.root, self.engine, self.caller = root, engine, caller
+        self.languages = Languages(engine)
+        self.fast = engine.settings(ProjectSettings).fast_cache if fast is None else fast
+        self.saved = True
+        """False if the state folder cannot be written, as in a host's sandbox."""
+        self.outdated: set[str] = set()
+        """Files that `source` found to differ from the index."""
+        self._scanner = Scanner(root, self.languages, engine, caller)
+        self._sources: dict[int, Source | None] = {}
+        self._lines: dict[int, list[bytes]] = {}
+        self._visible: dict[str, bool] = {}
+
+    def refresh(self, suspects: Collection[str] = ()) -> None:
+        """Bring `index` up to date. *suspects* are hashed whatever their size and time."""
+        key = (self.engine.state.path, self.root)
+        with self._database() as database:
+            self.changes = self._scanner.survey(database.contents, fast=self.fast, suspects=suspects)
+            try:
+                self._scanner.update(database, self.changes)
+            except sqlite3.OperationalError as error:
+                raise StoreError(
+                    f"The index cannot be written in {key[0]} ({error}). Free some space there, and call again."
+                ) from None
+            index = _warm.pop(key, None)
+            if index is None or index.contents is not database.contents:
+                index = Index(self.root, database.contents, self.languages, index)
+            _warm[key] = self.index = index
+        for old in list(_warm)[:-_WARM_PROJECTS]:
+            _warm.pop(old, None)
+        self._sources, self._lines, self.outdated = {}, {}, set()
+        if self.saved and self.changes.parsed:
+            name = cache.name_for(self.root, self.engine.state)
+            cache.collect(self.engine.state, self.engine.settings(ProjectSettings), keep=name)
+
+    def inspect(self) -> tuple[Contents, Changes, bool]:
+        """Give what is stored, what has changed since, and whether the last scan ended. Indexes nothing."""
+        with self._database() as database:
+            return database.contents, self._scanner.survey(database.contents, fast=True), database.complete
+
+    def visible(self, path: str) -> bool:
+        """Ask before naming a file: the index is shared with callers who may read more."""
+        if path not in self._visible:
+            self._visible[path] = not read_refusal(self.root / path, self.engine, self.caller)
+        return self._visible[path]
+
+    def source(self, file: int) -> Source | None:
+        """Give a file's text only if it is visible and still the text that was indexed."""
+        if file not in self._sources:
+            path, source = self.index.paths[file], None
+            if self.visible(path):
+                with contextlib.suppress(UnusableFileError):
+                    source = read_source(self.root, path)
+                if not source or source.sha256 != self.index.contents.records[path].sha256:
+                    source = None
+                    self.outdated.add(path)
+            self._sources[file] = source
+        return self._sources[file]
+
+    def lines(self, file: int) -> list[bytes]:
+        """Give the lines of `source` without their endings, or none."""
+        if file not in self._lines and (source := self.source(file)):
+            self._lines[file] = source.text.replace(b"\r\n", b"\n").removesuffix(b"\n").split(b"\n")
+        return self._lines.get(file, [])
+
+    def text(self, file: int, first: int, last: int) -> str:
+        return b"\n".join(self.lines(file)[first - 1 : last]).decode(errors="replace")
+
+    def root_line(self, asked: str | None) -> str:
+        """Paths are relative to the root, so it is named unless the caller knows it."""
+        return "" if not asked or asked == str(self.root) else f"root {self.root}\n"
+
+    def keep(self, text: str) -> str | None:
+        """Store the whole of what a packet shows in part. Gives no id if that cannot be done."""
+        try:
+            return self.engine.store.put(text.encode(errors="replace"), kind="project")
+        except (StoreError, OSError) as error:
+            self.engine.state.log_error("project", error)
+            return None
+
+    @contextlib.contextmanager
+    def _database(self) -> Iterator[Database]:
+        state, warm = self.engine.state, _warm.get((self.engine.state.path, self.root))
+        recipe = repr((self.languages.versions, self.engine.settings(OutputSettings).never_store_files))
+        known = warm.contents if warm else None
+        with contextlib.ExitStack() as stack:
+            try:
+                name = cache.name_for(self.root, state)
+                self._wait_for_lock(name, stack)
+                try:
+                    database = Database(state.database(name, SCHEMA, version=VERSION), recipe, known)
+                except sqlite3.OperationalError:
+                    raise
+                except (sqlite3.DatabaseError, zstandard.ZstdError, StoreError):
+                    # Damaged, or of another format. All of it can be derived again.
+                    state.remove_database(name)
+                    database = Database(state.database(name, SCHEMA, version=VERSION), recipe, None)
+                cache.mark_used(name, state)
+            except (OSError, sqlite3.OperationalError) as error:
+                state.log_error("project", error)
+                self.saved = False
+                connection = stack.enter_context(contextlib.closing(sqlite3.connect("", isolation_level=None)))
+                connection.executescript(SCHEMA)
+                database = Database(connection, recipe, None)
+            yield database
+
+    def _wait_for_lock(self, name: str, stack: contextlib.ExitStack) -> None:
+        while not self.caller.cancelled.is_set():
+            with contextlib.suppress(TimeoutError):
+                return stack.enter_context(cache.lock(name, self.engine.state, timeout=0.5))
+            self.caller.progress("Waiting for another scan", 0, None)
+        raise ScanInterruptedError("The call was cancelled before its scan began.")

@@ -1,0 +1,75 @@
+"""Weigh the signals into an order of files, and a likelihood for each chunk."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from capsule_plugins.project.segment import Floats
+from capsule_plugins.project.signals import Candidates
+from capsule_plugins.project.task import Task
+
+
+class Weights(NamedTuple):
+    files: Mapping[str, float]
+    chunks: Mapping[str, float]
+    """`file` weighs the score of the chunk's file."""
+
+
+# Log-odds, as `bench/retrieval.py fit` gives them.
+WEIGHTS = Weights(
+    files={
+        "words": 2.1,
+        "title": 3.2,
+        "path words": 1.9,
+        "path named": 1.4,
+        "name words": 1.1,
+        "symbol named": 0.4,
+        "method named": 2.3,
+        "code words": 2.0,
+        "quoted": 0.9,
+        "branches": 1.4,
+        "pagerank": 0.7,
+    },
+    chunks={
+        "file": 0.8,
+        "words": 2.9,
+        "best in file": 2.7,
+        "name words": 1.1,
+        "symbol named": 0.3,
+        "method named": 2.4,
+        "quoted": 0.1,
+        "definition": 1.9,
+        "branches": 1.2,
+        "length": 1.7,
+        "rivals": -2.0,
+        "not source": -1.0,
+    },
+)
+_LOOKED_UP = 20
+"""For a bare name or path, what bears it goes before anything that merely uses it."""
+
+
+class Ranking(NamedTuple):
+    files: Floats
+    """Scores in the candidates' order."""
+    chunks: Floats
+    """Likelihoods in the candidates' order, as shares of the greatest."""
+
+
+def file_scores(candidates: Candidates, weights: Mapping[str, float]) -> Floats:
+    scores = np.sum([weight * candidates.file_signals[name] for name, weight in weights.items()], axis=0)
+    return scores - scores.max()  # type: ignore[no-any-return]
+
+
+def rank(candidates: Candidates, task: Task) -> Ranking:
+    files = file_scores(candidates, WEIGHTS.files)
+    signals = candidates.chunk_signals | {"file": files[candidates.chunk_files]}
+    chunks = np.sum([weight * signals[name] for name, weight in WEIGHTS.chunks.items()], axis=0)
+    if task.is_lookup:
+        asked = (signals["symbol named"] > 0) * (1 + signals["method named"] + signals["symbol named"])
+        by_file = 4.0 * (candidates.file_signals["path named"] > 0)
+        np.maximum.at(by_file, candidates.chunk_files, asked)
+        files = files + _LOOKED_UP * by_file
+        chunks += _LOOKED_UP * (asked + (by_file > 3)[candidates.chunk_files] * 2)
+    return Ranking(files, np.exp(chunks - chunks.max()))

@@ -1,0 +1,151 @@
+"""Pick the candidates for a task, and measure each in the ways that ranking weighs."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from capsule_plugins.project.chunks import NO_SYMBOL, split_name
+from capsule_plugins.project.index import Index
+from capsule_plugins.project.matching import Matches, unit
+from capsule_plugins.project.project import Project
+from capsule_plugins.project.roles import Role
+from capsule_plugins.project.segment import KINDS, Floats, Integers
+from capsule_plugins.project.task import Task
+from capsule_plugins.project.words import spellings, terms_of, words_of
+
+_FILES, _CHUNKS, _SEEDS = 40, 200, 10
+_COMMENTS = re.compile(rb'""".*?"""|/\*\*?\s.*?\*/|(?:#|//[/!]?) [^\n]*', re.DOTALL)
+_READ_BYTES = 40_000
+
+
+class Candidates(NamedTuple):
+    files: Integers
+    chunks: Integers
+    chunk_files: Integers
+    """For each chunk, its file's place in `files`."""
+    file_signals: dict[str, Floats]
+    chunk_signals: dict[str, Floats]
+    term_weights: dict[int, float]
+    terms_found: list[set[int]]
+    """For each chunk, the task's terms in its text."""
+
+
+def _greatest(values: Floats, groups: Integers, size: int) -> Floats:
+    greatest = np.zeros(size)
+    np.maximum.at(greatest, groups, values)
+    return greatest
+
+
+def _best(scores: Floats) -> Iterator[int]:
+    rows = np.flatnonzero(scores > 0)
+    yield from rows[np.argsort(-scores[rows], kind="stable")].tolist()
+
+
+def _named(index: Index, task: Task, priors: Floats) -> Floats:
+    """For each chunk, how surely the task names a symbol in it. A name that many share says less."""
+    places, rows, _ = index.find("defines", spellings(task.names))
+    weights = priors[index.file_of[rows]] ** 4
+    sharers = np.bincount(places, weights, len(task.names)).clip(min=1)
+    sureness = np.array(list(task.names.values())) / np.sqrt(sharers)
+    return _greatest(sureness[places] * priors[index.file_of[rows]], rows, len(index.chunks))
+
+
+def _qualified(index: Index, task: Task, chunk: int) -> float:
+    """How surely the task names both a method and its class."""
+    if (symbol := index.chunks["symbol"][chunk]) == NO_SYMBOL:
+        return 0
+    owner, name = split_name(index.symbol(symbol))
+    return task.names.get(owner.rpartition(".")[2].lower(), 0) * task.names.get(name.lower(), 0)
+
+
+def gather(project: Project, task: Task) -> Candidates | None:
+    """Gives None if no file that the caller may see has any of the task's words."""
+    if not len(project.index.chunks):
+        return None
+    index, matches = project.index, Matches(project.index, task)
+    file_of, size = index.file_of, len(index.paths)
+    named = _named(index, task, matches.priors)
+    best_chunk, named_in = _greatest(matches.chunk, file_of, size), _greatest(named, file_of, size)
+    first_pass = unit(best_chunk + matches.file + named_in * (2 if task.is_lookup else 0.3))
+
+    readable = (file for file in _best(first_pass * (matches.chunk_counts > 0)) if project.source(file))
+    files = np.array([file for _, file in zip(range(_FILES), readable, strict=False)], np.intp)
+    if not len(files):
+        return None
+    place = np.full(size, -1)
+    place[files] = np.arange(len(files))
+    promise = (matches.chunk + 0.3 * named) * first_pass[file_of] ** 1.5 * (place[file_of] >= 0)
+    leaders = [(rows := index.chunks_in(file))[promise[rows.start : rows.stop].argmax()] for file in files]
+    chunks = np.union1d(leaders, list(_best(promise))[:_CHUNKS]).astype(np.intp)
+    chunk_files = place[file_of[chunks]]
+
+    seeds = np.zeros(size)
+    seeds[files[:_SEEDS]] = first_pass[files[:_SEEDS]] ** 4
+    # Without the restarts, what is left is the rank that a file owes to its neighbours.
+    pagerank = index.graph.pagerank(seeds) - seeds / (2 * seeds.sum())
+
+    term_weights = dict(zip(task.terms.tolist(), (matches.idf * task.weights).tolist(), strict=True))
+    readings = [_read(project, task, chunk, term_weights) for chunk in chunks.tolist()]
+    code_match, quoted, branches, code_length = np.array([each[1:] for each in readings]).reshape(-1, 4).T
+    priors, symbols = matches.priors[file_of[chunks]], index.chunks["symbol"][chunks]
+    kinds = np.append(index.symbols["kind"], -1)[symbols]
+    qualified = np.array([_qualified(index, task, chunk) for chunk in chunks]) * priors
+    _, branching, branch_counts = index.find("spelling", spellings(["if"]))
+    is_named = np.array([task.names_file(index.paths[file]) for file in files], np.float64)
+
+    def best_in_file(values: Floats) -> Floats:
+        return _greatest(values, chunk_files, len(files))
+
+    file_signals = {
+        "words": matches.file[files],
+        "title": unit(np.bincount(file_of, matches.chunk_by_title**4, size) ** 0.25)[files],
+        "path words": matches.path[files],
+        "path named": is_named / math.sqrt(is_named.sum() or 1),
+        "name words": _greatest(matches.name, file_of, size)[files],
+        "symbol named": named_in[files],
+        "method named": best_in_file(qualified),
+        "code words": best_in_file(unit(code_match * priors)),
+        "quoted": best_in_file(quoted * priors),
+        "branches": np.log1p(np.bincount(file_of[branching], branch_counts, size)[files]) / 6,
+        "pagerank": unit(pagerank[files].round(12)),
+    }
+    chunk_signals = {
+        "words": matches.chunk[chunks],
+        "best in file": matches.chunk[chunks] / best_chunk[file_of[chunks]].clip(min=1e-9),
+        "name words": matches.name_share[chunks] ** 2,
+        "symbol named": named[chunks],
+        "method named": qualified,
+        "quoted": quoted * priors,
+        "definition": np.isin(kinds, [KINDS.index(kind) for kind in ("function", "type", "section")]) * 1.0,
+        "branches": np.log1p(branches) / 3,
+        "length": np.log(code_length + 5) / 5,
+        "rivals": np.log(matches.chunk_counts[file_of[chunks]]) / 5,
+        "not source": (index.roles[file_of[chunks]] != Role.SOURCE) * 1.0,
+    }
+    found = [each.terms for each in readings]
+    return Candidates(files, chunks, chunk_files, file_signals, chunk_signals, term_weights, found)
+
+
+class _Reading(NamedTuple):
+    """What only a chunk's text tells."""
+
+    terms: set[int]
+    code_match: float
+    quoted: float
+    branches: int
+    code_length: int
+
+
+def _read(project: Project, task: Task, chunk: int, term_weights: dict[int, float]) -> _Reading:
+    file, first, last, _ = project.index.chunks[chunk].item()
+    text = b"\n".join(project.lines(file)[first - 1 : last])[:_READ_BYTES]
+    words, code = words_of(text), words_of(_COMMENTS.sub(b"", text))
+    terms = term_weights.keys() & set().union(*map(terms_of, set(words)))
+    in_code = terms & set().union(*map(terms_of, set(code)))
+    quoted = len(task.triples.intersection(zip(words, words[1:], words[2:], strict=False)))
+    return _Reading(
+        terms, sum(term_weights[term] for term in sorted(in_code)), math.log1p(quoted), code.count(b"if"), len(code)
+    )

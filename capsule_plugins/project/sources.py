@@ -1,0 +1,56 @@
+"""Read one file of a project, or say why it cannot be used."""
+
+import codecs
+import hashlib
+import os
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+LARGEST_FILE = 2 << 20
+_MINIFIED_LINE = 500
+
+
+class UnusableFileError(Exception):
+    """Its only argument is the word under which the file is counted."""
+
+
+class Source(NamedTuple):
+    text: bytes
+    """Without a byte order mark."""
+    sha256: str
+    """Of the file as it is."""
+
+
+def _open_plainly(path: str, flags: int) -> int:
+    # Since the walk saw it, a link or a pipe may have taken the file's place.
+    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0))
+
+
+def read_source(root: Path, path: str) -> Source:
+    """Raises `UnusableFileError`."""
+    try:
+        with open(f"{root}/{path}", "rb", buffering=0, opener=_open_plainly) as file:
+            before = os.fstat(file.fileno())
+            if not stat.S_ISREG(before.st_mode):
+                raise UnusableFileError("special")
+            if before.st_size > LARGEST_FILE:
+                raise UnusableFileError("huge")
+            data = file.read(before.st_size + 1)
+            after = os.fstat(file.fileno())
+    except FileNotFoundError:
+        raise UnusableFileError("changing") from None
+    except OSError:
+        raise UnusableFileError("unreadable") from None
+    if len(data) != before.st_size or after.st_mtime_ns != before.st_mtime_ns:
+        raise UnusableFileError("changing")
+    if b"\0" in data:
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        raise UnusableFileError("UTF-16" if is_utf16 else "binary")
+    return Source(data.removeprefix(codecs.BOM_UTF8), hashlib.sha256(data).hexdigest())
+
+
+def is_minified(path: str, text: bytes) -> bool:
+    """Prose may keep a paragraph on each line; code with such lines was not written by hand."""
+    longest = _MINIFIED_LINE * (4 if path.lower().endswith((".md", ".txt", ".rst")) else 1)
+    return len(text) > 2000 + longest * text.count(b"\n") or path.lower().endswith((".min.js", ".min.css"))

@@ -1,0 +1,51 @@
+"""What the text of a query says."""
+
+import math
+import re
+from collections import Counter
+
+import numpy as np
+
+from capsule_plugins.project.words import terms_in, words_of
+
+_TITLE_WEIGHT = 2
+_MOST_TERMS = 400
+
+
+class Task:
+    """The first line is taken as the title, and counts for more."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text = text.lstrip("\ufeff").strip().replace("\r\n", "\n")
+        self.title = text.partition("\n")[0]
+        in_title, counts = set(terms_in(self.title)), dict(list(Counter(terms_in(text)).items())[:_MOST_TERMS])
+        self.terms = np.array(list(counts), np.uint32)
+        self.in_title = np.array([term in in_title for term in counts], np.float64)
+        self.weights = np.array([1 + math.log(count) for count in counts.values()])
+        self.weights *= np.where(self.in_title, _TITLE_WEIGHT, 1)
+        words = words_of(text.encode(errors="replace"))
+        self.triples = set(zip(words, words[1:], words[2:], strict=False))
+        """Three words in a row, by which a quoted message finds the line that prints it."""
+        self.names = self._names()
+        """How surely each word is meant as the name of a symbol, from 0 to 1."""
+        self._dotted = "." + re.sub(r"[^\w.-]+", ". .", re.sub(r"[/\\]|::", ".", text.lower())) + "."
+        self.is_lookup = len(words) <= 3 and not re.search(r"\s", text)
+        """It is just a name or a path."""
+
+    def names_file(self, path: str) -> bool:
+        """As `b.py`, `a/b` or `a.b` name `a/b.py`."""
+        module = re.sub(r"(/__init__|/index|/mod)?\.\w+$", "", path.lower()).split("/")
+        name = path.lower().rpartition("/")[2]
+        return ("." in name and f".{name}." in self._dotted) or (
+            len(module) > 1 and f".{module[-2]}.{module[-1]}." in self._dotted
+        )
+
+    def _names(self) -> dict[str, float]:
+        names: dict[str, float] = {}
+        for match in re.finditer(r"([.`]|::)?([^\W\d]\w*)(?=([(`])?)", self.text):
+            before, word, after = match.groups()
+            looks_like_code = before or after or re.search("_|.[A-Z]", word)
+            sureness = (1 if looks_like_code else 0.3) * (1 if match.start() < len(self.title) else 0.5)
+            if word.lower() in names or len(names) < _MOST_TERMS:
+                names[word.lower()] = max(names.get(word.lower(), 0), sureness)
+        return names

@@ -1,0 +1,76 @@
+"""Research capsules, as Capsule sees them: one action, their commands, and their part of search and doctor."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from capsule_core import hookimpl
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from capsule_core import Action, Caller, Check, Command, Engine
+    from capsule_plugins.research.executors.base import Executor
+    from capsule_plugins.research.runners.base import Runner
+    from capsule_plugins.research.settings import Settings
+
+
+@hookimpl
+def capsule_actions() -> Iterable[Action]:
+    from capsule_plugins.research.action import ACTION
+
+    return [ACTION]
+
+
+@hookimpl
+def capsule_commands() -> Iterable[Command]:
+    from capsule_plugins.research.catalog import commands
+
+    return commands()
+
+
+@hookimpl
+def capsule_search(query: str, limit: int, engine: Engine, caller: Caller) -> str | None:
+    from capsule_plugins.research.listing import search_hits
+
+    return search_hits(query, limit, engine, caller)
+
+
+@hookimpl
+def capsule_checks(engine: Engine, caller: Caller, repair: bool) -> Iterable[Check]:
+    from capsule_plugins.research.doctor import checks
+
+    return checks(engine, caller, repair)
+
+
+@hookimpl
+def capsule_purge(scope: str, engine: Engine) -> str | None:
+    """The copies of the ledgers stay: a purge must not be a way to roll a record back."""
+    indexes = sorted(engine.state.path.glob("research/index/*.db")) if scope == "index" else []
+    for index in indexes:
+        engine.state.remove_database(f"research/index/{index.name}")
+    return "the indexes of research capsules" if indexes else None
+
+
+@hookimpl
+def capsule_maintain(engine: Engine) -> None:
+    import time
+
+    for index in engine.state.path.glob("research/index/*.db"):
+        if time.time() - index.stat().st_mtime > 90 * 86_400:
+            engine.state.remove_database(f"research/index/{index.name}")
+
+
+@hookimpl(trylast=True)
+def capsule_research_runner(name: str) -> Runner | None:
+    from capsule_plugins.research.runners import claude, codex, pi
+
+    runners: dict[str, Runner] = {"pi": pi.Pi(), "codex": codex.Codex(), "claude": claude.Claude()}
+    return runners.get(name)
+
+
+@hookimpl(trylast=True)
+def capsule_research_executor(name: str, settings: Settings) -> Executor | None:
+    from capsule_plugins.research.executors.builtin import executor_named
+
+    return executor_named(name, settings)

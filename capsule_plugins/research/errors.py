@@ -1,0 +1,31 @@
+"""Errors and exit codes of research capsules."""
+
+import enum
+
+from capsule_core import CapsuleError
+
+
+class ResearchError(CapsuleError):
+    """A step was refused, or a file cannot be used."""
+
+
+class TamperedError(ResearchError):
+    """The files of a capsule no longer match its record."""
+
+
+class NotStartedError(ResearchError):
+    """An executor turned a run away before any of its code ran, so it was no try."""
+
+
+class CheckError(ResearchError):
+    """A check cannot be read or decided. That is never the same as a check that is false."""
+
+
+class Exit(enum.IntEnum):
+    """How `verify` and `check` end. 1 is a refused call and 2 a usage error, as for every command."""
+
+    VERIFIED = 0
+    REFUTED = 3
+    FAILED = 4
+    TAMPERED = 5
+    RESERVATIONS = 6

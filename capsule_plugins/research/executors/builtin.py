@@ -1,0 +1,28 @@
+"""The executors that come with Capsule, by name."""
+
+from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.executors.base import Executor
+from capsule_plugins.research.executors.dask import Dask
+from capsule_plugins.research.executors.local import Local
+from capsule_plugins.research.executors.slurm import Slurm, through_login_node
+from capsule_plugins.research.executors.ssh import Ssh
+from capsule_plugins.research.settings import Settings
+
+
+def executor_named(name: str, settings: Settings) -> Executor | None:
+    chosen = settings.executors
+    match name:
+        case "local":
+            return Local()
+        case "dask":
+            return Dask(chosen.dask)
+        case "ssh":
+            return Ssh(chosen.ssh)
+        case "slurm":
+            return through_login_node(chosen.slurm, chosen.ssh) if chosen.slurm.host else Slurm(chosen.slurm)
+        case "modal":
+            raise ResearchError(
+                "Capsule has no Modal executor, because it could not be tested against Modal. "
+                "Use local, dask, slurm or ssh, or a plugin that implements capsule_research_executor."
+            )
+    return None

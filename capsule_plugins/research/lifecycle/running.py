@@ -1,0 +1,154 @@
+"""Run one capsule or many on an executor, and say how each went."""
+
+import concurrent.futures
+import threading
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from capsule_core import Caller, CapsuleError, Result
+from capsule_plugins.research import hookspecs
+from capsule_plugins.research.errors import Exit, ResearchError
+from capsule_plugins.research.executors.base import Executor
+from capsule_plugins.research.lifecycle.attempt import RunOptions, evaluate_attempt, require_runnable, run_attempt
+from capsule_plugins.research.listing import in_folder
+from capsule_plugins.research.record.capsule import Capsule
+from capsule_plugins.research.record.history import Attempt
+from capsule_plugins.research.record.index import Index
+from capsule_plugins.research.record.workspace import Workspace
+from capsule_plugins.research.reports.dossier import check_line
+from capsule_plugins.research.wording import count
+
+
+def choose_executor(workspace: Workspace, name: str | None) -> Executor:
+    name = (name or workspace.settings.executors.default).lower()
+    workspace.engine.plugins.add_hookspecs(hookspecs)
+    hook = workspace.engine.plugins.hook.capsule_research_executor
+    executor: Executor | None = hook(name=name, settings=workspace.settings)
+    if executor is None:
+        raise ResearchError(f"There is no executor {name[:40]!r}. Use local, dask, slurm or ssh.")
+    return executor
+
+
+def run_one(workspace: Workspace, ident: str, on: str | None, options: RunOptions, caller: Caller) -> Result:
+    capsule = Capsule.open(workspace, ident)
+    require_runnable(capsule, pilot=options.pilot)
+    if not options.pilot:
+        options = attrs.evolve(options, failed_claims=_failed_claims(workspace, Index(workspace).rows()))
+    [done] = _run(workspace, [capsule.path], on, 1, options, caller)
+    if isinstance(done, CapsuleError):
+        raise done
+    capsule, attempt = done
+    assert attempt.end
+    lines = [_headline(capsule, attempt), f"Environment: {attempt.end.environment or 'not reached'}."]
+    if attempt.finished and capsule.history.plan and attempt != capsule.history.deciding:
+        evaluation = evaluate_attempt(capsule, capsule.frozen_prereg(), attempt.end)
+        lines += [*map(check_line, evaluation.checks), *(f"Broken: {fault}." for fault in evaluation.faults)]
+    lines.append(f"Outputs: {capsule.run_folder(attempt.name)}")
+    if attempt == capsule.history.deciding:
+        lines.append(f"Next: capsule verify {capsule.id}")
+    return Result("\n".join(lines), data=_facts(capsule, attempt), exit_code=0 if attempt.finished else Exit.FAILED)
+
+
+def run_all(
+    workspace: Workspace, folder: str, on: str | None, jobs: int | None, options: RunOptions, caller: Caller
+) -> Result:
+    """Run each capsule that waits for its deciding run, so that the same command resumes a batch."""
+    rows = Index(workspace).rows()
+    options = attrs.evolve(options, failed_claims=_failed_claims(workspace, rows))
+    chosen = in_folder(workspace, rows, folder)
+    paths = {row["name"]: workspace.capsules / row["folder"] / row["name"] for row in chosen}
+    broken = ("tampered", "unreadable")
+    due = [
+        row["name"]
+        for row in chosen
+        if row["status"] in broken
+        or (row["frozen"] and (options.pilot or not row["decided"]) and (paths[row["name"]] / "run.py").is_file())
+    ]
+    done = _run(workspace, [paths[name] for name in due], on, jobs, options, caller) if due else []
+    runs = [
+        {"name": name, "error": str(each)} if isinstance(each, CapsuleError) else _facts(*each)
+        for name, each in zip(due, done, strict=True)
+    ]
+    lines = [
+        f"{name}: not run: {each}" if isinstance(each, CapsuleError) else _headline(*each)
+        for name, each in zip(due, done, strict=True)
+    ]
+    failed, skipped = sum(bool(run["error"]) for run in runs), len(chosen) - len(due)
+    lines.append(
+        f"{count(len(runs) - failed, 'run')} finished, {failed} failed; "
+        f"{skipped} skipped as not frozen, without run.py or already decided."
+    )
+    data = {"runs": runs, "skipped": skipped}
+    return Result("\n".join(lines), data=data, exit_code=Exit.FAILED if failed else 0)
+
+
+def _run(
+    workspace: Workspace, paths: list[Path], on: str | None, jobs: int | None, options: RunOptions, caller: Caller
+) -> list[tuple[Capsule, Attempt] | CapsuleError]:
+    executor, stop = choose_executor(workspace, on), threading.Event()
+
+    def run(path: Path) -> tuple[Capsule, Attempt] | CapsuleError:
+        try:
+            if stop.is_set():
+                raise ResearchError("The batch was cancelled.")
+            with Capsule.locked(workspace, path) as capsule:
+                return capsule, run_attempt(capsule, executor, options, stop)
+        except CapsuleError as error:
+            return error
+        except OSError as error:
+            return ResearchError(f"{error.filename or path}: {error.strerror}.")
+
+    with executor.connect(jobs) as slots, concurrent.futures.ThreadPoolExecutor(slots) as pool:
+        futures = [pool.submit(run, path) for path in paths]
+        pending = set(futures)
+        try:
+            caller.progress(f"Running on {executor.name}", 0, len(paths))
+            while pending and not caller.cancelled.is_set():
+                ended, pending = concurrent.futures.wait(pending, 0.1, concurrent.futures.FIRST_COMPLETED)
+                if ended:
+                    caller.progress(f"Running on {executor.name}", len(paths) - len(pending), len(paths))
+        finally:
+            # Also on Ctrl-C: each run then ends its processes and is recorded as cancelled.
+            stop.set()
+    return [future.result() for future in futures]
+
+
+def _failed_claims(workspace: Workspace, rows: list[dict[str, Any]]) -> dict[str, list[str]]:
+    """A fresh capsule for each try is a way to try twenty times, so each run names the tries before it."""
+    claims = defaultdict(list)
+    for row in [*rows, *({**trace, "label": f"{trace['label']}, removed"} for trace in workspace.removed())]:
+        for claim in row.get("failed_claims", ()):
+            claims[claim].append(f"{row['id']} ({row['label']})")
+    return claims
+
+
+def _headline(capsule: Capsule, attempt: Attempt) -> str:
+    start, end = attempt
+    role = capsule.history.role(attempt)
+    kind = {"decides": "the deciding run", "pilot": "pilot run"}.get(role, "confirming run")
+    how = "finished" if attempt.finished else f"failed: {attempt.result}"
+    again = f" The executor started it {len(end.starts)} times." if end and len(end.starts) > 1 else ""
+    deciding = capsule.history.deciding
+    later = f" It is a later run: {deciding.name} decides." if deciding and role.startswith("later") else ""
+    return f"{capsule.id}: {kind} on {start.executor} with seed {start.seed} {how}.{again}{later}"
+
+
+def _facts(capsule: Capsule, attempt: Attempt) -> dict[str, Any]:
+    start, end = attempt
+    assert end
+    return {
+        "id": capsule.id,
+        "name": capsule.path.name,
+        "run": start.run,
+        "role": capsule.history.role(attempt),
+        "seed": start.seed,
+        "executor": start.executor,
+        "environment": end.environment,
+        "starts": list(end.starts),
+        "exit_code": end.exit_code,
+        "error": end.error,
+        "outcome": end.outcome,
+    }

@@ -1,0 +1,140 @@
+"""A reviewer's check of a bundle. It runs none of the bundle's code, and needs no workspace and no network."""
+
+import contextlib
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from capsule_core import Result
+from capsule_plugins.research.documents import read_json, read_prose
+from capsule_plugins.research.errors import Exit, ResearchError
+from capsule_plugins.research.lifecycle.attempt import evaluate_attempt
+from capsule_plugins.research.lifecycle.verifying import decide, exit_code
+from capsule_plugins.research.plan.checks import Evaluation, values_read
+from capsule_plugins.research.plan.expressions import Expression
+from capsule_plugins.research.record import files, integrity
+from capsule_plugins.research.record.capsule import Capsule
+from capsule_plugins.research.record.standing import standing
+from capsule_plugins.research.reports import numbers
+from capsule_plugins.research.reports.dossier import check_line, revision_count
+from capsule_plugins.research.reports.exporting import BUNDLE_NOTES
+from capsule_plugins.research.wording import count
+
+MAX_BYTES, MAX_FILES = 2 * 2**30, 100_000
+_SHOWN_FLAGS = 40
+
+
+def check_bundle(path: Path, *, head: str | None = None) -> Result:
+    with _unpacked(path) as folder:
+        notes = read_json(folder / BUNDLE_NOTES) if (folder / BUNDLE_NOTES).exists() else {}
+        withheld = [str(name) for name in notes["withheld"]] if isinstance(notes.get("withheld"), dict) else []
+        capsule = Capsule(folder, None, withheld=frozenset(withheld))
+        found, history = standing(capsule), capsule.history
+        problems = [*found.problems]
+        problems += [each for attempt in history.attempts for each in integrity.archive_problems(capsule, attempt)]
+        if isinstance(known := notes.get("problems"), list):
+            problems += [f"at export, {each}" for each in known if each not in problems]
+        if head and not (len(head) >= 12 and any(each.startswith(head.lower()) for each in capsule.ledger.hashes)):
+            problems.append(f"no entry of the ledger has the hash {head[:64]} (give at least 12 digits)")
+        evaluation = None if problems else _evaluate_again(capsule, problems)
+        flags = _report_flags(capsule, evaluation)
+        label = "tampered" if problems else found.label
+        lines = [f"{capsule.id} {capsule.title}: {label}; {revision_count(capsule)}."]
+        lines += [f"Tampered: {problem}." for problem in problems] or _chain(capsule, evaluation)
+        lines += [remark for remark in found.remarks() if not remark.startswith("Tampered")]
+        lines += [f"Not checked: {name} was left out of the bundle." for name in withheld[:_SHOWN_FLAGS]]
+        lines += [f"Flag: {flag}." for flag in flags[:_SHOWN_FLAGS]]
+        lines += [f"{len(flags) - _SHOWN_FLAGS:,} more flags; --json has them all."] * (len(flags) > _SHOWN_FLAGS)
+        if evaluation and not flags and (folder / files.REPORT).exists():
+            lines.append(f"{files.REPORT}: every number is in the results or the plan.")
+        if capsule.ledger.head:
+            lines.append(f"Ledger head: {capsule.ledger.head}. Only a copy of it from elsewhere rules out a forgery.")
+    code = Exit.TAMPERED if problems else exit_code(found)
+    data = {"id": capsule.id, "label": label, "problems": problems, "flags": flags, "withheld": withheld}
+    data |= {"qualifications": list(found.qualifications), "ledger_head": capsule.ledger.head}
+    return Result("\n".join(lines), data=data, exit_code=Exit.RESERVATIONS if flags and not code else code)
+
+
+@contextlib.contextmanager
+def _unpacked(path: Path) -> Iterator[Path]:
+    if path.is_dir():
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="capsule-check-") as scratch:
+        try:
+            with zipfile.ZipFile(path) as bundle:
+                members = bundle.infolist()
+                if len(members) > MAX_FILES or sum(member.file_size for member in members) > MAX_BYTES:
+                    raise ResearchError(
+                        f"{path} unpacks to more than 2 GiB or {MAX_FILES:,} files. Unpack it and check the folder."
+                    )
+                if len({member.filename for member in members}) < len(members):
+                    raise ResearchError(f"{path} holds two files of one name. Ask for a fresh export.")
+                bundle.extractall(scratch)
+        except (OSError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+            raise ResearchError(f"{path} cannot be unpacked ({error}). Give a zip from `capsule export`.") from None
+        if len(manifests := list(Path(scratch).glob(f"*/{files.MANIFEST}"))) != 1:
+            raise ResearchError(f"{path} does not hold exactly one capsule. Give a zip from `capsule export`.")
+        yield manifests[0].parent
+
+
+def _evaluate_again(capsule: Capsule, problems: list[str]) -> Evaluation | None:
+    history = capsule.history
+    if not (history.plan and history.deciding and history.deciding.end):
+        return None
+    if history.deciding.start.plan != history.plan.hashes[files.PREREG]:
+        problems.append("the deciding run names another plan")
+    if any(files.sha256(text) != history.plan.hashes.get(name) for name, text in history.plan.texts.items()):
+        problems.append("the ledger's copy of the plan is not the frozen one")
+    evaluation = evaluate_attempt(capsule, capsule.frozen_prereg(), history.deciding.end)
+    if verdict := history.verdict:
+        due = decide(evaluation, history, history.judgement, strict=verdict.strict)
+        if due != verdict.status:
+            problems.append(f"the verdict says {verdict.status}, but the checks give {due}")
+    return evaluation
+
+
+def _chain(capsule: Capsule, evaluation: Evaluation | None) -> list[str]:
+    history = capsule.history
+    plan, deciding = history.plan, history.deciding
+    if not (plan and deciding and deciding.end and evaluation):
+        return ["There is no chain to check: the bundle holds no recorded run under a frozen plan."]
+    scripts = any(check.kind == "script" for check in evaluation.checks)
+    return [
+        f"Ledger: {len(capsule.chain.entries):,} entries, unbroken; {count(len(history.attempts), 'run')}.",
+        f"Plan: {plan.hashes[files.PREREG][:12]}, frozen {plan.at[:19]}Z.",
+        f"Code: {files.digest(deciding.start.code)[:12]}, hashed before seed {deciding.start.seed} was drawn.",
+        f"Outputs: {files.digest(deciding.end.outputs)[:12]}, from run {deciding.name}.",
+        f"Verdict: {history.verdict.status if history.verdict else 'none yet'}. The checks, evaluated again"
+        + (" (scripts as recorded):" if scripts else ":"),
+        *map(check_line, evaluation.checks),
+        *(f"Broken: {fault}." for fault in evaluation.faults),
+    ]
+
+
+def _report_flags(capsule: Capsule, evaluation: Evaluation | None) -> list[str]:
+    report, prereg = read_prose(capsule.path / files.REPORT), capsule.prereg()
+    if not (report and prereg):
+        return []
+    results = evaluation.results if evaluation else {}
+    with contextlib.suppress(ResearchError):
+        results = results or read_json(capsule.path / "results/results.json")
+    plan = "\n".join(read_prose(capsule.path / name) for name in (files.PREREG, files.QUESTION))
+    also = [float(attempt.start.seed) for attempt in capsule.history.attempts]
+    if evaluation and prereg.negative_control and (deciding := capsule.history.deciding):
+        with contextlib.suppress(ResearchError):
+            also += numbers.numbers_in(read_json(capsule.run_folder(deciding.name) / "control/results.json"))
+    flags = [
+        f"{files.REPORT}, line {each.line}: {each.text} is not in the results or the plan"
+        for each in numbers.unbacked(report, results, plan, also)
+        if each.text != capsule.id
+    ]
+    said = list(numbers.mentions(report))
+    for check in prereg.checks if evaluation else ():
+        if check.predicts and check.expr and check.id not in report:
+            values = sorted(numbers.numbers_in(list(values_read(Expression(check.expr), results).values())))
+            if values and not any(each.fits(values) for each in said):
+                flags.append(f"{files.REPORT} gives no result of the prediction {check.id}")
+    return flags

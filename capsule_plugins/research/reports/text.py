@@ -1,0 +1,29 @@
+"""A dossier as plain text, for `show`, a model and the terminal interface."""
+
+import textwrap
+
+from capsule_plugins.research.reports.dossier import Block, Bullets, Code, Dossier, Figure, Prose, Table
+from capsule_plugins.research.wording import printable
+
+_PROSE_CHARS = 6000
+
+
+def as_text(dossier: Dossier) -> str:
+    lines = [dossier.title, f"Status: {dossier.headline}", f"Path: {dossier.capsule.path}", *dossier.remarks]
+    for title, blocks in dossier.sections():
+        lines += ["", title, *(textwrap.indent(block_text(block), "  ") for block in blocks)]
+    return printable("\n".join(lines))
+
+
+def block_text(block: Block) -> str:
+    match block:
+        case Bullets(items, lead):
+            return "\n".join([lead, *(f"- {item}" for item in items)])
+        case Table(_, rows):
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        case Prose(text) if len(text) > _PROSE_CHARS:
+            return f"{text[:_PROSE_CHARS]}\n... {len(text) - _PROSE_CHARS:,} more characters in the file"
+        case Code(text) | Prose(text) | Figure(text, _):
+            return text
+    return block

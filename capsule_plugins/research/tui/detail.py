@@ -1,0 +1,43 @@
+"""A dossier for the detail pane. Everything is a `Text`, so that nothing a user wrote is read as markup."""
+
+from rich.console import Group, RenderableType
+from rich.table import Table as Grid
+from rich.text import Text
+
+from capsule_plugins.research.reports.dossier import Block, Dossier, Table
+from capsule_plugins.research.reports.text import block_text
+from capsule_plugins.research.wording import printable
+
+_TONES = {"verified": "green", "pass": "green", "refuted": "cyan", "failed": "red", "FAIL": "red", "ERROR": "red"}
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def tone(label: str) -> str:
+    if label.startswith(("tampered", "unreadable")):
+        return "red"
+    return _TONES.get(label, "yellow" if "(" in label else "")
+
+
+def detail(dossier: Dossier) -> RenderableType:
+    parts: list[RenderableType] = [
+        plain(dossier.title, "bold"),
+        plain(dossier.headline, f"bold {tone(dossier.standing.label)}"),
+        *(plain(remark, "dim" if remark.startswith("Note") else "yellow") for remark in dossier.remarks),
+    ]
+    for title, blocks in dossier.sections():
+        parts += [Text(), Text(title, "bold underline"), *map(_block, blocks)]
+    return Group(*parts)
+
+
+def _block(block: Block) -> RenderableType:
+    if not isinstance(block, Table):
+        return plain(block_text(block))
+    grid = Grid(box=None, pad_edge=False, header_style="dim")
+    for name in block.header:
+        grid.add_column(name, overflow="fold")
+    for row in block.rows:
+        grid.add_row(plain(row[0], _TONES.get(row[0], "")), *map(plain, row[1:]))
+    return grid

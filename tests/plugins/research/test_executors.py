@@ -1,0 +1,246 @@
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from capsule_core import Caller, Engine, hookimpl
+from capsule_plugins.research.executors import worker
+from capsule_plugins.research.executors.local import Local
+from tests.plugins.research import services
+from tests.plugins.research.lab import experiment, path_without
+
+CAPSULE = Path(sys.executable).parent / "capsule"
+PYTHON = f"python = {json.dumps(sys.executable)}\n"
+
+
+def _folder_of_capsules(lab):
+    for code in (experiment(), experiment("0.1"), "raise SystemExit('broken')"):
+        lab.frozen(None, code, "Trial", "-f", "batch")
+    lab.new("Draft", "-f", "batch")
+    lab.frozen(None, None, "Elsewhere")
+
+
+def _alive(pid):
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+def _hangs_once(marker):
+    """Code that notes its process and its worker's parent, and hangs, the first time that it is started."""
+    return experiment(
+        before=f"""
+        import time
+        if not os.path.exists({str(marker)!r}):
+            grandparent = open(f"/proc/{{os.getppid()}}/stat").read().rpartition(") ")[2].split()[1]
+            pathlib.Path({str(marker)!r}).write_text(f"{{os.getpid()}} {{grandparent}}")
+            time.sleep(170)
+        """
+    )
+
+
+def _pids(marker):
+    return [int(pid) for pid in services.wait_until(lambda: marker.exists() and marker.read_text()).split()]
+
+
+def _cancel_ends_the_experiment(lab, engine, marker, on):
+    lab.frozen(code=_hangs_once(marker))
+    gone = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        payload = {"operation": "run", "ident": lab.id, "on": on}
+        call = pool.submit(engine.call, "research", payload, caller=Caller(cancelled=gone))
+        pid, _ = _pids(marker)
+        gone.set()
+    assert call.result().exit_code == 4
+    services.wait_until(lambda: not _alive(pid), 30)
+
+
+def test_a_whole_folder_runs_with_progress_and_the_same_command_resumes_it(lab, engine):
+    _folder_of_capsules(lab)
+    progress = []
+    payload = {"operation": "run", "all": True, "folder": "batch"}
+    result = engine.call("research", payload, caller=Caller(progress=lambda *step: progress.append(step)))
+    assert [run["outcome"] for run in result.data["runs"]] == ["verified", "refuted", None]
+    assert (result.exit_code, progress[0][1:], progress[-1][1:]) == (4, (0, 3), (3, 3))
+    assert "2 runs finished, 1 failed; 1 skipped" in result.text
+    assert [run["id"] for run in lab.data("run", "--all")["runs"]] == ["0003", "0005"]
+
+
+def test_a_tampered_capsule_is_reported_and_holds_up_no_other(lab):
+    lab.frozen().write("prereg.toml", "")
+    said = lab.frozen()("run", "--all")
+    assert (said.code, "0001-trial: not run: pre-registration" in said.text, lab.label) == (4, True, "run")
+
+
+def test_modal_and_unknown_executors_get_a_clear_answer_and_cost_no_try(lab, monkeypatch):
+    monkeypatch.setenv("PATH", path_without("sbatch"))
+    lab.frozen()
+    answers = {"modal": "no Modal executor", "cloud": "no executor", "ssh": "No host", "slurm": "slurm"}
+    for name, words in answers.items():
+        said = lab.run("--on", name)
+        assert (said.code, words in said.text) == (1, True), said.text
+    assert lab.data("show", "1")["runs"] == []
+
+
+def test_a_plugin_adds_an_executor(lab, private_world):
+    class Mine(Local):
+        name = "mine"
+
+    class Plugin:
+        @hookimpl
+        def capsule_research_executor(self, name):
+            return Mine() if name == "mine" else None
+
+    lab.frozen()
+    engine = Engine(private_world / "state", plugins=[Plugin()])
+    assert engine.call("research", {"operation": "run", "ident": "1", "on": "mine"}).data["executor"] == "mine"
+
+
+def test_what_comes_back_from_a_remote_machine_stays_in_its_folder(tmp_path):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w") as archive:
+        for name in ("out/good", "out/../../escaped", "code/run.py"):
+            archive.addfile(tarfile.TarInfo(name))
+    stream.seek(0)
+    worker.unpack(stream, tmp_path / "stage", ("out",))
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["good"]
+
+
+class TestDask:
+    @pytest.fixture
+    def cluster(self, lab):
+        distributed = pytest.importorskip("distributed")
+        local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+        address, dask = f"tcp://127.0.0.1:{(port := services.free_port())}", (sys.executable, "-m", "dask")
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(services.running(*dask, "scheduler", *local, "--port", port))
+            command = (*dask, "worker", address, *local, "--no-nanny", "--nthreads", 1)
+            workers = [stack.enter_context(services.running(*command)) for _ in range(2)]
+            with distributed.Client(address, timeout=90, set_as_default=False) as client:
+                client.wait_for_workers(2, 90)
+            lab.settings(f'[executors.dask]\naddress = "{address}"\n')
+            yield {process.pid: process for process in workers}
+
+    def test_a_batch_survives_a_killed_worker_and_records_both_starts(self, lab, engine, cluster, tmp_path):
+        _folder_of_capsules(lab)
+        lab.write("run.py", _hangs_once(tmp_path / "started"))
+        with ThreadPoolExecutor() as pool:
+            call = pool.submit(engine.call, "research", {"operation": "run", "all": True, "on": "dask"})
+            experiment_pid, worker_pid = _pids(tmp_path / "started")
+            cluster[worker_pid].kill()
+        runs = call.result().data["runs"]
+        assert [run["outcome"] for run in runs] == ["verified", "refuted", None, "verified"]
+        assert len(set(runs[-1]["starts"])) == 2
+        assert "started it 2 times" in call.result().text
+        assert (lab.verify().code, "started 2 times" in lab.ok("show", lab.id)) == (0, True)
+        services.wait_until(lambda: not _alive(experiment_pid), 30)
+        _cancel_ends_the_experiment(lab, engine, tmp_path / "cancelled", "dask")
+
+    def test_with_no_address_it_starts_a_cluster_of_its_own(self, lab, capsule):
+        pytest.importorskip("distributed")
+        lab.frozen()
+        done = capsule("run", "--all", "--on", "dask")
+        assert (done.returncode, done.stderr, lab.label) == (0, "", "run"), done.stdout
+
+
+class TestSsh:
+    @pytest.fixture
+    def host(self, lab, need, tmp_path):
+        with services.sshd(need("/usr/sbin/sshd"), tmp_path, more=f"PATH={tmp_path}:/usr/bin:/bin") as settings:
+            lab.settings(settings := f'{settings}{PYTHON}remote_root = "{tmp_path}/it\'s far; away"\n')
+            yield settings
+
+    def test_a_run_goes_there_and_its_outputs_come_back(self, lab, host, tmp_path):
+        before = "open('results/where', 'w').write(os.environ['SSH_CONNECTION'] + os.getcwd())"
+        lab.frozen(code=experiment(before=f"{before}; assert not os.path.exists('.env')")).write(".env", "KEY=1")
+        assert lab.run("--on", "ssh").code == 0
+        assert (lab.verify().code, "it's far; away" in lab.read("results/where")) == (0, True)
+        assert not list((tmp_path / "it's far; away").iterdir())
+
+    def test_cancelling_ends_the_remote_experiment(self, lab, engine, host, tmp_path):
+        _cancel_ends_the_experiment(lab, engine, tmp_path / "started", "ssh")
+
+    def test_results_that_do_not_come_back_fail_the_run(self, lab, host):
+        said = lab.frozen(code=experiment(before="os.kill(os.getppid(), 9)")).run("--on", "ssh")
+        assert (said.code, "did not come back" in said.text, lab.label) == (4, True, "failed")
+
+    def test_a_host_that_cannot_run_python_costs_no_try(self, lab, host):
+        lab.settings(host.replace(PYTHON, 'python = "no-such-python"\n'))
+        assert "Nothing was started" in lab.frozen().run("--on", "ssh").text
+        assert lab.data("show", "1")["runs"] == []
+
+    def test_an_image_is_handed_to_docker_which_here_is_a_stand_in(self, lab, host, tmp_path):
+        script = f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\nwhile [ "$1" != -- ]; do shift; done\nshift 3\n'
+        (tmp_path / "docker").write_text(f'{script}exec {sys.executable} "$@"\n')
+        (tmp_path / "docker").chmod(0o755)
+        lab.settings(f'{host}image = "python:3"\n')
+        assert "in the image python:3" in lab.frozen().run("--on", "ssh").text
+        assert (
+            "--env=CAPSULE_SEED --env=PYTHONUNBUFFERED -- python:3 python3 run.py" in (tmp_path / "calls").read_text()
+        )
+
+
+def test_slurm_by_batch_job_and_through_a_login_node(lab, need, tmp_path):
+    pytest.importorskip("submitit")
+    need("slurmctld"), need("slurmd"), need("ip")
+    if os.getuid() or subprocess.run([need("unshare"), "--net", "true"], capture_output=True).returncode:
+        pytest.skip("a one-node Slurm needs root and a network namespace")
+    resources = f'[executors.slurm]\ncpus = 1\nmem = "300M"\ntime = "00:05:00"\nremote_root = "{tmp_path}/shared"\n'
+    note = "open('results/job', 'w').write(os.environ['SLURM_JOB_ID'] + ' ' + os.environ['SLURM_MEM_PER_NODE'])"
+
+    def run(*args):
+        return subprocess.run([*inside, CAPSULE, "run", *args, "--on", "slurm"], capture_output=True, text=True)
+
+    with services.slurm(tmp_path) as inside:
+        lab.frozen(code=experiment(before=note)).frozen(code=experiment(before=note))
+        lab.settings(resources + 'partition = "absent"\n')
+        assert "Slurm refused the job" in run("1").stdout
+        lab.settings(resources)
+        done = run("--all")
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert {file.read_text()[-4:] for file in lab.root.glob("capsules/*/results/job")} == {" 300"}
+        assert lab("verify", "1", "--no-judge", "--unqualified").code == 0
+
+        conf = f"SLURM_CONF={tmp_path}/slurm.conf"
+        with services.sshd(need("/usr/sbin/sshd"), tmp_path, inside=inside, more=conf) as ssh:
+            lab.settings(f'{ssh}{PYTHON}{resources}host = "root@127.0.0.1"\n')
+            done = run(lab.frozen(code=experiment(before=note)).id)
+        assert (done.returncode, lab.read("results/job")[-4:]) == (0, " 300"), done.stdout + done.stderr
+
+
+class TestEnvironment:
+    """The environment is real pixi's. It has no packages, so that no network is needed."""
+
+    MANIFEST = '[workspace]\nchannels = []\nplatforms = ["linux-64", "linux-aarch64", "osx-arm64"]\n[tasks]\n'
+    TASK = 'run = { cmd = "python run.py", env = { BY_TASK = "1" } }\n'
+
+    def test_pixi_is_locked_before_the_code_is_hashed(self, lab, need):
+        need("pixi")
+        lab.frozen(code=experiment(before="os.environ['PIXI_PROJECT_ROOT'], os.environ['BY_TASK']"))
+        lab.write("pixi.toml", self.MANIFEST + self.TASK)
+        assert "Environment: pixi, locked by pixi.lock." in lab.run().text
+        assert lab.verify().text.startswith("0001 verified:")
+        lab.write("pixi.lock", lab.read("pixi.lock") + "\n")
+        assert "pixi.lock changed" in lab.verify().text
+
+    def test_a_manifest_that_does_not_lock_costs_no_try(self, lab, need):
+        need("pixi")
+        lab.frozen().write("pixi.toml", self.MANIFEST + '[dependencies]\nno-such-package = "*"\n')
+        assert "--no-pixi" in lab.run().text
+        assert "not locked: pixi was switched off" in lab.run("--no-pixi").text
+        assert lab.verify("--unqualified").code == 0
+
+    def test_without_pixi_the_record_says_so(self, lab, monkeypatch):
+        monkeypatch.setenv("PATH", path_without("pixi"))
+        lab.frozen().ok("scaffold", "1")
+        lab.run()
+        assert "not locked: pixi is not installed" in lab.ok("show", "1")
+        assert "the current interpreter (CPython" in next(lab.path.glob("runs/*-run/meta.json")).read_text()

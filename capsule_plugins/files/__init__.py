@@ -1,0 +1,1 @@
+"""The `file` and `diff` actions: reads, baseline edits, undo and comparison."""

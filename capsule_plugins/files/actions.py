@@ -1,0 +1,152 @@
+"""The payloads of `file` and `diff`. The code that runs them is imported when they are called."""
+
+from typing import Any, Literal
+
+import attrs
+
+from capsule_core import Action, Caller, Effect, Engine, Result, option
+
+MOST_FILES = 64
+MOST_CHECKS = 8
+LONGEST_PAGE = 400_000
+_OPS = (
+    'Either ["l",first,last,text] to replace lines of the baseline ("" deletes them), or any of ["r",find,put], '
+    '["d",find], ["b",anchor,text] before, ["a",anchor,text] after, ["p",text] at the start, ["e",text] at the end.'
+)
+
+
+@attrs.frozen(kw_only=True)
+class FileEdit:
+    """The changes to one file."""
+
+    path: str = option("The file.")
+    ops: tuple[list[Any], ...] = option("As below.")
+    baseline_capsule_id: str | None = option("", default=None)
+    expected_sha256: str | None = option("", default=None)
+    create: bool = option("", default=False)
+    encoding: str | None = option("", default=None)
+
+
+@attrs.frozen(kw_only=True)
+class Verification:
+    """A command to run after an edit."""
+
+    command: str = option("As for run.")
+    args: tuple[str, ...] = option("", default=())
+    profile: str = option("", default="auto")
+    cwd: str = option("", default="")
+    timeout_ms: int = option("", default=120_000, minimum=100, maximum=3_600_000)
+
+    def __attrs_post_init__(self) -> None:
+        if not self.command.strip():
+            raise ValueError("command is empty")
+
+
+@attrs.frozen(kw_only=True)
+class File:
+    """Read a file, edit files as one transaction, preview an edit or undo one.
+
+    A read or an edit gives the id to pass as baseline_capsule_id in the next line edit.
+    """
+
+    path: str | None = option("The file.", default=None, positional=True, example="README.md")
+    operation: Literal["read", "edit", "preview", "undo"] = option("What to do.", default="read")
+    query: str = option("Read only the lines around these words.", default="")
+    start_line: int | None = option("First line to read, from 1.", default=None, minimum=1)
+    end_line: int | None = option("Last line to read.", default=None, minimum=1)
+    mode: Literal["auto", "full"] = option("full gives the literal text, unnumbered.", default="auto")
+    force_refresh: bool = option("Repeat even what you were shown earlier.", default=False)
+    max_chars: int | None = option("Most text to show.", default=None, minimum=100, maximum=LONGEST_PAGE)
+    files: tuple[FileEdit, ...] = option(f"Up to {MOST_FILES} files, in place of path and ops.", default=())
+    ops: tuple[list[Any], ...] = option(_OPS, default=())
+    baseline_capsule_id: str | None = option("The version that the line numbers refer to.", default=None)
+    expected_sha256: str | None = option("Refuse the edit unless the file has this hash.", default=None)
+    create: bool = option("Create the file if it is missing.", default=False)
+    verify: tuple[Verification, ...] = option(f"Up to {MOST_CHECKS} commands to run after the edit.", default=())
+    verify_stop_on_failure: bool = option("Skip the commands after one that fails.", default=True)
+    transaction_id: str | None = option("The edit to undo.", default=None)
+    confirm: bool = option("Must be true to undo.", default=False)
+    encoding: str = option("Of a file that has no byte-order mark.", default="utf-8")
+    root: str | None = option("The folder that paths start from and stay in.", default=None)
+    allow_outside_root: bool = option("Let paths leave it.", default=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self.operation == "read":
+            self._check_read()
+        elif self.operation != "undo":
+            self._check_edit()
+        elif not self.transaction_id:
+            raise ValueError("undo needs the transaction_id that the edit gave")
+
+    def _check_read(self) -> None:
+        if self.ops or self.files or self.verify or self.transaction_id:
+            raise ValueError("ops, files, verify and transaction_id need operation edit, preview or undo")
+        if not self.path:
+            raise ValueError("path is required")
+        if self.start_line and self.end_line and self.end_line < self.start_line:
+            raise ValueError(f"end_line {self.end_line} comes before start_line {self.start_line}")
+
+    def _check_edit(self) -> None:
+        if self.files and (self.path or self.ops or self.baseline_capsule_id or self.expected_sha256):
+            raise ValueError("with files, put path, ops, baseline_capsule_id and expected_sha256 in each entry")
+        if not all(edit.path and edit.ops for edit in self.edits):
+            raise ValueError(f"each file of an edit needs path and ops. {_OPS}")
+        if len(self.files) > MOST_FILES:
+            raise ValueError(f"an edit takes at most {MOST_FILES} files, got {len(self.files)}")
+        if len(self.verify) > MOST_CHECKS:
+            raise ValueError(f"verify takes at most {MOST_CHECKS} commands, got {len(self.verify)}")
+
+    @property
+    def edits(self) -> tuple[FileEdit, ...]:
+        return self.files or (
+            FileEdit(
+                path=self.path or "",
+                ops=self.ops,
+                baseline_capsule_id=self.baseline_capsule_id,
+                expected_sha256=self.expected_sha256,
+            ),
+        )
+
+
+@attrs.frozen(kw_only=True)
+class Diff:
+    """Compare a capsule with the version before it, or two capsules."""
+
+    capsule_id: str | None = option(
+        "Compared with its predecessor.", default=None, positional=True, example="cap_0123456789abcdef"
+    )
+    before_id: str | None = option("The older capsule.", default=None)
+    after_id: str | None = option("The newer capsule.", default=None)
+    context_lines: int = option("Unchanged lines around a change.", default=3, minimum=0, maximum=1_000)
+    max_chars: int = option("Longest view.", default=12_000, minimum=100)
+
+    def __attrs_post_init__(self) -> None:
+        if bool(self.capsule_id) == bool(self.after_id):
+            raise ValueError("give capsule_id, or before_id and after_id, from earlier results")
+
+
+def _file(payload: File, engine: Engine, caller: Caller) -> Result:
+    from capsule_plugins.files import editing, journal, reading
+
+    recovered = journal.recover(engine.state)
+    run = {"read": reading.read, "edit": editing.edit, "preview": editing.preview, "undo": editing.undo}
+    result = run[payload.operation](payload, engine, caller)
+    return attrs.evolve(result, text="".join(f"[{note}]\n" for note in recovered) + result.text)
+
+
+def _effects(payload: File) -> Effect:
+    if payload.operation in ("read", "preview"):
+        return Effect.READ
+    return Effect.READ | Effect.WRITE | (Effect.EXECUTE if payload.verify else Effect.READ)
+
+
+def _diff(payload: Diff, engine: Engine, caller: Caller) -> Result:
+    from capsule_plugins.files import comparing
+
+    return comparing.compare(payload, engine, caller)
+
+
+ACTIONS = (
+    Action("file", File, _file, effects=Effect.READ | Effect.WRITE | Effect.EXECUTE, effects_of=_effects, group="Code"),
+    Action("diff", Diff, _diff, group="Output"),
+)

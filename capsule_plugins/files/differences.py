@@ -1,0 +1,136 @@
+"""Line differences. `difflib` alone takes minutes on long, repetitive logs, so it only sees small stretches."""
+
+import bisect
+import collections
+import difflib
+from collections.abc import Hashable, Iterator, Sequence
+
+_SMALL = 40_000
+_DEEPEST = 12
+_RUN = 16
+
+
+class Differences(difflib.SequenceMatcher[str]):
+    """What changed between two lists of lines that still have their endings."""
+
+    def __init__(self, before: Sequence[str], after: Sequence[str]) -> None:
+        super().__init__()
+        self._before, self._after = before, after
+        self._runs: list[list[int]] = []
+        self._align(range(len(before)), range(len(after)), _DEEPEST)
+
+    def get_matching_blocks(self) -> list[difflib.Match]:
+        return [difflib.Match(*run) for run in (*self._runs, (len(self._before), len(self._after), 0))]
+
+    @property
+    def changes(self) -> list[tuple[range, range]]:
+        """The indexes of each stretch of lines that went, with those of the lines that came in its place."""
+        return [(range(*op[1:3]), range(*op[3:])) for op in self.get_opcodes() if op[0] != "equal"]
+
+    @property
+    def added(self) -> int:
+        return len(self._after) - sum(run[2] for run in self._runs)
+
+    @property
+    def removed(self) -> int:
+        return len(self._before) - sum(run[2] for run in self._runs)
+
+    def unified(self, before_name: str, after_name: str, context: int) -> str:
+        """Give a diff that `patch` and `git apply` take."""
+        changes = self.changes
+        groups: list[list[tuple[range, range]]] = []
+        for change in changes:
+            if not groups or change[0].start - groups[-1][-1][0].stop > 2 * context:
+                groups.append([])
+            groups[-1].append(change)
+        hunks = (line for group in groups for line in self._hunk(group, context))
+        return f"--- {before_name}\n+++ {after_name}\n{''.join(hunks)}" if changes else ""
+
+    def _hunk(self, changes: list[tuple[range, range]], context: int) -> Iterator[str]:
+        (old_first, new_first), (old_last, new_last) = changes[0], changes[-1]
+        above, below = min(context, old_first.start), min(context, len(self._before) - old_last.stop)
+        old = range(old_first.start - above, old_last.stop + below)
+        new = range(new_first.start - above, new_last.stop + below)
+        yield f"@@ -{old.start + bool(old)},{len(old)} +{new.start + bool(new)},{len(new)} @@\n"
+        at = old.start
+        for gone, come in changes:
+            yield from _signed(" ", self._before[at : gone.start])
+            yield from _signed("-", self._before[gone.start : gone.stop])
+            yield from _signed("+", self._after[come.start : come.stop])
+            at = gone.stop
+        yield from _signed(" ", self._before[at : old.stop])
+
+    def _align(self, old: range, new: range, depth: int) -> None:
+        head = tail = 0
+        shorter = min(len(old), len(new))
+        while head < shorter and self._before[old[head]] == self._after[new[head]]:
+            head += 1
+        while head + tail < shorter and self._before[old[~tail]] == self._after[new[~tail]]:
+            tail += 1
+        self._match(old.start, new.start, head)
+        old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+        before, after = self._before[old.start : old.stop], self._after[new.start : new.stop]
+        if 0 < len(old) * len(new) <= _SMALL:
+            for i, j, size in difflib.SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks():
+                self._match(old.start + i, new.start + j, size)
+        elif old and new and depth and (anchors := _anchors(before, after)):
+            last_i = last_j = 0
+            for i, j in anchors:
+                if i > last_i and j > last_j:
+                    self._align(old[last_i:i], new[last_j:j], depth - 1)
+                self._match(old[i], new[j], 1)
+                last_i, last_j = i + 1, j + 1
+            self._align(old[last_i:], new[last_j:], depth - 1)
+        self._match(old.stop, new.stop, tail)
+
+    def _match(self, i: int, j: int, size: int) -> None:
+        if self._runs and (last := self._runs[-1])[0] + last[2] == i and last[1] + last[2] == j:
+            last[2] += size
+        elif size:
+            self._runs.append([i, j, size])
+
+
+def _anchors(before: Sequence[str], after: Sequence[str]) -> list[tuple[int, int]]:
+    """Pair lines that stand once on each side or, where all lines repeat, that start a run which stands once."""
+    count, pairs = _rarest_pairs(before, after)
+    if count > 1:
+        old, new = (
+            [(line, hash(tuple(side[at : at + _RUN]))) for at, line in enumerate(side)] for side in (before, after)
+        )
+        pairs = _rarest_pairs(old, new)[1] or pairs
+    return _longest_chain(pairs)
+
+
+def _rarest_pairs(before: Sequence[Hashable], after: Sequence[Hashable]) -> tuple[int, list[tuple[int, int]]]:
+    """Give how often the rarest common items stand, and their places, paired occurrence by occurrence."""
+    old_counts, new_counts = collections.Counter(before), collections.Counter(after)
+    rarity = {item: max(count, new_counts[item]) for item, count in old_counts.items() if item in new_counts}
+    rarest = min(rarity.values(), default=0)
+    places: dict[Hashable, list[int]] = {}
+    for j in reversed(range(len(after))):
+        if rarity.get(after[j]) == rarest:
+            places.setdefault(after[j], []).append(j)
+    return rarest, [(i, places[item].pop()) for i, item in enumerate(before) if places.get(item)]
+
+
+def _longest_chain(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Keep as many pairs as can be kept without two of them crossing."""
+    ends: list[int] = []
+    previous: list[int] = []
+    for index, (_, j) in enumerate(pairs):
+        length = bisect.bisect_left(ends, j, key=lambda end: pairs[end][1])
+        previous.append(ends[length - 1] if length else -1)
+        ends[length : length + 1] = [index]
+    chain, index = [], ends[-1] if ends else -1
+    while index >= 0:
+        chain.append(pairs[index])
+        index = previous[index]
+    return chain[::-1]
+
+
+def _signed(sign: str, lines: Sequence[str]) -> Iterator[str]:
+    for line in lines:
+        if line.endswith("\n"):
+            yield sign + line
+        else:
+            yield f"{sign}{line}\n" + ("" if line.endswith("\r") else "\\ No newline at end of file\n")

@@ -1,0 +1,154 @@
+"""The operations of an edit, applied to text. What they do not touch stays as it is, line endings included."""
+
+import itertools
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from capsule_core import PayloadError
+from capsule_plugins.files.document import ending_of, separator_of, split_lines, without_ending
+
+MOST_OPERATIONS = 500
+_SHAPES = {
+    "l": ((int, int, str), '["l",first,last,text]'),
+    "r": ((str, str), '["r",find,put]'),
+    "d": ((str,), '["d",find]'),
+    "b": ((str, str), '["b",anchor,text]'),
+    "a": ((str, str), '["a",anchor,text]'),
+    "p": ((str,), '["p",text]'),
+    "e": ((str,), '["e",text]'),
+}
+_BREAK = re.compile(r"\r\n|(?<!\r)\n|\r(?!\n)")
+
+
+class LineEdit(NamedTuple):
+    first: int
+    last: int
+    text: str
+
+
+class TextEdit(NamedTuple):
+    code: str
+    find: str
+    put: str
+
+
+class Operations(NamedTuple):
+    """The operations on one file. One of the two lists is empty."""
+
+    lines: list[LineEdit]
+    texts: list[TextEdit]
+
+    @classmethod
+    def parse(cls, ops: Sequence[Sequence[Any]]) -> "Operations":
+        if len(ops) > MOST_OPERATIONS:
+            raise PayloadError(f"A file takes at most {MOST_OPERATIONS} ops, and {len(ops):,} were given.")
+        parsed = [_parse(number, op) for number, op in enumerate(ops, 1)]
+        lines = sorted(op for op in parsed if isinstance(op, LineEdit))
+        texts = [op for op in parsed if isinstance(op, TextEdit)]
+        if lines and texts:
+            raise PayloadError("Line operations cannot be mixed with text operations. Use one kind for each file.")
+        for above, below in itertools.pairwise(lines):
+            if below.first <= above.last:
+                raise PayloadError(
+                    f"Lines {above.first}-{above.last} overlap lines {below.first}-{below.last}. Join the two ranges."
+                )
+        return cls(lines, texts)
+
+    @property
+    def written(self) -> str:
+        """All the text that the operations put in."""
+        return "".join([*(op.text for op in self.lines), *(op.put for op in self.texts)])
+
+    def apply(self, text: str) -> str:
+        if self.lines:
+            return _replace_lines(text, self.lines)
+        for number, op in enumerate(self.texts, 1):
+            text = _edit_text(text, op, number)
+        return text
+
+
+def _parse(number: int, op: Sequence[Any]) -> LineEdit | TextEdit:
+    code, values = str(op[0]).lower() if op else "", op[1:]
+    if code not in _SHAPES or tuple(map(type, values)) != _SHAPES[code][0]:
+        wanted = _SHAPES[code][1] if code in _SHAPES else "one of " + " ".join(each for _, each in _SHAPES.values())
+        raise PayloadError(
+            f"Op {number} is {json.dumps(op, default=str)[:80]}. Write it as {wanted}, in a list of ops."
+        )
+    if code == "l":
+        if not 1 <= values[0] <= values[1]:
+            raise PayloadError(
+                f"Op {number} has lines {values[0]}-{values[1]}. Ranges start at 1 and include both ends; "
+                "to insert, replace a line with itself and the new ones."
+            )
+        return LineEdit(*values)
+    if code in ("p", "e"):
+        return TextEdit(code, "", values[0])
+    if not values[0]:
+        raise PayloadError(f'Op {number} looks for empty text. Use ["p",text] or ["e",text] to add at either end.')
+    return TextEdit(code, values[0], "" if code == "d" else values[1])
+
+
+def _replace_lines(text: str, edits: list[LineEdit]) -> str:
+    lines = split_lines(text)
+    if edits[-1].last > len(lines):
+        raise PayloadError(
+            f"Line {edits[-1].last} is past the end: the baseline has {len(lines)} lines. "
+            'Correct the range, or use ["e",text] to append.'
+        )
+    if unterminated := not ending_of(lines[-1]):
+        lines[-1] += _ending_near(text, len(text))
+    for edit in reversed(edits):
+        endings = [ending_of(line) for line in lines[edit.first - 1 : edit.last]]
+        new = [without_ending(line) for line in split_lines(edit.text)]
+        lines[edit.first - 1 : edit.last] = [line + endings[min(at, len(endings) - 1)] for at, line in enumerate(new)]
+    if unterminated and lines:
+        lines[-1] = without_ending(lines[-1])
+    return "".join(lines)
+
+
+def _edit_text(text: str, op: TextEdit, number: int) -> str:
+    if op.code in ("p", "e"):
+        start = end = 0 if op.code == "p" else len(text)
+    else:
+        start, end = _locate(text, op.find, number)
+        start, end = {"b": (start, start), "a": (end, end)}.get(op.code, (start, end))
+    put = op.put
+    # A file with no line ending yet takes the caller's.
+    if _BREAK.search(text):
+        endings = itertools.chain(_BREAK.findall(text, start, end), itertools.repeat(_ending_near(text, end)))
+        put = _BREAK.sub(lambda _: next(endings), put)
+    return text[:start] + put + text[end:]
+
+
+def _locate(text: str, find: str, number: int) -> tuple[int, int]:
+    """Give the one place where *find* stands, whatever its line endings."""
+    pattern = re.compile(f"(?:{_BREAK.pattern})".join(map(re.escape, _BREAK.split(find))))
+    matches: list[re.Match[str]] = []
+    while len(matches) < 6 and (match := pattern.search(text, matches[-1].start() + 1 if matches else 0)):
+        matches.append(match)
+    if len(matches) == 1:
+        return matches[0].span()
+    about = f"Op {number} looks for {find[:60]!r}, which"
+    if matches:
+        places = ", ".join(str(_line_at(text, match.start())) for match in matches[:5]) + ", ..." * (len(matches) > 5)
+        raise PayloadError(f"{about} stands more than once (lines {places}). Include more of the text around it.")
+    loose = r"\s+".join(map(re.escape, find.split()))
+    if loose and (near := re.search(loose, text, re.IGNORECASE)):
+        raise PayloadError(
+            f"{about} differs in white space or letter case from line {_line_at(text, near.start())}. Copy it exactly."
+        )
+    raise PayloadError(f"{about} is not in the file. Read the file again, and copy the text exactly.")
+
+
+def _line_at(text: str, offset: int) -> int:
+    return text.count(separator_of(text), 0, offset) + 1
+
+
+def _ending_near(text: str, offset: int) -> str:
+    """The ending of the line at *offset*, or else of the last line that has one."""
+    separator = separator_of(text)
+    at = text.find(separator, offset)
+    at = text.rfind(separator) if at < 0 else at
+    return ending_of(text[max(0, at - 1) : at + 1]) or "\n"

@@ -1,0 +1,28 @@
+"""What running commands side by side costs, as a ratio taken in one run: `pytest bench/test_batch.py -s`."""
+
+import statistics
+import time
+
+from capsule_core import Caller, Engine
+
+ROUNDS = 7
+
+
+def test_eight_one_second_commands_take_under_one_and_a_half_times_one(tmp_path):
+    """The one is a plain `run`. The eight are stored and indexed too, and no round repeats an earlier output."""
+    engine, caller = Engine(tmp_path / "state"), Caller(cwd=tmp_path)
+
+    def seconds(action, payload):
+        began = time.perf_counter()
+        assert engine.call(action, payload, caller=caller).exit_code == 0
+        return time.perf_counter() - began
+
+    ratios = []
+    for turn in range(ROUNDS):
+        commands = [f"sleep 1; seq -f 'round {turn} part {part} row %g' 100" for part in range(9)]
+        one = seconds("run", {"command": commands.pop()})
+        ratios.append(seconds("batch", {"commands": commands, "concurrency": 8}) / one)
+    print(
+        f"\neight against one: median {statistics.median(ratios):.2f}, worst {max(ratios):.2f}, first {ratios[0]:.2f}"
+    )
+    assert statistics.median(ratios) < 1.5

@@ -1,0 +1,1 @@
+"""Search, memory and fetched pages."""

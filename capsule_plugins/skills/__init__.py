@@ -1,0 +1,1 @@
+"""Route a request to one skill, or to none."""

@@ -1,0 +1,145 @@
+"""Measure `search`: the right page on the Python documentation, and speed at 100,000 passages.
+
+    python bench/search.py quality [--form html|rst] [--half tuning|held-out|both]
+    python bench/search.py speed
+
+It needs Debian's python3-doc, and ripgrep for `speed`. It exits with 1 if a target is missed.
+"""
+
+import argparse
+import contextlib
+import re
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from capsule_core import Caller, Engine
+from capsule_plugins.knowledge.library import CHUNK_BITS, Library
+
+DOCS = Path("/usr/share/doc/python3/html").resolve()
+HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2)}
+
+
+def questions(file):
+    rows = [line.split("|") for line in file.read_text().splitlines() if not line.startswith("#")]
+    return [(question.strip(), set(pages.split())) for question, pages in rows]
+
+
+def page_of(path):
+    name = Path(path).relative_to(DOCS).as_posix()
+    return name.removeprefix("_sources/").removesuffix(".rst.txt").removesuffix(".html")
+
+
+def plain_rankers(engine, caller):
+    """FTS5 as it comes, with BM25 over the question's words, on the very text that Capsule indexed."""
+    with Library.of(engine, caller) as library:
+        pages = {record.id: page_of(record.path) for record in library.records()}
+        passages = [(pages[at >> CHUNK_BITS], text) for at, text in library.db.execute("SELECT id, text FROM chunk")]
+    whole = {}
+    for page, text in passages:
+        whole.setdefault(page, []).append(text)
+    units = {"passages": passages, "pages": [(page, "\n".join(texts)) for page, texts in whole.items()]}
+    for unit, rows in units.items():
+        for tokenizer in ("unicode61", "porter"):
+            db = sqlite3.connect(":memory:")
+            db.execute(f"CREATE VIRTUAL TABLE plain USING fts5(page UNINDEXED, text, tokenize={tokenizer})")
+            db.executemany("INSERT INTO plain VALUES (?, ?)", rows)
+
+            def first_three(question, db=db):
+                words = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", question))
+                found = db.execute("SELECT page FROM plain(?) ORDER BY rank LIMIT 200", (words,))
+                return list(dict.fromkeys(page for (page,) in found))[:3]
+
+            yield f"plain FTS5, {unit}, {tokenizer}", first_three
+
+
+def quality(options, state):
+    engine, caller = Engine(state), Caller(cwd=DOCS)
+    chosen = {"extensions": ["html"]} if options.form == "html" else {"include": ["_sources/**"]}
+    print(engine.call("index", {"path": ".", "max_files": 1000, **chosen}, caller=caller))
+
+    def capsule(question):
+        hits = engine.call("search", {"query": question, "limit": 3}, caller=caller).data["results"][0]["hits"]
+        return [page_of(hit["path"]) for hit in hits]
+
+    rankers, met = {"Capsule": capsule, **dict(plain_rankers(engine, caller))}, True
+    for half in HALVES if options.half == "both" else [options.half]:
+        asked, right = questions(options.questions)[HALVES[half]], {}
+        for name, first_three in rankers.items():
+            missed = [question for question, pages in asked if pages.isdisjoint(first_three(question))]
+            right[name] = len(asked) - len(missed)
+            print(f"{half:9} {name:32} {right[name]}/{len(asked)}")
+            if options.misses and name == "Capsule":
+                print(*(f"    {question}: {capsule(question)}" for question in missed), sep="\n")
+        ours = right.pop("Capsule")
+        met &= ours >= 0.85 * len(asked) and ours > max(right.values())
+    return met
+
+
+def speed(options, state):
+    """Copies of the documentation, so that a word is as common as it is in real text."""
+    folder = state / "text"
+    folder.mkdir(exist_ok=True)
+    engine, caller = Engine(state / "speed"), Caller(cwd=folder)
+    copies, started = 0, time.process_time()
+    with Library.of(engine, caller) as library:
+        while library.chunk_count < 100_000:
+            copies += 1
+            for source in (DOCS / "_sources").rglob("*.txt"):
+                target = folder / str(copies) / source.relative_to(DOCS / "_sources")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(source.read_bytes() + f"\ncopy {copies}\n".encode())
+            payload = {"path": str(copies), "max_files": 1000, "chunk_chars": options.chunk_chars}
+            engine.call("index", payload, caller=caller)
+        size = sum(file.stat().st_size for file in folder.rglob("*.txt"))
+        print(
+            f"{library.chunk_count:,} passages, {size / 1e6:.0f} MB, indexed in {time.process_time() - started:.0f} s"
+        )
+
+    def seconds(work, *args, **keywords):
+        start = time.perf_counter()
+        work(*args, **keywords)
+        return time.perf_counter() - start
+
+    asked = [question for question, _ in questions(options.questions)] + ["function", "the", "return value"]
+    ours, theirs = [], []
+    for question in asked:
+        # ripgrep gets the easiest form of the job: one literal word, and only the names of files.
+        word = max(re.findall(r"\w+", question), key=len)
+        command = ["rg", "--no-config", "-l", "-F", word, folder]
+        turns = [
+            (
+                seconds(engine.call, "search", {"query": question}, caller=caller),
+                seconds(subprocess.run, command, stdout=subprocess.DEVNULL, check=False),
+            )
+            for _ in range(3)
+        ]
+        ours.append(min(turn[0] for turn in turns))
+        theirs.append(min(turn[1] for turn in turns))
+    for name, times in (("Capsule", ours), ("rg", theirs)):
+        print(f"{name:8} median {statistics.median(times) * 1000:.1f} ms, slowest {max(times) * 1000:.1f} ms")
+    print(f"Capsule is no slower on {sum(a <= b for a, b in zip(ours, theirs, strict=True))} of {len(asked)} queries")
+    return statistics.median(ours) <= statistics.median(theirs)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=["quality", "speed"])
+    parser.add_argument("--form", choices=["html", "rst"], default="html")
+    parser.add_argument("--half", choices=[*HALVES, "both"], default="both")
+    parser.add_argument("--questions", type=Path, default=Path(__file__).with_name("search_questions.txt"))
+    parser.add_argument("--misses", action="store_true", help="list the questions that Capsule missed")
+    parser.add_argument("--chunk-chars", type=int, default=1200)
+    parser.add_argument("--state", type=Path, help="keep the index here between runs")
+    options = parser.parse_args()
+    with contextlib.nullcontext(options.state) if options.state else tempfile.TemporaryDirectory() as state:
+        Path(state).mkdir(exist_ok=True)
+        return not {"quality": quality, "speed": speed}[options.what](options, Path(state).absolute())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

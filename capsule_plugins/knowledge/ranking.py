@@ -1,0 +1,110 @@
+"""Choose the best passages for a query. FTS5 proposes a bounded number, and they are scored here."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from capsule_plugins.knowledge.library import CHUNK_BITS
+from capsule_plugins.knowledge.query import Query, Term
+
+# BM25 takes about two microseconds a row, and a common word is in tens of thousands.
+_ROWS_TO_RANK = 1000
+_CANDIDATES = 60
+_TITLE, _HEADING, _PAIR, _SATURATION, _LENGTH = 2.0, 1.0, 0.15, 1.2, 0.4
+_SUPPORT = (1.0, 0.25, 0.15, 0.1, 0.05)
+"""What a document's best passages add to its score."""
+_REPEAT = 0.7
+"""A further passage of one document counts this much of the one before, so that other documents get a place."""
+
+
+class Scope(NamedTuple):
+    """Which passages may be hits."""
+
+    documents: Sequence[int] | None = None
+    code: bool | None = None
+
+    def condition(self, column: str) -> str:
+        conditions = ["1"]
+        if self.documents is not None:
+            low, high = min(self.documents) << CHUNK_BITS, (max(self.documents) + 1) << CHUNK_BITS
+            listed = ",".join(map(str, self.documents))
+            conditions.append(f"{column} >= {low} AND {column} < {high} AND {column} >> {CHUNK_BITS} IN ({listed})")
+        if self.code is not None:
+            conditions.append(f"(SELECT code FROM chunk AS c WHERE c.id = {column}) = {int(self.code)}")
+        return " AND ".join(conditions)
+
+
+def rank(query: Query, scope: Scope, db: sqlite3.Connection) -> list[int]:
+    """Give the ids of chunks, the best first."""
+    rows = db.execute(
+        "SELECT passage.rowid, title, heading, body FROM json_each(?) CROSS JOIN passage ON passage.rowid = value",
+        (json.dumps(_candidates(query.terms, scope, db)),),
+    ).fetchall()
+    usual_length = sum(len(row[3]) for row in rows) / max(1, len(rows))
+    by_document: dict[int, list[tuple[float, int]]] = defaultdict(list)
+    for chunk_id, title, heading, body in rows:
+        score = _score(query, title, heading, body, usual_length)
+        by_document[chunk_id >> CHUNK_BITS].append((score, chunk_id))
+    ranked = []
+    for passages in by_document.values():
+        passages.sort(key=lambda passage: (-passage[0], passage[1]))
+        support = sum(share * score for share, (score, _) in zip(_SUPPORT, passages, strict=False))
+        ranked.append((support, passages[0][1]))
+        ranked += [(score * _REPEAT**place, at) for place, (score, at) in enumerate(passages[1:], 1)]
+    return [chunk_id for _, chunk_id in sorted(ranked, reverse=True)]
+
+
+def literal(text: str, scope: Scope, db: sqlite3.Connection) -> list[int]:
+    """Scan for a query that has no word, such as an operator."""
+    where = f"{scope.condition('chunk.id')} AND instr(text, ?)"
+    return [row[0] for row in db.execute(f"SELECT id FROM chunk WHERE {where} LIMIT {_CANDIDATES}", (text,))]
+
+
+def _score(query: Query, title: str, heading: str, body: str, usual_length: float) -> float:
+    damping = _SATURATION * (1 - _LENGTH + _LENGTH * len(body) / usual_length)
+    score = covered = total = 0.0
+    for term in query.terms:
+        word = f" {term.text} "
+        total += term.weight
+        if count := body.count(word) / damping + _HEADING * (word in heading) + _TITLE * (word in title):
+            score += term.weight * count / (1 + count)
+            covered += term.weight
+    pairs = sum(pair in body or pair in heading for pair in query.pairs)
+    return score * (1 + covered / total) * (1 + _PAIR * min(pairs, 3))
+
+
+def _candidates(terms: list[Term], scope: Scope, db: sqlite3.Connection) -> list[int]:
+    found: set[int] = set()
+
+    def propose(expression: str) -> None:
+        matches = (
+            "SELECT rowid, bm25(passage, 2, 2, 1) AS score FROM passage(?) "
+            f"WHERE {scope.condition('passage.rowid')} LIMIT {_ROWS_TO_RANK}"
+        )
+        best = f"SELECT rowid FROM ({matches}) ORDER BY score LIMIT {_CANDIDATES}"
+        found.update(row[0] for row in db.execute(best, (expression,)))
+
+    if not terms:
+        return []
+    rare_count = rows = 0
+    while rare_count < len(terms) and (rows := rows + terms[rare_count].chunks) <= _ROWS_TO_RANK:
+        rare_count += 1
+    rare, common = terms[:rare_count], terms[rare_count:]
+    if rare:
+        propose(f"({_any(rare)}) AND ({_any(rare + common[:2])})" if common else _any(rare))
+    # From narrow to wide, since a proposal ranks only its first rows.
+    narrowing = [" AND ".join(_any([term]) for term in common[:3])] if len(common) > 2 else []
+    if len(common) > 1:
+        narrowing.append(f"{_any(common[:1])} AND ({_any(common[1:3])})")
+    if common:
+        narrowing += [f"{{title heading}}: {_any(common[:1])}", _any(common[:1]), _any(common)]
+    for step, expression in enumerate(dict.fromkeys(narrowing)):
+        if (step == 0 and len(common) > 1) or len(found) < _CANDIDATES:
+            propose(expression)
+    return sorted(found)
+
+
+def _any(terms: list[Term]) -> str:
+    return " OR ".join(f'"{term.text}"' for term in terms)

@@ -1,0 +1,87 @@
+"""Expiry, purges and `doctor` for the indexes and the page cache."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+
+from capsule_core import Check, Engine, StoreError
+from capsule_plugins.knowledge import memory
+from capsule_plugins.knowledge.library import FOLDER, Library, guarded
+from capsule_plugins.knowledge.web import cache
+
+
+def maintain(engine: Engine) -> None:
+    for library in Library.every(engine):
+        # One damaged index, which `doctor` reports, must not keep the others from expiring.
+        with contextlib.suppress(StoreError), guarded(engine):
+            if library.idle_days > library.limits.ttl_days:
+                _drop_all_but_notes(library)
+
+
+def purge(scope: str, engine: Engine) -> str | None:
+    libraries = Library.every(engine)
+    with guarded(engine):
+        if scope == "index":
+            for damaged in (engine.state.path / FOLDER).glob("*.damaged"):
+                damaged.unlink()
+        if scope == "index" and libraries:
+            for library in libraries:
+                with contextlib.suppress(sqlite3.DatabaseError, StoreError):
+                    memory.delete_capsules(library.records("life = 'note'"), engine)
+                library.destroy()
+            return f"the search index and memory of {len(libraries)} projects"
+        if scope == "capsules":
+            # An index holds a copy of its capsules' text.
+            for library in libraries:
+                try:
+                    _drop_all_but_notes(library)
+                except (sqlite3.DatabaseError, StoreError):
+                    library.destroy()
+        if scope in ("cache", "capsules") and (engine.state.path / cache.FILE).exists():
+            engine.state.remove_database(cache.FILE)
+            return "the cache of fetched pages"
+    return None
+
+
+def checks(engine: Engine, repair: bool) -> Iterator[Check]:
+    with contextlib.closing(sqlite3.connect(":memory:")) as probe:
+        try:
+            probe.execute("CREATE VIRTUAL TABLE probe USING fts5(text, tokenize=trigram)")
+        except sqlite3.OperationalError:
+            fix = "Install Capsule with a Python whose SQLite is 3.34 or later and has FTS5."
+            yield Check("index", f"SQLite {sqlite3.sqlite_version} cannot search text", fix)
+            return
+    documents = notes = 0
+    for library in Library.every(engine):
+        path = engine.state.path / library.file
+        try:
+            if repair and library.db.execute("PRAGMA quick_check").fetchone()[0] != "ok":
+                raise sqlite3.DatabaseError("it fails SQLite's check")
+            lives = [row[0] for row in library.db.execute("SELECT life FROM document")]
+        except (StoreError, sqlite3.OperationalError) as error:
+            yield Check("index", f"{path} cannot be used: {error}", "Do as that says, or purge the scope index.")
+        except sqlite3.DatabaseError as error:
+            if repair:
+                # It may hold notes, which exist nowhere else.
+                path.replace(path.with_suffix(".damaged"))
+                library.destroy()
+                yield Check("index", f"{path} was damaged and is set aside; index its files again")
+            else:
+                yield Check("index", f"{path} is damaged: {error}", "Run `capsule doctor --repair`.")
+        else:
+            notes += lives.count("note")
+            documents += len(lives) - lives.count("note")
+    if repair:
+        engine.state.remove_database(cache.FILE)
+    yield Check("index", f"{documents:,} documents, {notes:,} notes")
+
+
+def _drop_all_but_notes(library: Library) -> None:
+    if not library.records("life = 'note'"):
+        library.destroy()
+    elif others := library.records("life != 'note'"):
+        with library.changing():
+            library.remove(others)
+        library.scrub()
+        library.db.execute("VACUUM")
+        library.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")

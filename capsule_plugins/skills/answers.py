@@ -1,0 +1,74 @@
+"""The `skills` action, and its line in `doctor`."""
+
+from typing import Any
+
+from capsule_core import Caller, Check, Engine, PayloadError, Result
+from capsule_plugins._support.workspace import read_refusal, resolve_path, workspace_root
+from capsule_plugins.skills import catalogue, routing
+from capsule_plugins.skills.action import Skills
+from capsule_plugins.skills.catalogue import Skill
+from capsule_plugins.skills.places import Place, places
+
+_SHOWN_CHARS = 200
+
+
+def run(payload: Skills, engine: Engine, caller: Caller) -> Result:
+    skills, problems = _installed(payload, engine, caller)
+    if payload.operation == "status":
+        lines = [f"{len(skills)} skills", *map(_status_line, skills), *(f"skipped: {each}" for each in problems)]
+        data: dict[str, Any] = {"skills": [_facts(skill) for skill in skills]}
+    else:
+        route = routing.route(payload.query or "", skills)
+        lines = _route_lines(route, payload.limit, len(skills), problems)
+        data = {
+            "skill": route.skill and _facts(route.skill),
+            "reason": route.reason,
+            "candidates": [
+                {"name": each.skill.name, "score": each.score, "words": list(each.words)}
+                for each in route.candidates[: payload.limit]
+            ],
+        }
+    text = "\n".join(lines).encode(errors="replace")
+    view = engine.reduce(text, tool="search", cwd=caller.cwd, reader=caller.reader, host=caller.host)
+    return Result(view.text, data={**data, "problems": problems}, capsule_id=view.capsule_id)
+
+
+def check(engine: Engine, caller: Caller) -> Check:
+    """Another author's broken skill is worth knowing of, but is no fault of Capsule's set-up."""
+    skills, problems = _installed(Skills(operation="status"), engine, caller)
+    skipped = f"; {len(problems)} files skipped, which `capsule skills --operation status` names" if problems else ""
+    return Check("skills", f"{len(skills)} found{skipped}")
+
+
+def _installed(payload: Skills, engine: Engine, caller: Caller) -> tuple[list[Skill], list[str]]:
+    problems: list[str] = []
+    chosen = [Place(resolve_path(root, engine, caller, allow_outside_root=True)) for root in payload.roots]
+    if missing := [place.folder for place in chosen if not place.folder.is_dir()]:
+        raise PayloadError(f"{missing[0]} is not a folder. Give the folder that holds the skills' folders.")
+    if not chosen:
+        found = places(workspace_root(caller), engine.environ, problems)
+        chosen = [place for place in found if payload.host in (None, place.host)]
+    skills = catalogue.find(chosen, lambda path: read_refusal(path, engine, caller), problems)
+    return skills, list(dict.fromkeys(problems))
+
+
+def _route_lines(route: routing.Route, limit: int, count: int, problems: list[str]) -> list[str]:
+    names = [candidate.skill.name for candidate in route.candidates]
+    if skill := route.skill:
+        cut = "…" * (len(skill.description) > _SHOWN_CHARS)
+        lines = [f"{skill.name}: read {skill.path}", skill.description[:_SHOWN_CHARS] + cut]
+        return lines + [f"Also close: {', '.join(names[1:limit])}"] * bool(names[1:limit])
+    if route.reason == "ambiguous":
+        return [f"No single skill fits: {', '.join(names[: max(2, limit)])} are about as close."]
+    line = "No skill fits. Go on without one." if count else "No skills are installed. Go on without one."
+    line += f" Closest: {', '.join(names[:limit])}." if limit > 1 and names else ""
+    return [line, *(f"skipped: {problem}" for problem in problems[:3])]
+
+
+def _status_line(skill: Skill) -> str:
+    remarks = ", ".join([*skill.hosts, *["by name only"] * skill.by_name_only])
+    return f"{skill.name} {skill.path.parent}" + (f" ({remarks})" if remarks else "")
+
+
+def _facts(skill: Skill) -> dict[str, Any]:
+    return {**skill._asdict(), "path": str(skill.path), "hosts": list(skill.hosts)}

@@ -1,0 +1,116 @@
+"""Find the `SKILL.md` files, and read what each says of itself."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from capsule_plugins.skills.places import Place
+
+MAX_DEPTH = 5
+MAX_FOLDERS = 5000
+MAX_HEAD_BYTES = 32_768
+_DESCRIPTION_CHARS = 2000
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)?(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
+_KEY_AND_VALUE = re.compile(r"^([\w-]+):(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
+_YES = ("true", "yes", "on", "1")
+
+
+class Skill(NamedTuple):
+    name: str
+    description: str
+    path: Path
+    hosts: tuple[str, ...]
+    by_name_only: bool
+    """Its author does not want it chosen for a request that does not name it."""
+
+
+def find(places: Iterable[Place], refusal: Callable[[Path], str | None], problems: list[str]) -> list[Skill]:
+    """Of skills with one name, the first counts. A file that cannot be used is added to *problems*."""
+    skills: dict[str, Skill] = {}
+    for place in places:
+        for file in _skill_files(place.folder, problems):
+            if reason := refusal(file) or refusal(file.resolve()):
+                problems.append(f"{file} {reason}")
+                continue
+            try:
+                skill = _read(file, place)
+            except (OSError, ValueError) as error:
+                problems.append(f"{file}: {error}")
+                continue
+            if place.switched_off.isdisjoint((skill.name, str(file.resolve().parent))):
+                first = skills.setdefault(skill.name.casefold(), skill)
+                skills[skill.name.casefold()] = first._replace(hosts=tuple(dict.fromkeys(first.hosts + skill.hosts)))
+    return sorted(skills.values())
+
+
+def _skill_files(root: Path, problems: list[str]) -> Iterator[Path]:
+    """Skills are often linked into place, and often ignored by git, so this follows links and no ignore rules."""
+    entered: set[str] = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        if len(entered) == MAX_FOLDERS:
+            problems.append(f"{root} has over {MAX_FOLDERS:,} folders, and the rest were not searched")
+            return
+        first_time = (real := os.path.realpath(folder)) not in entered
+        entered.add(real)
+        files = [Path(folder, name) for name in sorted(names) if name.lower() == "skill.md"]
+        if first_time and files and files[0].is_file():
+            yield files[0]
+        deeper = first_time and not files and len(Path(folder).relative_to(root).parts) < MAX_DEPTH
+        subfolders[:] = sorted(
+            name for name in subfolders if deeper and name != "node_modules" and (name[0] != "." or name == ".system")
+        )
+
+
+def _read(file: Path, place: Place) -> Skill:
+    text = _head(file)
+    front = _FRONT_MATTER.match(text)
+    if not front and text.lstrip().startswith("---"):
+        raise ValueError("its front matter is not closed; end it with a line of ---")
+    fields = _fields(front[1] or "") if front else {}
+    paragraphs = (each for each in text[front.end() if front else 0 :].split("\n\n") if each.strip())
+    described = _plain(fields.get("description")) or next(
+        filter(None, (_plain(re.sub(r"(?m)^#.*", "", each)) for each in paragraphs)), ""
+    )
+    if not described:
+        raise ValueError("it has no description; add one to its front matter")
+    policy_file = file.parent / "agents/openai.yaml"
+    policy = _fields(_head(policy_file)).get("policy") if policy_file.is_file() else None
+    implicit = _plain(policy.get("allow_implicit_invocation")) if isinstance(policy, dict) else ""
+    name = _plain(fields.get("name"))[:64] or _plain(file.parent.name)
+    return Skill(
+        name=f"{place.plugin}:{name}" if place.plugin else name,
+        description=f"{described} {_plain(fields.get('when_to_use'))}".strip()[:_DESCRIPTION_CHARS],
+        path=file,
+        hosts=(place.host,) if place.host else (),
+        by_name_only=_plain(fields.get("disable-model-invocation")).lower() in _YES
+        or implicit.lower() not in ("", *_YES),
+    )
+
+
+def _head(file: Path) -> str:
+    with file.open(encoding="utf-8-sig", errors="replace") as stream:
+        text = stream.read(MAX_HEAD_BYTES)
+    if "\0" in text:
+        raise ValueError("it is binary or UTF-16; save it as UTF-8")
+    return text
+
+
+@functools.lru_cache(maxsize=2048)
+def _fields(source: str) -> dict[str, Any]:
+    try:
+        fields = yaml.load(source, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        # The hosts accept `description: Use when: ...`, which YAML does not, and many skills rely on that.
+        fields = {key: value.strip().strip("\"'>|") for key, value in _KEY_AND_VALUE.findall(source)}
+    return {str(key).lower(): value for key, value in fields.items()} if isinstance(fields, dict) else {}
+
+
+def _plain(value: object) -> str:
+    texts = value if isinstance(value, list) else [value]
+    joined = " ".join(text for text in texts[:50] if isinstance(text, str))
+    return " ".join(joined.encode(errors="replace").decode().split())

@@ -1,0 +1,254 @@
+"""Every request here goes to a loopback server that the test has started."""
+
+import gzip
+import json
+import re
+import socket
+import ssl
+import subprocess
+import threading
+import zlib
+from pathlib import Path
+
+import pytest
+
+from capsule_core import Caller, Engine, HostLimits, PayloadError
+
+PAGE = "<html><body><nav><a href='/'>Home</a></nav><h1>Zoo</h1><p class='lead'>The quokka sleeps.</p></body></html>"
+
+
+@pytest.fixture
+def fetch(engine):
+    return lambda url, caller=None, **fields: engine.call("fetch", {"url": url, **fields}, caller=caller)
+
+
+def first(result):
+    return result.data["pages"][0]
+
+
+def test_a_page_comes_as_markdown_with_its_raw_body_kept_and_is_indexed(engine, site, fetch, hits):
+    result = fetch(url := site.page("/zoo", PAGE), tags=["docs"])
+    assert result.text == f"[{url}; raw: capsule expand {result.capsule_id}]\n# Zoo\nThe quokka sleeps."
+    assert engine.expand(result.capsule_id) == PAGE.encode()
+    (hit,) = hits("quokka", kind="web", tags=["docs"])
+    assert (hit["source"], engine.expand(hit["capsule_id"])) == (url, b"# Zoo\nThe quokka sleeps.")
+
+
+def test_a_real_documentation_page_keeps_its_code_and_tables_and_is_cut_with_a_map(engine, site, fetch, need):
+    body = Path(need("/usr/share/doc/python3/html/library/json.html")).read_bytes()
+    url = site.page("/json.html", body)
+    whole = fetch(url, max_chars=1_000_000).text
+    assert "```python3\n>>> import json\n>>> json.dumps([" in whole
+    assert "|JSON|Python|\n|-|-|\n|object|dict|" in whole and "](https://" in whole
+    assert "Previous topic" not in whole and len(whole) < len(body) / 3
+    cut = fetch(url, max_chars=3000)
+    assert len(cut.text) < 3200 and first(cut)["truncated"]
+    line = int(re.search(r"not shown: .*?(\d+) Exceptions", cut.text)[1])
+    capsule_id = re.search(r"capsule expand (\w+)\]$", cut.text)[1]
+    page = engine.call("expand", {"capsule_id": capsule_id, "start_line": line, "end_line": line})
+    assert page.text == f"{line}\t## Exceptions"
+    assert "--sort-keys" not in cut.text
+    assert "--sort-keys" in fetch(url, max_chars=3000, query="command line option to sort keys").text
+    assert len(fetch(url, Caller(host=HostLimits(max_chars=2000))).text) <= 2000
+
+
+def test_long_json_says_what_is_left_out_and_the_whole_parses(engine, site, fetch):
+    value = {"hosts": [{"name": f"h{number}"} for number in range(900)]}
+    result = fetch(site.page("/api", json.dumps(value, indent=4), "application/json"), max_chars=1000)
+    assert re.search(r"\[lines \d+-\d+ not shown\]", result.text)
+    assert json.loads(engine.expand(first(result)["text_capsule_id"])) == value
+
+
+def test_a_layout_that_saves_nothing_is_not_used(site, fetch):
+    assert fetch(site.page("/small", '{"a": 1}', "application/json")).text.endswith('\n{"a": 1}')
+
+
+def test_a_binary_body_is_stored_and_not_shown(engine, site, fetch):
+    result = fetch(site.page("/a.png", b"\x89PNG\0\xff", "image/png"))
+    assert "6 bytes of image/png, not shown" in result.text
+    assert engine.expand(result.capsule_id) == b"\x89PNG\0\xff"
+
+
+def test_one_failure_loses_no_other_page_and_pages_come_side_by_side(engine, site):
+    together = threading.Barrier(2, timeout=30)
+
+    def meet(request):
+        together.wait()
+        request.answer(f"body of {request.path}", "text/plain")
+
+    requests = [site.route("/a", meet), "file:///x", site.page("/gone", "no such page", status=404)]
+    result = engine.call("fetch", {"requests": [*requests, {"url": site.route("/b", meet)}]})
+    assert [page["status"] for page in result.data["pages"]] == [200, None, 404, 200] and result.exit_code == 1
+    assert re.search(r"(?s)body of /a.*request 2; failed: Only http.*HTTP 404.*no such page.*body of /b", result.text)
+
+
+@pytest.mark.parametrize(
+    "validator, condition, value",
+    [("etag", "if-none-match", '"v1"'), ("last_modified", "if-modified-since", "Mon, 01 Jan 2024 00:00:00 GMT")],
+)
+def test_the_cache_answers_then_asks_conditionally_then_follows_a_change(site, fetch, validator, condition, value):
+    def answer(request):
+        unchanged = request.headers[condition] == value
+        request.answer("" if unchanged else PAGE, status=304 if unchanged else 200, **{validator: value})
+
+    site.route("/zoo", answer)
+    url = site.redirect("/old", "/zoo")
+    results = [fetch(url), fetch(url), fetch(url, ttl_ms=0), fetch(url, refresh=True)]
+    assert [first(result)["cache"] for result in results] == ["miss", "hit", "revalidated", "miss"]
+    assert len(site.requests) == 6 and all("The quokka sleeps." in result.text for result in results)
+    site.page("/zoo", "wombat")
+    assert fetch(url, ttl_ms=0).text.endswith("wombat")
+
+
+@pytest.mark.parametrize("fields", [{"cache_control": "no-store"}, {"cache_control": "max-age=0"}, {"status": 500}])
+def test_what_must_not_be_reused_is_not(site, fetch, fields):
+    url = site.page("/zoo", PAGE, **fields)
+    fetch(url), fetch(url)
+    assert len(site.requests) == 2
+
+
+def test_a_purged_page_is_fetched_anew_and_two_logins_share_none(engine, site, fetch):
+    url = site.route("/me", lambda request: request.answer(f"hello {request.headers['authorization']}"))
+    for name in ("ann", "bob"):
+        result = fetch(url, headers={"Authorization": name})
+        assert result.text.endswith(f"hello {name}")
+    engine.call("purge", {"capsule_id": result.capsule_id, "confirm": True})
+    assert first(fetch(url, headers={"Authorization": "bob"}))["cache"] == "miss"
+
+
+def test_loopback_is_refused_by_default_however_it_is_spelt(new_site, fetch):
+    site = new_site(allowed=False)
+    for host in ("127.0.0.1", "localhost", "2130706433", "127.1", "[::ffff:127.0.0.1]"):
+        result = fetch(f"http://{host}:{site.server_port}/")
+        assert result.exit_code == 1 and "loopback address" in result.text and "allow_hosts" in result.text
+    assert site.requests == []
+
+
+def test_the_rule_holds_on_a_redirect(site, new_site, fetch):
+    closed = new_site(allowed=False)
+    assert re.search("Redirected to .* loopback", fetch(site.redirect("/a", closed.page("/zoo", PAGE))).text)
+    assert "Only http and https" in fetch(site.redirect("/b", "file:///nothing")).text
+    assert closed.requests == []
+
+
+def test_the_address_that_was_checked_is_the_one_connected_to(site, new_site, fetch, monkeypatch):
+    """The name would give the forbidden server on a second look-up, and a proxy variable names that one too."""
+    closed = new_site(allowed=False)
+    ports = iter([site.server_port, closed.server_port])
+    monkeypatch.setattr(
+        socket,
+        "getaddrinfo",
+        lambda *_, **__: [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", next(ports)))],
+    )
+    monkeypatch.setenv("http_proxy", f"http://{closed.place}")
+    site.page("/zoo", PAGE)
+    assert "quokka" in fetch(f"http://shifting.test:{site.server_port}/zoo").text
+    assert (site.requests[0].headers["host"], closed.requests) == (f"shifting.test:{site.server_port}", [])
+
+
+def test_credentials_follow_a_redirect_only_within_their_host_and_are_not_stored(site, new_site, fetch, files_holding):
+    other = new_site()
+    site.redirect("/second", other.redirect("/third", site.page("/back", PAGE)))
+    url = site.redirect("/first", "/second").replace("//", "//me:FAKE-111111@") + "?api_key=FAKE-222222"
+    result = fetch(url, headers={"Cookie": "id=FAKE-333333", "X-Custom": "FAKE-444444", "Accept-Language": "de"})
+    sent = [
+        (request.path.partition("?")[0], [name in request.headers for name in ("authorization", "cookie", "x-custom")])
+        for request in (*site.requests, *other.requests)
+    ]
+    assert dict(sent) == {"/first": [True] * 3, "/second": [True] * 3, "/third": [False] * 3, "/back": [False] * 3}
+    assert other.requests[0].headers["accept-language"] == "de"
+    assert "FAKE" not in result.text + json.dumps(result.data) and files_holding("FAKE-") == []
+
+
+def test_secrets_in_a_body_stay_in_its_raw_capsule_alone(engine, site, fetch, files_holding):
+    url = site.route(
+        "/echo", lambda request: request.answer(f"you sent {request.headers['x-api-key']}\npassword=FAKE-654321")
+    )
+    result = fetch(url + "?token=FAKE-777777", headers={"X-Api-Key": "FAKE-123456"})
+    assert first(result)["indexed"] and b"FAKE-123456" in engine.expand(result.capsule_id)
+    assert "123456" not in result.text
+    assert files_holding("FAKE-") == []
+
+
+def test_the_never_store_list_passes_unstored(engine, site, fetch, hits):
+    result = fetch(site.page("/.env", "QUOKKA=1", "text/plain"))
+    assert result.text.endswith("not stored: never-store list]\nQUOKKA=1")
+    assert (result.capsule_id, engine.store.usage().entries, hits("quokka")) == (None, 0, [])
+    assert first(fetch(site.page("/api/process.env", PAGE)))["indexed"]
+
+
+def test_without_a_store_the_whole_page_passes_and_no_id_is_shown(site, write):
+    body = "line of text\n" * 500
+    engine = Engine(write("file", "x") / "state")
+    result = engine.call("fetch", {"url": site.page("/a", body, "text/plain"), "max_chars": 500})
+    assert body.strip() in result.text and "cap_" not in result.text and result.exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "encoding, pack",
+    [("gzip", gzip.compress), ("deflate", zlib.compress), ("deflate", lambda data: zlib.compress(data, wbits=-15))],
+)
+def test_the_size_limit_holds_after_decompression(engine, site, fetch, encoding, pack):
+    url = site.page("/big", pack(b"a" * 100_000), "text/plain", content_encoding=encoding)
+    assert "over 99,999 bytes. Raise max_bytes" in fetch(url, max_bytes=99_999).text
+    assert engine.expand(fetch(url, max_bytes=100_000).capsule_id) == b"a" * 100_000
+    assert "cut short" in fetch(site.page("/half", pack(PAGE.encode())[:-12], content_encoding=encoding)).text
+
+
+@pytest.mark.parametrize(
+    "answer, cause",
+    [
+        ({"content_length": 10**12}, "Raise max_bytes"),
+        ({"content_length": None, "body": "x" * 1001}, "Raise max_bytes"),
+        ({"content_length": 900}, "cut short"),
+        ({"content_encoding": "br"}, "Only gzip and deflate"),
+        ({"content_type": "text/html; charset=nonsense"}, "character set"),
+        ({"status": 302, "location": "/bad"}, "More than 5 redirects"),
+    ],
+)
+def test_a_bad_answer_names_its_cause(site, fetch, answer, cause):
+    result = fetch(site.page("/bad", **{"body": PAGE, **answer}), max_bytes=1000)
+    assert result.exit_code == 1 and cause in result.text
+
+
+@pytest.mark.parametrize("cancel, cause", [(False, "Raise timeout_ms"), (True, "cancelled")])
+def test_a_dripping_server_is_hung_up_on_at_the_deadline_or_on_cancelling(site, fetch, cancel, cause):
+    caller, hung_up = Caller(), threading.Event()
+
+    def drip(request):
+        try:
+            request.wfile.write(b"HTTP/1.1 200 OK\r\nx-slow: ")
+            while not hung_up.wait(0.02):
+                request.wfile.write(b"x")
+                if cancel:
+                    caller.cancelled.set()
+        except OSError:
+            hung_up.set()
+
+    assert cause in fetch(site.route("/slow", drip), caller, timeout_ms=120_000 if cancel else 1000).text
+    assert hung_up.wait(30)
+
+
+def test_a_header_cannot_smuggle_another(site, fetch):
+    result = fetch(site.page("/zoo", PAGE), headers={"X-Token": "FAKE-1\r\nX-Other: 2"})
+    assert "line break" in result.text and "FAKE" not in result.text and site.requests == []
+
+
+def test_https_checks_the_certificate(new_site, fetch, need, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    options = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext"
+    command = [need("openssl"), *options.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    url = new_site(tls=tls).page("/zoo", PAGE)
+    assert "certificate is not trusted" in fetch(url).text
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert "The quokka sleeps." in fetch(url).text
+    assert "mismatch" in fetch(url.replace("127.0.0.1", "localhost")).text
+
+
+@pytest.mark.parametrize("payload, cause", [({}, "give url or requests"), ({"requests": ["x"] * 33}, "at most 32")])
+def test_a_bad_call_is_refused(engine, payload, cause):
+    with pytest.raises(PayloadError, match=cause):
+        engine.call("fetch", payload)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -67,8 +68,13 @@ def test_a_cold_reduction_takes_at_most_1_3_times_the_required_imports(benchmark
 @pytest.mark.timeout(900)
 def test_a_gigabyte_streams_through_run(benchmark, tmp_path):
     log = tmp_path / "log"
-    lines = 'BEGIN { for (i = 0; ; i++) printf "%d INFO worker %d handled /items/%d in %d ms\\n", i, i % 17, rand() * 1e9, rand() * 900 }'  # noqa: E501
-    subprocess.run(f"awk '{lines}' | head -c 1000000000 > log", shell=True, check=True, cwd=tmp_path)
+    pick = random.Random(0).randrange
+    # The block is far longer than zstd's window, so its repeats compress no better than new lines would.
+    lines = (f"{n} INFO worker {n % 17} handled /items/{pick(10**9)} in {pick(900)} ms\n" for n in range(500_000))
+    block = "".join(lines).encode()[: 10**9 // 40]
+    with log.open("wb") as file:
+        file.writelines([block] * 40)
+    assert log.stat().st_size == 10**9
     try:
         digest, *floor, _ = measure(["sh", "-c", 'zstd -q -3 -c "$0" > "$0.zst" && sha256sum "$0"', log])
         # Through a script, as `cat` would mark the output as source that was asked for.

@@ -10,7 +10,7 @@ import pytest
 
 from capsule_core import Caller, CapsuleError, Effect, PayloadError
 from capsule_mcp import tools
-from capsule_plugins.insight import audit_page, what_if
+from capsule_plugins.insight import audit, audit_page, what_if
 from tests.cli.support import at_terminal
 from tests.plugins.hosts import log_rows as rows
 
@@ -58,6 +58,20 @@ def test_the_audit_counts_both_hosts_and_skips_damaged_lines(engine, logs):
     # The third read follows a compaction, so only the second repeats anything.
     assert [report[name]["calls"] for name in ("repeated_calls", "duplicate_outputs", "failed_calls")] == [1, 1, 1]
     assert [each["calls"] for each in report["hotspots"]] == [3]
+
+
+@pytest.mark.parametrize("helper_works", [True, False])
+def test_two_processes_report_the_same_as_one(engine, logs, monkeypatch, helper_works):
+    rows.append(logs[0].with_name("second.jsonl"), *claude_read("a", 40_000), *claude_read("b"))
+    alone = engine.call("insight", {"deep": True}).data
+    counted_here, count = [], audit._count
+    monkeypatch.setattr(audit, "_count", lambda logs, *rest: counted_here.extend(logs) or count(logs, *rest))
+    monkeypatch.setattr(audit, "_WORTH_A_PROCESS_BYTES", 0)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    if not helper_works:
+        monkeypatch.setattr("sys.executable", "false")
+    assert engine.call("insight", {"deep": True}).data == alone
+    assert len(counted_here) == (2 if helper_works else 3)
 
 
 def test_limits_leave_out_whole_logs_and_say_so(engine, logs):

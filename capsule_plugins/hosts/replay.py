@@ -57,7 +57,7 @@ class Replay:
         if reason := self._hook("PreToolUse", **call).get("permissionDecisionReason"):
             return Sent(reason, self._take_context(), withheld=True)
         if name == "Bash":
-            output = self._through_shell(call, output, exit_code or 0)
+            output = self._through_shell(call, output, exit_code or 0, self._cwd / (arguments.get("cwd") or ""))
         if self._route == "codex":
             # The log would give the exit code; without it the hook replaces nothing, as in code mode.
             self._hook("PostToolUse", **call, tool_response=output)
@@ -70,13 +70,14 @@ class Replay:
             output = self._through_module(call, output) if name == "Read" else output
         return Sent(output, self._take_context())
 
-    def _through_shell(self, call: Fields, output: str, exit_code: int) -> str:
+    def _through_shell(self, call: Fields, output: str, exit_code: int, workdir: Path) -> str:
         data, engine = output.encode(errors="replace"), self._engine
         ticket = tickets.find(engine, call["tool_use_id"])
         is_wrapped = (ticket and ticket.held) if self._route == "codex" else exit_code
         if not ticket or not is_wrapped or len(data) < engine.settings(OutputSettings).passthrough_chars:
             return output
         view_of = wrapper.view_of if self._route == "codex" else trap.view_of
+        ticket = ticket._replace(cwd=str(workdir))
         if view := view_of(engine, ticket, call["tool_input"]["command"], data, exit_code):
             engine.record(view)
             if ticket.held:
@@ -132,7 +133,7 @@ def _claude_response(call: Fields, output: str) -> tuple[str, Fields, str]:
     if name == "Bash":
         return "", {"stdout": output, "stderr": "", "interrupted": False}, ""
     if name == "Read" and (parts := split_numbered(output))[0]:
-        rows = [row.partition("\t") for row in parts[0].split("\n")]
+        rows = [re.split("([\t→])", row, maxsplit=1) for row in parts[0].split("\n")]
         file = {"content": "\n".join(row[2] for row in rows), "startLine": int(rows[0][0])}
         return "", {"type": "text", "file": file}, parts[1]
     framed = re.fullmatch(

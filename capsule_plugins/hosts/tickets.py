@@ -34,6 +34,10 @@ class Ticket(NamedTuple):
         return Reader(self.session, self.agent) if self.session else None
 
 
+def is_call_id(text: str) -> bool:
+    return bool(re.fullmatch(r"[\w-]{1,128}", text))
+
+
 def issue(engine: Engine, call_id: str, ticket: Ticket, *, for_shell: str = "") -> None:
     """Leave a ticket. *for_shell* becomes its first line, which a shell can read without starting a program."""
     if path := _path(engine, call_id):
@@ -69,7 +73,7 @@ def sweep(engine: Engine, *, older_than: float = _LIFE_SECONDS) -> None:
 
 
 def _path(engine: Engine, call_id: str) -> Path | None:
-    return engine.state.path / FOLDER / call_id if re.fullmatch(r"[\w-]{1,128}", call_id) else None
+    return engine.state.path / FOLDER / call_id if is_call_id(call_id) else None
 
 
 def _read(path: Path) -> Ticket | None:

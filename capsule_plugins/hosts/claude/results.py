@@ -46,8 +46,8 @@ def slot_of(call: ToolCall, response: object) -> Slot | None:
 
 
 def split_numbered(result: str) -> tuple[str, str]:
-    """Part the numbered lines of a Read from any notice that the host put after them."""
-    lines = re.match(r"\d+\t[^\n]*(?:\n\d+\t[^\n]*)*", result)
+    """Part the numbered lines of a Read from any notice that the host put after them. Older versions pad."""
+    lines = re.match(r" *\d+[\t→][^\n]*(?:\n *\d+[\t→][^\n]*)*", result)
     return (lines[0], result[lines.end() :]) if lines else ("", result)
 
 

@@ -85,7 +85,9 @@ def _rewrite_stdout(engine: Engine, exit_code: int) -> None:
     if not (ticket := ticket_for(engine, os.environ.get("CLAUDE_CODE_SESSION_ID", ""), command)):
         return
     # The descriptor is open for writing only, and only Linux opens the file anew through /dev/fd.
-    name = fcntl.fcntl(1, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0") if sys.platform == "darwin" else b"/dev/fd/1"
+    name = b"/dev/fd/1"
+    if sys.platform == "darwin":
+        name = fcntl.fcntl(1, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0")
     with Path(os.fsdecode(name)).open("rb") as output:
         view = view_of(engine, ticket, command, output, exit_code)
     signal.alarm(0)

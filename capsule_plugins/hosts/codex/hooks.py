@@ -25,7 +25,7 @@ class CodexExchange(Exchange):
     def issue_ticket(self, call: ToolCall) -> None:
         if self.log and self.reader and rollout_at(self.log).lost_output():
             self.engine.forget(self.reader)
-        if not (request := self._request()):
+        if not tickets.is_call_id(self.call_id) or not (request := self._request()):
             return
         session, agent = self.reader or ("", "")
         command = self.engine.state.fingerprint(call.command)

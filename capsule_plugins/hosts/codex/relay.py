@@ -10,6 +10,7 @@ import sys
 import time
 
 _HELD, _HELD_TO_READ, _STATUS, _STATUS_TO_READ = 5, 6, 7, 8
+_END_OF_VIEW = b"\xff"
 _CHUNK = 1 << 20
 _POLL_SECONDS = 0.05
 _PATIENCE_SECONDS = 20
@@ -74,11 +75,11 @@ def _send_view(command: str) -> bool:
     )
     os.close(writing)
     answer = b""
-    while not answer.endswith(b"\0") and select.select([reading], [], [], _PATIENCE_SECONDS)[0]:
+    while not answer.endswith(_END_OF_VIEW) and select.select([reading], [], [], _PATIENCE_SECONDS)[0]:
         if not (chunk := os.read(reading, _CHUNK)):
             break
         answer += chunk
-    if is_whole := answer.endswith(b"\0"):
+    if is_whole := answer.endswith(_END_OF_VIEW):
         _send(b"view\n", _STATUS)
         _send(answer[:-1])
         os.lseek(_HELD_TO_READ, 0, os.SEEK_END)

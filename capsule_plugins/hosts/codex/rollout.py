@@ -61,7 +61,7 @@ class Rollout:
             return self._finished.get(call_id, Finished())
 
     def lost_output(self) -> bool:
-        """Whether, since this was last asked, a cell failed or was cut, so that the model did not get all it printed."""
+        """Whether, since this was last asked, a cell failed or was cut, so that the model missed some of it."""
         with self._lock:
             self._catch_up()
             lost, self._lost_output = self._lost_output, False

@@ -1,4 +1,4 @@
-"""Shorten a command's output for the relay in Codex's shell: the output is on stdin, and a NUL ends the view."""
+"""Shorten a command's output for the relay in Codex's shell, which holds it in the file on stdin."""
 
 import io
 import os
@@ -12,6 +12,9 @@ from capsule_plugins.hosts.codex import limits
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
+
+_END_OF_VIEW = b"\xff"
+"""No UTF-8 holds this byte, so the relay can tell a whole view from the part that a dying process wrote."""
 
 
 def view_of(
@@ -29,7 +32,7 @@ def view_of(
         host=limits.output_limits(ticket.max_tokens),
         record=False,
     )
-    if not view.shortened or "\0" in view.text:
+    if not view.shortened:
         return None
     return view if len(view.text.encode(errors="replace")) <= ticket.max_tokens * limits.BYTES_PER_TOKEN else None
 
@@ -61,7 +64,7 @@ def _answer(engine: Engine, exit_code: int, command: str) -> None:
     ticket = ticket and ticket._replace(cwd=str(Path.cwd()))
     if ticket and (view := view_of(engine, ticket, command, io.BufferedReader(_HeldOutput()), exit_code)):
         with open(1, "wb", closefd=False) as relay:
-            relay.write(view.text.encode(errors="replace") + b"\0")
+            relay.write(view.text.encode(errors="replace") + _END_OF_VIEW)
         engine.record(view)
 
 

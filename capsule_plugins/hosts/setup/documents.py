@@ -1,9 +1,10 @@
 """Change a few entries of a user's JSON or TOML file, and leave the rest as it is."""
 
+import contextlib
 import json
 import re
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,34 +81,36 @@ def edited(path: Path, data: bytes, *, remove: Iterable[Entry] = (), add: Iterab
 def _edited_toml(path: Path, text: str, remove: list[Entry], add: list[Entry], expected: dict[str, Any]) -> str:
     import tomlkit
 
-    try:
-        document = tomlkit.parse(text)
-        _change(path, document, remove, add)
-        text = tomlkit.dumps(document)
-        if tomllib.loads(text) == expected:
-            return text
-    except (ValueError, tomlkit.exceptions.TOMLKitError):
-        pass
+    # A new [table] under dotted keys would swallow the lines after it, so those get inline tables.
+    for new_table in (dict, tomlkit.inline_table):
+        with contextlib.suppress(ValueError, tomlkit.exceptions.TOMLKitError):
+            document = tomlkit.parse(text)
+            _change(path, document, remove, add, new_table)
+            if tomllib.loads(result := tomlkit.dumps(document)) == expected:
+                return result
     names = ", ".join(sorted({entry.keys[0] for entry in [*remove, *add]}))
     raise SettingsError(f"{path} cannot be edited safely. Write {names} as [tables], each in one place, and try again.")
 
 
-def _change(path: Path, content: Any, remove: list[Entry], add: list[Entry]) -> None:
+def _change(
+    path: Path, content: Any, remove: list[Entry], add: list[Entry], new_table: Callable[[], Any] = dict
+) -> None:
     for entry in remove:
         if holds(content, entry):
             _remove(content, entry, entry.keys)
     for entry in add:
         if not holds(content, entry):
-            _add(path, content, entry)
+            _add(path, content, entry, new_table)
 
 
-def _add(path: Path, content: Any, entry: Entry) -> None:
+def _add(path: Path, content: Any, entry: Entry, new_table: Callable[[], Any]) -> None:
     value = [entry.value] if entry.listed else entry.value
     for depth, key in enumerate(entry.keys, 1):
         is_last = depth == len(entry.keys)
         if content.get(key) is None or (is_last and not entry.listed):
             for inner in reversed(entry.keys[depth:]):
-                value = {inner: value}
+                outer = new_table()
+                outer[inner], value = value, outer
             content[key] = value
             return
         content = content[key]

@@ -48,7 +48,7 @@ class Probe:
         is_powershell = self._host == "codex" and sys.platform == "win32"
         shell = ["powershell", "-NoProfile", "-Command"] if is_powershell else ["sh", "-c"]
         event = json.dumps({**self._event, "hook_event_name": "SessionStart", "source": "startup"})
-        status, output = self._run([*shell, hook_command(self._host, self._argv)], stdin=event.encode())
+        status, output = self._run([*shell, hook_command(self._host, self._argv)], {}, stdin=event.encode())
         if status or not output.startswith("{"):
             raise ProbeError(f"it gave status {status}: {output.strip()[-300:]}")
         return "the registered command starts and answers"
@@ -61,18 +61,21 @@ class Probe:
         tickets.issue(self._engine, "probe", self._ticket())
         # As in the host, the shell's output is a file.
         to_file = '"$0" -c "$1" >>out 2>&1; code=$?; cat out; exit $code'
-        return self._expands(self._run(["sh", "-c", to_file, self._shell(), line], CLAUDE_CODE_SESSION_ID="probe"))
+        return self._expands(self._run(["sh", "-c", to_file, self._shell(), line], {"CLAUDE_CODE_SESSION_ID": "probe"}))
 
     def shell_wrapper(self) -> str:
         held = holding.prepare(str(self._scratch))
         tickets.issue(self._engine, "probe", self._ticket(), for_shell=f"{_SECONDS * 1000} 1 {held}")
         startup = {"BASH_ENV": str(self._folder / ".zshenv"), "ZDOTDIR": str(self._folder), "SHLVL": "1"}
-        return self._expands(self._run([self._shell(), "-c", _FAILING], CODEX_TOOL_CALL_ID="probe", **startup))
+        return self._expands(self._run([self._shell(), "-c", _FAILING], {"CODEX_TOOL_CALL_ID": "probe", **startup}))
 
     def read_module(self) -> str:
         numbered = "\n".join(f"{number}\tvalue_{number} = {number * 7919}" for number in range(1, 200))
-        read = {"tool_name": "Read", "tool_input": {"file_path": "probe.py"}, "text": numbered}
-        events = [{"hook_event_name": "ModuleLoaded"}, {"hook_event_name": "ModuleResult", **read}]
+        read: dict[str, object] = {"tool_name": "Read", "tool_input": {"file_path": "probe.py"}, "text": numbered}
+        events: list[dict[str, object]] = [
+            {"hook_event_name": "ModuleLoaded"},
+            {"hook_event_name": "ModuleResult", **read},
+        ]
         answer = self._ask_server(*(("hook", {**self._event, **event}) for event in events))
         if "value_199 = " not in answer or len(answer) > len(json.dumps(numbered)):
             raise ProbeError(f"the server did not lay out a Read: {answer[:200]}")
@@ -103,6 +106,6 @@ class Probe:
             results = [ask("tools/call", name=name, arguments=arguments) for name, arguments in calls]
         return str(results[-1]["content"][0]["text"])
 
-    def _run(self, argv: list[str], *, stdin: bytes | None = None, **variables: str) -> tuple[int, str]:
+    def _run(self, argv: list[str], variables: dict[str, str], stdin: bytes | None = None) -> tuple[int, str]:
         with run_process(argv, cwd=self._scratch, env=self._env | variables, input=stdin, timeout=_SECONDS) as done:
             return done.exit_code, done.text

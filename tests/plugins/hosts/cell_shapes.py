@@ -31,7 +31,7 @@ PARSING = [
     "const run = tools.exec_command; text((await run({cmd: './noisy 0'})).output.split('\\n').length - 1)",
     "const say = text; { const text = r => say(r.output.split('\\n').length - 1); text(await RUN) }",
     "const r = await RUN; text(r); text(Object.values(r).join().split('\\n').length - 1)",
-    "const r = await RUN; text(await tools.exec_command({cmd: `printf %s '${r.output}' | wc -l`}).then(r => +r.output))",
+    "const r = await RUN; text(+(await tools.exec_command({cmd: `printf %s '${r.output}' | wc -l`})).output)",
 ]
 
 

@@ -99,7 +99,7 @@ def test_a_read_arrives_in_our_layout_and_an_edit_applies(host_with):
 def test_without_the_module_a_read_loses_only_ends_and_keeps_true_numbers(host_with):
     host = host_with("claude", env={"CAPSULE_HOSTS_CLAUDE_MODULE": "0", "CAPSULE_HOSTS_CLAUDE_TRAP": "0"})
     host.install()
-    edit = Tool("Edit", {"file_path": str(host.project / "a.py"), "old_string": "value_5 = ", "new_string": "v = "})
+    edit = Tool("Edit", {"file_path": str(host.project / "a.py"), "old_string": "value_5 =", "new_string": "v ="})
     steps = [read(host, limit=80), read(host), edit, Shell("./noisy 3")]
     part, whole, _, failure = host.play(steps, "--permission-mode", "acceptEdits", "--allowedTools", "Bash").outputs
 

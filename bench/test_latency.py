@@ -1,0 +1,141 @@
+"""What the hooks and the shell shims cost, as ratios taken in one run: `pytest bench/test_latency.py -s`.
+
+The things compared take turns, so that a busy machine slows them alike. Figures are medians.
+"""
+
+import itertools
+import json
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from capsule_core import Engine, recovery_id
+from capsule_plugins.hosts.calls import exchange_for
+from capsule_plugins.hosts.claude import trap
+from capsule_plugins.hosts.codex.setup import startup_script
+from capsule_plugins.hosts.setup.launching import Setup
+from capsule_plugins.hosts.setup.rpc import conversation
+
+CAPSULE = str(Path(sys.executable).with_name("capsule"))
+BARE = [sys.executable, "-I", "-S", "-c", "pass"]
+SIX_IMPORTS = [sys.executable, "-c", "import attrs, cattrs, zstandard, platformdirs, portalocker, pluggy"]
+SERIAL = itertools.count()
+
+
+@pytest.fixture(autouse=True)
+def engine(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, value in {"HOME": tmp_path, "TMPDIR": tmp_path, "CAPSULE_STATE": tmp_path / "state"}.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    return Engine()
+
+
+def run(argv, **options):
+    options.setdefault("stdout", subprocess.PIPE)
+    options.setdefault("input", b"")
+    return subprocess.run(argv, **options)
+
+
+def take_turns(benchmark, rounds, *, before=lambda: None, **tasks):
+    """Give each task's median in milliseconds. What *before* gives is passed to every task of a round."""
+    times = {name: [] for name in tasks}
+
+    def one_round():
+        prepared = before()
+        for name, task in tasks.items():
+            began = time.perf_counter()
+            task(prepared)
+            times[name].append((time.perf_counter() - began) * 1000)
+
+    benchmark.pedantic(one_round, rounds=rounds, warmup_rounds=3)
+    medians = {name: statistics.median(each[3:]) for name, each in times.items()}
+    benchmark.extra_info.update(medians)
+    print("\n" + ", ".join(f"{name} {median:.1f} ms" for name, median in medians.items()))
+    return medians
+
+
+def event_with(kind):
+    """A result of 16 KB that is new to its reader and to the store."""
+    serial = next(SERIAL)
+    if kind == "tests":
+        rows = (f"tests/test_{serial}.py::test_case_{n} PASSED{' ' * 20}[{n // 3:3}%]" for n in range(300))
+        command, ending = "pytest -v", f"\n===== 300 passed in {serial}.01s ====="
+    else:
+        rows = (
+            f"{n:6}\t    total_{serial}_{n} = combine(first[{n * 7}], second, scale={serial})" for n in range(1, 400)
+        )
+        command, ending = f"cat -n module_{serial}.py", ""
+    output = "\n".join(rows)[: 16_384 - len(ending)].rpartition("\n")[0] + ending
+    call = {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": f"call_{serial}"}
+    return {"hook_event_name": "PostToolUse", "session_id": "s", **call, "tool_response": {"stdout": output}}
+
+
+def view_in(answer):
+    return json.loads(answer)["hookSpecificOutput"]["updatedToolOutput"]["stdout"]
+
+
+@pytest.mark.parametrize("kind", ["tests", "source"])
+def test_the_warm_hook_adds_at_most_one_start_to_an_empty_call(benchmark, kind):
+    with conversation([CAPSULE, "mcp"], cwd=Path.cwd(), env=os.environ) as ask:
+        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "bench", "version": "1"})
+        ask("notifications/initialized")
+
+        def call(event):
+            return ask("tools/call", name="hook", arguments={"host": "claude", **event})["content"][0]["text"]
+
+        def hook(event):
+            assert len(view_in(call(event))) < len(event["tool_response"]["stdout"])
+
+        tasks = {"bare": lambda _: run(BARE), "empty": lambda _: call({}), "hook": hook}
+        took = take_turns(benchmark, 60, before=lambda: event_with(kind), **tasks)
+    print(f"warm hook, {kind}: {(starts := (took['hook'] - took['empty']) / took['bare']):.2f} starts")
+    assert starts <= 1
+
+
+def test_the_exit_trap_adds_at_most_three_starts_to_a_small_failure(benchmark, engine):
+    line = f": && eval {shlex.quote('echo no; exit 3')} < /dev/null && pwd -P >| /dev/null"
+
+    def shell(script):
+        with Path("out").open("wb") as out:
+            assert run(["bash", "-c", script], stdout=out).returncode == 3
+
+    trapped = f"{trap.script(engine)}\n{line}"
+    tasks = {"bare": lambda _: run(BARE), "plain": lambda _: shell(line), "trapped": lambda _: shell(trapped)}
+    took = take_turns(benchmark, 60, **tasks)
+    print(f"exit trap: {(starts := (took['trapped'] - took['plain']) / took['bare']):.2f} starts")
+    assert starts <= 3
+
+
+def test_the_shell_wrapper_adds_at_most_three_starts_to_a_small_output(benchmark, engine, tmp_path):
+    (tmp_path / "startup").write_text(startup_script(tmp_path, Setup(sys.executable, str(engine.state.path))))
+    wrapping = {"BASH_ENV": str(tmp_path / "startup"), "SHLVL": "1"}
+
+    def announce():
+        call = {"tool_name": "Bash", "tool_input": {"command": "echo hi"}, "tool_use_id": f"call_{next(SERIAL)}"}
+        exchange_for("codex", {"hook_event_name": "PreToolUse", **call}, engine).answer()
+        return {"CODEX_TOOL_CALL_ID": call["tool_use_id"]}
+
+    def shell(variables):
+        assert run(["bash", "-c", "echo hi"], env=os.environ | variables).stdout == b"hi\n"
+
+    tasks = {"bare": lambda _: run(BARE), "plain": shell, "wrapped": lambda call: shell(call | wrapping)}
+    took = take_turns(benchmark, 60, before=announce, **tasks)
+    assert {path.read_text() for path in tmp_path.glob("capsule-held-*.status")} == {"0\n"}, "it was not wrapped"
+    print(f"shell wrapper: {(starts := (took['wrapped'] - took['plain']) / took['bare']):.2f} starts")
+    assert starts <= 3
+
+
+def test_a_cold_hook_takes_at_most_1_3_times_the_six_imports(benchmark):
+    def hook(event):
+        assert recovery_id(view_in(run([CAPSULE, "hook", "claude"], input=json.dumps(event).encode()).stdout))
+
+    took = take_turns(benchmark, 25, before=lambda: event_with("tests"), imports=lambda _: run(SIX_IMPORTS), hook=hook)
+    print(f"cold hook: {(ratio := took['hook'] / took['imports']):.2f} times the imports")
+    assert ratio <= 1.3

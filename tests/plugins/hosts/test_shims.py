@@ -1,0 +1,157 @@
+"""The exit trap and the shell wrapper in real shells, with the test in the host's place."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from capsule_core import recovery_id
+from capsule_plugins.hosts import tickets
+from capsule_plugins.hosts.claude import trap
+from capsule_plugins.hosts.codex import holding
+from capsule_plugins.hosts.codex.setup import startup_script
+from capsule_plugins.hosts.setup.launching import Setup
+from tests.plugins.hosts.scenes import NOISE, write_noisy, write_program
+
+AWKWARD = NOISE.encode() + b"Fehler: ung\xfcltig \0 \x1b[31m\r\n"
+
+
+@pytest.fixture(params=["bash", "zsh"])
+def shell(request, need, workspace):
+    write_noisy(workspace)
+    (workspace / "bytes").write_bytes(AWKWARD)
+    write_program(workspace, "awkward", "cat bytes")
+    return need(request.param)
+
+
+def ticket(engine, command, agent="", held=""):
+    return tickets.Ticket("s", agent, str(Path.cwd()), engine.state.fingerprint(command), 10_000, held)
+
+
+@pytest.fixture
+def wrapped(engine, shell, tmp_path):
+    processes = []
+
+    def start(command, *, python=sys.executable, hold_ms=60_000, ticket_for=None, flags="-c"):
+        (tmp_path / ".zshenv").write_text(startup_script(tmp_path, Setup(python, str(engine.state.path))))
+        held = holding.prepare(str(tmp_path))
+        tickets.issue(
+            engine, "call", ticket(engine, ticket_for or command, held=held), for_shell=f"{hold_ms} 240 {held}"
+        )
+        env = {"BASH_ENV": str(tmp_path / ".zshenv"), "ZDOTDIR": str(tmp_path), "CODEX_TOOL_CALL_ID": "call"}
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        processes.append(
+            subprocess.Popen([shell, flags, command], env=os.environ | env, start_new_session=True, **streams)
+        )
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process, contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def outcome(process):
+    return process.stdout.read(), process.wait()
+
+
+@pytest.mark.parametrize("flags", ["-c", "-lc"])
+def test_the_wrapper_stores_exact_bytes_and_keeps_the_status(wrapped, engine, flags):
+    view, status = outcome(wrapped("./awkward >&2; exit 3", flags=flags))
+    assert status == 3 and engine.expand(recovery_id(view.decode())) == AWKWARD
+
+
+def test_the_wrapper_leaves_no_trace_in_the_commands_world(wrapped):
+    command = (
+        'echo "${BASH_ENV-}${ZDOTDIR-}${_CAPSULE_WRAPPED-}"; for n in 5 6 7 8; do [ -e /dev/fd/$n ] && echo $n; done'
+    )
+    assert outcome(wrapped(f"{command}; yes | head -1")) == (b"\ny\n", 0)
+
+
+def test_a_command_that_ends_its_whole_group_keeps_its_output(wrapped):
+    assert outcome(wrapped("echo before; kill 0")) == (b"before\n", 143)
+
+
+def test_a_shell_that_is_not_the_models_command_is_not_shortened(wrapped):
+    assert outcome(wrapped("./noisy 3", ticket_for="bash -c './noisy 3' | wc -l")) == (NOISE.encode(), 3)
+
+
+def test_a_broken_interpreter_costs_nothing(wrapped, need):
+    assert outcome(wrapped("./noisy 3", python=need("false"))) == (NOISE.encode(), 3)
+    assert Path("runs").read_text() == "3\n"
+
+
+def test_a_killed_relay_loses_nothing(wrapped, tmp_path):
+    os.mkfifo("gate")
+    python = tmp_path / "python"
+    python.write_text(f'#!/bin/sh\necho $$ >relay.pid; exec {shlex.quote(sys.executable)} "$@"\n')
+    python.chmod(0o755)
+    process = wrapped("./awkward; cat gate; echo after; exit 3", python=str(python))
+    with Path("gate").open("w"):
+        while not Path("relay.pid").exists() or not (pid := Path("relay.pid").read_text().strip()):
+            os.sched_yield()
+        while Path(f"/proc/{pid}/fd/5").stat().st_size < len(AWKWARD):
+            os.sched_yield()
+        os.kill(int(pid), signal.SIGKILL)
+    assert outcome(process) == (AWKWARD + b"after\n", 3)
+
+
+def test_output_is_let_go_while_a_long_command_runs(wrapped):
+    os.mkfifo("gate")
+    process = wrapped("cat noise.txt; cat gate; exit 2", hold_ms=50)
+    assert process.stdout.read(len(NOISE)) == NOISE.encode()
+    Path("gate").write_text("later\n")
+    assert outcome(process) == (b"later\n", 2)
+
+
+def test_the_shell_ends_before_its_background_child_whose_output_still_comes(wrapped):
+    os.mkfifo("gate")
+    process = wrapped("cat gate & cat noise.txt; exit 2")
+    assert process.wait() == 2
+    Path("gate").write_text("later\n")
+    assert process.stdout.read() == f"{NOISE}later\n".encode()
+
+
+@pytest.fixture
+def trapped(engine, shell):
+    def run(command, *, agents=("",)):
+        for agent in agents:
+            tickets.issue(engine, f"call{agent}", ticket(engine, command, agent))
+        script = f"{trap.script(engine)}\n: && eval {shlex.quote(command)} < /dev/null && pwd -P >| cwd"
+        Path("out").unlink(missing_ok=True)
+        with Path("out").open("ab") as out:
+            env = os.environ | {"CLAUDE_CODE_SESSION_ID": "s"}
+            status = subprocess.run([shell, "-c", script], stdout=out, stderr=out, env=env).returncode
+        return Path("out").read_bytes(), status
+
+    return run
+
+
+def test_the_trap_stores_exact_bytes_and_keeps_the_status(trapped, engine):
+    view, status = trapped("set -eu; exec 9>lock; ./awkward; sh -c 'exit 3'")
+    assert status == 3 and engine.expand(recovery_id(view.decode())) == AWKWARD
+    assert Path("lock").read_bytes() == b""
+
+
+def test_the_trap_leaves_success_and_background_jobs_alone(trapped):
+    assert trapped("./noisy 3", agents=()) == (NOISE.encode(), 3)
+    assert trapped("./noisy 0") == (NOISE.encode(), 0)
+
+
+def test_two_agents_with_one_command_both_get_content(trapped):
+    Path("a.py").write_text("".join(f"value_{number} = {number * 7919}\n" for number in range(99)))
+    for _ in range(2):
+        assert b"value_30" in trapped("cat -n a.py; exit 1", agents=("", "child"))[0]
+
+
+@given(st.text() | st.sampled_from(["a && eval 'b' && pwd -P >| c", "echo 'it'\\''s'", "cat <<E\nx\nE"]))
+def test_the_command_is_found_in_the_hosts_script(command):
+    script = f"source x && {{ 'eval' 'y' || :; }} && eval {shlex.quote(command)} < /dev/null && pwd -P >| /tmp/cwd"
+    assert trap.command_in(script) == command

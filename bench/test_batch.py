@@ -17,12 +17,12 @@ def test_eight_one_second_commands_take_under_one_and_a_half_times_one(tmp_path)
         assert engine.call(action, payload, caller=caller).exit_code == 0
         return time.perf_counter() - began
 
-    ratios = []
+    ratios, cpu = [], []
     for turn in range(ROUNDS):
         commands = [f"sleep 1; seq -f 'round {turn} part {part} row %g' 100" for part in range(9)]
-        one = seconds("run", {"command": commands.pop()})
+        one, cpu_before = seconds("run", {"command": commands.pop()}), time.process_time()
         ratios.append(seconds("batch", {"commands": commands, "concurrency": 8}) / one)
-    print(
-        f"\neight against one: median {statistics.median(ratios):.2f}, worst {max(ratios):.2f}, first {ratios[0]:.2f}"
-    )
+        cpu.append(time.process_time() - cpu_before)
+    print(f"\neight against one: median {statistics.median(ratios):.2f}, worst {max(ratios):.2f}")
+    print(f"Capsule's own CPU time in a batch: median {statistics.median(cpu):.2f} s")
     assert statistics.median(ratios) < 1.5

@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Hashable, Iterator, Sequence
 
 _SMALL = 40_000
+_LARGE = 10_000
 _DEEPEST = 12
 _RUN = 16
 
@@ -73,6 +74,9 @@ class Differences(difflib.SequenceMatcher[str]):
         if 0 < len(old) * len(new) <= _SMALL:
             for i, j, size in difflib.SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks():
                 self._match(old.start + i, new.start + j, size)
+        elif len(old) > _LARGE and (place := _middle_in(before, after)) is not None:
+            self._align(old[: len(old) // 2], new[:place], depth)
+            self._align(old[len(old) // 2 :], new[place:], depth)
         elif old and new and depth and (anchors := _anchors(before, after)):
             last_i = last_j = 0
             for i, j in anchors:
@@ -88,6 +92,16 @@ class Differences(difflib.SequenceMatcher[str]):
             last[2] += size
         elif size:
             self._runs.append([i, j, size])
+
+
+def _middle_in(before: Sequence[str], after: Sequence[str]) -> int | None:
+    """Find the middle of *before* in *after*, if that is plain. Halving is far cheaper than pairing every line."""
+    run = before[len(before) // 2 :][:_RUN]
+    for offset, line in enumerate(run):
+        if after.count(line) == 1 == before.count(line):
+            place = after.index(line) - offset
+            return place if place >= 0 and after[place : place + _RUN] == run else None
+    return None
 
 
 def _anchors(before: Sequence[str], after: Sequence[str]) -> list[tuple[int, int]]:

@@ -98,6 +98,17 @@ def test_mode_owner_and_links_survive_an_edit_and_its_undo(edit, undo, workspace
     assert (workspace / "link").is_symlink()
 
 
+def test_a_read_only_file_is_edited_only_by_whoever_may_write_it(edit, source):
+    source.chmod(0o444)
+    if os.access(source, os.W_OK):
+        edit("app.py", ["e", "x"])
+    else:
+        with pytest.raises(PayloadError, match="read-only"):
+            edit("app.py", ["e", "x"])
+    assert source.read_text().endswith("x") == os.access(source, os.W_OK)
+    assert stat.S_IMODE(source.stat().st_mode) == 0o444
+
+
 def test_undo_restores_every_file_and_removes_what_was_created(file, undo, workspace, source):
     before = tree(workspace)
     files = [{"path": "app.py", "ops": [["e", "x"]]}, {"path": "new/deep/b", "ops": [["e", "b"]], "create": True}]

@@ -9,7 +9,11 @@ import pytest
 
 from capsule_core import Engine
 
-hypothesis.settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+# Shrinking a failure can take minutes, and the seed reproduces it anyway.
+PHASES = [hypothesis.Phase.explicit, hypothesis.Phase.generate]
+hypothesis.settings.register_profile(
+    "quick", max_examples=60, derandomize=True, deadline=None, database=None, phases=PHASES
+)
 hypothesis.settings.load_profile("quick")
 
 EVERY_TOOL_IS_REQUIRED = os.environ.get("CAPSULE_TEST_REQUIRE_TOOLS") == "1"

@@ -97,7 +97,7 @@ class Capture:
             if not invocation.piped:
                 if invocation.program not in _INCIDENTAL and not invocation.redirected:
                     kinds.append(kind)
-            elif kinds and kinds[-1] == "list" and kind in ("read", "search") and _reads_named_files(invocation):
+            elif kinds and "xargs" in invocation.wrappers:
                 kinds[-1] = kind
         return frozenset(kinds or ["other"])
 
@@ -113,8 +113,3 @@ def _kind_of(invocation: Invocation) -> OutputKind:
     if program == "sed" and any(arg.startswith("-i") for arg in args):
         return "other"
     return _KIND_OF_PROGRAM.get(program, "other")
-
-
-def _reads_named_files(invocation: Invocation) -> bool:
-    """Whether it stands behind `xargs`, going by options that make no sense on a list of names."""
-    return invocation.program == "cat" or any(arg in ("-n", "-H", "-Hn", "-nH") for arg in invocation.args[:1])

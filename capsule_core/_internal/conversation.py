@@ -33,9 +33,9 @@ def notify(event: Event, engine: Engine, seen: SeenFiles) -> Reply:
 
 
 def _remember_own_words(event: Event, engine: Engine, seen: SeenFiles) -> None:
-    """The prompt and the agent's own edits are in its context too."""
+    """The prompt and the agent's own edits, here-documents included, are in its context too."""
     if isinstance(event, AfterTool) and not any(engine.never_stores(path=path) for path in event.call.paths):
-        text = event.call.written
+        text = event.call.written or event.call.command * ("\n" in event.call.command)
     else:
         text = event.text if isinstance(event, Prompt) else ""
     if text and event.reader:

@@ -1,22 +1,23 @@
 """The `expand` action: any part of an original, a page at a time."""
 
-import collections
+import codecs
 import json
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import attrs
 
 from capsule_core._internal.actions import Action, Caller, Result
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
+from capsule_core._internal.lines import Line, LineReader, with_context
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import compile_pattern
 from capsule_core._internal.store import parse_id
 
 _MOST_RANGES = 32
 _MOST_CHARS = 4_000_000
-_PIECE_OVERLAP = 4_096
+_EXCERPT_BYTES = 300
 
 
 @attrs.frozen(kw_only=True)
@@ -68,24 +69,15 @@ class Expand:
         return sorted((pair[0], pair[1]) for pair in self.ranges) or [(self.start_line or 1, self.end_line)]
 
 
-class _Line(NamedTuple):
-    number: int
-    offset: int
-    size: int
-    start: bytes
-    """As much of it as a page can hold."""
-    matches: bool
-
-
 def expand(payload: Expand, engine: Engine, caller: Caller) -> Result:
     capsule_id = parse_id(payload.capsule_id)
     # The last line of a page must not be lost to the host's own cut.
     size = min(payload.max_chars, max((caller.host.max_chars or _MOST_CHARS) - 300, 100))
     if payload.start_byte is None and payload.end_byte is None:
-        text, data, rest = _line_page(payload, engine.chunks(capsule_id), size)
+        text, rest = _line_page(payload, engine.chunks(capsule_id), size)
     else:
-        text, data, rest = _byte_page(payload, engine.chunks(capsule_id), size)
-    data |= {"capsule_id": capsule_id, "excerpt": text, "truncated": bool(rest)}
+        text, rest = _byte_page(payload, engine.chunks(capsule_id), size)
+    data: dict[str, Any] = {"capsule_id": capsule_id, "excerpt": text, "truncated": bool(rest)}
     if rest:
         data |= {f"next_{name}": value for name, value in rest.items()}
         call = {"action": "expand", "payload": {"capsule_id": capsule_id, **rest}}
@@ -102,35 +94,40 @@ def expand(payload: Expand, engine: Engine, caller: Caller) -> Result:
     return Result(text, data=data, capsule_id=capsule_id)
 
 
-_Page = tuple[str, dict[str, Any], dict[str, Any]]
-"""The text, facts about it, and the payload fields that ask for the rest."""
+_Page = tuple[str, dict[str, Any]]
+"""The text, and the payload fields that ask for the rest."""
 
 
 def _line_page(payload: Expand, chunks: Iterable[bytes], size: int) -> _Page:
-    spans = payload.spans
     pattern = compile_pattern(payload.pattern) if payload.pattern else None
-    reader = _LineReader(chunks, spans, pattern, keep=4 * size)
+    reader = LineReader(chunks, payload.spans, pattern, keep=4 * size)
     shown: list[str] = []
+    unfinished: dict[str, int] = {}
     room = size
-    for line in _with_context(reader, *payload.margins) if pattern else reader:
+    for line in with_context(reader, *payload.margins) if pattern else reader:
         text = f"{line.number}\t{line.start.decode(errors='replace')}"
-        if len(text) <= room and len(line.start) == line.size:
-            shown.append(text)
-            room -= len(text) + 1
-        elif shown and (len(text) <= size or not pattern):
-            return "\n".join(shown), {}, _rest(payload, line.number)
-        else:
-            part = _whole_characters(line.start[: min(size, 300) if pattern else size])
-            bytes_left = {"start_byte": line.offset + len(part), "end_byte": line.offset + line.size}
-            shown.append(f"{line.number}\t{part.decode(errors='replace')}[… line continues: {json.dumps(bytes_left)}]")
-            room -= len(shown[-1])
-            if not pattern:
-                return shown[-1], {}, bytes_left
+        is_whole = len(text) <= size and len(line.start) == line.size
+        if shown and room < (len(text) if is_whole else _EXCERPT_BYTES if pattern else size):
+            return "\n".join(shown), _rest(payload, line.number)
+        if not is_whole:
+            text, unfinished = _part_of(line, _EXCERPT_BYTES if pattern else size)
+        shown.append(text)
+        room -= len(text) + 1
     if shown:
-        return "\n".join(shown), {}, {}
+        return "\n".join(shown), {} if pattern else unfinished
     if pattern or not reader.count:
-        return ("[no line matches]" if pattern else "[empty]"), {}, {}
+        return ("[no line matches]" if pattern else "[empty]"), {}
     raise PayloadError(f"{payload.capsule_id} has {reader.count:,} lines. Ask for a start_line up to that.")
+
+
+def _part_of(line: Line, size: int) -> tuple[str, dict[str, int]]:
+    """The start of a line that no page can hold, or its match, and the byte range that reads on from there."""
+    skipped, part = line.match or (0, line.start)
+    part = _whole_characters(part[:size])
+    left = {"start_byte": line.offset + skipped + len(part), "end_byte": line.offset + line.size}
+    before = f"[{skipped:,} bytes …]" if skipped else ""
+    after = f"[… line continues: {json.dumps(left)}]" if left["start_byte"] < left["end_byte"] else ""
+    return f"{line.number}\t{before}{part.decode(errors='replace')}{after}", left if after else {}
 
 
 def _rest(payload: Expand, number: int) -> dict[str, Any]:
@@ -139,59 +136,6 @@ def _rest(payload: Expand, number: int) -> dict[str, Any]:
     if payload.pattern:
         rest |= {"pattern": payload.pattern, "before": payload.margins[0], "after": payload.margins[1]}
     return {name: value for name, value in rest.items() if value is not None}
-
-
-class _LineReader:
-    """The lines within some spans, in bounded memory however long a line is."""
-
-    def __init__(self, chunks: Iterable[bytes], spans: list[tuple[int, int | None]], pattern: Any, keep: int) -> None:
-        self._chunks, self._spans, self._pattern, self._keep = chunks, spans, pattern, keep
-        self.count = 0
-
-    def __iter__(self) -> Iterator[_Line]:
-        ends = [last for _, last in self._spans]
-        final = None if None in ends else max(filter(None, ends))
-        offset = size = 0
-        start = overlap = b""
-        matches = False
-        for chunk in self._chunks:
-            if (skipped := chunk.count(b"\n")) and self.count + skipped < self._spans[0][0]:
-                end = chunk.rfind(b"\n") + 1
-                self.count, offset, chunk = self.count + skipped, offset + size + end, chunk[end:]
-                size, start, overlap, matches = 0, b"", b"", False
-            pieces = chunk.split(b"\n")
-            for at, piece in enumerate(pieces, 1):
-                start, size = (start + piece[: self._keep])[: self._keep], size + len(piece)
-                matches = matches or bool(self._pattern and self._pattern.search(overlap + piece))
-                if at == len(pieces):
-                    overlap = (overlap + piece)[-_PIECE_OVERLAP:]
-                    break
-                yield from self._finish(_Line(self.count + 1, offset, size, start, matches))
-                if final and self.count >= final:
-                    return
-                offset, size, start, overlap, matches = offset + size + 1, 0, b"", b"", False
-        if size:
-            yield from self._finish(_Line(self.count + 1, offset, size, start, matches))
-
-    def _finish(self, line: _Line) -> Iterator[_Line]:
-        self.count += 1
-        if any(first <= line.number <= (last or line.number) for first, last in self._spans):
-            yield line
-
-
-def _with_context(lines: Iterable[_Line], before: int, after: int) -> Iterator[_Line]:
-    earlier: collections.deque[_Line] = collections.deque(maxlen=before)
-    owed = 0
-    for line in lines:
-        if line.matches:
-            yield from earlier
-            earlier.clear()
-            owed = after + 1
-        if owed:
-            owed -= 1
-            yield line
-        else:
-            earlier.append(line)
 
 
 def _byte_page(payload: Expand, chunks: Iterable[bytes], size: int) -> _Page:
@@ -206,16 +150,14 @@ def _byte_page(payload: Expand, chunks: Iterable[bytes], size: int) -> _Page:
     if first >= offset and first:
         raise PayloadError(f"{payload.capsule_id} has {offset:,} bytes. Ask for a start_byte below that.")
     if len(data) <= size:
-        return data.decode(errors="backslashreplace"), {}, {}
+        return data.decode(errors="backslashreplace"), {}
     data = _whole_characters(data[:size])
     rest = {"start_byte": first + len(data)} | ({"end_byte": payload.end_byte} if payload.end_byte else {})
-    return data.decode(errors="backslashreplace"), {}, rest
+    return data.decode(errors="backslashreplace"), rest
 
 
 def _whole_characters(data: bytes) -> bytes:
     """Stop before a character that the cut has split."""
-    import codecs
-
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     decoder.decode(data)
     return data[: len(data) - len(decoder.getstate()[0])]

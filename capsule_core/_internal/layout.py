@@ -11,7 +11,8 @@ _NUMBER_EVERY = 10
 _BREAK = "--"
 _SAME_FOLDER = "…/"
 # What the layout itself writes. A line of output that looks like this keeps its number.
-_OWN_SYNTAX = re.compile(r"\d+[\t:-]|--$|\[(?:.* (?:shown earlier|omitted)|paths under )|[^\s:]+:(?:$|\d+:)|\S*/: ")
+_MARKER = re.compile(r"[ +-]?\[(?:[^]]{1,400} shown earlier|paths under )")
+_OWN_SYNTAX = re.compile(rf"{_MARKER.pattern}|\d+[\t-]|--$|(?:\w:)?[^\s:]+:(?:$|\d+:)|\S*/: |\[lines? \d")
 _ROOT_LINE_TOKENS = 6
 
 
@@ -30,14 +31,20 @@ def write_tightly(pieces: Sequence[Piece]) -> list[str]:
     return _Writer(pieces).lines
 
 
-def is_ambiguous(row: Row) -> bool:
-    """Whether a line that has no number to keep could be mistaken for part of the layout."""
-    return row.shape in ("plain", "hit") and (row.shape == "plain" or not row.number) and bool(_OWN_SYNTAX.match(row.body))
+def is_ambiguous(pieces: Sequence[Piece]) -> bool:
+    """Whether a line that has no number to keep could be mistaken for a marker or for part of the layout."""
+    rows = [piece.row for piece in pieces if piece.role == "line"]
+    syntax = _OWN_SYNTAX if any(row.shape not in ("plain", "diff") for row in rows) else _MARKER
+    return any(
+        syntax.match(piece.raw if piece.row.shape == "diff" else piece.row.body)
+        and (piece.row.shape, piece.row.body) != ("plain", _BREAK)
+        for piece in pieces
+        if piece.role == "line" and (piece.row.shape == "plain" or not piece.row.number)
+    )
 
 
 class _Writer:
     def __init__(self, pieces: Sequence[Piece]) -> None:
-        self._has_context = any(piece.row.shape == "context" for piece in pieces)
         self._pieces = pieces = [piece for at, piece in enumerate(pieces) if not _is_implied(pieces, at)]
         self._root = _common_root(pieces)
         self._open: Row | None = None
@@ -54,7 +61,7 @@ class _Writer:
                 self._write_listed(row, following)
             elif row.shape in ("plain", "diff"):
                 self._close()
-                self.lines.append(piece.raw if piece.role == "line" else marker(piece))
+                self.lines.append(piece.raw if piece.role == "line" else row.path + marker(piece))
             elif self._enter_file(piece, following):
                 self._write_in_file(piece, following)
 
@@ -73,9 +80,14 @@ class _Writer:
             return True
         path = row.path.removeprefix(self._root)
         folder, _, name = path.rpartition("/")
-        heading = _SAME_FOLDER + name if folder == self._folder and "/" in folder else path
+        heading = _SAME_FOLDER + name if folder == self._folder and _is_deep(row.path) and "/" in folder else path
         self._folder, self._open = folder, None
-        if piece.role == "line" and row.shape == "hit" and row.number and (not following or following.row.path != row.path):
+        if (
+            piece.role == "line"
+            and row.shape == "hit"
+            and row.number
+            and (not following or following.row.path != row.path)
+        ):
             self.lines.append(f"{heading}:{row.number}:{row.body}")
             return False
         self.lines.append(f"{heading}:")
@@ -92,37 +104,40 @@ class _Writer:
         follows = before is not None and before.number == row.number - 1
         # A number costs least in front of indented text, so it comes a line early rather than on a blank line.
         early = bool(row.body and following and not following.row.body)
-        due = row.number - self._numbered_at >= _NUMBER_EVERY - early
+        due = row.number - self._numbered_at >= _NUMBER_EVERY - early or not (row.body or following)
         if not row.number or (follows and row.shape != "hit" and not due and not _OWN_SYNTAX.match(row.body)):
             self.lines.append(row.body)
             return
-        separator = {"hit": ":", "context": "-"}.get(row.shape, "\t") if self._has_context else "\t"
+        # A tab merges with the indentation after it, where a colon would be a token of its own.
+        separator = "-" if row.shape == "context" else "\t"
         self.lines.append(f"{row.number}{separator}{row.body}")
         self._numbered_at = row.number
 
     def _write_listed(self, row: Row, following: Piece | None) -> None:
-        before, folder = self._open, row.path.removeprefix(self._root)
+        before, folder = self._open, row.path
         if before and before.shape == "listed" and before.path == row.path:
             self.lines[-1] += f" {row.body}"
             return
         self._close()
         if following and following.row.shape == "listed" and following.row.path == row.path:
-            self.lines.append(f"{folder or './'}: {row.body}" if self._root else f"{folder}: {row.body}")
+            self.lines.append(f"{folder}: {row.body}")
             self._open = row
         else:
             self.lines.append(folder + row.body)
 
 
 def _common_root(pieces: Sequence[Piece]) -> str:
-    """The folder that all paths share, if naming it once is cheaper and no other line could be taken for a path."""
-    paths = dict.fromkeys(piece.row.path for piece in pieces if piece.row.shape in ("hit", "context", "listed"))
-    root = "".join(os.path.commonprefix(list(paths)).rpartition("/")[:2])
-    uses = len({path.rpartition("/")[0] for path in paths}) if paths else 0
-    if (max(uses, len(paths) // 2) - 1) * root.count("/") * 1.5 <= _ROOT_LINE_TOKENS or root == "./":
+    """The folder that all paths share, if naming it once is cheaper."""
+    paths = dict.fromkeys(piece.row.path for piece in pieces if piece.row.shape in ("hit", "context"))
+    root = "".join(os.path.commonprefix(list(paths)).rpartition("/")[:2])  # noqa: RUF071 - cut back to a folder
+    if not _is_deep(root) or (len(paths) - 1) * root.count("/") <= _ROOT_LINE_TOKENS:
         return ""
-    listing = any(piece.row.shape == "listed" for piece in pieces)
-    stray = (piece for piece in pieces if piece.role == "line" and piece.row.shape == "plain")
-    return "" if listing and any(" " not in piece.raw for piece in stray) else root
+    return "" if any(piece.row.shape == "listed" for piece in pieces) else root
+
+
+def _is_deep(path: str) -> bool:
+    """A short path is written out: putting it together again would cost the reader more than it saves."""
+    return path.removeprefix("./").count("/") >= 3
 
 
 def _is_implied(pieces: Sequence[Piece], at: int) -> bool:

@@ -16,7 +16,7 @@ from capsule_core._internal.selection import Selection
 from capsule_core._internal.settings import OutputSettings
 from capsule_core._internal.store import Content, chunks_of
 from capsule_core._internal.text import source_lines, terminal_lines
-from capsule_core._internal.view import HostLimits, Receipt, View, recovery_id
+from capsule_core._internal.view import HostLimits, Receipt, View, recovery_id, recovery_line
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from capsule_core._internal.seen import SeenFiles
 
 _GIANT_VIEW_CHARS = 24_000
+_TYPICAL_ID = "cap_7f3a9c1e5b2d8046"
 _ENVELOPE_CHARS = 3_000
 # Markers make a view dearer per character than the text that a host cut.
 _SHARE_OF_HOST_CUT = 0.85
@@ -63,6 +64,7 @@ class _Reduction:
             lines = terminal_lines(self.text)
         else:
             lines = source_lines(self.text, coloured=capture.tool == "shell")
+        self.verbatim = sum(map(len, lines)) + len(lines) >= len(self.text)
         if request.stored_as and not self.sampled:
             numbers = [int(line.partition("\t")[0]) for line in lines]
         numbers = numbers[: len(lines)] or range(1, len(lines) + 1)
@@ -95,7 +97,7 @@ class _Reduction:
 
         name, selection = self._select()
         rendering = renderer.render(selection)
-        if len(rendering.text()) > (_GIANT_VIEW_CHARS if self.sampled else settings.hard_cap_chars):
+        if len(self._text(rendering)) > (_GIANT_VIEW_CHARS if self.sampled else settings.hard_cap_chars):
             if capped:
                 return self._envelope(renderer, selection)
             if capture.failed and not settings.lossless:
@@ -109,7 +111,7 @@ class _Reduction:
         if self.host_text != self.text and not cause_lost:
             sizes.append(int(len(self.host_text) * _SHARE_OF_HOST_CUT))
         size = min(filter(None, sizes), default=None)
-        if size and len(rendering.text()) > size:
+        if size and len(self._text(rendering)) > size:
             if settings.lossless and size != self.request.max_chars:
                 return self._pass("too long for the host", renderer)
             rendering = self._fit(renderer, selection, size)
@@ -145,9 +147,9 @@ class _Reduction:
         selection, budget = attrs.evolve(selection, summary=None), size - 80
         while True:
             rendering = renderer.render(fit(self.capture, selection, budget), strict=True)
-            if len(rendering.text()) <= size or budget <= 0:
+            if len(self._text(rendering)) <= size or budget <= 0:
                 return rendering
-            budget = int(budget * min(0.9, size / len(rendering.text()))) - 1
+            budget = int(budget * min(0.9, size / len(self._text(rendering)))) - 1
 
     def _envelope(self, renderer: Renderer, selection: Selection) -> View:
         from capsule_core._internal.redaction import redact
@@ -157,10 +159,17 @@ class _Reduction:
             size = min(size, int(len(self.host_text) * _SHARE_OF_HOST_CUT))
         heading = f"[{self.size:,} bytes, over the hard cap: an excerpt with secrets masked]\n"
         excerpt = self._fit(Renderer(self.capture, self.files, None), selection, size - len(heading))
-        return self._shorten("hard cap", excerpt._replace(before_id=heading + redact(excerpt.before_id), words=[]))
+        return self._shorten("hard cap", excerpt._replace(body=heading + redact(excerpt.body), words=[]))
+
+    def _text(self, rendering: Rendering, capsule_id: str = _TYPICAL_ID) -> str:
+        """In a conversation an id is paid for on every turn, so it is left out where there is nothing to recover."""
+        capture = self.capture
+        if rendering.complete and self.verbatim and self.reader and not (capture.failed or self.request.stored_as):
+            return rendering.body
+        return f"{rendering.body}\n{recovery_line(capsule_id, exit_code=capture.exit_code)}"
 
     def _gate(self, name: str, rendering: Rendering, renderer: Renderer) -> View:
-        text, baseline = rendering.text(), self.baseline_tokens
+        text, baseline = self._text(rendering), self.baseline_tokens
         if len(text) < len(self.text) + 100 and (tokens := self.engine.count_tokens(text)) < baseline:
             gate = self.engine.plugins.hook.capsule_gate
             if gate(view_tokens=tokens, baseline_tokens=baseline, capture=self.capture):
@@ -174,7 +183,7 @@ class _Reduction:
         store = engine.spools if engine.spools.sandboxed else engine.store
         capsule_id = self.request.stored_as or store.put(content, series=series)
         ends_line = self.text.endswith("\n") and not self.request.host.ends_only
-        text = rendering.text(capsule_id) + "\n" * ends_line
+        text = self._text(rendering, capsule_id) + "\n" * ends_line
         receipt = self._receipt("view", name, tokens or engine.count_tokens(text), rendering.words)
         receipt = attrs.evolve(receipt, capsule_id=capsule_id, gaps=rendering.gaps)
         return View(original=content, shortened_text=text, capsule_id=capsule_id, receipt=receipt)

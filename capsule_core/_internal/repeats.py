@@ -13,7 +13,7 @@ from capsule_core._internal.seen import NUMBER_MASK, Seen
 
 _SHORTEST_ANCHOR = 4
 # Less text than this costs no more than the reference.
-_SHORTEST_BLOCK = 48
+_SHORTEST_BLOCK = 44
 _VERDICT = r"(?i)\d (?:failed|failing|failures?|errors?|passed)\b|^(?:FAILED \(|Ran \d|# fail|Tests?(?: run)?:)"
 
 
@@ -67,7 +67,9 @@ class Referrer:
 
     def _reference(self, at: int, length: int, what: str, suffix: str = "") -> Piece:
         last = self._pieces[at + length - 1]
-        return Piece("earlier", self._pieces[at].first, last.last, last.row._replace(body=f"{what} shown earlier{suffix}"))
+        return Piece(
+            "earlier", self._pieces[at].first, last.last, last.row._replace(body=f"{what} shown earlier{suffix}")
+        )
 
     def _numbered_reference(self, at: int, length: int, shift: int) -> Piece:
         rows = [piece.row for piece in self._pieces[at : at + length]]
@@ -92,12 +94,12 @@ class Referrer:
 
     def _shown_at(self, at: int, shift: int) -> int:
         """Count lines that were shown at their addresses. One that stood alone there is too hard to find again."""
-        pieces, seen, first = self._pieces, self._seen, self._pieces[at].row
+        pieces, first = self._pieces, self._pieces[at].row
         length, previous, alone = 0, -2, False
         for each in range(at, len(pieces)):
             row, address = pieces[each].row, self._addresses[each]
-            place = seen.place_of(address + shift) if address and address + shift not in self._own else None
-            if place is None or seen.hashes[place] != self._hashes[each] or each in self._kept:
+            place, shown = self._last_shown(address, shift) if address else (-2, 0)
+            if shown != self._hashes[each] or each in self._kept:
                 break
             if (row.shape, row.file) != (first.shape, first.file):
                 break
@@ -107,6 +109,13 @@ class Referrer:
             if not alone:
                 length = each - at + 1
         return length
+
+    def _last_shown(self, address: int, shift: int) -> tuple[int, int]:
+        """The place and the hash of the line last shown at *address*. Moved lines go by an earlier view's numbers."""
+        if not shift and (own := self._own.get(address)) is not None:
+            return len(self._seen.hashes) + 1 + own, self._hashes[own]
+        place = self._seen.place_of(address + shift)
+        return (-2, 0) if place is None else (place, self._seen.hashes[place])
 
     def _by_anchor(self, at: int) -> int:
         anchor = self._pieces[at]
@@ -125,7 +134,10 @@ class Referrer:
         pieces = self._pieces
         length, most = 0, min(len(pieces) - at, end - place) - 1
         while length < most and source[place + length + 1] == self._hashes[at + length + 1]:
-            if at + length + 1 in self._kept or not _continues(pieces[at + length], pieces[at + length + 1]):
+            before, piece = pieces[at + length : at + length + 2]
+            # The marker carries a diff's mark, so the anchor may have another.
+            opens_change = not length and before.row.shape == piece.row.shape == "diff"
+            if at + length + 1 in self._kept or not (opens_change or _continues(before, piece)):
                 break
             length += 1
         while length and pieces[at + length].role == "note":

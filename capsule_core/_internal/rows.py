@@ -13,7 +13,7 @@ _FILE = r"(?:[A-Za-z]:)?(?:[\w.@+-]*+[/\\])*+[\w.@+-]+"
 _NUMBERED = r" *([1-9]\d{0,8})(?:[\t→](.*)|\s*)"
 _HIT = rf"(?:({_FILE}):)??([1-9]\d{{0,8}}):(.*)"
 _UNNUMBERED_HIT = r"((?:[\w.@+-]*+/)++[\w.@+-]+):(.*)"
-_LISTED = r"((?:[\w.@+-]*+/(?!$))++)([\w.@+-]+/?)"
+_LISTED = r"(?!\d+-)((?:[\w.@+-]*+/(?!$))++)([\w.@+-]+/?)"
 _PLAIN_READ = r"(?:cat|head(?: -n)? -?\d+|head|sed -n ([1-9]\d{0,8}),(?:\d+|\$)p) ([\w./@+][\w./@+-]*)"
 _HUNK = r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@"
 _SEARCHERS = frozenset({"rg", "grep", "egrep", "fgrep", "ag", "ack", "git", "find"})
@@ -43,8 +43,11 @@ def parse_rows(capture: Capture) -> list[Row]:
     elif (read := _file_read(capture))[0]:
         # A reader who never saw the numbers has these lines under other addresses than one who did.
         file = f"unnumbered {_file_name(capture, read[0])}"
-        rows = [Row("plain", line, "", read[1] + number - 1, file) for number, line in zip(capture.numbers, lines, strict=True)]
-    if "search" in kinds:
+        rows = [
+            Row("plain", line, "", read[1] + number - 1, file)
+            for number, line in zip(capture.numbers, lines, strict=True)
+        ]
+    if "search" in kinds and not _numbers_lines(capture):
         if capture.tool == "search" or _has_flag(capture, "n", "--line-number"):
             _parse_hits(rows, capture)
         if "read" not in kinds and all(row.shape == "plain" for row in rows):

@@ -93,7 +93,9 @@ class SeenFiles:
                         return Seen()
                     if header != seen.header or size < seen.read_to or len(seen.hashes) > 2 * _WINDOW:
                         seen = Seen()
-                    start = file.seek(max(seen.read_to, _PAIR_BYTES, 0 if seen.read_to else size - _PAIR_BYTES * _WINDOW))
+                    start = file.seek(
+                        max(seen.read_to, _PAIR_BYTES, 0 if seen.read_to else size - _PAIR_BYTES * _WINDOW)
+                    )
                     seen.extend(_unpacked(file.read(size - start)))
                     seen.header, seen.read_to = header, size
             except FileNotFoundError:

@@ -81,7 +81,7 @@ def variables_of(section: type[SettingsSection]) -> dict[str, str]:
     """Map each field of a settings section to the environment variable that overrides it."""
     return {
         field.name: field.metadata.get("variable") or f"CAPSULE_{section.section}_{field.name}".upper()
-        for field in attrs.fields(section)  # type: ignore[arg-type]
+        for field in attrs.fields(section)
     }
 
 
@@ -121,7 +121,7 @@ class SettingsFile:
             raise SettingsError(f"{self.path} cannot be read: {error}. Save it as TOML in UTF-8.") from None
 
     def _build(self, section: type[S], table: object, overrides: dict[str, tuple[str, str]]) -> S:
-        fields = attrs.fields_dict(section)
+        fields = attrs.fields_dict(section)  # type: ignore[arg-type]
         settings: Any = section()
         if table:
             from capsule_core._internal.structuring import structure

@@ -67,6 +67,8 @@ class Invocation(NamedTuple):
     """The `NAME=value` words before it."""
     inputs: tuple[str, ...] = ()
     """The files that `<` feeds it."""
+    wrappers: tuple[str, ...] = ()
+    """The programs that start it, such as `uv` or `xargs`."""
 
 
 @functools.lru_cache(maxsize=64)
@@ -105,9 +107,12 @@ def _program(word: str) -> str:
 
 def _unwrap(words: list[str], around: Invocation) -> list[Invocation]:
     variables: list[str] = []
+    wrappers: list[str] = []
     while words and (words[0] in _KEYWORDS or _ASSIGNMENT.match(words[0]) or _wrapped(words)):
         if _ASSIGNMENT.match(words[0]):
             variables.append(words[0])
+        elif words[0] not in _KEYWORDS:
+            wrappers.append(_program(words[0]))
         words = _wrapped(words) or words[1:]
     if not words or words[0] in _NO_PROGRAM:
         return []
@@ -118,10 +123,11 @@ def _unwrap(words: list[str], around: Invocation) -> list[Invocation]:
                 piped=inner.piped or around.piped,
                 redirected=inner.redirected or around.redirected,
                 variables=(*variables, *inner.variables),
+                wrappers=(*wrappers, *inner.wrappers),
             )
             for inner in parse_command(args[1])
         ]
-    return [around._replace(program=program, args=args, variables=tuple(variables))]
+    return [around._replace(program=program, args=args, variables=tuple(variables), wrappers=tuple(wrappers))]
 
 
 def _wrapped(words: list[str]) -> list[str]:

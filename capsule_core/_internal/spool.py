@@ -65,7 +65,7 @@ class Spools:
         return capsule_id
 
     def put_receipt(self, receipt: Receipt) -> None:
-        self._note({"receipt": attrs.asdict(receipt)})
+        self._note({"receipt": attrs.asdict(receipt, recurse=False)})
 
     def chunks(self, capsule_id: str) -> Iterator[bytes] | None:
         capsule_id = parse_id(capsule_id)

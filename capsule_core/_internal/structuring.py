@@ -61,7 +61,7 @@ def describe_type(kind: Any) -> str:
 
 def _place_first(problem: str) -> str:
     message, _, place = problem.rpartition(" @ ")
-    return f"{place.lstrip('.')}: {message}" if place else message
+    return f"{place.lstrip('.')[-80:]}: {message}" if place else message
 
 
 def _explain(error: BaseException, kind: type | None) -> str:
@@ -71,6 +71,8 @@ def _explain(error: BaseException, kind: type | None) -> str:
         close = difflib.get_close_matches(unknown[0].lower(), known, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the fields are {', '.join(known) or 'none'}"
         return f"unknown field {', '.join(unknown)[:200]} ({hint})"
+    if isinstance(error, RecursionError):
+        return "nested too deeply"
     if isinstance(error, (CapsuleError, ValueError)):
         return str(error.args[0]) if error.args else "invalid value"
     return cattrs.v.format_exception(error, kind)
@@ -101,6 +103,8 @@ def _union(value: object, kind: Any) -> object:
     members = [member for member in typing.get_args(kind) if member is not type(None)]
     if value is None and len(members) < len(typing.get_args(kind)):
         return None
+    if isinstance(value, Mapping):
+        members = [member for member in members if attrs.has(member)] or members
     if len(members) == 1:
         return _converter().structure(value, members[0])
     for member in members:
@@ -175,9 +179,7 @@ def _converter() -> cattrs.Converter:
     for scalar in (str, int, float, bool):
         converter.register_structure_hook(scalar, _scalar)
     converter.register_structure_hook_func(lambda kind: _origin(kind) is Literal, _literal)
-    converter.register_structure_hook_func(
-        lambda kind: _origin(kind) in (typing.Union, types.UnionType), _union
-    )
+    converter.register_structure_hook_func(lambda kind: _origin(kind) in (typing.Union, types.UnionType), _union)
     converter.register_structure_hook_factory(attrs.has, _record_hook)
     converter.register_structure_hook_factory(_is_container, _container_hook)
     return converter

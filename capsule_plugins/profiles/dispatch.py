@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 
 # Below this, markers and the recovery line eat what a fold could save.
 _SMALLEST_CHARS = 700
+_SMALLEST_REST_CHARS = 300
 # What the agent read or searched for is shown whole up to these sizes.
 _HUGE_LOG_CHARS = 8_000
+_HUGE_SEARCH_CHARS = 8_000
 _HUGE_DATA_CHARS = 20_000
 _HUGE_DIFF_CHARS = 120_000
 _SEARCHERS = frozenset({"grep", "egrep", "rg", "findstr", "select-string"})
@@ -33,24 +35,25 @@ _DATA_FILE = r"(?i)\.(?:json|jsonl|ndjson|geojson|har|csv|tsv)$"
 class _Fold(NamedTuple):
     name: str
     module: str
-    cues: tuple[str, ...]
-    """The output holds one of these if the fold has anything to do."""
+    cues: str
+    """If the fold has anything to do, the output holds one of these strings, which `|` separates."""
+    fewest_lines: int = 1
 
-
-def _cues(text: str) -> tuple[str, ...]:
-    return tuple(text.split("|"))
+    def is_cued(self, text: str) -> bool:
+        return text.count("\n") >= self.fewest_lines and any(cue in text for cue in self.cues.split("|"))
 
 
 _FOLDS = (
-    _Fold("pytest", "pytest_report", _cues("%]\n|\nE  |test session starts| PASSED|warnings summary")),
-    _Fold("test", "runners", _cues("ok\n|ok |OK|PASS|Passed|FAIL|ailure|failing|failed|✓|✔|√|=== RUN|..........")),
-    _Fold("diagnostic", "diagnostics", _cues("rror|arning|ERROR|WARNING|.py:|.go:|.rb:|-- SC|--> |✖|note:")),
-    _Fold("build", "builds", _cues("-- |] |make| -c |Compiling |Checking |checking |> Task |copying |\n#")),
-    _Fold("deps", "installers", _cues("ownload|Collecting |satisfied|npm |Unpacking |Fetching |Get:|% (|Processing /")),
-    _Fold("trace", "traces", _cues('File "|  at |\tat |goroutine |:in |#1 ')),
-    _Fold("log", "logs", (":",)),
-    _Fold("generic", "generic", ("",)),
-)
+    _Fold("pytest", "pytest_report", "%]\n|\nE  |test session starts|warnings summary"),
+    _Fold("test", "runners", "ok\n|ok |OK|PASS|Passed|passed (|FAIL|ERROR: |ailure|failing|✓|✔|√|●|(pass)|.........."),
+    _Fold("diagnostic", "diagnostics", "error|arning|ERROR]|WARNING]|.py:|.go:|.rb:|.kt:| SC|--> |✖|⚠|undefined r"),
+    _Fold("build", "builds", "\n-- |%] |] Build|] Compil|[INFO]| directory| -c |\nchecking | v0.| v1.|> Task |"
+          "copying |  CC | DONE "),
+    _Fold("deps", "installers", "ownload|Collecting |satisfied|npm |Unpacking |Fetching |Get:|% (|.whl|Pull |Using "),
+    _Fold("trace", "traces", 'File "|  at |\tat |goroutine |:in |#1 |(node:'),
+    _Fold("log", "logs", ":0|:1|:2|:3|:4|:5|INFO|DEBUG|TRACE|WARN|ERROR|NOTICE|FINE", 30),
+    _Fold("generic", "generic", "", 15),
+)  # fmt: skip
 # Names that have no rules of their own, but that callers may ask for.
 _ALIASES = ("count", "env", "network")
 
@@ -61,6 +64,8 @@ def profiles() -> list[Profile]:
         Profile("git-log", partial(_git, "git_log", ("log",)), 85, partial(_format_on_request, "git_log")),
         Profile("git", partial(_git, "git", ("blame", "status")), 80, partial(_format_on_request, "git")),
         Profile("json", _json, 75, partial(_format_on_request, "json_data")),
+        Profile("grep", _huge_search, 72, partial(_format_on_request, "search")),
+        Profile("listing", _listing, 71, partial(_format_on_request, "listing")),
         Profile("table", _table, 70, partial(_format_on_request, "tables")),
     ]
     folds = [
@@ -130,8 +135,24 @@ def _json(capture: Capture) -> Selection | None:
     return _select("json_data", capture) if readable else None
 
 
+def _huge_search(capture: Capture) -> Selection | None:
+    return _select("search", capture) if capture.kinds == {"search"} and _size(capture) >= _HUGE_SEARCH_CHARS else None
+
+
+def _listing(capture: Capture) -> Selection | None:
+    return _select("listing", capture) if capture.kinds == {"list"} and _size(capture) >= _SMALLEST_CHARS else None
+
+
 def _table(capture: Capture) -> Selection | None:
-    return _select("tables", capture) if len(capture.lines) >= 20 and _is_data(capture) else None
+    lines = capture.lines
+    if len(lines) < 20:
+        return None
+    pairs = [(top.strip(), row.strip()) for top in lines[:3] for row in lines[len(lines) // 2 :][:3]]
+    alike = any(
+        ("  " in top and "  " in row) or any(top.count(mark) == row.count(mark) > 1 for mark in "\t|,;")
+        for top, row in pairs
+    )
+    return _select("tables", capture) if alike and _is_data(capture) else None
 
 
 def _fold_from(place: int, capture: Capture) -> Selection | None:
@@ -145,14 +166,15 @@ def _fold_from(place: int, capture: Capture) -> Selection | None:
     else:
         return None
     text = "\n".join(capture.lines) + "\n"
-    if not any(cue in text for cue in folds[0].cues):
+    if not folds[0].is_cued(text):
         return None
     draft = _load("draft").Draft(capture, text)
     if not _load(folds[0].module).fold(draft):
         return None
+    text = draft.open_text()
     for fold in folds[1:]:
-        if any(cue in text for cue in fold.cues):
-            _load(fold.module).fold(draft)
+        if len(text) >= _SMALLEST_REST_CHARS and fold.is_cued(text) and _load(fold.module).fold(draft):
+            text = draft.open_text()
     selection: Selection = draft.selection()
     return selection
 

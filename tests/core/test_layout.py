@@ -1,0 +1,208 @@
+"""The same information in fewer tokens: layout, and references to what a reader has."""
+
+import itertools
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from capsule_core import HostLimits, Reader
+from capsule_core.events import AfterTool, BeforeCompaction, Prompt, Start, ToolCall
+from capsule_core.testing import isolated_engine
+from tests.core.rebuilding import Rebuilder
+from tests.core.samples import PAD, FoldSteps, numbered, source
+
+READER = Reader("session")
+
+
+@pytest.fixture
+def read(core, tmp_path):
+    def run(lines, first=1, reader=READER, **more):
+        return core.reduce(numbered(lines, first), tool="read", path="a.py", cwd=tmp_path, reader=reader, **more)
+
+    return run
+
+
+def body(view):
+    return [line for line in view.text.splitlines() if "capsule expand" not in line]
+
+
+def test_a_read_is_numbered_every_ten_lines_and_each_line_is_verbatim(read, core):
+    lines = [f"\t{line}  \r" for line in source(1, 25)]
+    view = read(lines, first=5)
+    assert view.text.split("\n") == [f"{n}\t{line}" if n % 10 == 5 else line for n, line in enumerate(lines, 5)]
+    assert core.expand(view.capsule_id) == numbered(lines, 5).encode()
+
+
+def test_a_line_that_looks_like_a_number_keeps_its_own(read):
+    assert "4\t99\tcolumn" in body(read([*source(1, 3), "99\tcolumn", *source(5, 30)]))
+
+
+def test_a_data_file_that_looks_numbered_is_left_alone(core):
+    assert not core.reduce(numbered(source(1, 40)), command="cat table.tsv", reader=READER).shortened
+
+
+def test_hits_stand_under_their_file(core):
+    hits = [("src/a.py", 3), ("src/a.py", 40), ("src/b.py", 7)] + [("lib/deep/er/c.py", n) for n in range(1, 20, 2)]
+    hits += [("lib/deep/er/d.py", 1), ("lib/deep/er/d.py", 5)]
+    output = "".join(f"{path}:{number}:    use(thing)\n" for path, number in hits) + "grep: x: No such file\n"
+    lines = body(core.reduce(output, command="grep -rn thing . x"))
+    assert lines[:5] == [
+        "src/a.py:",
+        "3\t    use(thing)",
+        "40\t    use(thing)",
+        "src/b.py:7:    use(thing)",
+        "lib/deep/er/c.py:",
+    ]
+    assert lines[-5:] == ["…/d.py:", "1\t    use(thing)", "5\t    use(thing)", "--", "grep: x: No such file"]
+
+
+def test_a_listing_names_each_folder_once(core):
+    output = "".join(f"src/package/{folder}/module_{n}.py\n" for folder in "ab" for n in range(9)) + "src/a b.txt\n"
+    names = " ".join(f"module_{n}.py" for n in range(9))
+    view = core.reduce(output, command="find src -type f | sed -n '1,99p'")
+    assert body(view) == [f"src/package/a/: {names}", f"src/package/b/: {names}", "src/a b.txt"]
+
+
+def test_an_overlapping_read_shows_only_what_is_new(read):
+    read(source(1, 40))
+    assert body(read(source(20, 42), first=20)) == ["[20-40 shown earlier]", *source(41, 42)]
+
+
+def test_a_read_after_an_edit_gives_the_new_numbers(read):
+    read(source(1, 40))
+    lines = body(read([*source(1, 20), "    added = 1", *source(21, 40)]))
+    assert lines == ["[1-20 shown earlier]", "    added = 1", "[22-41 shown earlier as 21-40]"]
+
+
+def test_the_agents_own_edit_and_the_prompt_count_as_shown(core, read, tmp_path):
+    common = {"host": "test", "reader": READER, "cwd": tmp_path}
+    core.notify(Prompt(text="\n".join(source(1, 10, "asked")), **common))
+    core.notify(AfterTool(call=ToolCall(kind="edit", written="\n".join(source(1, 10))), **common))
+    lines = body(read(source(1, 10) + source(1, 10, "asked")))
+    assert lines[1::2] == ["[9 lines shown earlier]"] * 2
+
+
+def test_asking_for_numbers_gives_lines_that_were_seen_without(core):
+    core.reduce("\n".join(source(1, 40)), command="cat a.py", reader=READER)
+    assert len(body(core.reduce(numbered(source(1, 40)), command="nl -ba a.py", reader=READER))) == 40
+
+
+@pytest.mark.parametrize("other", [Reader("session", "subagent"), Reader("new session"), None])
+def test_another_or_an_unknown_reader_gets_content(read, other):
+    read(source(1, 40))
+    assert len(body(read(source(1, 40), reader=other))) == 40
+
+
+@pytest.mark.parametrize("event", [BeforeCompaction, Start])
+def test_after_a_compaction_content_comes_again_even_if_capsule_was_off(core, read, tmp_path, event):
+    late = read(source(1, 40), record=False)
+    read(source(1, 40))
+    core.mark_shown(READER, "a key")
+    assert core.was_shown(READER, "a key")
+    core.enabled = False
+    time.sleep(0.002)
+    core.notify(event(host="test", reader=READER, cwd=tmp_path))
+    core.enabled = True
+    core.record(late)
+    assert not core.was_shown(READER, "a key")
+    assert len(body(read(source(1, 40)))) == 40
+
+
+def test_only_what_was_really_sent_counts(read):
+    read(source(1, 90), record=False)
+    cut = body(read(source(1, 90), max_chars=1_000))
+    assert source(45, 45)[0] not in "\n".join(cut)
+    assert source(45, 45)[0] in read(source(1, 90)).text
+
+
+def test_references_expire(read, monkeypatch):
+    read(source(1, 40))
+    later = time.time() + 56 * 60
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert len(body(read(source(1, 40)))) == 40
+
+
+def test_a_repeated_failure_keeps_its_status_its_count_and_what_changed(make_engine):
+    engine = make_engine(FoldSteps())
+    failures = [f"FAILED test_{number} - wrong answer for case {number}" for number in range(30)]
+    for seconds in (1, 2, 2):
+        output = "\n".join(["the session starts", PAD, *failures, f"30 failed in {seconds}s", "make: Error 1"])
+        view = engine.reduce(output, command="make test", exit_code=2, reader=READER)
+    assert view.text.split("\n") == [
+        "the session starts",
+        "[32 lines shown earlier]",
+        "30 failed in 2s",
+        "make: Error 1",
+        f"[exit 2; capsule expand {view.capsule_id}]",
+    ]
+
+
+def test_for_a_host_that_numbers_lines_only_the_ends_go(read):
+    host = HostLimits(ends_only=True)
+    for first in (1, 25, 50):
+        assert not read(source(first, first + 10), first=first, host=host).shortened
+    assert body(read(source(1, 60), host=host)) == [
+        "[1-11 shown earlier]",
+        *numbered(source(12, 49), 12).split("\n"),
+        "[50-60 shown earlier]",
+    ]
+
+
+TRICKY = ["", "--", "12\tx", "7-8", "a/b.py:", "a/b.py:3:x", "[2 lines shown earlier]", "x/: y", "else:", "+x", " "]
+FILES = st.lists(st.sampled_from(source(1, 12) * 3 + TRICKY), min_size=12, max_size=40)
+PATHS = ["a.py", "src/b.py", "src/very/deep/folder/c.py", "src/very/deep/folder/d-1-x.py"]
+
+
+def call_of(kind, path, lines, first, picks):
+    """One call as an agent would make it, and its output."""
+    window = lines[first - 1 :]
+    rows = list(enumerate(lines, 1))
+    hits = {number for number, _ in rows if number % picks == 0}
+    if kind == "read":
+        return {"tool": "read", "path": path}, numbered(window, first)
+    if kind == "sed":
+        return {"command": f"sed -n '{first},99p' {path}"}, "".join(f"{line}\n" for line in window)
+    if kind == "nl":
+        return {"command": f"nl -ba {path}"}, "".join(f"{number:6}\t{line}\n" for number, line in rows)
+    if kind == "diff":
+        marked = [f"{' +'[number // picks % 2]}{line}\n" for number, line in rows]
+        old = sum(line[0] == " " for line in marked)
+        head = f"diff --git a/{path} b/{path}\nindex 1..2\n--- a/{path}\n+++ b/{path}\n@@ -1,{old} +1,{len(rows)} @@\n"
+        return {"command": "git diff"}, head + "".join(marked)
+    if kind == "find":
+        return {"command": "find ."}, "".join(f"{each}{number}\n" for each in PATHS for number in range(picks + 3))
+    if kind == "grep":
+        return {"command": "grep -r x"}, "".join(f"{each}:{line}\n" for each in PATHS[1:] for line in window)
+    near = {number + offset for number in hits for offset in range(-(kind == "rg -C1"), 1 + (kind == "rg -C1"))}
+    output = "".join(
+        f"{each}{(mark := ':' if number in hits else '-')}{number}{mark}{line}\n"
+        for each in PATHS[PATHS.index(path) :]
+        for number, line in rows
+        if number in near
+    )
+    return {"command": f"{kind} -n x"}, output + "rg: gone: No such file\n"
+
+
+def test_every_lossless_view_of_a_conversation_can_be_rebuilt_from_the_shown_text():
+    rebuilder, sessions, shortened = Rebuilder(), itertools.count(), []
+    kinds = st.sampled_from(["read", "sed", "nl", "diff", "find", "grep", "rg", "rg -C1"])
+    steps = st.tuples(kinds, st.sampled_from(PATHS), st.integers(1, 6), st.integers(1, 5), st.integers(0, 60))
+    with isolated_engine(rebuilder, environ={"CAPSULE_LOSSLESS": "1", "CAPSULE_CACHE_BACKEND": "memory"}) as engine:
+
+        @settings(max_examples=120)
+        @given(FILES, st.lists(steps, min_size=3, max_size=10))
+        def check(lines, conversation):
+            reader, rebuilder.history = Reader(str(next(sessions))), []
+            for kind, path, first, picks, edited in conversation:
+                if edited < len(lines):
+                    lines = [*lines[:edited], f"    edited = {edited}", *lines[edited:]]
+                call, output = call_of(kind, path, lines, first, picks)
+                view = engine.reduce(output, reader=reader, **call)
+                rebuilt, original = rebuilder.read(view.text, shortened=view.shortened)
+                assert rebuilt == original, view.text
+                shortened.append("shown earlier" in view.text and view.shortened)
+
+        check()
+    assert sum(shortened) > 50

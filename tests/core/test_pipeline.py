@@ -1,0 +1,274 @@
+import io
+import random
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from capsule_core import Engine, HostLimits, Profile, Selection, ViewLimit, hookimpl, recovery_id
+from capsule_core.testing import isolated_engine
+from tests.core.samples import PAD, FoldSteps
+
+
+@pytest.fixture
+def folding(make_engine):
+    return make_engine(FoldSteps())
+
+
+def profile_plugin(select):
+    class Plugin:
+        @hookimpl
+        def capsule_profiles(self):
+            return [Profile("test", select)]
+
+    return Plugin()
+
+
+def noise(lines, seed=0):
+    generator = random.Random(seed)
+    return "".join(f"{generator.randbytes(40).hex()}\n" for _ in range(lines))
+
+
+def test_a_view_marks_its_gap_gives_the_status_and_names_its_id_once(folding):
+    output = f"starting\n{PAD}boom\n"
+    view = folding.reduce(output, command="job", exit_code=3)
+    assert view.text == f"starting\n[lines 2-401 omitted: steps]\nboom\n[exit 3; capsule expand {view.capsule_id}]\n"
+    assert folding.expand(view.capsule_id) == output.encode()
+
+
+def test_invalid_utf8_and_nul_are_shown_safely_and_kept_exactly(folding):
+    output = PAD.encode() + b"Fehler: ung\xfcltig\x00\n"
+    view = folding.reduce(output, command="job", exit_code=2)
+    assert "Fehler: ung\ufffdltig" in view.text
+    assert folding.expand(view.capsule_id) == output
+
+
+def test_lines_that_cost_less_than_their_marker_stay(folding):
+    assert folding.reduce(f"a\nstep 1\nb\n{PAD}", command="job").text.startswith("a\nstep 1\nb\n[lines 4-403")
+
+
+def test_leading_lines_and_notes(make_engine):
+    selection = Selection(hidden=dict.fromkeys(range(400), "steps"), leading=[401], notes={402: "1 error"})
+    view = make_engine(profile_plugin(lambda _: selection)).reduce(f"{PAD}warning\nerror\n", command="job")
+    assert view.text.splitlines()[:-1] == [
+        "error",
+        "[lines 1-400 omitted: steps]",
+        "warning",
+        "[line 402 omitted: shown first]",
+        "[1 error]",
+    ]
+
+
+def test_colour_and_redrawn_progress_go_but_overwritten_words_stay(core):
+    frames = "".join(f"\r\x1b[32mcopying {percent}%\x1b[0m" for percent in range(101))
+    view = core.reduce(f"{frames}\nerror: disk is slow\rdone\n", command="job")
+    assert view.text.split("\n")[:2] == ["copying 100%", "error: disk is slow\rdone"]
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"command": "CAPSULE_RAW=1 job"},
+        {"command": "cd x && CAPSULE_RAW=1 uv run job"},
+        {"command": "export CAPSULE_RAW=1; job"},
+        {"command": "job # verbatim"},
+        {"command": "hyperfine job"},
+        {"command": "cargo bench"},
+        {"command": "capsule expand cap_0123456789abcdef | cat"},
+        {"tool": "capsule"},
+        {"query": "the raw output, please"},
+        *({"profile": word} for word in ("raw", "benchmark", "exact", "FULL", "verbatim")),
+    ],
+)
+def test_requests_for_the_original_pass(folding, request_):
+    view = folding.reduce(PAD, **{"command": "job", **request_})
+    assert (view.text, view.capsule_id) == (PAD, None)
+
+
+@pytest.mark.parametrize("request_", [{"command": "job --full"}, {"query": "run the full suite"}])
+def test_a_mere_word_is_no_such_request(folding, request_):
+    assert folding.reduce(PAD, **{"command": "job", **request_}).shortened
+
+
+def test_small_results_and_views_pass(folding):
+    assert not folding.reduce(PAD[:200], command="job").shortened
+    already = f"{PAD}[exit 1; capsule expand cap_0123456789abcdef]\n"
+    assert folding.reduce(already, command="job").text == already
+
+
+def test_a_person_can_keep_capsule_out(make_engine, tmp_path):
+    engine = make_engine(FoldSteps())
+    assert not make_engine(FoldSteps(), CAPSULE_RAW="1").reduce(PAD, command="job").shortened
+    engine.enabled = False
+    assert not engine.reduce(PAD, command="job").shortened
+    engine.enabled = True
+    settings = f"[output]\nexclude_commands = ['^make\\b']\nexclude_projects = ['{tmp_path / 'theirs'}']"
+    engine.state.write("settings.toml", settings.encode())
+    assert not engine.reduce(PAD, command="cd x && make all").shortened
+    assert not engine.reduce(PAD, command="job", cwd=tmp_path / "theirs/sub").shortened
+    assert engine.reduce(PAD, command="cmake", cwd=tmp_path / "theirs2").shortened
+
+
+@pytest.mark.parametrize(
+    ("command", "extra"),
+    [
+        ("env", ""),
+        ("sudo printenv | sort", ""),
+        ("export -p", ""),
+        ("cat config/.ENV.local", ""),
+        ("sort < .env", ""),
+        ("git show HEAD:.env", ""),
+        ("cat ~/.ssh/id_ed25519", ""),
+        ("grep -rn KEY .", "./.env:3:KEY=value\n"),
+        ("job", "-----BEGIN OPENSSH PRIVATE KEY-----\n"),
+        ("vault read x", ""),
+        ("cat deploy/prod.secrets", ""),
+    ],
+)
+def test_the_never_store_list_passes_unstored(folding, command, extra):
+    folding.state.write("settings.toml", b"[output]\nnever_store_commands=['^vault']\nnever_store_files=['*.secrets']")
+    view = folding.reduce(PAD + extra, command=command, reader=("s", ""))
+    assert (view.text, view.receipt.seen, folding.store.usage().entries) == (PAD + extra, (), 0)
+
+
+@pytest.mark.parametrize(
+    "command", ["env A=1 job", "source .env && job", "cat .env.example", "rg process.env src", "set -e; job"]
+)
+def test_what_only_resembles_the_list_is_shortened(folding, command):
+    assert folding.reduce(PAD, command=command).shortened
+
+
+def test_an_incompressible_giant_becomes_a_redacted_envelope(core):
+    output = f"PASSWORD=hunter2222\n{noise(7_000)}"
+    view = core.reduce(output, tool="other", profile="raw")
+    assert len(view.text) < 3_100
+    assert "hard cap" in view.text
+    assert "PASSWORD=[redacted]" in view.text
+    assert core.expand(recovery_id(view.text)) == output.encode()
+
+
+def test_the_hard_caps_variables(make_engine):
+    assert not make_engine(CAPSULE_UNIVERSAL_HARD_CAP="0").reduce(noise(7_000)).shortened
+    assert not make_engine().reduce(noise(1_000)).shortened
+    lowest = make_engine(CAPSULE_UNIVERSAL_HARD_CAP_CHARS="1")
+    assert lowest.reduce(noise(1_000)).shortened
+    assert not lowest.reduce(noise(700)).shortened
+
+
+def test_a_giant_failure_keeps_its_cause_with_a_true_line_number(core):
+    output = noise(40_000) + "fatal: the one cause\n" + noise(40_000, seed=1)
+    view = core.reduce(io.BytesIO(output.encode()), command="job", exit_code=1)
+    assert len(view.text) <= 24_001
+    before, after = re.search(r"-(\d+) omitted\]\nfatal: the one cause\n\[lines (\d+)-", view.text).groups()
+    assert (before, after) == ("40000", "40002")
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_one_line_of_fifty_megabytes(core, exit_code):
+    output = ("語" * 17_000_000).encode() + b" the end"
+    view = core.reduce(output, command="job", exit_code=exit_code)
+    assert len(view.text) < 3_000
+    assert "the end" in view.text
+    assert "\ufffd" not in view.text
+    assert core.expand(view.capsule_id) == output
+
+
+def test_a_view_is_cut_to_a_size_keeping_ends_errors_and_the_query(core):
+    output = f"first\n{noise(300)}error: broke\n{noise(300, 1)}a needle here\n{noise(300, 2)}last\n"
+    view = core.reduce(output, command="job", max_chars=1_000, query="needle")
+    assert len(view.text) <= 1_001
+    assert all(line in view.text.split("\n") for line in ("first", "error: broke", "a needle here", "last"))
+
+
+def test_a_view_is_judged_against_what_the_host_would_deliver(core):
+    host = HostLimits("test", max_chars=10_000, cut=lambda text: text[:2_000])
+    success = core.reduce(noise(500), command="job", exit_code=0, host=host)
+    assert success.receipt.shown_tokens < success.receipt.baseline_tokens == core.count_tokens(noise(500)[:2_000])
+    errors = "".join(f"error: {chr(97 + n % 26)}{chr(97 + n // 26)} {'went wrong ' * 6}\n" for n in range(60))
+    failure = core.reduce(noise(500) + errors, command="job", exit_code=1, host=host)
+    assert errors in failure.text
+    assert 2_000 < len(failure.text) <= 10_001
+
+
+def test_plugins_can_ask_for_more_or_less_but_not_for_less_source(make_engine):
+    def asking(limit):
+        class Plugin:
+            @hookimpl
+            def capsule_view_limit(self):
+                return limit
+
+        return make_engine(FoldSteps(), Plugin())
+
+    assert not asking(ViewLimit(raw=True)).reduce(PAD, command="job").shortened
+    assert len(asking(ViewLimit(max_chars=900)).reduce(noise(99), command="job").text) <= 901
+    assert not asking(ViewLimit(max_chars=900)).reduce(noise(99), command="cat a.py").shortened
+
+
+def test_lossless_omits_nothing(make_engine):
+    assert not make_engine(FoldSteps(), CAPSULE_LOSSLESS="1").reduce(PAD, command="job").shortened
+
+
+def test_a_profile_that_raises_lets_the_original_through_and_is_logged_without_its_words(make_engine):
+    def select(capture):
+        raise ValueError(capture.lines[0])
+
+    engine = make_engine(profile_plugin(select))
+    assert engine.reduce(f"private words\n{PAD}").text == f"private words\n{PAD}"
+    report = engine.call("doctor").text
+    assert "ValueError at core/test_pipeline.py" in report
+    assert "private words" not in report
+
+
+def test_an_unwritable_store_shows_no_id_and_doctor_names_the_fix(tmp_path):
+    (tmp_path / "file").touch()
+    engine = Engine(tmp_path / "file/state", plugins=[FoldSteps()], installed_plugins=False)
+    view = engine.reduce(PAD, command="job")
+    assert (view.text, view.capsule_id) == (PAD, None)
+    report = engine.call("doctor")
+    assert report.exit_code == 1
+    assert str(tmp_path / "file/state") in report.text
+    assert "CAPSULE_STATE" in report.text
+
+
+def test_the_estimator_and_the_gate_can_be_replaced(make_engine):
+    class Refusing:
+        @hookimpl
+        def capsule_gate(self, view_tokens, baseline_tokens):
+            return view_tokens * 1000 < baseline_tokens
+
+        @hookimpl
+        def capsule_count_tokens(self, text):
+            return len(text)
+
+    engine = make_engine(FoldSteps(), Refusing())
+    assert engine.reduce(PAD, command="job").receipt.shown_tokens == len(PAD)
+
+
+def test_any_selection_gives_a_cheaper_view_whose_gaps_cover_exactly_what_is_missing():
+    chosen = {}
+    plugin = profile_plugin(lambda _: Selection(hidden=chosen))
+    with isolated_engine(plugin, environ={"CAPSULE_CACHE_BACKEND": "memory"}) as engine:
+
+        @given(
+            st.lists(st.tuples(st.text("ab 1é語", max_size=90), st.booleans()), min_size=8, max_size=60),
+            st.none() | st.integers(400, 2_000),
+        )
+        def check(rows, max_chars):
+            lines = [f"{line}." for line, _ in rows]
+            chosen.clear()
+            chosen.update({at: "noise" for at, (_, hidden) in enumerate(rows) if hidden})
+            output = "\n".join(lines)
+            view = engine.reduce(output, command="job", exit_code=1, max_chars=max_chars)
+            if not view.shortened:
+                assert view.text == output
+                return
+            assert engine.count_tokens(view.text) < engine.count_tokens(output)
+            assert len(view.text) <= (max_chars or len(output))
+            restored = []
+            for line in view.text.split("\n")[:-1]:
+                gap = re.fullmatch(r"\[lines? (\d+)(?:-(\d+))? omitted.*\]", line)
+                restored += lines[int(gap[1]) - 1 : int(gap[2] or gap[1])] if gap else [line]
+            assert restored == lines
+
+        check()

@@ -1,0 +1,174 @@
+import hashlib
+import os
+import signal
+import sqlite3
+import stat
+import subprocess
+import sys
+
+import pytest
+import zstandard
+
+from capsule_core import DamagedCapsuleError, Engine, MemoryStore, PayloadError, StoreError, UnknownCapsuleError
+from capsule_core.testing import StoreContract
+from tests.core.samples import PAD, FoldSteps
+
+
+class TestFileStore(StoreContract):
+    @pytest.fixture
+    def store(self, core):
+        return core.store
+
+
+class TestMemoryStore(StoreContract):
+    @pytest.fixture
+    def store(self):
+        return MemoryStore()
+
+
+def body_of(engine, capsule_id):
+    return next(engine.state.path.glob(f"capsules/??/{capsule_id[4:]}*"))
+
+
+def test_a_body_is_plain_zstd_named_by_its_hash(core):
+    body = body_of(core, core.store.put(b"evidence"))
+    assert zstandard.decompress(body.read_bytes()) == b"evidence"
+    assert body.name == f"{hashlib.sha256(b'evidence').hexdigest()}.zst"
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda _: b"", lambda _: zstandard.compress(b"other")])
+def test_damage_is_reported_never_served_and_mended_by_storing_again(core, damage):
+    capsule_id = core.store.put(PAD.encode())
+    body = body_of(core, capsule_id)
+    body.write_bytes(damage(body.read_bytes()))
+    with pytest.raises(DamagedCapsuleError, match="doctor --repair"):
+        next(core.chunks(capsule_id))
+    core.store.put(PAD.encode())
+    assert core.expand(capsule_id) == PAD.encode()
+
+
+def test_an_id_never_names_other_bytes(core):
+    body = body_of(core, core.store.put(b"first"))
+    body.rename(body.with_name(body.name[:16] + "0" * 48 + ".zst"))
+    with pytest.raises(StoreError, match="other bytes"):
+        core.store.put(b"first")
+
+
+def test_unknown_and_malformed_ids_say_what_to_do(core):
+    with pytest.raises(UnknownCapsuleError, match="run the command again"):
+        core.expand("cap_0123456789abcdef")
+    with pytest.raises(PayloadError, match="16 hex digits"):
+        core.expand("../../key")
+    assert core.expand(f" {core.store.put(b'x').upper()}\n") == b"x"
+
+
+def test_a_corrupt_catalogue_loses_nothing_and_is_rebuilt(make_engine):
+    first = make_engine()
+    kept, broken = first.store.put(b"kept"), first.store.put(b"broken")
+    body_of(first, broken).write_bytes(b"junk")
+    first.state.remove_database("capsules/catalogue.db")
+    (first.state.path / "capsules/catalogue.db").write_bytes(b"not a database" * 100)
+
+    engine = make_engine(FoldSteps())
+    assert engine.expand(kept) == b"kept"
+    assert engine.reduce(PAD, command="job").text == PAD
+    assert "doctor --repair" in engine.call("doctor").text
+    repaired = engine.call("doctor", {"repair": True})
+    assert repaired.exit_code == 0
+    assert broken in repaired.text
+    assert engine.store.usage().entries == 1
+    assert engine.reduce(PAD, command="job").shortened
+
+
+def test_a_newer_format_is_refused_and_left_as_it_is(make_engine):
+    capsule_id = make_engine().store.put(b"kept")
+    catalogue = make_engine().state.path / "capsules/catalogue.db"
+    with sqlite3.connect(catalogue) as connection:
+        connection.execute("PRAGMA user_version=2")
+    engine = make_engine()
+    assert "Upgrade Capsule" in engine.call("doctor", {"repair": True}).text
+    assert sqlite3.connect(catalogue).execute("SELECT id FROM capsule").fetchall() == [(capsule_id,)]
+
+
+def test_state_is_private_whatever_the_umask(make_engine):
+    before = os.umask(0)
+    try:
+        engine = make_engine(FoldSteps())
+        engine.reduce(PAD, command="job", reader=("session", ""))
+        engine.maintain(force=True)
+        engine.state.log_error("test", OSError())
+    finally:
+        os.umask(before)
+    paths = [engine.state.path, *engine.state.path.rglob("*")]
+    assert {(path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in paths} == {(True, 0o700), (False, 0o600)}
+
+
+def test_collection_runs_by_itself_unless_it_is_turned_off(make_engine):
+    limits = {"CAPSULE_CACHE_MAX_ENTRIES": "5", "CAPSULE_CACHE_MIN_RECENT": "2"}
+
+    def entries_after_twelve(**variables):
+        engine = make_engine(FoldSteps(), **limits, **variables)
+        for number in range(12):
+            engine.reduce(f"{PAD}{number}{variables}", command=f"job {number}")
+        return engine.store.usage().entries
+
+    assert entries_after_twelve() == 5
+    assert entries_after_twelve(CAPSULE_CACHE_GC="0") == 17
+
+
+def test_expired_capsules_go_at_the_next_hourly_pass(make_engine):
+    engine = make_engine(FoldSteps(), CAPSULE_CACHE_TTL_DAYS="0", CAPSULE_CACHE_MIN_RECENT="1")
+    for name in "abc":
+        engine.reduce(PAD + name, command=name)
+    assert engine.store.usage().entries == 3
+    os.utime(engine.state.path / "maintained", (0, 0))
+    engine.reduce(PAD + "d", command="d")
+    assert engine.store.usage().entries == 1
+
+
+def test_the_collector_waits_for_a_live_holder_and_not_for_a_dead_one(make_engine):
+    engine = make_engine(CAPSULE_CACHE_MAX_ENTRIES="0", CAPSULE_CACHE_MIN_RECENT="0")
+    engine.store.put(b"old")
+    script = "from capsule_core import Engine\nwith Engine().state.lock('maintenance'): print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        engine.maintain(force=True)
+        assert engine.store.usage().entries == 1
+        holder.send_signal(signal.SIGKILL)
+    engine.maintain(force=True)
+    assert engine.store.usage().entries == 0
+
+
+def test_processes_that_start_on_an_empty_folder_together_lose_nothing(core):
+    script = (
+        "import sys; from capsule_core import Engine; engine = Engine(installed_plugins=False)\n"
+        "for n in range(15): print(engine.store.put(f'{sys.argv[1]} {n}'.encode()), engine.state.fingerprint('x'))"
+    )
+    writers = [subprocess.Popen([sys.executable, "-c", script, name], stdout=subprocess.PIPE) for name in "aabc"]
+    rows = [line.split() for writer in writers for line in writer.communicate()[0].decode().splitlines()]
+    assert {core.expand(row[0]) for row in rows} == {f"{name} {n}".encode() for name in "abc" for n in range(15)}
+    assert (len(rows), core.store.usage().entries, len({row[1] for row in rows})) == (60, 45, 1)
+
+
+def test_the_store_is_chosen_by_setting_or_given(make_engine, tmp_path):
+    assert isinstance(make_engine(CAPSULE_CACHE_BACKEND="memory").store, MemoryStore)
+    assert "No plugin has a store named 's3'" in make_engine(CAPSULE_CACHE_BACKEND="s3").call("doctor").text
+    engine = Engine(tmp_path, store=MemoryStore(), plugins=[FoldSteps()], installed_plugins=False)
+    assert engine.expand(engine.reduce(PAD, command="job").capsule_id) == PAD.encode()
+    assert not (tmp_path / "capsules").exists()
+
+
+def test_purge_needs_confirmation_and_leaves_no_copy(make_engine):
+    engine = make_engine(FoldSteps())
+    one, other = (engine.reduce(PAD + name, command=name, reader=("s", "")).capsule_id for name in "ab")
+    with pytest.raises(PayloadError, match='"confirm":true'):
+        engine.call("purge", {"scope": "all"})
+    with pytest.raises(PayloadError, match="either capsule_id or a scope"):
+        engine.call("purge", {"confirm": True})
+    engine.call("purge", {"capsule_id": one, "confirm": True})
+    engine.call("purge", {"scope": "history", "confirm": True})
+    with pytest.raises(UnknownCapsuleError):
+        engine.expand(one)
+    assert engine.expand(other)
+    engine.call("purge", {"scope": "all", "confirm": True})
+    assert not [*engine.state.path.rglob("*.zst"), *engine.state.path.glob("readers/*")]

@@ -7,7 +7,7 @@ The prices are a least-squares fit to real command output; `bench/tokens.py` mea
 import re
 
 _PIECE = re.compile(
-    r"[^\r\n0-9A-Za-z\x80-\U0010ffff]?(?:[A-Z]*[a-z]+|[A-Z]+)|[0-9]{1,3}| ?[^\s0-9A-Za-z]+[\r\n/]*"
+    r"[\0-\t\x0e-/:-@\[-`{-~]?(?:[A-Z]*[a-z]+|[A-Z]+)|[0-9]{1,3}| ?[^\s0-9A-Za-z]+[\r\n/]*"
     r"|\s*[\r\n]|\s+(?!\S)|\s+"
 )
 _COMMON_ENDINGS = ("ion", "ions", "tor", "tors", "er", "ers", "al", "ing", "ed", "ent", "ble", "ts", "es", "ate", "ty")
@@ -58,5 +58,5 @@ def _symbol_price(piece: str) -> float:
         runs = len(re.findall(r"(?s)(.)\1{0,15}", symbols)) if len(symbols) > 2 else 1
         return 1.02 + 0.39 * max(runs - 2, 0) + 1.55 * symbols.count("\x1b") * (len(piece) > 1)
     # Repeats of a drawing character merge; letters of other scripts go by the size of their alphabet.
-    characters = re.sub(r"([\0-\u2fff])\1{1,5}", r"\1", symbols)
+    characters = re.sub(r"(\W)\1{1,5}", r"\1", symbols)
     return 0.4 + sum(0.5 if each < "\x80" else 0.22 if each < "\u2000" else 0.75 for each in characters)

@@ -3,8 +3,9 @@
 import re
 
 from capsule_plugins.profiles.draft import Draft, is_trouble
+from capsule_plugins.profiles.lazy import pattern
 
-_STEP = re.compile(
+_STEP = pattern(
     r"""(?:\[\ *\d+%\]|\[\d+/\d+\])\ (?:Building|Built|Linking|Generating|Compiling|Automatic|Completed)\ # cmake, ninja
       | --\ (?:Detecting|Check\ for\ working|Installing:|Up-to-date:|(?:Configuring|Generating)\ done)
       | --\ (?:Looking\ for|Performing\ Test|Check\ size\ of)\ (?!.*(?:not\ found|Failed)$)
@@ -23,7 +24,7 @@ _STEP = re.compile(
     """,
     re.VERBOSE,
 )
-_COMPILER = re.compile(
+_COMPILER = pattern(
     r"(?:libtool: \w+: +)?\S*(?:\bcc|\bc\+\+|gcc|g\+\+|clang|clang\+\+|gfortran)(?:-\d+)? (?=.* -c\b|-c\b)"
 )
 # With these, the commands themselves are what the agent wants to see.
@@ -44,8 +45,9 @@ def fold(draft: Draft) -> bool:
     known = {*steps, *draft.hidden}
     for index in steps:
         after = index + 1
-        # The step that went wrong, or that never ended, belongs to the failure.
+        # The step that went wrong or never ended is part of a failure. The last of a success names the product.
         last = after == len(draft.lines) or (after not in known and is_trouble(draft.lines[after]))
-        if not (draft.capture.failed and last and not draft.lines[index].startswith(("[INFO]", "[ERROR]"))):
+        telling = last if draft.capture.failed else index == steps[-1] and draft.lines[index].startswith("[")
+        if not telling or draft.lines[index].startswith(("[INFO]", "[ERROR]")):
             draft.hide([index], "build steps")
     return bool(steps)

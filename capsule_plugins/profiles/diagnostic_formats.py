@@ -5,33 +5,35 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from capsule_plugins.profiles.draft import Draft
+from capsule_plugins.profiles.lazy import pattern
 
 _PATH = r"(?P<path>(?:[A-Za-z]:)?[^\s:(]++)"
 _SEVERITY = r"(?P<severity>(?:fatal )?[Ee]rror|\w*[Ww]arning|[Nn]ote|info|information|style|[CRWEF](?=:))"
 # gcc, clang, javac, mypy, go, tsc, pyright, pylint, flake8, rubocop, MSBuild, Maven, Kotlin
-_LOCATED = re.compile(
+_LOCATED = pattern(
     rf" {{0,2}}(?:\[(?P<maven>ERROR|WARNING)\] |(?P<kotlin>[ew]): (?:file://)?)?{_PATH}"
     r"(?::\[?|\()(?P<line>\d++)(?P<column>[:,]\d++)?[\])]?(?::| -)? "
     rf"(?:{_SEVERITY}(?::| (?=[A-Z]+\d)) ?)?(?P<message>.+)"
 )
 # rustc and ruff: the place follows on the next line.
-_ANNOUNCED = re.compile(r"(?:(?P<severity>error|warning)(?:\[[\w-]+\])?:|[A-Z]+\d+|[a-z-]+:) ")
-_ARROW = re.compile(r" *--> (\S+?):(\d+):\d+$")
+_ANNOUNCED = pattern(r"(?:(?P<severity>error|warning)(?:\[[\w-]+\])?:|[A-Z]+\d+|[a-z-]+:) ")
+_ARROW = pattern(r" *--> (\S+?):(\d+):\d+$")
 # eslint, stylelint and yamllint: a file's name stands above its rows.
-_ROW = re.compile(r" +(?P<line>\d+):\d+ +(?P<severity>error|warning|✖|⚠) +(?P<message>.+)")
-_SHELLCHECK = re.compile(r"In (\S+) line (\d+):$")
-_SHELLCHECK_MESSAGE = re.compile(r" *\^[-^]* (SC\d+ \((\w+)\): .*)")
-_LINKER = re.compile(r"(?:\S*ld(?:\.\w+)?: )?([^\s:]++):(?:\(\S+\)|\d+): (undefined reference to .*)")
-_PRELUDE = re.compile(
+_ROW = pattern(r" +(?P<line>\d+):\d+ +(?P<severity>error|warning|✖|⚠) +(?P<message>.+)")
+_SHELLCHECK = pattern(r"In (\S+) line (\d+):$")
+_SHELLCHECK_MESSAGE = pattern(r" *\^[-^]* (SC\d+ \((\w+)\): .*)")
+_LINKER = pattern(r"(?:\S*ld(?:\.\w+)?: )?([^\s:]++):(?:\(\S+\)|\d+): (undefined reference to .*)")
+_PRELUDE = pattern(
     r"(?:In file included| {16}) from \S+:\d+|[^\s:]++: (?:In |At (?:top level|global scope))"
     r"|[^\s:]++:\d+:\d+:   (?:required|recursively|in )| {4}inlined from |\S*ld: \S+ in function "
 )
-_GUTTER = re.compile(r" *+\d*+ *+(?:\||\+\+\+ \|)|\d++ [ +~-]| ++\d++ [+~-]|\.\.\.(?:$| )")
-_EXTENSION = re.compile(r"\.[A-Za-z][\w+]*$")
-_CARET = re.compile(r"\s*+[~^][~^ -]*+$")
-_CODE = re.compile(r"(?:\[Correctable\] )?([A-Z]+\d{2,}|\w+/\w+(?=:))|\[([a-z-]+)\] ")
-_TRAILING_CODE = re.compile(r"(?:\[([\w=+,./-]+)\]|\(([\w-]+)\)| {2}([\w@/-]+))$")
-_PARTICULARS = re.compile(r"""‘[^’]{0,200}’|`[^`']{0,200}[`']|'[^']{0,200}'|"[^"]{0,200}"|\d+""")
+_GUTTER = pattern(r" *+\d*+ *+(?:\||\+\+\+ \|)|\d++ [ +~-]| ++\d++ [+~-]|\.\.\.(?:$| )")
+_EXTENSION = pattern(r"\.[A-Za-z][\w+]*$")
+_CARET = pattern(r"\s*+[~^][~^ -]*+$")
+_CODE = pattern(r"(?:\[Correctable\] )?([A-Z]+\d{2,}|\w+/\w+(?=:))|\[([a-z-]+)\] ")
+_LINT_CODE = pattern(r"(?!TS|CS)[A-Z]+\d{3,}\b")
+_TRAILING_CODE = pattern(r"(?:\[([\w=+,./-]+)\]|\(([\w-]+)\)| {2}([\w@/-]+))$")
+_PARTICULARS = pattern(r"""‘[^’]{0,200}’|`[^`']{0,200}[`']|'[^']{0,200}'|"[^"]{0,200}"|\d+""")
 
 
 class Diagnostic(NamedTuple):
@@ -62,6 +64,11 @@ def kind_of(message: str) -> str:
     return code[code.lastindex or 0] if code else _PARTICULARS.sub("…", message[:300])
 
 
+def is_lint(message: str) -> bool:
+    """Whether a message starts with a linter's code. Such a message says all that its body would."""
+    return _LINT_CODE.match(message) is not None
+
+
 def particulars(message: str) -> list[str]:
     return _PARTICULARS.findall(message[:600])
 
@@ -75,7 +82,7 @@ def explanation(lines: Sequence[str], body: range) -> Iterator[str]:
             if not number.strip():
                 yield rest.strip(" |^~-_")
         elif not _CARET.match(line) and not (index + 1 in body and _CARET.match(lines[index + 1])):
-            yield line.strip()
+            yield line.removeprefix("[ERROR]").strip()
 
 
 def read_diagnostics(draft: Draft) -> list[Diagnostic]:
@@ -111,7 +118,9 @@ def _read(lines: Sequence[str], index: int, previous: Diagnostic | None) -> Diag
         return diagnostic("error", link[1], "", link[2], after, after)
     if (match := _LOCATED.match(line)) and (severity := _severity(match)):
         end = _end_of_body(lines, after, maven=bool(match["maven"]))
-        return diagnostic(severity, match["path"], match["line"], match["message"], after, end)
+        # Python names the category where a compiler says `warning`.
+        message = line[match.start("severity") :] if "Warning" in (match["severity"] or "") else match["message"]
+        return diagnostic(severity, match["path"], match["line"], message, after, end)
     if index and (row := _ROW.match(line)):
         follows = previous is not None and previous.body.stop == index
         heading = previous.heading if previous and follows else index - 1
@@ -127,7 +136,8 @@ def _read(lines: Sequence[str], index: int, previous: Diagnostic | None) -> Diag
             end += 1
         if findings:
             severity = "error" if any(each[2] == "error" for each in findings) else "warning"
-            fixed = list(lines[end : end + 2]) == ["", "Did you mean: "] and end + 2 < len(lines)
+            fixed = [each.rstrip() for each in lines[end : end + 2]] == ["", "Did you mean:"]
+            fixed = fixed and end + 2 < len(lines) and lines[end + 2][:2] == lines[after][:2]
             message = " ".join(dict.fromkeys(each[1] for each in findings))
             return diagnostic(severity, place[1], place[2], message, end, end + 3 * fixed)
     return None

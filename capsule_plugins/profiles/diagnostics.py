@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from capsule_plugins.profiles.diagnostic_formats import (
     Diagnostic,
     explanation,
+    is_lint,
     kind_of,
     particulars,
     read_diagnostics,
@@ -67,14 +68,15 @@ def _fold_errors(draft: Draft, errors: Sequence[tuple[Diagnostic, Notes]]) -> No
     lines = draft.lines
     kinds: dict[str, dict[tuple[str, ...], list[tuple[Diagnostic, Notes]]]] = defaultdict(dict)
     for error, notes in errors:
-        cause = (error.message, *filter(None, explanation(lines, error.body)))
+        details = () if is_lint(error.message) else filter(None, explanation(lines, error.body))
+        cause = (error.message, *details)
         kinds[kind_of(error.message)].setdefault(cause, []).append((error, notes))
     distinct = sum(map(len, kinds.values()))
     for rank, causes in enumerate(kinds.values()):
         groups = list(causes.values())
         flood = groups[_FIRST_OF_FLOOD:] if len(groups) > _FLOOD else []
         for place, ((first, notes), *repeats) in enumerate(groups[: len(groups) - len(flood)]):
-            explained = distinct <= _BODIES or (not place and rank < _BODIES)
+            explained = distinct <= _BODIES or (not place and rank < _BODIES and not is_lint(first.message))
             # Errors of one wording may differ only in their bodies.
             explained |= sum(group[0][0].message == first.message for group in groups[:_FLOOD]) > 1
             _show(draft, first, notes, explained=explained)
@@ -86,14 +88,14 @@ def _fold_errors(draft: Draft, errors: Sequence[tuple[Diagnostic, Notes]]) -> No
                     again.append(error)
                 _hide(draft, error, error_notes, "repeated errors")
             if again := [error for error in again if error.place != first.place and error.line]:
-                draft.note([first, *notes][-1].body.stop, f"same error also at {_places(again)}")
+                draft.note(_end_of_shown(draft, first, notes), f"same error also at {_places(again)}")
         if flood:
             rest = [error for group in flood for error, _ in group]
             for error, notes in (report for group in flood for report in group):
                 _hide(draft, error, notes, "repeated errors")
             last, notes = groups[_FIRST_OF_FLOOD - 1][0]
             note = f"{len(rest)} more errors like this{_differences(last, rest)}, at {_places(rest)}"
-            draft.note([last, *notes][-1].body.stop, note)
+            draft.note(_end_of_shown(draft, last, notes), note)
 
 
 def _show(draft: Draft, error: Diagnostic, notes: Notes, *, explained: bool) -> None:
@@ -105,11 +107,16 @@ def _show(draft: Draft, error: Diagnostic, notes: Notes, *, explained: bool) -> 
     if explained:
         draft.keep(error.body)
         own = [note for note in notes if len(notes) <= _NOTES or not is_library(note.path)]
-        for note in own[: 2 * _NOTES]:
+        for note in own[: 2 * _NOTES] or notes[:2]:
             draft.keep(note.head if is_library(note.path) else range(note.head.start, note.body.stop))
     draft.hide(error.body, "details")
     for note in notes:
         draft.hide(note.lines, "notes")
+
+
+def _end_of_shown(draft: Draft, error: Diagnostic, notes: Notes) -> int:
+    shown = (index for each in (error, *notes) for index in each.lines if index in draft.kept)
+    return max(shown, default=error.head.start) + 1
 
 
 def _places(diagnostics: Sequence[Diagnostic], most: int = _MOST_PLACES) -> str:

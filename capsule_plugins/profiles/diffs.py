@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.draft import counted, is_trouble, listed
+from capsule_plugins.profiles.draft import counted, is_trouble, is_whole, listed
 from capsule_plugins.profiles.patches import FilePatch, Hunk, read_patch
 
 _MOST_FILES = 200
@@ -13,10 +13,9 @@ _LONGEST_LINE = 300
 
 
 def select(capture: Capture) -> Selection | None:
-    lines, numbers = capture.lines, capture.numbers
+    lines = capture.lines
     patch = read_patch(lines)
-    # Totals taken from a sample of a giant output, or from a broken hunk, would be untrue.
-    if patch.malformed or not patch.files or numbers[-1] != len(lines):
+    if patch.malformed or not patch.files or not is_whole(capture):
         return None
     inside = {index for file in patch.files for index in range(file.start, file.end)}
     others = [index for index, line in enumerate(lines) if index not in inside and line.strip()]

@@ -1,25 +1,33 @@
 """The selection that the folds build together, and what they all need to know of a line."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from capsule_core import Capture, Selection
+from capsule_plugins.profiles.lazy import pattern
 
 # Matched against lower-case text, which is several times quicker than ignoring case.
-_TROUBLE = re.compile(
+_TROUBLE = pattern(
     r"err(?:or|\b)|fail|fatal|warn|exception|panic|traceback|critical|severe|denied|refused|missing|cannot|can't"
     r"|could not|unable|not found|no such|invalid|time(?:d )?out|abort|killed|corrupt|mismatch|not ok|[✗✘✖×]"
 )
-_TALLY = re.compile(r"\d (?:passed|failed)")
+# Any gap may tempt the reader into a turn to expand it, which costs more than a few lines do.
+_WORTHWHILE_CHARS = 500
+_EXAMINED_CHARS = 2_000
+_TALLY = pattern(r"\d (?:passed|failed)")
 
 
 def is_trouble(line: str) -> bool:
     """Whether a line has a word that reports a problem."""
-    return _TROUBLE.search(line.lower()) is not None
+    return _TROUBLE.search(line[:_EXAMINED_CHARS].lower()) is not None
 
 
 def is_tally(line: str) -> bool:
     return "ed" in line and _TALLY.search(line) is not None
+
+
+def is_whole(capture: Capture) -> bool:
+    """False for the sample that stands for a giant output: totals taken from it would be untrue."""
+    return not capture.lines or capture.numbers[-1] == len(capture.lines)
 
 
 def indent_of(line: str) -> int:
@@ -58,6 +66,9 @@ class Draft:
         hidden, kept = self.hidden, self.kept
         return ((i, line) for i, line in enumerate(self.lines) if line and i not in hidden and i not in kept)
 
+    def open_text(self) -> str:
+        return "".join([f"\n{line}" for _, line in self.open_lines()]) + "\n"
+
     def hide(self, indexes: Iterable[int], label: str) -> None:
         for index in indexes:
             if index not in self.kept:
@@ -75,6 +86,11 @@ class Draft:
 
     def selection(self) -> Selection:
         lines, hidden = self.lines, dict(self.hidden)
+        self.keep((i for i, line in self.open_lines() if is_trouble(line) or is_tally(line)), essential=True)
+        if sum(len(lines[index]) for index in hidden) < _WORTHWHILE_CHARS:
+            return Selection(essential=self.essential)
+        if self.notes and not is_whole(self.capture):
+            self.note(len(lines), "the counts above cover only a sample of this output")
         # A blank line between two gaps would cost a second marker.
         for index in sorted(self.hidden):
             after = index + 1

@@ -1,14 +1,15 @@
 """The blocks in which test runners describe their failures."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from capsule_plugins.profiles.draft import Draft, indent_of, is_tally
 from capsule_plugins.profiles.failures import Repeats, steady
 from capsule_plugins.profiles.frames import is_library
+from capsule_plugins.profiles.lazy import pattern
 
 # The body of the first sort is indented under its title. That of the second runs up to a rule or a tally.
-_TITLE = re.compile(
+_TITLE = pattern(
     r"""\s*+(?:
         (?:●\ (?!Console$)|✖\ (?!failing\ tests|\d+\ problem)|not\ ok\ (?:\d+\ )?(?:-\ )?|---\ FAIL:\ )(?P<indented>.+)
       | (?P<flat>(?:ERROR|FAIL):\ \S+\ \(.+|FAIL\ \ \S.*\ >\ .+|\[ERROR\]\ .+<<<\ (?:FAILURE|ERROR)!$)
@@ -17,16 +18,17 @@ _TITLE = re.compile(
     )""",
     re.VERBOSE,
 )
-_NUMBERED_FAILURES = re.compile(r"\d failing\n|\d failures?\b|\nFailures:|Failures: [1-9]|Errors: [1-9]")
-_END = re.compile(r"={20}|-{20}|⎯{3}|failures:$|\[(?:INFO|ERROR|WARNING)\]|Finished in |Failed examples:|FAILURES!")
-_FRAME = re.compile(
+_NUMBERED_FAILURES = pattern(r"\d failing\n|\d failures?\b|\nFailures:|Failures: [1-9]|Errors: [1-9]")
+_END = pattern(r"={20}|-{20}|⎯{3}|failures:$|\[(?:INFO|ERROR|WARNING)\]|Finished in |Failed examples:|FAILURES!")
+_FRAME = pattern(
     r"""\s++(?:at\ |❯\ |File\ "|\#\ \.?/|location:\ |test\ at\ )|thread\ '.*\ panicked\ at\ |/\S+:\d+$"""
-    r"|\s++(?:\S+\ \(\S+:\d+:\d+\)|\S+:\d+:\d+)$"
+    r"|\s++(?:\S+ \(\S+:\d+:\d+\)$|\S+:\d+:(?:\d+$|in ))| {2,3}\d+: [\w<][^ ]*::"
 )
-_PLACE = re.compile(r"""(?<![^\s('"])(?:([^\s('":]++):(\d+)|([^\s"]++)",\ line\ (\d+))""")
-_EXCERPT = re.compile(r"\s*+(>\s*+)?(\d*+) ?\|")
-_TIME = re.compile(r" \([\d.]+ ?m?s\)$")
+_PLACE = pattern(r"""(?<![^\s('"])(?:([^\s('":]++):(\d+)|([^\s"]++)",\ line\ (\d+))""")
+_EXCERPT = pattern(r"\s*+(>\s*+)?(\d*+) ?\|")
+_TIME = pattern(r" \([\d.]+ ?m?s\)$")
 _FEW_CAUSES = 3
+_DEEPEST_SUITE = 8
 
 
 def fold(draft: Draft) -> bool:
@@ -34,13 +36,15 @@ def fold(draft: Draft) -> bool:
     repeats = Repeats(draft)
     names: set[str] = set()
     blocks = list(_blocks(draft))
-    for name, start, end in blocks:
-        frames, excerpt, message = _parts(draft, range(start + 1, end))
+    for name, start, body in blocks:
+        end = body.stop
+        frames, excerpt, message = _parts(draft, body)
         places = [place for index in frames if not is_library(lines[index]) for place in _places(lines[index])]
         cause = tuple(steady(lines[index].strip()) for index in message)
         # Only the failing line can tell two bare `false !== true` apart.
         failing = [lines[index].strip() for index in excerpt if lines[index].lstrip().startswith(">")]
-        where = (*places[:1], *failing) if sum(map(len, cause)) < 60 else ()
+        innermost = places[-1:] if frames and lines[frames[0]].startswith('  File "') else places[:1]
+        where = (*innermost, *failing) if sum(map(len, cause)) < 60 else ()
         first = repeats.first_of((cause, where), end) if message else None
         if first is None:
             draft.keep([start, *message[:8]], essential=True)
@@ -58,8 +62,8 @@ def fold(draft: Draft) -> bool:
     return bool(blocks)
 
 
-def _blocks(draft: Draft) -> Iterator[tuple[str, int, int]]:
-    """Each failure's name, and its first and last index, the last exclusive."""
+def _blocks(draft: Draft) -> Iterator[tuple[str, int, range]]:
+    """Each failure's name, the index of its title, and its body."""
     lines = draft.lines
     titles = {index: title for index, line in draft.open_lines() if (title := _TITLE.match(line))}
     if any(title["numbered"] for title in titles.values()) and not _NUMBERED_FAILURES.search(draft.text):
@@ -67,16 +71,30 @@ def _blocks(draft: Draft) -> Iterator[tuple[str, int, int]]:
     for start, title in titles.items():
         indent = indent_of(lines[start])
         indented = bool(title["indented"])
-        # unittest draws a rule under its title.
-        end = start + 1 + (start + 1 < len(lines) and lines[start + 1].startswith("-" * 20))
-        while end < len(lines) and end not in titles:
+        end = body = _end_of_title(lines, start, numbered=bool(title["numbered"]))
+        while end < len(lines) and end not in titles and end not in draft.hidden:
             line = lines[end]
             if indented and line.strip() and indent_of(line) <= indent:
                 break
             if not indented and (_END.match(line) or is_tally(line)):
                 break
             end += 1
-        yield _TIME.sub("", title[title.lastgroup or 0]), start, end
+        words = [title[title.lastgroup or 0], *(line.strip(" :-") for line in lines[start + 1 : body])]
+        yield _TIME.sub("", " ".join(words).rstrip()), start, range(body, end)
+
+
+def _end_of_title(lines: Sequence[str], start: int, *, numbered: bool) -> int:
+    """unittest underlines a title, minitest names the test below it, and mocha gives each suite a line."""
+    end = start + 1
+    if end < len(lines) and (lines[end].startswith("-" * 20) or lines[start].endswith((") Error:", ") Failure:"))):
+        return end + 1
+    if numbered:
+        for index in range(end, min(end + _DEEPEST_SUITE, len(lines))):
+            if indent_of(lines[index]) < indent_of(lines[start]) + 5:
+                break
+            if lines[index].endswith(":"):
+                return index + 1
+    return end
 
 
 def _parts(draft: Draft, body: range) -> tuple[list[int], list[int], list[int]]:
@@ -87,7 +105,7 @@ def _parts(draft: Draft, body: range) -> tuple[list[int], list[int], list[int]]:
     python_frame = False
     for index in body:
         line = draft.lines[index]
-        if not line.strip() or line.startswith(("-" * 20, "note: run with `RUST_BACKTRACE")):
+        if not line.strip() or line.startswith("note: run with `RUST_BACKTRACE"):
             continue
         if _FRAME.match(line):
             frames.append(index)

@@ -1,11 +1,11 @@
 """Groups failed tests by cause: the first of each is shown, and a note names the others."""
 
-import re
 from collections.abc import Hashable, Sequence
 
 from capsule_plugins.profiles.draft import Draft, counted, listed
+from capsule_plugins.profiles.lazy import pattern
 
-_UNSTEADY = re.compile(r"0x[0-9a-fA-F]{6,}|\d\d:\d\d:\d\d(?:[.,]\d+)?|duration_ms: [\d.]+")
+_UNSTEADY = pattern(r"0x[0-9a-fA-F]{6,}|\d\d:\d\d:\d\d(?:[.,]\d+)?|duration_ms: [\d.]+")
 _MOST_NAMES = 30
 _MOST_PLACES = 12
 

@@ -6,7 +6,7 @@ _LIBRARY_PATHS = (
     "/gems/", "/lib/ruby/", "<internal:", "/vendor/",
     "/rustc/", "/.cargo/registry/",
     "/go/src/runtime/", "/src/runtime/panic", "/src/testing/", "/go/src/net/", "/go/src/reflect/", "/pkg/mod/",
-    "/usr/include/", "/usr/lib/", "/lib/x86_64-", "/lib/aarch64-", "/include/c++/", "/sysdeps/", ".sdk/",
+    "/usr/include/", "/usr/lib/", "/lib/x86_64-", "/lib/aarch64-", "/include/c++/", "/sysdeps/", "/csu/", ".sdk/",
 )  # fmt: skip
 _LIBRARY_NAMES = (
     "java.", "javax.", "jakarta.", "jdk.", "sun.", "com.sun.", "kotlin.", "kotlinx.", "scala.", "junit.",

@@ -1,21 +1,19 @@
 """The fold for programs that no other knows: it hides only long runs of lines that repeat but for numbers."""
 
-import re
 from collections import defaultdict
 
-from capsule_plugins.profiles.draft import Draft, is_tally, is_trouble
+from capsule_plugins.profiles.draft import Draft, is_trouble
+from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import NO_DIGITS
 from capsule_plugins.profiles.templates import fold_groups
 
 # A short series may be the very result that a script was run for, unless the script failed.
 _FEWEST_ALIKE = 40
 _FEWEST_ALIKE_IN_FAILURE = 15
-_HASH = re.compile(r"\b[0-9a-f]{8}(?:[0-9a-f-]*+)\b")
-_WORD = re.compile(r"[^\W\d_]{2}")
+_HASH = pattern(r"\b[0-9a-f]{8}(?:[0-9a-f-]*+)\b")
+_WORD = pattern(r"[^\W\d_]{2}")
 # One line for each file handled: `copying a -> b`, `  inflating: a`, `removed 'a'`.
-_ON_A_FILE = re.compile(
-    r"\s*+([A-Za-z]++(?:(?<=ing)|(?<=ed))):? ++(?:directory )?\S*[/.]\S++(?: -> \S++| \([^()]*\))? *$"
-)
+_ON_A_FILE = pattern(r"\s*+([A-Za-z]++(?<=ing)|removed):? ++(?:directory )?\S*[/.]\S++(?: -> \S++| \([^()]*\))? *$")
 
 
 def fold(draft: Draft) -> bool:
@@ -34,14 +32,13 @@ def fold(draft: Draft) -> bool:
             [(index, draft.lines[index].split()) for index in indexes]
             for template, indexes in groups.items()
             # Bare numbers are data, and bare paths a listing.
-            if len(indexes) >= fewest // 3 and _WORD.search(template) and not _is_path(draft.lines[indexes[0]])
+            if len(indexes) >= fewest // 3 and _WORD.search(template) and not _is_listing(draft, indexes)
         ]
         if sum(map(len, alike)) >= fewest and 2 * sum(map(len, alike)) >= len(remaining):
             folded = fold_groups(draft, alike, fewest=fewest // 3, label="similar lines")
-    if draft.hidden:
-        draft.keep((i for i, line in draft.open_lines() if is_trouble(line) or is_tally(line)), essential=True)
     return folded
 
 
-def _is_path(line: str) -> bool:
-    return " " not in line.strip() and ("/" in line or "." in line)
+def _is_listing(draft: Draft, indexes: list[int]) -> bool:
+    first = draft.lines[indexes[0]]
+    return first != draft.lines[indexes[1]] and " " not in first.strip() and ("/" in first or "." in first)

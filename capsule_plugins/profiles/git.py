@@ -3,9 +3,10 @@
 import re
 
 from capsule_core import Capture, Selection
+from capsule_plugins.profiles.lazy import pattern
 
-_BLAMED = re.compile(r"(\^?[0-9a-f]{7,40}) ([^()]*+)\(([^()]{0,200}\d{4}-\d\d-\d\d [\d:]{8} [+-]\d{4}) +(\d+)\) ?(.*)")
-_ADVICE = re.compile(r'  \(use "git (?:add|restore|rm|checkout|reset)\b.*\)$')
+_BLAMED = pattern(r"(\^?[0-9a-f]{7,40}) ([^()]*+)\(([^()]{0,200}\d{4}-\d\d-\d\d [\d:]{8} [+-]\d{4}) +(\d+)\) ?(.*)")
+_ADVICE = pattern(r'  \(use "git (?:add|restore|rm|checkout|reset)\b.*\)$')
 
 
 def select(capture: Capture) -> Selection | None:
@@ -13,7 +14,7 @@ def select(capture: Capture) -> Selection | None:
     if blamed := {index: match for index, line in enumerate(lines) if (match := _BLAMED.match(line))}:
         return _blame(blamed)
     advice = [index for index, line in enumerate(lines) if _ADVICE.match(line)]
-    return Selection.hiding(advice, label="advice") if advice and capture.kinds == {"other"} else None
+    return Selection.hiding(advice, label="advice") if advice and capture.programs <= {"git", "cd"} else None
 
 
 def _blame(blamed: dict[int, re.Match[str]]) -> Selection:

@@ -1,16 +1,16 @@
 """`git log` in its default format, rewritten with a line for each commit. No message or file name is dropped."""
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 
 from capsule_core import Capture, Selection
+from capsule_plugins.profiles.lazy import pattern
 
-_COMMIT = re.compile(r"commit ([0-9a-f]{40,64})( \(.*\))?$")
-_AUTHOR = re.compile(r"Author: (.*) <([^<>]*)>$")
-_DATE = re.compile(r"Date: +\w{3} (\w{3} \d+) [\d:]{8} (\d{4}) [+-]\d{4}$")
-_STAT = re.compile(r" (\S[^|]*+)\| +(\d+) ([+-]+)$")
-_ONE_FILE = re.compile(r" 1 file changed(?:, (\d+) insertions?\(\+\))?(?:, (\d+) deletions?\(-\))?$")
+_COMMIT = pattern(r"commit ([0-9a-f]{40,64})( \(.*\))?$")
+_AUTHOR = pattern(r"Author: (.*) <([^<>]*)>$")
+_DATE = pattern(r"Date: +\w{3} (\w{3} \d+) [\d:]{8} (\d{4}) [+-]\d{4}$")
+_STAT = pattern(r" (\S[^|]*+)\| +(\d+) ([+-]+)$")
+_ONE_FILE = pattern(r" 1 file changed(?:, (\d+) insertions?\(\+\))?(?:, (\d+) deletions?\(-\))?$")
 _FEWEST_COMMITS = 5
 _MOST_COMMITS = 300
 _HASH_DIGITS = 10
@@ -19,7 +19,7 @@ _HASH_DIGITS = 10
 def select(capture: Capture) -> Selection | None:
     lines, numbers = capture.lines, capture.numbers
     starts = [index for index, line in enumerate(lines) if line.startswith("commit ") and _COMMIT.match(line)]
-    if len(starts) < _FEWEST_COMMITS or any(line.startswith("diff --") for line in lines):
+    if len(starts) < _FEWEST_COMMITS or capture.kinds != {"other"} or any(line.startswith("diff --") for line in lines):
         return None
     end = starts[_MOST_COMMITS] if len(starts) > _MOST_COMMITS else len(lines)
     if numbers[end - 1] != end or (end < len(lines) and (capture.failed or len(capture.invocations) > 1)):

@@ -1,17 +1,17 @@
 """A JSON document: whole without its whitespace, or if long, pruned to valid JSON that says what it lacks."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 from capsule_core import Capture, Selection
 from capsule_plugins.profiles import json_lines
-from capsule_plugins.profiles.draft import counted
+from capsule_plugins.profiles.draft import counted, is_whole
 from capsule_plugins.profiles.json_values import Number, Value, fields, parse_start, write
+from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import unusual
 
-_SPACE_OR_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")|\s++')
-_TROUBLE = re.compile(r"(?i)(?:errors?|err|fail(?:ed|ures?)?|fatal|critical|invalid|missing|problems?|exception)\b")
+_SPACE_OR_STRING = pattern(r'("(?:[^"\\]++|\\.)*+")|\s++')
+_TROUBLE = pattern(r"(?i)(?:errors?|err|fail(?:ed|ures?)?|fatal|critical|invalid|missing|problems?|exception)\b")
 _WHOLE_CHARS = 12_000
 _LONG_LIST = 20
 _LONG_OBJECT = 200
@@ -26,8 +26,7 @@ def select(capture: Capture) -> Selection | None:
     lines = [line.lstrip("\ufeff") for line in capture.lines]
     if selection := json_lines.select(capture, lines):
         return selection
-    # A sample of a giant output is not the document, even if it parses.
-    if not lines or capture.numbers[-1] != len(lines):
+    if not is_whole(capture):
         return None
     openings = (index for index, line in enumerate(lines[: _LINES_AROUND + 1]) if line.lstrip().startswith(("{", "[")))
     start = next(openings, 0)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.draft import Draft
+from capsule_plugins.profiles.draft import Draft, is_whole
 from capsule_plugins.profiles.json_values import Value, fields, parse_start, write
 from capsule_plugins.profiles.logs import fold_entries
 from capsule_plugins.profiles.rarity import unusual
@@ -34,7 +34,7 @@ def select(capture: Capture, lines: Sequence[str]) -> Selection | None:
     groups = [indexes for indexes in shapes.values() if len(indexes) >= _FEWEST_ROWS]
     if not groups:
         return Selection()
-    if capture.numbers[-1] == len(lines):
+    if is_whole(capture):
         text = _tabulated(lines, records, groups)
         if len(text) <= (_WHOLE_SEARCH_CHARS if "search" in capture.kinds else _WHOLE_CHARS):
             return Selection(summary=text)

@@ -1,15 +1,15 @@
 """Logs: lines with a time or a level, folded by template."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 from capsule_plugins.profiles.draft import Draft, is_trouble
+from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import NO_DIGITS
 from capsule_plugins.profiles.templates import fold_groups
 
-_TIME = re.compile(r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?")
-_LEVEL = re.compile(r"\W{0,2}(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FINE)\b")
+_TIME = pattern(r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?")
+_LEVEL = pattern(r"\W{0,2}(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FINE)\b")
 _TIME_WITHIN = 100
 _FEWEST_LINES = 30
 _FEWEST_ALIKE = 6

@@ -1,13 +1,14 @@
 """Reads the verdict of a test run. It holds counts only, so that two runs with one result compare equal."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
+
+from capsule_plugins.profiles.lazy import pattern
 
 _LAST_LINES = 400
 _LONGEST_LINE = 300
 _COUNTS = r"\d+ (?:passed|failed|errors?|skipped|xfailed|xpassed|deselected|warnings?|rerun|subtests \w+|todo|total)"
-_VERDICT = re.compile(
+_VERDICT = pattern(
     rf"=* ?(?P<pytest>{_COUNTS}(?:, {_COUNTS})*|no tests ran) in [\d.]+ ?s"
     rf"| *Tests:? +(?P<jest>{_COUNTS}(?:(?:,| \|) {_COUNTS})*)"
     r"|(?P<rspec>\d+ (?:examples?|runs?|tests?), (?:\d+ assertions?, )?\d+ failures?(?:, \d+ \w+)*)"
@@ -15,15 +16,17 @@ _VERDICT = re.compile(
     r"|\d+% tests passed, (?P<ctest>\d+ tests failed out of \d+)"
     r"|Result: (?P<prove>PASS|FAIL)$"
 )
-_UNITTEST = re.compile(r"Ran (\d+ tests?) in [\d.]+s\n\s*((?:OK|FAILED)(?: \(.*\))?)")
+_UNITTEST = pattern(r"Ran (\d+ tests?) in [\d.]+s\n\s*((?:OK|FAILED)(?: \(.*\))?)")
 # Runners that print their counts on several lines, or once for each package.
-_PARTS = re.compile(
+_PARTS = pattern(
     r"test result: \w+\. (?P<passed>\d+) passed; (?P<failed>\d+) failed"
     r"|[#ℹ] (?:pass +(?P<passed_tap>\d+)|fail +(?P<failed_tap>\d+))$"
     r"| +(?:(?P<passed_mocha>\d+) passing|(?P<failed_mocha>\d+) failing)\b"
     r"|\[  (?:PASSED  \] (?P<passed_gtest>\d+)|FAILED  \] (?P<failed_gtest>\d+)) test"
 )
-_GO_PACKAGE = re.compile(r"(ok|FAIL) *\t\S+\s+(?:[\d.]+s|\(cached\)|\[(?:build|setup) failed\])")
+_SENTENCE = pattern(r"(?:^|[:,;=] )\s*\d+ (?:tests? |checks? )?(?:passed|failed|passing|failing)\b")
+_COUNT = pattern(r"(?<![\w.])\d+ (?!(?:m?s|seconds?|minutes?)\b)[a-z]+(?: (?:passed|failed|to fail))?")
+_GO_PACKAGE = pattern(r"(ok|FAIL) *\t\S+\s+(?:[\d.]+s|\(cached\)|\[(?:build|setup) failed\])")
 
 
 def verdict(lines: Sequence[str]) -> str | None:
@@ -40,4 +43,8 @@ def verdict(lines: Sequence[str]) -> str | None:
                 counts[name.partition("_")[0]] += int(count or 0)
         elif match := _GO_PACKAGE.match(line):
             counts["packages passed" if match[1] == "ok" else "packages failed"] += 1
-    return ", ".join(f"{count} {name}" for name, count in sorted(counts.items()) if count) or None
+    if total := ", ".join(f"{count} {name}" for name, count in sorted(counts.items()) if count):
+        return total
+    # Any other runner: the counts in its last sentence about passes or failures.
+    sentence = next((line for line in reversed(short[-_LAST_LINES:]) if _SENTENCE.search(line)), "")
+    return ", ".join(_COUNT.findall(sentence)) or None

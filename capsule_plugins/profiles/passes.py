@@ -1,10 +1,12 @@
 """Folds the lines on which test runners report that a test started, passed or was skipped."""
 
 import re
+from itertools import pairwise
 
 from capsule_plugins.profiles.draft import Draft, indent_of, is_tally, is_trouble
+from capsule_plugins.profiles.lazy import pattern
 
-_PASSED = re.compile(
+_PASSED = pattern(
     r"""\s*+(?:
         ok\ (?!.*\#\ TODO)(?!\ *\t)                           # TAP and its imitators; not Go's packages
       | [✓✔√]\                                                # jest, vitest, mocha, node, ava
@@ -13,20 +15,22 @@ _PASSED = re.compile(
       | \(pass\)\ | Passed\ \S+\ \[                           # bun, dotnet
       | \[INFO\]\ Tests\ run:\ \d+,\ Failures:\ 0,\ Errors:\ 0,.*\ in\  # surefire, for one class
       | \d+/\d+\ (?:Test\ +\#.*\ Passed|.*\ OK)\ +[\d.]+\ ?s  # ctest, meson
+      | Test\ Case\ '.*'\ passed\ \(                          # XCTest
       | test_\w+\ ok$ | \S+\ =\ [\d.]+\ s\ =\ \.$             # sympy, minitest
-      | .*(?:\.\.\ ?(?:ok|OK)(?:\ \(\w+\))?|\ PASSED)$        # unittest, cargo, prove, deno, gradle
     )""",
     re.VERBOSE,
 )
-_STARTED = re.compile(
+# unittest, cargo, prove, Gradle
+_PASSED_ENDINGS = (".. ok", ".. OK", "..ok", " PASSED")
+_STARTED = pattern(
     r"\s*+(?:=== (?:RUN|PAUSE|CONT|NAME) |# Subtest: |\[ RUN +\] |Start +\d+: |\[INFO\] Running \S+$"
-    r"|\[-{10}\]|test\w* \([\w.]+\)$)"
+    r"|Test Case '.*' started|\[-{10}\]|test\w* \([\w.]+\)$)"
 )
-_SKIPPED = re.compile(r".*\.\.\. ((?:skipped|ignored|expected failure).*)|\s*+(○ skipped|--- SKIP:) ")
-_DOTS = re.compile(r"\.{20,}(?: +\d+ / \d+ \( *\d+%\))?$")
-_TAP_DETAIL = re.compile(r" +(?:---|\.\.\.|duration_ms: [\d.]+|type: '\w+'|1\.\.\d+)$")
-_GO_PACKAGE = re.compile(r"ok  \t|\?   \t")
-_RSPEC_END = re.compile(r"\n\d+ examples, \d+ failures?")
+_SKIPPED = pattern(r"\.\.\. ((?:skipped|ignored|expected failure).*)|(○ skipped|--- SKIP:) ")
+_DOTS = pattern(r"\.{20,}(?: +\d+ / \d+ \( *\d+%\))?$")
+_TAP_DETAIL = pattern(r" +(?:---|\.\.\.|duration_ms: [\d.]+|type: '\w+'|1\.\.\d+)$")
+_GO_PACKAGE = pattern(r"ok  \t|\?   \t")
+_RSPEC_END = pattern(r"\n\d+ examples, \d+ failures?")
 _FEW_TESTS = 10
 _FEW_PACKAGES = 20
 _PASSING = "passing tests"
@@ -35,11 +39,11 @@ _PASSING = "passing tests"
 def fold(draft: Draft) -> bool:
     passed, started, skipped, packages, dots = [], [], [], [], []
     for index, line in draft.open_lines():
-        if _PASSED.match(line) and not is_tally(line):
+        if (line.endswith(_PASSED_ENDINGS) or _PASSED.match(line)) and not is_tally(line):
             passed.append(index)
         elif _STARTED.match(line):
             started.append(index)
-        elif skip := _SKIPPED.match(line):
+        elif skip := ("... " in line or "○" in line or "SKIP" in line) and _SKIPPED.search(line):
             skipped.append((index, skip[1] or skip[2]))
         elif _GO_PACKAGE.match(line):
             packages.append(index)
@@ -60,7 +64,9 @@ def fold(draft: Draft) -> bool:
             draft.hide([index], "skipped tests")
         reasons.add(reason)
     _hide_tap_details(draft)
-    _hide_starts(draft, started)
+    if "\n# pass  " in draft.text:
+        started += _tape_titles(draft)
+    _hide_starts(draft, sorted(started))
     _hide_headings(draft)
     return True
 
@@ -76,6 +82,12 @@ def _rspec_examples(draft: Draft) -> list[int]:
     return []
 
 
+def _tape_titles(draft: Draft) -> list[int]:
+    """tape writes each test's title as a comment, which other TAP producers use for what a test printed."""
+    titles = [index for index, line in draft.open_lines() if line.startswith("# ")]
+    return [start for start, end in pairwise(titles) if all(i in draft.hidden for i in range(start + 1, end))]
+
+
 def _hide_tap_details(draft: Draft) -> None:
     if "duration_ms" in draft.text:
         for index, line in draft.open_lines():
@@ -88,9 +100,8 @@ def _hide_starts(draft: Draft, started: list[int]) -> None:
     lines = draft.lines
     for index in reversed(started):
         after = index + 1 + (index + 1 < len(lines) and not lines[index + 1])
-        if after in draft.hidden or (
-            after < len(lines) and lines[after].lstrip().startswith(("--- FAIL", "not ok", "--- SKIP"))
-        ):
+        following = lines[after].lstrip() if after < len(lines) else ""
+        if after in draft.hidden or following.startswith(("--- FAIL", "not ok", "--- SKIP", "=== RUN")):
             draft.hide([index], _PASSING)
 
 

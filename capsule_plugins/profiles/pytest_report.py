@@ -7,20 +7,22 @@ from itertools import pairwise
 from capsule_plugins.profiles.draft import Draft, indent_of, is_tally
 from capsule_plugins.profiles.failures import Repeats, steady
 from capsule_plugins.profiles.frames import is_library
+from capsule_plugins.profiles.lazy import pattern
 
-_SECTION = re.compile(r"={1,200} (.{1,200}?) =+$")
-_PREAMBLE = ("rootdir: ", "configfile: ", "cachedir: ", "plugins: ", "testpaths: ", "hypothesis profile ", "asyncio: ")
-_PROGRESS = re.compile(r"(?:\S+\.\w+ )?([.sxXFE]++) *+\[ *\d+%\]$")
-_PASSED = re.compile(r"(?:\[gw\d+\] \[ *\d+%\] )?(?:PASSED \S+::|(?=\S+::).* PASSED *+(?:\[ *\d+%\])?$)")
-_NOT_RUN = re.compile(r" (?:SKIPPED|XFAIL)\b(.{0,200}?) *+(?:\[ *\d+%\])?$")
-_FAILED = re.compile(r" (?:FAILED|ERROR) *+\[ *\d+%\]$")
-_TITLE = re.compile(r"_+ ((?!_ ).+) _+$")
-_CAPTURED = re.compile(r"-+ (?:Captured|generated|coverage)")
-_LOCATION = re.compile(r"([^\s:]+(?::\\[^\s:]+)?:\d+):(?: in \S+| [\w.]+| ?)$")
-_ARGUMENT = re.compile(r"\w+ += ")
-_WARNING = re.compile(r"  \S+:\d+: (\w+: .*)")
+_SECTION = pattern(r"={1,200} (.{1,200}?) =+$")
+_PREAMBLE = pattern(r"(?:rootdir|configfile|cachedir|plugins|testpaths|asyncio|benchmark): |hypothesis profile ")
+_PROGRESS = pattern(r"(?:\S+\.\w+ )?([.sxXFE]++) *+\[ *\d+%\]$")
+_PASSED = pattern(r"(?:\[gw\d+\] \[ *\d+%\] )?(?:PASSED \S+::|(?=\S+::).* PASSED *+(?:\[ *\d+%\])?$)")
+_NOT_RUN = pattern(r" (?:SKIPPED|XFAIL)\b(.{0,200}?) *+(?:\[ *\d+%\])?$")
+_FAILED = pattern(r" (?:FAILED|ERROR) *+\[ *\d+%\]$")
+_TITLE = pattern(r"_+ ((?!_ ).+) _+$")
+_CAPTURED = pattern(r"-+ (?:Captured|generated|coverage)")
+_LOCATION = pattern(r"([^\s:]+(?::\\[^\s:]+)?:\d+):(?: in \S+| [\w.]+| ?)$")
+_ARGUMENT = pattern(r"\w+ += ")
+_WARNING = pattern(r"  \S+:\d+: (\w+: .*)")
 _FEW_TESTS = 8
 _FEW_CAUSES = 3
+_TEST_LINES = 12
 _SOURCE_LINES = 4
 _MOST_SUMMARY_LINES = 50
 
@@ -65,7 +67,7 @@ def _fold_progress(draft: Draft, span: range) -> None:
     passed, reasons = [], set()
     for index in span:
         line = lines[index]
-        if span.start and line.startswith(_PREAMBLE):
+        if span.start and _PREAMBLE.match(line):
             draft.hide([index], "session header")
         elif progress := _PROGRESS.match(line):
             if reported or not set(progress[1]) & {"F", "E"}:
@@ -150,7 +152,7 @@ def _trim(draft: Draft, report: range, places: Sequence[tuple[int, str]], *, gen
             place = next(following, (report.stop, ""))[0]
         line = lines[index]
         if line.startswith(">") and place not in library:
-            wanted.update(_statement(lines, index, report, _SOURCE_LINES if generous and in_test else 0))
+            wanted.update(_statement(lines, index, report, (_TEST_LINES if in_test else _SOURCE_LINES) * generous))
             in_test = False
         elif place not in library and _ARGUMENT.match(line) and (" at 0x" not in line or line.count(" = ") > 1):
             wanted.add(index)

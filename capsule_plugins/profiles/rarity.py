@@ -1,12 +1,13 @@
 """Finds the rows that stand out among many of one shape: log lines, table rows and JSON records."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from capsule_plugins.profiles.lazy import pattern
+
 NO_DIGITS = str.maketrans("", "", "0123456789")
-_NUMBER = re.compile(r"[^\d-]{0,40}+(-?\d{1,18}+(?:\.\d{1,18}+)?+)\D{0,12}$")
+_NUMBER = pattern(r"[^\d-]{0,40}+(-?\d{1,18}+(?:\.\d{1,18}+)?+)\D{0,12}$")
 _MOST_VALUES = 12
 _MOST_OUTLIERS = 3
 _RARE_ROWS = 5

@@ -4,9 +4,10 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.draft import is_trouble
+from capsule_plugins.profiles.draft import is_trouble, is_whole
 from capsule_plugins.profiles.rarity import NO_DIGITS, unusual
 
 _LONG_CHARS = 16_000
@@ -14,6 +15,8 @@ _LONG_ROWS = 120
 _FIRST_ROWS = 6
 _LAST_ROWS = 3
 _MOST_TROUBLED_ROWS = 30
+_SAMPLE_ROWS = 40
+_WIDEST_HEADER = 300
 _LONGEST_ROW = 10_000
 _COLUMN_NAME = re.compile(r"[^\W\d][\w %()/.:#-]{0,60}|%\w+|#|")
 
@@ -36,10 +39,11 @@ def select(capture: Capture) -> Selection | None:
     # Empty cells and reports of trouble are rare values too, in columns of any variety.
     shown.update([index for index in rows if "" in cells[index]][:_FIRST_ROWS])
     shown.update([index for index in rows if is_trouble(lines[index])][:_MOST_TROUBLED_ROWS])
+    count = f"{len(rows)} rows" if is_whole(capture) else "of a sample of the rows"
     return Selection(
         hidden={index: "rows" for index in rows if index not in shown},
         essential={header},
-        notes={len(lines): f"{len(rows)} rows; shown are the first, the last and those with a new or rare value"},
+        notes={len(lines): f"{count}; shown are the first, the last and those with a new or rare value"},
     )
 
 
@@ -50,12 +54,7 @@ def _header(lines: Sequence[str]) -> tuple[int, Splitter] | None:
         if len(line) >= _LONGEST_ROW:
             return None
         mark, count = Counter({mark: line.count(mark) for mark in "\t|,;"}).most_common(1)[0]
-        if count:
-            split = _delimited(mark)
-        elif line.isupper() or "  " in line.strip():
-            split = _aligned(len(line.split()))
-        else:
-            continue
+        split = _delimited(mark) if count else _aligned(line, lines[index + 1 :])
         names = split(line)
         sample = lines[len(lines) // 2]
         if (
@@ -78,5 +77,18 @@ def _delimited(mark: str) -> Splitter:
     return split
 
 
-def _aligned(width: int) -> Splitter:
-    return lambda line: line.split(None, width - 1)
+def _aligned(header: str, rows: Sequence[str]) -> Splitter:
+    """Columns part where the header and nearly every row have a space. A line that does not is one cell."""
+    sample = rows[:: len(rows) // _SAMPLE_ROWS + 1]
+    cuts = []
+    for gap in re.finditer(r"(?<=\S) +", header[:_WIDEST_HEADER].rstrip()):
+        count, place = max((sum(row[at : at + 1] == " " for row in sample), at) for at in range(*gap.span()))
+        if count >= 0.95 * len(sample):
+            cuts.append(place)
+
+    def split(line: str) -> list[str]:
+        if any(line[cut : cut + 1].strip() for cut in cuts):
+            return [line]
+        return [line[start:end].strip() for start, end in pairwise([0, *cuts, len(line)])]
+
+    return split

@@ -30,7 +30,7 @@ def fold_groups(draft: Draft, groups: Iterable[Group], *, fewest: int, label: st
                 continue
             shown.update(indexes[:_FIRST_PROBLEMS])
         if is_trouble(sample):
-            draft.note(indexes[0] + 1, f"{len(group)} lines like the one above, in all")
+            draft.note(indexes[0] + 1, f"{len(group)} such lines in all")
         routine.update(indexes)
         shown.update((indexes[0], indexes[-1]))
         shown.update(indexes[row] for row in unusual([fields for _, fields in group]))

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from capsule_plugins.profiles.draft import Draft, indent_of
 from capsule_plugins.profiles.failures import steady
 from capsule_plugins.profiles.frames import is_library
+from capsule_plugins.profiles.lazy import pattern
 
-_FRAME = re.compile(
+_FRAME = pattern(
     r"""(?P<python>[\s|]*+File\ ".*",\ line\ \d)
       | \s++(?:at\ \S.*(?:\)|\d)(?:\ \{|\ ~?\[.*)?$         # JavaScript, the JVM, .NET
              | (?:from|\#)\ \S+:\d+:in\                     # Ruby
@@ -21,7 +22,7 @@ _FRAME = re.compile(
     """,
     re.VERBOSE,
 )
-_RUST_RUNTIME = re.compile(r"\s+\d+: +(?:0x\w+ - )?<?(?:std|core|alloc|test|tokio|rust_begin|__rust|__libc)")
+_RUST_RUNTIME = pattern(r"\s+\d+: +(?:0x\w+ - )?<?(?:std|core|alloc|test|tokio|rust_begin|__rust|__libc)")
 _FEW_FRAMES = 5
 
 
@@ -35,8 +36,9 @@ def fold(draft: Draft) -> bool:
     seen: set[tuple[str, ...]] = set()
     for frames, innermost in _traces(draft):
         key = tuple(frame.text for frame in frames)
-        if key in seen and len(frames) > 1:
-            draft.hide((index for frame in frames for index in frame.lines), "frames shown above")
+        if key in seen:
+            if len(frames) > 1:
+                draft.hide((index for frame in frames for index in frame.lines), "frames shown above")
             continue
         seen.add(key)
         times: Counter[str] = Counter()

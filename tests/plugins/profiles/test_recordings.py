@@ -1,0 +1,88 @@
+"""Small recordings of real programs, each with a planted fault. The facts are model-labelled."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from capsule_core import terminal_lines
+from capsule_plugins.profiles.dispatch import profiles
+from tests.plugins.profiles.helpers import capture_of, omitted, text_of
+
+# Name: the profile, the verdict, a piece of noise, and the facts.
+CASES = {
+    "cargo-backtrace": ("test", "6 failed, 24 passed", "panic_fmt", ["on a `None` value", "src/lib.rs:1:40"]),
+    "ctest": ("test", "1 tests failed out of 60", "t_hotel", ["t_kilo", "checksum differs at byte 12"]),
+    "go-panic": ("test", "1 packages failed", "TestAlpha_Golf", ["TestKilo", "index out of range [5]", "x.go:3"]),
+    "go-table": ("test", "1 packages failed", "TestPrice/golf", ["TestPrice/kilo", "x_test.go:4: got 4, want 5"]),
+    "jest": ("test", "7 failed, 30 passed, 37 total", "has golf", ["x.trimm is not", "trims foxtrot", "Received: 4"]),
+    "meson": ("test", None, "hotel", ["kilo", "exit status 1"]),
+    "minitest": ("test", "100 runs, 97 assertions, 1 failures, 3 errors, 0 skips", "test_golf", ["Actual: 4", "sizee"]),
+    "mocha": ("test", "13 failed, 80 passed", "handles golf", ["expected 3 got 2", "db is closed", "cart.js:3"]),
+    "node-spec": ("test", "1 failed, 99 passed", "price of golf", ["price of kilo", "4 !== 5", "t.test.js:2"]),
+    "node-tap": ("test", "1 failed, 19 passed", "price of golf", ["price of kilo", "4 !== 5", "# fail 1"]),
+    "prove": ("test", "FAIL", "size of golf", ["size of kilo", "got: '4'", "t/b.t line 2"]),
+    "tape": ("test", "1 failed, 59 passed", "golf", ["price of kilo", "actual:   4"]),
+    "vitest": ("test", "1 failed, 30 passed", "has golf", ["expected 4 to be 5", "a.test.js:3"]),
+    "eslint": ("diagnostic", None, "f2.js", ["f4.js\n", "'totl' is not defined", "no-var", "eqeqeq"]),
+    "gxx": ("diagnostic", None, "is not derived from ‘const std::move", ["a.cpp:5", "a.cpp:6", "‘operator<’"]),
+    "javac": ("diagnostic", None, "S3.java:2", ["method count()", "S8.java:4", "S5.java:5: error", "10 errors"]),
+    "maven-compile": ("diagnostic", None, "Re-run Maven", ["method count()", "S5.java:[5,19]", "BUILD FAILURE"]),
+    "ruff": ("diagnostic", None, "--> m2.py", ["Undefined name `totl`", "m3.py:13", "F841", "Found 26 errors"]),
+    "rustc": ("diagnostic", None, "fn golf", ["expected `u32`, found `&str`", "expected `bool`, found integer"]),
+    "shellcheck": ("diagnostic", None, "Did you mean:\ngolf", ["SC2086", "SC2164", "In b.sh line 23"]),
+    "tsc-pretty": ("diagnostic", None, "f3.ts:1:14", ["Cannot find name 'prise'", "f9.ts:1", "Found 13 errors"]),
+    "yamllint": ("diagnostic", None, "d.yml", ["c.yml\n", 'duplication of key "kilo"', "truthy"]),
+    "go-deadlock": ("trace", None, "goroutine 30 ", ["all goroutines are asleep", "main.go:3", "main.go:4"]),
+    "java": ("trace", None, "ReferencePipeline", ["no rate for uk", "A.java:3", "A.java:5", "priced order 60"]),
+}
+every_case = pytest.mark.parametrize("name", CASES)
+
+
+def recording(name):
+    return (Path(__file__).parent / "recordings" / f"{name}.txt").read_text(encoding="utf-8")
+
+
+@every_case
+def test_content_alone_picks_the_profile_which_keeps_the_facts_and_drops_the_noise(engine, name):
+    profile, _, noise, facts = CASES[name]
+    view = engine.reduce(recording(name), command="make check", exit_code=1)
+    assert view.receipt.profile == profile
+    assert [fact for fact in facts if fact not in view.text] == []
+    assert noise in text_of(terminal_lines(recording(name)))
+    assert noise not in view.text
+
+
+@every_case
+def test_every_line_is_shown_verbatim_or_lies_in_a_marked_gap(engine, name):
+    view = engine.reduce(recording(name), command="make check", exit_code=1)
+    shown, gaps = set(view.text.split("\n")), omitted(view)
+    lines = enumerate(terminal_lines(recording(name)), 1)
+    assert [line for number, line in lines if number not in gaps and line not in shown] == []
+
+
+@every_case
+def test_windows_line_ends_give_the_same_view(engine, name):
+    views = [
+        engine.reduce(recording(name).replace("\n", end), command="make check", exit_code=1) for end in ("\n", "\r\n")
+    ]
+    assert len({view.text.replace(view.capsule_id, "") for view in views}) == 1
+
+
+@every_case
+def test_the_verdict_holds_the_counts(engine, name):
+    assert engine.plugins.hook.capsule_test_outcome(capture=capture_of(recording(name))) == CASES[name][1]
+
+
+@every_case
+def test_a_recording_that_is_read_as_a_file_stays_whole(engine, name):
+    assert not omitted(engine.reduce(recording(name), command="cat expected.txt", exit_code=0))
+
+
+@every_case
+def test_a_line_that_no_rule_knows_is_shown_wherever_it_stands(name):
+    [profile] = [profile for profile in profiles() if profile.name == "generic"]
+    lines = recording(name).splitlines()
+    for place in random.Random(name).sample(range(len(lines)), 20):
+        output = text_of([*lines[:place], "the moon is in the wrong quarter", *lines[place:]])
+        assert place not in profile.on_request(capture_of(output)).hidden

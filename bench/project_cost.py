@@ -80,9 +80,7 @@ def measure(django, copies, rounds):
             for number in range(rounds)
         ]
     median = {name: statistics.median(result[name] for result in results) for name in results[0]}
-    print(
-        f"{copies} x {django.name}: rg {median['rg']:.2f} s, peak {median['MB']:.0f} MB, disk {median['disk MB']:.0f} MB"
-    )
+    print(f"{copies} x {django.name}:", "rg {rg:.2f} s, peak {MB:.0f} MB, disk {disk MB:.0f} MB".format_map(median))
     for name in ("cold", "warm", "edited"):
         ratio = statistics.median(result[name] / result["rg"] for result in results)
         print(f"  {name}: {median[name]:.2f} s, {ratio:.1f} x rg", flush=True)

@@ -11,7 +11,6 @@ import argparse
 import contextlib
 import json
 import random
-import re
 import runpy
 import sys
 import tempfile
@@ -114,26 +113,25 @@ def fit(engine, tasks, args):
     report(answers, args)
 
 
+def texts_in(folder):
+    for path, status in walk(folder):
+        with contextlib.suppress(UnusableFileError):
+            if status.st_size > 3000 and not is_minified(path, text := read_source(folder, path).text):
+                yield text.decode(errors="replace")
+
+
 def margin(engine, tasks, args):
     choose, budget = random.Random(0), Budget(10**9, 10**9, engine.count_tokens)
+
+    def part_of(text, size):
+        start = choose.randrange(max(len(text) - size, 1))
+        return text[start : start + size]
+
     for folder in args.folders:
-        texts = []
-        for entry in walk(folder):
-            with contextlib.suppress(UnusableFileError):
-                if entry.status.st_size > 2000 and not is_minified(
-                    entry.path, text := read_source(folder, entry.path).text
-                ):
-                    texts.append(text.decode(errors="replace"))
+        texts = list(texts_in(folder))
         for size in (500, 2000, 7000):
-            ratios = []
-            for _ in range(400):
-                starts = (
-                    (text, choose.randrange(len(text) - size // 4))
-                    for text in choose.choices(texts, k=3)
-                    if len(text) > size // 4
-                )
-                piece = "\n".join(re.sub(r"^.*\n", "", text[at : at + size // 3]) for text, at in starts)
-                ratios.append(real_tokens(piece) / (upper_bound(budget.cost(piece).tokens) or 1))
+            pieces = ["\n".join(part_of(text, size // 3) for text in choose.choices(texts, k=3)) for _ in range(200)]
+            ratios = [real_tokens(piece) / upper_bound(budget.cost(piece).tokens) for piece in pieces]
             print(f"{folder.name} {size} characters: median {np.median(ratios):.2f}, largest {max(ratios):.3f}")
 
 

@@ -9,12 +9,16 @@ import numpy as np
 
 from capsule_plugins.project.chunks import NO_SYMBOL, split_name
 from capsule_plugins.project.index import Index
+from capsule_plugins.project.language import Symbol
+from capsule_plugins.project.project import Project
 from capsule_plugins.project.roles import Role
 from capsule_plugins.project.segment import Integers
 from capsule_plugins.project.targets import Target
-from capsule_plugins.project.words import spellings
+from capsule_plugins.project.words import code_words_of, spellings
 
 _CALLED_UNNAMED = re.compile(r"__\w+__|constructor|default|main")
+_RENAMING = re.compile(r"\b(\w+) as (\w+)")
+_MOST_CHUNKS_READ = 500
 _INLINE_TESTS = ("tests.", "test.")
 
 
@@ -27,7 +31,8 @@ class Affected(NamedTuple):
     """The other test files that import it, at any remove."""
 
 
-def affected(index: Index, targets: Sequence[Target]) -> Affected:
+def affected(project: Project, targets: Sequence[Target]) -> Affected:
+    index = project.index
     files = sorted({target.file for target in targets})
     distance = _distances(index, files)
     rows = [row for file, symbol in targets for row in (index.symbols_in(file) if symbol is None else [symbol])]
@@ -43,13 +48,16 @@ def affected(index: Index, targets: Sequence[Target]) -> Affected:
     step = 0
     while names := names - known:
         known |= names
-        chunks, names, step = users(names), set(), step + 1
-        for file, first, last, row in index.chunks[chunks].tolist():
+        chunks, spelled, names, step = users(names), {name.encode() for name in names}, set(), step + 1
+        for chunk, (file, first, last, row) in zip(chunks.tolist(), index.chunks[chunks].tolist(), strict=True):
             if is_test[file] or (row != NO_SYMBOL and index.names[row].startswith(_INLINE_TESTS)):
                 steps.setdefault(file, step)
             if not is_test[file] or index.graph.is_imported[file]:
-                for each in [row] if row != NO_SYMBOL else _constants_in(index, file, first, last):
-                    names.update(_names_for(index, each, is_target=False))
+                for user in _symbols_using(project, chunk, spelled, carefully=len(chunks) <= _MOST_CHUNKS_READ):
+                    names.update(_names_for(index, user, is_target=False))
+                if row == NO_SYMBOL and len(chunks) <= _MOST_CHUNKS_READ:
+                    renamed = _RENAMING.findall(project.text(file, first, last))
+                    names.update(new for old, new in renamed if old in known)
     for file, symbol in targets:
         if symbol is None:  # A whole file's change reaches whatever imports it, named or not.
             for importer in index.graph.importers[index.graph.imported == file].tolist():
@@ -80,16 +88,26 @@ def _names_for(index: Index, row: int, *, is_target: bool) -> Iterator[str]:
         yield owner.rpartition(".")[2]
     if name == "default":
         yield posixpath.basename(index.paths[index.symbols["file"][row]]).partition(".")[0]
-    if not _CALLED_UNNAMED.fullmatch(name) and (is_target or not owner or MODE):
+    if not _CALLED_UNNAMED.fullmatch(name) and (is_target or not owner):
         yield name
 
 
-MODE = 0
+def _symbols_using(project: Project, chunk: int, names: set[bytes], *, carefully: bool) -> list[int]:
+    """Give the symbols in a chunk that use one of *names*. Read *carefully*, a mention in a comment is no use."""
+    index = project.index
+    file, first, last, row = index.chunks[chunk].item()
+    # Short assignments, such as aliases and instances, share their chunk with other top-level lines.
+    rows = (
+        [row] if row != NO_SYMBOL else [n for n in index.symbols_in(file) if first <= index.symbols["first"][n] <= last]
+    )
+    if not carefully or not (lines := project.lines(file)):
+        return rows
 
+    def uses(symbol: Symbol) -> bool:
+        text = b"\n".join(lines[max(first, symbol.first) - 1 : min(last, symbol.last)])
+        return not names.isdisjoint(code_words_of(text))
 
-def _constants_in(index: Index, file: int, first: int, last: int) -> list[int]:
-    """Short assignments, such as aliases and instances, share their chunk with other top-level lines."""
-    return [row for row in index.symbols_in(file) if first <= index.symbols["first"][row] <= last]
+    return [row for row in rows if uses(index.symbol(row))]
 
 
 def _distances(index: Index, files: list[int]) -> Integers:

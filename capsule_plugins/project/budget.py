@@ -8,7 +8,8 @@ from typing import NamedTuple
 # Each letter, then the letters that often follow it in code and in English.
 _USUAL_PAIRS = """abcdfgiklmnprstuvxy baeijlorsuy cacehiklorstuy dabdeijlmosu eabcdefgilmnopqrstuvwxy faefilorstu
 geghilnorstu haeiortu iabcdefglmnoprstvxz jae keisw ladefilostuy mabeimopsu nacdefgiklnopstuvy oabcdfgiklmnoprstuvw
-padehiloprstuy qu racdefgiklmnorstuvy sacehiklnopstuy tacdehioprstuy uabcefgilmnprst vaeio waehinors xaceipt yenopst ze"""
+padehiloprstuy qu racdefgiklmnorstuvy sacehiklnopstuy tacdehioprstuy uabcefgilmnprst vaeio waehinors xaceipt
+yenopst ze"""
 _USUAL = frozenset(row[0] + letter for row in _USUAL_PAIRS.split() for letter in row[1:])
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]{4,}")

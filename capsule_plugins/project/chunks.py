@@ -24,6 +24,9 @@ def _windows(first: int, last: int, symbol: int) -> Iterator[Chunk]:
 
 def chunks_of(symbols: Sequence[Symbol], line_count: int) -> Iterator[Chunk]:
     """Every line is in exactly one chunk."""
+    if not symbols:
+        yield from _windows(1, line_count, NO_SYMBOL)
+        return
     owners = [NO_SYMBOL] * line_count
     for place, symbol in enumerate(symbols):
         # Short constants mean more together than one by one.

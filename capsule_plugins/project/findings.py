@@ -33,11 +33,9 @@ def find(project: Project, task: Task) -> Findings | None:
     candidates = gather(project, task)
     if candidates is None:
         return None
-    ranking, paths = rank(candidates, task), project.index.paths
-    # Ties go by path, so that the answer does not depend on the order in which files were indexed.
-    by_score = sorted(zip(-ranking.files.round(9), (paths[file] for file in candidates.files), strict=True))
-    files = [project.index.row_of[path] for _, path in by_score]
-    places = np.array([files.index(file) for file in candidates.files])[candidates.chunk_files]
+    ranking = rank(candidates, task)
+    best_first = np.lexsort((project.index.alphabetical[candidates.files], -ranking.files.round(9)))
+    files, places = candidates.files[best_first].tolist(), np.argsort(best_first)[candidates.chunk_files]
     order = np.lexsort((candidates.chunks, places, -np.log(ranking.chunks + 1e-300).round(9)))
     matches, wholes = [], {}
     for n, place in enumerate(order.tolist()):

@@ -27,7 +27,7 @@ def impact(project: Project, payload: ProjectCall, budget: Budget) -> Result:
     index = project.index
     targets, note = _choose(project, payload)
     files = list(dict.fromkeys(target.file for target in targets))
-    reach = affected(index, targets)
+    reach = affected(project, targets)
     using = set(index.file_of[reach.uses].tolist())
     # Tests have a list of their own. Of the other importers, those that spell the name come first.
     links = [link for link in cone(project, files, payload) if project.visible(index.paths[link.file])]

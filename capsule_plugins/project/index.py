@@ -47,7 +47,7 @@ class Index:
         self.chunks["symbol"] += np.repeat(np.cumsum(symbols) - symbols, chunks) * owned
         self.file_of: Integers = self.chunks["file"].astype(np.intp)
         self.live_chunks = self.live[self.file_of]
-        self._earlier_graph = before and (vars(before).get("graph") or before._earlier_graph)
+        self._earlier_graph: ImportGraph | None = vars(before).get("graph", before._earlier_graph) if before else None
 
     @functools.cached_property
     def graph(self) -> ImportGraph:
@@ -88,6 +88,11 @@ class Index:
     def lengths(self, field: str) -> Floats:
         """Give the number of terms in one field of every row."""
         return np.concatenate([each.lengths[field] for each in self._segments])
+
+    @functools.cached_property
+    def alphabetical(self) -> Integers:
+        """Each file's place by path. It breaks ties, so that answers do not depend on the order of edits."""
+        return np.argsort(sorted(range(len(self.paths)), key=self.paths.__getitem__))
 
     @functools.cached_property
     def _symbol_files(self) -> Integers:

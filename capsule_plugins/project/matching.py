@@ -16,7 +16,7 @@ Hits = tuple[Integers, Integers, Floats]
 
 
 def unit(scores: Floats) -> Floats:
-    return scores / (scores.max(initial=0) or 1)
+    return scores / float(scores.max(initial=0) or 1)
 
 
 def _idf(holders: Integers, total: int) -> Floats:

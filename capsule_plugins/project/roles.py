@@ -16,7 +16,7 @@ class Role(enum.IntEnum):
 
 
 _TEST_NAME = re.compile(
-    r"(^|/)(test[_-][^/]*|tests?|[^/]*([_.-](unit)?tests?|[_.]spec|[a-z0-9](Tests?|IT))|Test[A-Z][^/]*)\.\w+$"
+    r"(^|/)(test[_-][^/]*|tests?|[^/]*([_.-](unit)?tests?|[_.]spec|\w(Tests?|[a-z]IT))|Test[A-Z][^/]*)\.\w+$"
     r"|(^|/)__tests__/|(^|/)tests/[^/]+\.rs$|(^|/)(tests?|spec)/[^/]+\.[cm]?[jt]s$"
 )
 _TEST_FOLDER = re.compile(r"(^|/)(\w+[_-])?(tests?|testing|testdata|fixtures?|__mocks__)/|(^|/)conftest\.py$", re.I)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from capsule_plugins.project.language import Kind
 
 Integers = NDArray[np.integer[Any]]
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 KINDS: tuple[Kind, ...] = typing.get_args(Kind)
 CHUNK = np.dtype([(field, "<i4") for field in ("file", "first", "last", "symbol")])
 SYMBOL = np.dtype([(field, "<i4") for field in ("file", "kind", "first", "last", "top")])
@@ -22,10 +22,11 @@ SYMBOL = np.dtype([(field, "<i4") for field in ("file", "kind", "first", "last",
 def ranges(starts: Integers, lengths: Integers) -> Integers:
     """Join `arange(start, start + length)` for each pair."""
     lengths = lengths.astype(np.int64)
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    joined: Integers = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    return joined
 
 
-def _run_starts(values: Integers) -> Integers:
+def run_starts(values: Integers) -> Integers:
     return np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])
 
 
@@ -41,9 +42,9 @@ class Postings(NamedTuple):
     def of(cls, keys: Integers, rows: Integers, counts: Integers) -> "Postings":
         # One plain sort of packed numbers is several times faster than sorting by an index.
         packed = np.sort(keys.astype(np.uint64) << 32 | (rows << 8 | counts.clip(max=255)).astype(np.uint64))
-        firsts = _run_starts(packed >> 8)
+        firsts = run_starts(packed >> 8)
         pairs = packed[firsts]
-        starts = _run_starts(pairs >> 32)
+        starts = run_starts(pairs >> 32)
         return cls(
             (pairs[starts] >> 32).astype(np.uint32),
             np.append(starts, len(pairs)).astype(np.int32),

@@ -1,8 +1,7 @@
 """Pick the candidates for a task, and measure each in the ways that ranking weighs."""
 
+import itertools
 import math
-import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +13,9 @@ from capsule_plugins.project.project import Project
 from capsule_plugins.project.roles import Role
 from capsule_plugins.project.segment import KINDS, Floats, Integers
 from capsule_plugins.project.task import Task
-from capsule_plugins.project.words import spellings, terms_of, words_of
+from capsule_plugins.project.words import code_words_of, spellings, terms_of, words_of
 
 _FILES, _CHUNKS, _SEEDS = 40, 200, 10
-_COMMENTS = re.compile(rb'""".*?"""|/\*\*?\s.*?\*/|(?:#|//[/!]?) [^\n]*', re.DOTALL)
 _READ_BYTES = 40_000
 
 
@@ -39,9 +37,9 @@ def _greatest(values: Floats, groups: Integers, size: int) -> Floats:
     return greatest
 
 
-def _best(scores: Floats) -> Iterator[int]:
+def _best(scores: Floats, ties: Integers) -> Integers:
     rows = np.flatnonzero(scores > 0)
-    yield from rows[np.argsort(-scores[rows], kind="stable")].tolist()
+    return rows[np.lexsort((ties[rows], -scores[rows].round(9)))]
 
 
 def _named(index: Index, task: Task, priors: Floats) -> Floats:
@@ -71,15 +69,15 @@ def gather(project: Project, task: Task) -> Candidates | None:
     best_chunk, named_in = _greatest(matches.chunk, file_of, size), _greatest(named, file_of, size)
     first_pass = unit(best_chunk + matches.file + named_in * (2 if task.is_lookup else 0.3))
 
-    readable = (file for file in _best(first_pass * (matches.chunk_counts > 0)) if project.source(file))
-    files = np.array([file for _, file in zip(range(_FILES), readable, strict=False)], np.intp)
+    readable = filter(project.source, _best(first_pass * (matches.chunk_counts > 0), index.alphabetical).tolist())
+    files = np.array(list(itertools.islice(readable, _FILES)), np.intp)
     if not len(files):
         return None
     place = np.full(size, -1)
     place[files] = np.arange(len(files))
     promise = (matches.chunk + 0.3 * named) * first_pass[file_of] ** 1.5 * (place[file_of] >= 0)
     leaders = [(rows := index.chunks_in(file))[promise[rows.start : rows.stop].argmax()] for file in files]
-    chunks = np.union1d(leaders, list(_best(promise))[:_CHUNKS]).astype(np.intp)
+    chunks = np.union1d(leaders, _best(promise, place[file_of])[:_CHUNKS]).astype(np.intp)
     chunk_files = place[file_of[chunks]]
 
     seeds = np.zeros(size)
@@ -142,7 +140,7 @@ class _Reading(NamedTuple):
 def _read(project: Project, task: Task, chunk: int, term_weights: dict[int, float]) -> _Reading:
     file, first, last, _ = project.index.chunks[chunk].item()
     text = b"\n".join(project.lines(file)[first - 1 : last])[:_READ_BYTES]
-    words, code = words_of(text), words_of(_COMMENTS.sub(b"", text))
+    words, code = words_of(text), code_words_of(text)
     terms = term_weights.keys() & set().union(*map(terms_of, set(words)))
     in_code = terms & set().union(*map(terms_of, set(code)))
     quoted = len(task.triples.intersection(zip(words, words[1:], words[2:], strict=False)))

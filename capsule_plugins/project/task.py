@@ -16,7 +16,7 @@ class Task:
     """The first line is taken as the title, and counts for more."""
 
     def __init__(self, text: str) -> None:
-        self.text = text = text.lstrip("\ufeff").strip().replace("\r\n", "\n")
+        self.text = text = text.replace("\ufeff", "").strip().replace("\r\n", "\n")
         self.title = text.partition("\n")[0]
         in_title, counts = set(terms_in(self.title)), dict(list(Counter(terms_in(text)).items())[:_MOST_TERMS])
         self.terms = np.array(list(counts), np.uint32)

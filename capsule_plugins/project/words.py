@@ -1,5 +1,6 @@
 """From text to the numbers that the index is keyed by."""
 
+import functools
 import re
 import threading
 import zlib
@@ -10,9 +11,14 @@ import Stemmer
 from numpy.typing import NDArray
 
 _SEPARATORS = bytes(code if chr(code).isalnum() or code == 95 or code > 127 else 32 for code in range(256))
+_NOT_IN_WORDS = bytes(code for code in range(128) if _SEPARATORS[code] == 32)
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
-_PART = re.compile(r"[A-Z]+s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
-_FOREIGN_PART = re.compile(rf"[{_IDEOGRAPHS}]+|[^\W{_IDEOGRAPHS}]+")
+_PART = re.compile(rb"[A-Z]+s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+_SIGNS = "\x80-\xbf\u2000-\u303f\uff00-\uff20\ufeff\ufffd"
+# These scripts are written without spaces, so pairs of characters stand in for words.
+_IDEOGRAPH_PAIR = re.compile(rf"(?=([{_IDEOGRAPHS}]{{2}}))")
+_FOREIGN_BREAK = re.compile(rf"[{_SIGNS}{_IDEOGRAPHS}]+")
+_COMMENTS = re.compile(rb'""".*?"""|/\*\*?\s.*?\*/|(?:#|//[/!]?) [^\n]*', re.DOTALL)
 _FILLER = """a about after again all already also although always am an and another any are as at be because been
 before being both but by can cannot could currently did didn do does doesn don e each eg etc even ever feat fix
 fixed fixes for from g had has have having he here how however i ie if in instead into is isn it its itself just
@@ -21,45 +27,58 @@ same seem seems shall she should since so some something still such than thanks 
 therefore these they think this those though thus to too up us ve very via was we were what when where whether
 which while who why will with won would yet you your"""
 _STOP_WORDS = frozenset(_FILLER.split())
-_LONGEST_WORD = 80
-_REMEMBERED_WORDS = 200_000
+LONGEST_WORD = 80
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemming = threading.Lock()
 
 
+def blanked(text: bytes) -> bytes:
+    """Put a space for all ASCII that cannot be in an identifier."""
+    return text.translate(_SEPARATORS)
+
+
 def words_of(text: bytes) -> list[bytes]:
-    """Split at all ASCII that cannot be in an identifier. Several times faster than a pattern."""
-    return text.translate(_SEPARATORS).split()
+    return blanked(text).split()
 
 
-def _stems_of(word: str) -> list[str]:
-    """Give the stems of an identifier's parts, and then of the whole if it has several."""
-    if not word.isascii():
-        return [stem for run in _FOREIGN_PART.findall(word) for stem in _foreign_stems(run)]
-    parts = " ".join(_PART.findall(word)).lower().split() if len(word) <= _LONGEST_WORD else []
-    if len(parts) > 1:
-        parts.append("".join(parts))
+def has_words(text: bytes) -> bool:
+    return bool(text.lstrip(_NOT_IN_WORDS))
+
+
+def code_words_of(text: bytes) -> list[bytes]:
+    """Leave out what looks like a comment or a docstring in the common languages."""
+    return words_of(_COMMENTS.sub(b" ", text))
+
+
+@functools.lru_cache(maxsize=50_000)
+def _stem_key(part: bytes) -> int:
+    """Gives 0 for a word that says nothing."""
+    if len(text := part.decode().lower()) < 2 or text in _STOP_WORDS:
+        return 0
     with _stemming:
-        return [_stemmer.stemWord(part) for part in parts if len(part) > 1 and part not in _STOP_WORDS]
+        return zlib.crc32(_stemmer.stemWord(text).encode())
 
 
-def _foreign_stems(run: str) -> list[str]:
-    if "\u3040" <= run[0] <= "\u9fff":  # Written without spaces, so pairs stand in for words.
-        return [run[at : at + 2] for at in range(max(1, len(run) - 1))]
-    return _stems_of(run) if run.isascii() else [run.casefold()]
+@functools.lru_cache(maxsize=100_000)
+def _identifier_terms(word: bytes) -> tuple[int, ...]:
+    """The stems of an identifier's parts, and then of the whole if it has several."""
+    parts = _PART.findall(word) if len(word) <= LONGEST_WORD else []
+    if len(parts) > 1:
+        parts.append(b"".join(parts))
+    return tuple(filter(None, map(_stem_key, parts)))
 
 
-class _Terms(dict[bytes, tuple[int, ...]]):
-    def __missing__(self, word: bytes) -> tuple[int, ...]:
-        if len(self) >= _REMEMBERED_WORDS:
-            self.clear()
-        stems = _stems_of(word.decode(errors="replace"))
-        terms = self[word] = tuple(map(zlib.crc32, map(str.encode, stems)))
-        return terms
-
-
-terms_of = _Terms().__getitem__
-"""Give the keys under which one word is indexed."""
+def terms_of(word: bytes) -> tuple[int, ...]:
+    """Give the keys under which one word is indexed."""
+    if word.isascii():
+        return _identifier_terms(word)
+    text = word.decode(errors="replace")
+    if not _FOREIGN_BREAK.search(text):
+        return (zlib.crc32(text.casefold().encode()),)
+    terms = list(map(zlib.crc32, map(str.encode, _IDEOGRAPH_PAIR.findall(text))))
+    for rest in _FOREIGN_BREAK.sub(" ", text).encode().split():
+        terms += terms_of(rest)
+    return tuple(terms)
 
 
 def terms_in(text: str) -> list[int]:

@@ -49,8 +49,8 @@ def _classify(node: Node, in_class: bool) -> Definition | Node | None:
             if name and name.type == "identifier":
                 return _binding(text_of(name), inner.child_by_field_name("value"))
         case "assignment_expression":
-            name = re.sub(r"^(module\.)?exports\.|prototype\.", "", field_text(node, "left"))
-            return _binding(name, node.child_by_field_name("right"))
+            left = re.sub(r"^(module\.)?exports\.|prototype\.", "", field_text(node, "left"))
+            return _binding(left, node.child_by_field_name("right"))
         case "field_definition" | "public_field_definition":
             found = _binding(field_text(node) or field_text(node, "property"), node.child_by_field_name("value"))
             return found if found and found.kind == "function" else None

@@ -5,10 +5,14 @@ from collections.abc import Iterator, Mapping
 
 from tree_sitter import Node
 
-from capsule_plugins.project.language import Files, Language
+from capsule_plugins.project.language import Files, Language, Outline
 from capsule_plugins.project.languages.syntax import Definition, Grammar, field_text, parents_of, text_of
 
 _IMPORT = re.compile(rb"import\b")
+_FUNCTION = re.compile(
+    rb"(?P<head>\n(?P<indent>[ \t]*+)def \w+\((?:[^()]*+|.*)\)(?: -> .*)?:)"
+    rb"(?P<body>(?:(?:\r?\n[ \t]*+(?:#[^\r\n]*+)?(?=\r?\n))*+\r?\n(?P=indent)[ \t]++[^#\s][^\r\n]*+)++)"
+)
 _TRANSPARENT = frozenset(
     {"if_statement", "elif_clause", "else_clause", "try_statement", "except_clause", "with_statement", "block"}
 )
@@ -76,6 +80,21 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
     return []
 
 
-PYTHON = Language(
-    "python", (".py", ".pyi", ".pyw"), Grammar("tree_sitter_python:language", _classify, _imports), _resolve
-)
+def _hollow(function: re.Match[bytes]) -> bytes:
+    head, body, indent = function["head"], function["body"], function["indent"]
+    if b"import " in body or body.count(b'"""') % 2 or body.count(b"'''") % 2 or body.rstrip().endswith(b"\\"):
+        return function[0]
+    return head + b"\n" * body.count(b"\n") + indent + b" 0"
+
+
+def _outline(source: bytes) -> Outline:
+    """Parsing is most of a scan's time, and of most function bodies only the last line's number is needed.
+
+    Where hollowing them has misread the file, the parse fails, and the file is parsed as it is.
+    """
+    outline = GRAMMAR(_FUNCTION.sub(_hollow, source))
+    return GRAMMAR(source) if outline.damaged else outline
+
+
+GRAMMAR = Grammar("tree_sitter_python:language", _classify, _imports)
+PYTHON = Language("python", (".py", ".pyi", ".pyw"), _outline, _resolve)

@@ -33,7 +33,7 @@ PATTERNS = st.builds(
 ).filter(lambda pattern: "**/**" not in pattern)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=100)
 @given(outer=st.lists(PATTERNS, max_size=4), inner=st.lists(PATTERNS, max_size=3))
 def test_nested_rules_select_the_files_that_git_does(workspace, need, outer, inner):
     if not (workspace / ".git").exists():

@@ -1,0 +1,134 @@
+import hashlib
+
+import pytest
+
+from capsule_core import PayloadError
+
+
+def test_impact_gives_span_hash_links_and_tests_but_no_body(shop, project):
+    result = project("impact", "round_cents")
+    (target,) = result.data["targets"]
+    assert (target["path"], target["first"], target["last"]) == ("shop/money.py", 4, 6)
+    assert hashlib.sha256((shop / "shop/money.py").read_bytes()).hexdigest() in result.text
+    assert result.data["importers"] == ["shop/cart.py"]
+    assert result.data["tests"] == ["tests/test_money.py", "tests/test_checkout.py"]
+    assert "tests/test_coins.py" in result.data["possible_tests"]
+    assert "tests/test_checkout.py" in result.text
+    assert "amount" not in result.text
+
+
+def test_refactor_lists_uses_and_keeps_the_bodies_in_its_proof(shop, project, engine):
+    result = project("refactor", target="shop/money.py:round_cents")
+    assert ("shop/cart.py", "Cart.total", 8, 11) in [
+        (use["path"], use["name"], use["first"], use["last"]) for use in result.data["uses"]
+    ]
+    assert "8-11 Cart.total" in result.text
+    assert "amount" not in result.text
+    assert b"return int(amount * 100 + 0.5) / 100" in engine.expand(result.capsule_id)
+
+
+def test_a_spans_hash_follows_its_text_and_not_its_place(shop, write, project):
+    def digest():
+        return project("refactor", "round_cents").data["targets"][0]["sha256"]
+
+    before, text = digest(), (shop / "shop/money.py").read_text()
+    write({"shop/money.py": f"\n\n{text}"})
+    assert digest() == before
+    write({"shop/money.py": text.replace("0.5", "0.4")})
+    assert digest() != before
+
+
+def test_depth_and_direction_bound_the_cone(shop, project):
+    assert project("impact", "shop/money.py", depth=2).data["importers"] == ["shop/cart.py", "shop/checkout.py"]
+    one_way = project("impact", "shop/cart.py", direction="dependencies")
+    assert (one_way.data["dependencies"], one_way.data["importers"]) == (["shop/money.py"], [])
+    assert "importers" not in one_way.text
+
+
+def test_a_shortened_list_says_so_and_the_proof_has_the_rest(shop, project, engine):
+    result = project("impact", "round_cents", max_tests=1)
+    assert "tests: 1 of 2\ntests/test_money.py\n" in result.text
+    assert b"tests/test_checkout.py" in engine.expand(result.capsule_id)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "Cart.total",
+        "total()",
+        "cart.TOTAL",
+        "Cart::total",
+        "shop/cart.py:10",
+        "./shop/cart.py::Cart::total",
+        "shop\\Cart.py:total",
+        "cart.py#L9",
+        "{root}/shop/cart.py:total",
+        " Cart.total, total\r\n",
+    ],
+)
+def test_a_target_can_be_spelled_as_people_do(shop, project, target):
+    assert [each["name"] for each in project("impact", target=target.format(root=shop)).data["targets"]] == [
+        "Cart.total"
+    ]
+
+
+def test_words_stand_for_a_target_and_the_answer_says_so(shop, project):
+    result = project("refactor", "sending the newsletter")
+    assert result.data["targets"][0]["name"] == "send_newsletter"
+    assert "guessed" in result.text
+
+
+@pytest.mark.parametrize(
+    ("target", "way_out"),
+    [("round_cent", "Close to it: round_cents"), ("shop/cart.py:999", "no line 999"), ("a.bin", "it is binary")],
+)
+def test_an_unknown_target_is_an_error(shop, write, project, target, way_out):
+    write({"a.bin": b"\0"})
+    with pytest.raises(PayloadError, match=way_out):
+        project("impact", target=target)
+
+
+@pytest.mark.parametrize(
+    ("files", "test"),
+    [
+        (
+            {
+                "lib.py": "def core(): pass\n",
+                "t/conftest.py": "from lib import core\ndef thing():\n    return core()\n",
+                "t/test_a.py": "def test_a(thing): pass\n",
+                "t/test_b.py": "def test_b(): pass\n",
+            },
+            "t/test_a.py",
+        ),
+        (
+            {
+                "p/a.go": "package p\nfunc core() {}\n",
+                "p/a_test.go": "package p\nfunc TestA() { core() }\n",
+                "q/b_test.go": "package q\nfunc TestB() { core() }\n",
+            },
+            "p/a_test.go",
+        ),
+        (
+            {
+                "lib.py": "def core(): pass\n",
+                "api.py": "from lib import core as public\n",
+                "docs.py": "import lib\ndef other():\n    '' # Not core.\n",
+                "test_a.py": "from api import public\n",
+                "test_b.py": "from docs import other\n",
+            },
+            "test_a.py",
+        ),
+        ({"src/lib.rs": "fn core() {}\nmod tests {\n    fn a() { core() }\n}\n"}, "src/lib.rs"),
+        (
+            {
+                "src/main/java/p/A.java": "package p;\nclass A {\n  void core() {}\n}\n",
+                "src/test/java/p/ATest.java": "package p;\nclass ATest {\n  A a;\n}\n",
+            },
+            "src/test/java/p/ATest.java",
+        ),
+        ({"a.js": "export function core() {}\n", "a.test.js": "import {core} from './a'\n"}, "a.test.js"),
+    ],
+)
+def test_tests_are_found_by_each_languages_habits(write, project, files, test):
+    write(files)
+    assert project("impact", "core").data["tests"] == [test]

@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+from capsule_core import Engine, PayloadError, hookimpl
+
+
+def everything(result, engine):
+    return (
+        result.text + json.dumps(result.data) + (engine.expand(result.capsule_id).decode() if result.capsule_id else "")
+    )
+
+
+def test_never_store_files_appear_for_no_caller(shop, write, project, engine):
+    key = "-----BEGIN RSA " + "PRIVATE KEY-----"
+    write({".env": "CART_TOKEN=hunter2\n", "deploy.py": f'def cart_token():\n    return "{key} hunter2"\n'})
+    seen = everything(project("query", "cart token hunter2"), engine)
+    assert not any(word in seen for word in ("hunter2", ".env", "deploy.py"))
+    assert project("scan").data["skipped"] == {"secret": 2}
+
+
+def test_a_file_put_on_the_never_store_list_leaves_the_index(shop, project, monkeypatch):
+    assert "shop/mail.py" in project("query", "newsletter").data["files"]
+    monkeypatch.setenv("CAPSULE_OUTPUT_NEVER_STORE_FILES", "mail.py")
+    assert "shop/mail.py" not in project("query", "newsletter").data["files"]
+
+
+class DenyCart:
+    @hookimpl
+    def capsule_read_denied(self, path):
+        return "a rule" if path.name in ("cart.py", "test_money.py") else None
+
+
+@pytest.mark.parametrize("indexed_before", [False, True])
+def test_denied_files_never_appear_to_a_confined_caller(shop, private_world, confined, indexed_before):
+    engine = Engine(private_world / "state", plugins=[DenyCart()])
+    if indexed_before:
+        engine.call("project", "scan")
+    calls = [("query", "cart total prices"), ("query", "round_cents"), ("refactor", "round_cents"), ("impact", "shop")]
+    for operation, query in calls:
+        seen = everything(engine.call("project", {"operation": operation, "query": query}, caller=confined), engine)
+        assert not any(word in seen for word in ("cart.py", "test_money.py", "self.prices"))
+    for target in ("Cart.total", "Cart.totals"):
+        with pytest.raises(PayloadError, match="Find its name"):
+            engine.call("project", {"operation": "impact", "target": target}, caller=confined)
+    assert "self.prices" in engine.call("project", {"query": "cart total prices"}).text
+
+
+def test_a_confined_caller_stays_in_the_workspace(shop, project, confined, tmp_path):
+    (tmp_path / "outside.txt").write_text("faraway\n")
+    (shop / "link.txt").symlink_to(tmp_path / "outside.txt")
+    assert project("query", "faraway", caller=confined).data["files"] == []
+    with pytest.raises(PayloadError, match="outside the workspace"):
+        project("scan", root="..", caller=confined)
+
+
+def test_a_state_folder_inside_the_root_is_not_indexed(shop):
+    engine = Engine(shop / "state")
+    engine.state.write("notes.txt", b"private")
+    assert engine.call("project", "scan").data["indexed"] == 10

@@ -9,7 +9,9 @@ and a file is written just before it is read or edited. Needs `codex` and `claud
 
 import argparse
 import gzip
+import itertools
 import json
+import os
 import re
 import subprocess
 import sys
@@ -25,6 +27,7 @@ from tests.plugins.hosts.driver import Cell, Host, Shell, Tool  # noqa: E402
 
 GROUPS = {"claude": "cc-", "codex": "codex-"}
 COMPARED = ("shell", "read", "grep", "glob")
+HOSTS_WORDS = r"$|Found \d+ file|No (matches|files) found|\[Showing |\(Results are "
 SHELL_STAND_IN = """case $BASH_EXECUTION_STRING in __CODEX_SNAPSHOT_*) ;; *)
   cat "$HOME/output"; exit "$(cat "$HOME/status")" ;;
 esac
@@ -39,6 +42,23 @@ def load(path, project):
     """Give a run's events, moved into *project*."""
     text = gzip.decompress(path.read_bytes()).decode()
     return [json.loads(line) for line in re.sub(r"/home/user/runs/[\w.-]+", str(project), text).split("\n") if line]
+
+
+def files_in(rows):
+    """A pattern for the name at the start of each printed hit."""
+    names = {found[1] for row in rows if (found := re.match(r"([^\s:]+):\d+:", row))}
+    return f"({'|'.join(map(re.escape, sorted(names, reverse=True)))})[:-]"
+
+
+def as_grep_prints_today(output):
+    """The recorded version of Claude Code left files unsorted. A note on paging needs hits that were not recorded."""
+    rows, by_file = re.sub(r"\n\n\[Showing .*", "", output).split("\n"), {}
+    prefix, name = files_in(rows), ""
+    for row in rows:
+        name = found[1] if (found := re.match(rf"{prefix}\d", row)) else name
+        by_file.setdefault(name, []).append(row)
+    blocks = ("\n".join(by_file[name]).removesuffix("\n--") for name in sorted(by_file))
+    return ("\n--\n" if "--" in rows else "\n").join(blocks)
 
 
 class Stage:
@@ -80,12 +100,29 @@ class Stage:
         return Tool(name, tool_input) if self.host.name == "claude" or tool != "other" else Cell("text('Plan updated')")
 
     def search(self, arguments, output):
-        hits = re.sub(r"\AFound \d+ files?.*\n|\ANo (matches|files) found\Z", "", output)
-        self.print(hits and f"{hits}\n")
-        if (place := self.inside(arguments.get("path") or ".")).suffix and not place.is_dir():
-            self.write(place, "")
-        else:
-            place.mkdir(parents=True, exist_ok=True)
+        rows = [row for row in output.split("\n") if not re.match(HOSTS_WORDS, row)]
+        place = self.inside(arguments.get("path") or ".")
+        is_file = bool(place.suffix) and not place.is_dir()
+        self.write(place, "") if is_file else place.mkdir(parents=True, exist_ok=True)
+        if (arguments.get("options") or {}).get("output_mode") == "content":
+            self.print("".join(json.dumps(message) + "\n" for message in self.hits(rows, is_file)))
+            return
+        for age, row in enumerate(rows):  # The host sorts by age.
+            self.write(row, "")
+            os.utime(self.inside(row), (1e9 - age, 1e9 - age))
+        self.print("".join(f"{self.inside(row)}\0" for row in rows))
+
+    def hits(self, rows, is_file):
+        """Turn printed hits back into ripgrep's messages. The host hands it a single file as a descriptor."""
+        prefix = "()" if is_file else files_in(rows)
+        found = filter(None, (re.fullmatch(rf"{prefix}(\d+)([:-])(.*)", row, re.DOTALL) for row in rows))
+        for name, group in itertools.groupby(found, lambda hit: hit[1]):
+            path = {"path": {"text": "/proc/self/fd/3" if is_file else str(self.inside(name))}}
+            yield {"type": "begin", "data": path}
+            for hit in group:
+                line = {"lines": {"text": f"{hit[4]}\n"}, "line_number": int(hit[2]), "submatches": []}
+                yield {"type": "match" if hit[3] == ":" else "context", "data": path | line}
+            yield {"type": "end", "data": path | {"binary_offset": None}}
 
     def before_patch(self, patch):
         for verb, path, body in re.findall(r"^\*\*\* (\w+) File: (.+)\n((?:(?!\*\*\* ).*\n)*)", patch, re.MULTILINE):
@@ -119,6 +156,8 @@ def compare(name, path, scratch):
     events = load(path, host.project)
     events[0]["cwd"] = str(host.project)
     calls = [event for event in events if event["kind"] == "call"]
+    for call in calls:
+        call["output"] = as_grep_prints_today(call["output"]) if call["tool"] == "grep" else call["output"]
     protocol = "".join(json.dumps(event) + "\n" for event in events)
     replayed = subprocess.check_output([sys.executable, ROOT / "bench/replay.py"], input=protocol, text=True)
     expected = [json.loads(line)["shown"] for line in replayed.splitlines()]
@@ -129,7 +168,7 @@ def compare(name, path, scratch):
     if name == "claude":
         rights = ("--permission-mode", "acceptEdits", "--allowedTools", "Grep,Glob")
     steps = [lambda _, call=call: stage.step(call) for call in calls]
-    run = host.play(steps, *rights, prompt=f"{events[0]['text']}", timeout=900)
+    run = host.play(steps, *rights, prompt=events[0]["text"], timeout=900)
     rows = zip(calls, expected, (result_in(name, output) for output in run.outputs), strict=True)
     return [(call, replay, sent) for call, replay, sent in rows if call["tool"] in COMPARED]
 
@@ -155,10 +194,7 @@ def main():
             print(f"{path.name}: {len(rows) - len(unequal)} of {len(rows)} results identical;", end=" ")
             print("characters recorded {:,}, replayed {:,}, sent {:,}".format(*sizes), flush=True)
             for call, replay, sent in unequal:
-                at = next(
-                    (at for at, (a, b) in enumerate(zip(replay, sent, strict=False)) if a != b),
-                    min(len(replay), len(sent)),
-                )
+                at = len(os.path.commonprefix([replay, sent]))
                 window = slice(max(0, at - 40), at + 100)
                 print(
                     f"  {call['tool']} {json.dumps(call['input'])[:100]}\n    replay {replay[window]!r}\n    host   {sent[window]!r}"

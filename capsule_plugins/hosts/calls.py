@@ -65,7 +65,9 @@ def answer_cold(args: list[str], engine: Engine) -> int:
             sys.stderr.write(f"capsule hook: the event was left alone ({type(error).__name__}). See capsule doctor.\n")
             out.write(b"{}\n")
             return 0
-        out.write(json.dumps(answer).encode() + b"\n")
+        # Whatever this hook prints, even `{}`, Claude Code adds to its request for a summary.
+        if (exchange.host, exchange.name) != ("claude", "PreCompact"):
+            out.write(json.dumps(answer).encode() + b"\n")
     exchange.delivered()
     return 0
 

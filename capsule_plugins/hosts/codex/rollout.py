@@ -11,8 +11,9 @@ from urllib.parse import unquote
 from capsule_plugins.hosts.codex import limits
 from capsule_plugins.hosts.fields import Fields, table, tables, text
 
-_WANTED = re.compile(rb'"type": ?"(?:custom_tool_call|function_call|CommandExecution)')
+_WANTED = re.compile(rb'"type": ?"(?:custom_tool_call|function_call|item_completed|task_started)')
 _LIMIT = r"""{}["']?\s*[:,}}]\s*(\d[\d_]*(?=\s*[,}}]))?"""
+_PRAGMA = r"(?m)^// @exec:.*"
 _MOST_FINISHED = 64
 
 
@@ -92,6 +93,9 @@ class Rollout:
         elif kind in ("custom_tool_call_output", "function_call_output"):
             self._calls.pop(call_id, None)
             self._take_cell_output(self._waits.pop(call_id, call_id), payload)
+        elif kind == "task_started":
+            # Only a cell that has yielded outlives its turn. One that a crash cut short has no output row.
+            self._cells = {key: source for key, source in self._cells.items() if key.startswith("cell ")}
         elif kind == "item_completed":
             item = table(payload.get("item"))
             cwd = Path(unquote(text(item, "cwd").removeprefix("file://")))
@@ -111,7 +115,7 @@ class Rollout:
         if running := _cell_named(r"\AScript running with cell ID ([\w-]+)", parts[0]):
             self._cells[running] = source
         ended_badly = not running and not parts[0].startswith("Script completed")
-        self._lost_output |= ended_badly or any(part.startswith(limits.CUT_NOTICE) for part in parts)
+        self._lost_output |= ended_badly or any(limits.CUT_NOTICE in part for part in parts)
 
 
 @functools.lru_cache(maxsize=16)
@@ -135,11 +139,20 @@ def _cell_named(pattern: str, words: str) -> str:
 
 
 def _request(source: str) -> Request | None:
-    tokens, waits = (re.findall(_LIMIT.format(name), source) for name in ("max_output_tokens", "yield_time_ms"))
-    if not all([*tokens, *waits]):
+    """Of several commands' limits the largest counts, so that no view hides what the host would have sent."""
+    pragma = "\n".join(re.findall(_PRAGMA, source))
+    source = re.sub(_PRAGMA, "", source)
+    tokens = _numbers("max_output_tokens", source, limits.DEFAULT_TOKENS)
+    waits = _numbers("yield_time_ms", source, limits.DEFAULT_YIELD_MS)
+    of_cell = _numbers("max_output_tokens", pragma, limits.DEFAULT_TOKENS)
+    if not (tokens and waits and of_cell):
         return None
-    # In a cell with several commands, one may name a long wait while another has the default.
-    default = [limits.DEFAULT_YIELD_MS] if len(waits) < max(1, source.count("exec_command")) else []
-    return Request(
-        min([limits.DEFAULT_TOKENS, *map(int, tokens)]), min([limits.LONGEST_YIELD_MS, *default, *map(int, waits)])
-    )
+    return Request(min(limits.DEFAULT_TOKENS, max(tokens), max(of_cell)), min(limits.LONGEST_YIELD_MS, *waits))
+
+
+def _numbers(name: str, source: str, default: int) -> list[int]:
+    """Give each command's value of an option, or nothing if one of them is computed."""
+    found = re.findall(_LIMIT.format(name), source)
+    if not all(found):
+        return []
+    return [*map(int, found), *[default] * (max(1, source.count("exec_command")) - len(found))]

@@ -63,7 +63,7 @@ def startup_script(folder: Path, setup: Setup) -> str:
         python=setup.python,
         state=setup.state,
         relay=templates.FOLDER / "codex/relay.py",
-        bin=folder / "bin",
+        own=folder,
         user_bash_env=setup.bash_env,
         user_zdotdir=setup.zdotdir,
     )

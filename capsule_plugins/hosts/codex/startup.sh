@@ -35,6 +35,7 @@ _capsule_command="${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-}"
 case "$_capsule_command" in
   __CODEX_SNAPSHOT_*)
     # This shell only restores the user's environment, and then becomes the one that runs the command.
+    _capsule_again=1
     ;;
   *)
     if [ -n "$_capsule_command" ] && [ -z "${_CAPSULE_WRAPPED-}" ]; then
@@ -47,7 +48,7 @@ case "$_capsule_command" in
       fi
     fi
     # From here on the shell is the user's, and shells inside it never read this file.
-    export PATH=@BIN@:"$PATH"
+    export PATH=@OWN@/bin:"$PATH"
     if [ -n @USER_BASH_ENV@ ]; then export BASH_ENV=@USER_BASH_ENV@; else unset BASH_ENV; fi
     if [ -n @USER_ZDOTDIR@ ]; then export ZDOTDIR=@USER_ZDOTDIR@; else unset ZDOTDIR; fi
     ;;
@@ -64,4 +65,5 @@ else
   eval "_capsule_chained=\"$_capsule_chained\""
 fi
 if [ -r "$_capsule_chained" ]; then . "$_capsule_chained"; fi
-unset _capsule_chained
+if [ -n "${_capsule_again-}" ]; then export BASH_ENV=@OWN@/.zshenv ZDOTDIR=@OWN@; fi
+unset _capsule_chained _capsule_again

@@ -112,6 +112,16 @@ def test_limits_come_from_the_cell(log, arguments, expected):
     assert log.rollout.request("exec-1") == expected
 
 
+def test_of_two_commands_the_larger_limit_and_the_shorter_wait_count(log):
+    small = "tools.exec_command({cmd: 'a', max_output_tokens: 50, yield_time_ms: 20000})"
+    source = f"text(await {small}); text(await tools.exec_command({{cmd: 'b'}}))"
+    log.start("a", source)
+    assert log.rollout.request("exec-1") == Request(10_000, 10_000)
+    log.add("task_started", "")
+    log.start("b", f'// @exec: {{"max_output_tokens": 900}}\n{source}')
+    assert log.rollout.request("exec-2") == Request(900, 10_000)
+
+
 def test_a_cut_cell_is_reported_once_and_damaged_rows_are_skipped(log):
     log.path.write_text('{"type":"function_call", broken\n')
     log.start("a", "text(1)")

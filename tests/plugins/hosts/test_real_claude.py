@@ -93,6 +93,7 @@ def test_a_read_arrives_in_our_layout_and_an_edit_applies(host_with):
     assert "\nedited\nvalue_56" in (host.project / "a.py").read_text()
     assert "value_30 = " in by_subagent and "value_30 = " in after_compaction
     assert hits.count("noise.txt") == 1 and "step 199 ok" in hits
+    assert "Additional Instructions" not in json.dumps(run.requests)
     assert "for nobody" not in denied and "Read(./private.txt)" in denied
 
 

@@ -130,3 +130,13 @@ def test_under_a_read_only_sandbox_output_passes(host_with):
     host.install()
     [output] = host.play([Shell("cat noise.txt; exit 3", PATIENT)], "-s", "read-only").outputs
     assert (printed_result(output)["output"], printed_result(output)["exit_code"]) == (NOISE, 3)
+
+
+def test_doctor_sees_a_hook_that_codex_no_longer_trusts(host_with):
+    host = host_with("codex")
+    host.install()
+    assert host.capsule("doctor").returncode == 0
+    config = host.config / "config.toml"
+    config.write_text(re.sub(r'(pre_tool_use:0:0"\]\ntrusted_hash = "sha256:)', r"\g<1>0", config.read_text()))
+    doctor = host.capsule("doctor")
+    assert doctor.returncode == 1 and "untrusted or disabled: PreToolUse\n" in doctor.stdout

@@ -75,6 +75,13 @@ def test_the_wrapper_leaves_no_trace_in_the_commands_world(wrapped):
     assert outcome(wrapped(f"{command}; yes | head -1")) == (b"\ny\n", 0)
 
 
+def test_a_users_zshenv_that_moves_zdotdir_does_not_unhook_the_wrapper(wrapped, shell):
+    Path.home().joinpath(".zshenv").write_text("export ZDOTDIR=~/elsewhere")
+    preamble = f"__CODEX_SNAPSHOT_X=1; exec {shell} -c './noisy 3'"
+    view, status = outcome(wrapped(preamble, ticket_for="./noisy 3"))
+    assert status == 3 and recovery_id(view.decode())
+
+
 def test_a_command_that_ends_its_whole_group_keeps_its_output(wrapped):
     assert outcome(wrapped("echo before; kill 0")) == (b"before\n", 143)
 

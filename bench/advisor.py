@@ -23,9 +23,10 @@ RUNS = Path(__file__).resolve().parents[2] / "shared/bench/runs/dev"
 KINDS = {"shell": "shell", "read": "read", "grep": "search", "glob": "list", "edit": "edit", "write": "write"}
 # What the ledger is checked against. It shares no code with the product.
 PATCHED = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
+SHELL_EDIT = re.compile(r"(?s)\Acat (?:<< ?'?EOF'? )?>>? ?([\w./-]+)\s|\Ased -i .*['\"] ([\w./-]+)\Z")
 DIFFED = re.compile(r"^diff --git a/\S+ b/(\S+)$", re.MULTILINE)
 SUMMARY = re.compile(
-    r"^(?:=+ (?:tests finished: )?(?P<counts>.*\d+ (?:passed|failed|errors?)\b.*?),? in [\d.]+ ?s.*"
+    r"^(?:=* (?:tests finished: )?(?P<counts>.*\d+ (?:passed|failed|errors?)\b.*?),? in [\d.]+ ?s.*"
     r"|Ran (?P<ran>\d+) tests? in .*\s+(?P<result>OK|FAILED).*)$",
     re.MULTILINE,
 )
@@ -83,6 +84,11 @@ def edited_files(events):
     return {path for edit in edits for path in edit.paths}
 
 
+def shell_edited_files(events):
+    commands = [each["input"]["command"] for each in events if each.get("tool") == "shell" and not each["exit_code"]]
+    return {match[1] or match[2] for command in commands if (match := SHELL_EDIT.match(command))}
+
+
 def diffed_files(events):
     """The files in the agent's own view of its uncommitted work, however it changed them."""
     diffs = [each for each in events if re.search(r"git diff(?: --cached)?$", each.get("input", {}).get("command", ""))]
@@ -138,7 +144,7 @@ def report_ledger(engine, runs, share):
         replay = Replay(engine, f"{name} {share}", kept)
         ledger = replay.compact()
         longest = max(longest, len(ledger))
-        for kind, paths in (("edited", edited_files(kept)), ("diffed", diffed_files(kept))):
+        for kind, paths in (("edited", edited_files(kept) | shell_edited_files(kept)), ("diffed", diffed_files(kept))):
             missing = missing_files(ledger, paths, replay.cwd)
             totals.update({kind: len(paths), f"{kind} held": len(paths) - len(missing), f"{kind} runs": bool(paths)})
             if missing:
@@ -149,7 +155,7 @@ def report_ledger(engine, runs, share):
             if not held:
                 print(f"  {name} lacks {summary[0]!r}")
     print(
-        f"Cut at {share:.0%}: {totals['edited held']} of {totals['edited']} files from edit tools "
+        f"Cut at {share:.0%}: {totals['edited held']} of {totals['edited']} edited files "
         f"({totals['edited runs']} runs), {totals['diffed held']} of {totals['diffed']} files in a git diff "
         f"({totals['diffed runs']} runs), {totals['tested held']} of {totals['tested']} last test outcomes; "
         f"longest text {longest} characters"

@@ -15,8 +15,9 @@ _READERS = frozenset(
     "cat nl head tail sed awk bat less more tac type rg grep egrep fgrep ag ack ls find fd fdfind tree dir wc stat "
     "file du diff jq xxd od strings get-content gc select-string sls findstr get-childitem gci get-item".split()
 )
+# `test` is not among them, as `bin/test` has the same name.
 _HARMLESS = frozenset(
-    "cd pushd popd echo printf pwd true : test [ [[ sort uniq cut tr column basename dirname realpath which "
+    "cd pushd popd echo printf pwd true : [ [[ sort uniq cut tr column basename dirname realpath which "
     "set-location select-object select where-object sort-object measure-object format-table out-string".split()
 )
 _GIT_READS = frozenset("status diff log show grep blame ls-files ls-tree rev-parse cat-file shortlog".split())

@@ -87,7 +87,7 @@ def status(engine: Engine, caller: Caller) -> Result:
     reads = meter.reads if meter.task == task.id else 0
     share = gauge.share_used(settings)
     lines = [f"Task {task.epoch}: {reads} of {task.reads} reads used.", task.line]
-    lines += [f"Context {share:.0%} full, pressure {gauge.pressure}."] if share else []
+    lines += [f"Context {share:.0%} full, pressure {gauge.pressure}."] if share >= 0.01 else []
     lines += [ledger.text(caller.cwd)] if ledger.task == task.id else []
     return Result(
         "\n".join(filter(None, lines)),

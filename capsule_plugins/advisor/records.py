@@ -18,6 +18,11 @@ CREATE TABLE record (
 );
 CREATE TABLE total (name TEXT PRIMARY KEY, amount INTEGER NOT NULL)
 """
+# Unlike a replacement, an update leaves the index's pages alone.
+_SAVE = """
+INSERT INTO record VALUES (?, ?, ?, ?)
+ON CONFLICT (owner, kind) DO UPDATE SET body = excluded.body, written = excluded.written
+"""
 # A hook that cannot have its turn by then lets the call through uncounted.
 _WAIT_MS = 3_000
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
@@ -65,7 +70,7 @@ class Records:
         for (reader, kind), (record, before) in self._loaded.items():
             if (body := _body(record)) != before:
                 row = (self._owner(reader), kind.__name__, body, time.time())
-                self._connection.execute("INSERT OR REPLACE INTO record VALUES (?, ?, ?, ?)", row)
+                self._connection.execute(_SAVE, row)
 
     def _owner(self, reader: Reader) -> str:
         return self._engine.state.fingerprint(*reader)

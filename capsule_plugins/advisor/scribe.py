@@ -17,6 +17,7 @@ from capsule_plugins.advisor.verdicts import runs_tests, verdict_of
 
 _ENTRY_CHARS = 160
 _PIN_DAYS = 7
+_PREAMBLE = ("cd", "source", ".", "export", "sleep", "echo")
 _DECISION = (
     r"(?i)\bdecision:|\b(?:I|we)(?:'ve| have)? (?:decided|chose|chosen|opted|settled on|ruled out)\b|^decided\b"
     r"|\b(?:I|we)(?:'ll| will|'m going to| am going to) (?:use|keep|go with|switch|stick|leave|avoid|not)\b"
@@ -111,7 +112,7 @@ class Scribe:
 
     def _label(self, call: ToolCall) -> str:
         """Name a call by its program and paths. Any other argument might be a password."""
-        invocations = [each for each in parse_command(command_of(call)) if each.program not in ("cd", "source", ".")]
+        invocations = [each for each in parse_command(command_of(call)) if each.program not in _PREAMBLE]
         if not invocations:
             words = [*call.paths[:1]] or [call.kind]
         else:

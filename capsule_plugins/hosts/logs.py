@@ -107,8 +107,8 @@ class JsonLinesLogs(abc.ABC):
                 data = file.read(size - start)
         except (OSError, ValueError):
             return Tail([], after)
-        # The host may be in the middle of its last line, which is therefore left for the next look.
-        *lines, unfinished = data.split(b"\n")
+        # The host may be in the middle of its last line, so the next look starts there again.
+        lines = data.split(b"\n")
         translator = self.translator(calls=False)
         records: list[Record] = []
         for row in _rows(line for line in lines if any(mark in line for mark in self.tail_marks)):
@@ -119,7 +119,7 @@ class JsonLinesLogs(abc.ABC):
         records += translator.finish()
         return Tail(
             [record for record in records if not isinstance(record, ToolResult)],
-            start + len(data) - len(unfinished),
+            start + len(data) - len(lines[-1]),
         )
 
 

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from capsule_core import Caller, Engine, PayloadError, Reader, hookimpl
@@ -87,6 +89,18 @@ def test_a_task_belongs_to_its_workspace(tight, tmp_path):
     assert not elsewhere.attempt(shell("ls"))
     elsewhere.prompt("continue")
     assert elsewhere.spend() == 4
+
+
+@pytest.mark.parametrize(("is_repository", "reads_left"), [(True, 0), (False, 90)])
+def test_the_folders_of_one_repository_are_one_workspace(talk, need, is_repository, reads_left):
+    (talk.cwd / ".git").mkdir()
+    if is_repository:
+        subprocess.run([need("git"), "init", "-q"], check=True)
+    first, second = (talk.but(cwd=talk.cwd / name) for name in ("src", "docs"))
+    first.prompt()
+    first.spend()
+    second.prompt("continue")
+    assert second.spend() == reads_left
 
 
 @pytest.mark.parametrize(

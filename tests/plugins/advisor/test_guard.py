@@ -43,6 +43,7 @@ def spawn(job):
             "pytest > run.log 2>&1",
             "cat $(mktemp)",
             "git commit -m x",
+            "bin/test core",
             "python - <<E\nif 2 > 1: pass\nE",
         ],
         "poll": ["sleep 5; cat status.txt", "tail -n 20 build.log", "gh run view 7", "docker ps"],

@@ -177,6 +177,12 @@ def test_a_bom_crlf_and_half_an_emoji_are_no_damage(host, log):
     assert tokens_of(format_of(host).tail(log).records)[0] == 11
 
 
+@both_hosts
+def test_a_last_row_needs_no_line_end(host, log):
+    log.write_text(json.dumps(request_rows(host, 1, 11)[0]))
+    assert tokens_of(format_of(host).tail(log).records) == tokens_of(format_of(host).read(log)) == [11]
+
+
 def test_a_giant_line_is_skipped_without_being_held(log):
     with log.open("wb") as file:
         file.seek(8 * LONGEST_LINE)

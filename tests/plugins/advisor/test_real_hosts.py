@@ -1,0 +1,78 @@
+import json
+import re
+
+import pytest
+
+from capsule_core import State
+from tests.plugins.advisor.talk import TASK, lines, stored_files
+from tests.plugins.hosts.driver import CODE_MODE_MODEL, DIRECT_MODEL, Cell, Host, Say, Shell, Tool
+
+pytestmark = pytest.mark.host
+
+TEST_LOG = "".join(f"tests/test_a.py::test_{n} PASSED [ 50%]\n" for n in range(150)) + "150 passed in 1.00s\n"
+PATCH = "*** Begin Patch\n*** Add File: fix.py\n+fixed = True\n*** End Patch"
+CONTRACT = "Capsule: ≤2 reads"
+
+
+def sent(request):
+    return json.dumps(request, ensure_ascii=False)
+
+
+@pytest.fixture(params=[("claude", None), ("codex", CODE_MODE_MODEL), ("codex", DIRECT_MODEL)], ids=str)
+def host(request, tmp_path, need):
+    name, model = request.param
+    need(name)
+    host = Host(name, tmp_path, model=model)
+    for word in ("alpha", "beta", "gamma"):
+        (host.project / f"{word}.py").write_text(lines(word, 40))
+    (host.project / "pytest").write_text(f"#!/bin/sh\ncat <<'END'\n{TEST_LOG}END\n")
+    (host.project / "pytest").chmod(0o755)
+    host.install()
+    State(host.state).write("settings.toml", b"[advisor]\nreads = 2\n")
+    return host
+
+
+def test_contract_budget_and_ledger_in_a_real_conversation(host):
+    if host.name == "claude":
+        rights, resume = ["--allowedTools", "Bash,Read,Write"], ["--continue"]
+        edit = Tool("Write", {"file_path": str(host.project / "fix.py"), "content": "x"})
+    else:
+        rights, resume = ["--sandbox", "workspace-write"], ["resume", "--last"]
+        edit = Tool("apply_patch", PATCH)
+        if host.model == CODE_MODE_MODEL:
+            edit = Cell(f"text(await tools.apply_patch({json.dumps(PATCH)}))")
+
+    reads = [Shell(f"cat {word}.py") for word in ("alpha", "beta", "gamma")]
+    steps = [*reads, Shell("cat gamma.py # capsule_force=true"), edit, Shell("./pytest -v")]
+    first = host.play([*steps, Say("I decided to keep the old cookie name.")], *rights, prompt=TASK)
+    _, _, withheld, forced, _, _ = first.outputs
+    assert "# capsule_force=true" in withheld
+    assert "gamma 39" not in withheld
+    assert "gamma 39" in forced
+    assert (host.project / "fix.py").exists()
+    assert (first.sent.count(CONTRACT), first.sent.count("verify once")) == (1, 1)
+
+    steps = [Shell("true", input_tokens=990_000), Shell("cat alpha.py"), Shell("touch more.py")]
+    second = host.play(steps, *rights, *resume, prompt="The login test in the authentication module still fails")
+    assert sent(second.requests[0]).count(CONTRACT) == 1
+    (ledger,) = re.findall(r"Capsule ledger[^\"]*", second.sent)
+    for fact in ("Changed: fix.py", "Tests: 150 passed", "keep the old cookie name"):
+        assert fact in ledger
+    originals = [host.capsule("expand", each, "--raw").stdout for each in re.findall(r"cap_[0-9a-f]{16}", ledger)]
+    assert TEST_LOG.strip() in [each.strip() for each in originals]
+    assert all(originals)
+    assert all(line in second.outputs[1] for line in lines("alpha", 40).splitlines())
+    assert second.sent.count("first edit since the compaction") == 1
+
+    assert not any("plugin advisor" in log.read_text() for log in host.state.glob("errors.log"))
+    assert not any(b"authentication" in data for _, data in stored_files(host.state))
+
+
+@pytest.mark.parametrize("host", [("claude", None)], indirect=True)
+def test_a_withheld_read_tool_goes_through_when_repeated_and_forcing_beats_no_deny_rule(host):
+    reads = [Tool("Read", {"file_path": str(host.project / f"{word}.py")}) for word in ("alpha", "beta", "gamma")]
+    steps = [*reads, reads[-1], Shell("head beta.py # capsule_force=true")]
+    *_, withheld, repeated, denied = host.play(steps, "--disallowedTools", "Bash(head:*)", prompt=TASK).outputs
+    assert "make the same call again" in withheld
+    assert "gamma 39" in repeated
+    assert "has been denied" in denied

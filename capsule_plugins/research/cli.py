@@ -64,8 +64,16 @@ def _workspace(*, create: bool = False) -> Workspace:
     return listing.open_workspace(_engine(), _caller(), create=create)
 
 
+def _print_progress(label: str, done: int, total: int | None) -> None:
+    """A batch or an agent can take hours, and often has a log file and no terminal."""
+    if total != 1:
+        click.echo(printable(f"{label}: {done} of {total}" if total else label), err=True)
+
+
 def _call(operation: Any, *, quiet: bool = False, **fields: Any) -> Result:
-    caller = attrs.evolve(_caller(), progress=Caller().progress) if quiet else _caller()
+    caller, silent = _caller(), Caller().progress
+    if quiet or caller.progress is silent:
+        caller = attrs.evolve(caller, progress=silent if quiet else _print_progress)
     try:
         payload = Research(operation=operation, **fields)
     except ValueError as error:
@@ -296,7 +304,10 @@ def settings(what: str, project: bool) -> Result:
     workspace = _workspace(create=True)
     paths = {"user": user_file(), "project": project_file(workspace.root)}
     if what == "show":
-        return Result(as_toml(workspace.settings).rstrip(), data=attrs.asdict(workspace.settings) | {"mcp_servers": []})
+        # A server's table may hold its key, so only the names are shown.
+        servers = [str(server.get("name")) for server in workspace.settings.mcp_servers]
+        text = as_toml(workspace.settings) + f"\n# mcp_servers, unused: {json.dumps(servers)}" * bool(servers)
+        return Result(text.rstrip(), data=attrs.asdict(workspace.settings) | {"mcp_servers": servers})
     if what == "path":
         lines = [f"{name}: {path}{'' if path.exists() else ' (not there)'}" for name, path in paths.items()]
         return Result("\n".join(lines), data={name: str(path) for name, path in paths.items()})

@@ -42,12 +42,12 @@ def in_folder(workspace: Workspace, rows: list[Row], folder: str) -> list[Row]:
     return [row for row in rows if f"{row['folder']}/".startswith(prefix)]
 
 
-def row_label(row: Row) -> str:
+def _label(row: Row) -> str:
     return str(row["label"]) + (f", {count(row['revisions'], 'revision')}" if row["revisions"] else "")
 
 
 def _lines(rows: list[Row]) -> list[str]:
-    labels = [row_label(row) for row in rows]
+    labels = [_label(row) for row in rows]
     width = max(map(len, labels), default=0)
     return [
         f"{row['id'] or row['name']}  {label:{width}}  {' '.join(row['title'].split())}"
@@ -89,7 +89,7 @@ def list_capsules(workspace: Workspace, folder: str, status: str | None, limit: 
 def tree(workspace: Workspace) -> Result:
     rows = Index(workspace).rows()
     leaves = {
-        (*row["folder"].split("/"), row["name"]) if row["folder"] else (row["name"],): f"  {row_label(row)}"
+        (*row["folder"].split("/"), row["name"]) if row["folder"] else (row["name"],): f"  {_label(row)}"
         for row in rows
     }
     for folder in workspace.groups(frozenset("/".join(parts) for parts in leaves)):

@@ -29,8 +29,7 @@ def _task() -> Callable[..., Any]:
 
         here: Any = distributed.get_worker()
         # Dask starts a task again when its worker dies. The scheduler keeps this note of each start.
-        client: Any = distributed.get_client()
-        client.sync(here.scheduler.log_event, topic=key, msg=here.address)
+        here.log_event(key, here.address)
         pipe = subprocess.PIPE
         with subprocess.Popen([sys.executable, *arguments], stdin=pipe, stdout=pipe, stderr=pipe) as child:
             ended = threading.Event()
@@ -65,6 +64,8 @@ class Dask:
             cluster = self._address or stack.enter_context(
                 dask.LocalCluster(
                     n_workers=1,
+                    processes=False,  # Its threads only wait for child processes.
+                    protocol="tcp",
                     threads_per_worker=jobs or os.cpu_count(),
                     host="127.0.0.1",
                     dashboard_address=None,

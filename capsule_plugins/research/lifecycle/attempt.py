@@ -105,6 +105,7 @@ def _start(capsule: Capsule, code_copy: Path, executor: str, options: RunOptions
         reads_seed=seeds.reads_seed(code_copy, code),
         executor=executor,
         git_sha=git_sha(capsule.path),
+        unrecorded_results=_holds_unrecorded_results(capsule),
         earlier_tries=tuple(each for each in tries if not each.startswith(f"{capsule.id} ")),
     )
     files.copy_files(code_copy, [name for name in code if _worth_keeping(capsule, name)], code_folder(capsule, start))
@@ -166,24 +167,28 @@ def _end(capsule: Capsule, prereg: Prereg | None, start: Started, report: dict[s
 def _publish(capsule: Capsule, attempt: Attempt) -> None:
     start, end = attempt
     assert end
-    meta = {"phase": "pilot" if start.pilot else "run", "ok": not end.error, "error": end.error}
-    meta |= {"git_sha": start.git_sha, "seed": start.seed, "code": code_folder(capsule, start).name}  # type: ignore[dict-item]
+    meta: dict[str, object] = {"phase": "pilot" if start.pilot else "run", "ok": not end.error, "error": end.error}
+    meta |= {"git_sha": start.git_sha, "seed": start.seed, "code": code_folder(capsule, start).name}
     where = {"executor": start.executor, "host": end.host, "environment": end.environment}
     provenance = {**where, "starts": end.starts, "started_at": start.at, "finished_at": end.at}
     files.write_json(capsule.run_folder(start.run) / "meta.json", {**meta, "provenance": provenance})
     if attempt == capsule.history.deciding:
-        show_outputs(capsule, attempt)
+        _show_outputs(capsule, attempt)
     if attempt.counts and not capsule.history.verdict:
         capsule.update_manifest(status=stage(capsule), provenance=capsule.manifest.get("provenance", {}) | where)
 
 
-def show_outputs(capsule: Capsule, attempt: Attempt) -> None:
+def _holds_unrecorded_results(capsule: Capsule) -> bool:
+    found = files.hash_outputs(capsule.path / "results")
+    return bool(found) and not any(each.end and each.end.outputs == found for each in capsule.history.attempts)
+
+
+def _show_outputs(capsule: Capsule, attempt: Attempt) -> None:
     """Make results/ a copy of the attempt's outputs. Whatever no run has kept already is set aside."""
     shown = capsule.path / "results"
-    found = files.hash_outputs(shown)
     if shown.is_symlink():
         shown.unlink()
-    elif found and not any(each.end and each.end.outputs == found for each in capsule.history.attempts):
+    elif _holds_unrecorded_results(capsule):
         set_aside(capsule, ["results"])
     elif shown.is_dir():
         shutil.rmtree(shown)

@@ -17,7 +17,7 @@ from capsule_plugins.research.record.entries import Judgement, Verdict
 from capsule_plugins.research.record.history import History
 from capsule_plugins.research.record.standing import Standing, standing
 from capsule_plugins.research.record.workspace import Workspace
-from capsule_plugins.research.reports.dossier import check_line, judge_lines, revision_count
+from capsule_plugins.research.reports.dossier import CONTROL_FAILED, check_line, judge_lines, revision_count
 from capsule_plugins.research.runners.session import Agent
 from capsule_plugins.research.wording import count
 
@@ -84,6 +84,7 @@ def verify(workspace: Workspace, capsule: Capsule, options: VerifyOptions, calle
         f"on run {deciding.name}; {revision_count(capsule)}.",
         *map(check_line, evaluation.checks),
         *(f"Broken: {fault}." for fault in faults),
+        *[CONTROL_FAILED] * bool(prereg.negative_control and not evaluation.faults),
         *lines,
         *(f"Judge: {line}" for line in judge_lines(judge)),
         *found.remarks(),
@@ -133,7 +134,7 @@ def _document(capsule: Capsule, prereg: Prereg, evaluation: Evaluation, verdict:
         **({"judge": table(verdict.judge)} if verdict.judge else {}),
         "status": verdict.status,
         "faults": list(verdict.faults),
-        "qualifications": list(History([*capsule.history.entries, verdict]).qualifications()),
+        "qualifications": list(History([*capsule.history.entries, verdict]).qualifications(capsule.id)),
         "revisions": len(capsule.history.revisions),
         "run": deciding.name,
         "seed": deciding.start.seed,

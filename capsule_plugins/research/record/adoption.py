@@ -48,7 +48,8 @@ def _phases(folder: Path) -> Iterator[Phase]:
     names = attrs.fields_dict(Provenance)
     for meta in sorted(folder.glob("runs/*/meta.json")):
         with contextlib.suppress(ResearchError, PayloadError, KeyError, AttributeError):
-            data = read_json(meta)
+            if (data := read_json(meta))["phase"] in ("run", "pilot"):
+                continue
             provenance = structure({k: v for k, v in data["provenance"].items() if k in names}, Provenance)
             transcript = PiTranscript()
             if (events := meta.with_name("events.jsonl")).is_file():

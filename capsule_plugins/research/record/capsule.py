@@ -33,9 +33,12 @@ class Capsule:
         self.title: str = self.manifest["title"]
         # In this order, a writer that is at work meanwhile can only make the ledger look ahead of the rest.
         self.run_folders = [each.name for each in path.glob("runs/*")]
-        mirror = self._mirror_name()
-        self.mirror = Chain.read(workspace.engine.state.path / mirror) if workspace and mirror else Chain()
+        self._mirror_key = self.id
+        self.mirror = self._read_mirror()
         self.ledger = Chain.read(path / LEDGER)
+        if self.mirror.entries and self.ledger.hashes[:1] != self.mirror.hashes[:1] and self._shares_its_id():
+            self._mirror_key = f"{self.id}-{files.sha256(path.name.encode(errors='replace'))[:12]}"
+            self.mirror = self._read_mirror()
         self.chain = self.ledger if self.ledger.continues(self.mirror) else self.mirror
         """The most that is known to have happened."""
         if not self.chain.entries:
@@ -95,9 +98,18 @@ class Capsule:
         files.write_file(self.path / MANIFEST, tomlkit.dumps(document))
         self.manifest = document.unwrap()
 
+    def _shares_its_id(self) -> bool:
+        """Two people can each give out the same id, and then merge their work."""
+        names = (folder.rpartition("/")[2] for folder in self.workspace.folders()) if self.workspace else ()
+        return any(id_of(name) == self.id and name != self.path.name for name in names)
+
+    def _read_mirror(self) -> Chain:
+        name = self._mirror_name()
+        return Chain.read(self.workspace.engine.state.path / name) if self.workspace and name else Chain()
+
     def _mirror_name(self, *, create: bool = False) -> str | None:
         folder = self.workspace.mirror_folder(create=create) if self.workspace else None
-        return folder and f"{folder}/{self.id}.jsonl"
+        return folder and f"{folder}/{self._mirror_key}.jsonl"
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:

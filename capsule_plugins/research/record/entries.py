@@ -109,6 +109,8 @@ class Started(_Timed):
     reads_seed: bool
     executor: str
     git_sha: str | None = None
+    unrecorded_results: bool = False
+    """results/ held something that no recorded run had produced."""
     earlier_tries: tuple[str, ...] = ()
     """Other capsules in which the same claim did not hold."""
 

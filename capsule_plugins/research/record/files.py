@@ -35,7 +35,7 @@ def now() -> str:
 
 
 def sha256(data: str | bytes) -> str:
-    return hashlib.sha256(data.encode() if isinstance(data, str) else data).hexdigest()
+    return hashlib.sha256(data.encode(errors="surrogatepass") if isinstance(data, str) else data).hexdigest()
 
 
 def digest(value: object) -> str:
@@ -57,7 +57,9 @@ def _is_dotenv(path: Path) -> bool:
     )
 
 
-def walk(folder: Path, *, code: bool = False, links: bool = False, limit: int | None = MAX_FILES) -> Iterator[str]:
+def walk(
+    folder: Path, *, code: bool = False, links: bool = False, folders_too: bool = False, limit: int | None = MAX_FILES
+) -> Iterator[str]:
     """List files, without caches and `.env`. With *code*, only those that can bear on a run's outcome."""
     count = 0
     for parent, folders, files in os.walk(folder, followlinks=links):
@@ -74,7 +76,8 @@ def walk(folder: Path, *, code: bool = False, links: bool = False, limit: int | 
         folders[:] = [name for name in folders if not here.resolve().is_relative_to((here / name).resolve())]
         if limit and (count := count + len(files)) > limit:
             raise ResearchError(f"{folder} holds more than {limit:,} files. Pack data sets into archives.")
-        yield from ((here / name).relative_to(folder).as_posix() for name in files if (here / name).is_file())
+        found = [name for name in files if (here / name).is_file()] + folders * folders_too
+        yield from ((here / name).relative_to(folder).as_posix() for name in found)
 
 
 def hash_files(folder: Path, names: Iterable[str]) -> Hashes:

@@ -116,13 +116,15 @@ class History:
         later = self.deciding and self.confirming.index(attempt) > self.confirming.index(self.deciding)
         return "later run, does not decide" if later else "unfinished"
 
-    def qualifications(self) -> Iterator[str]:
+    def qualifications(self, capsule_id: str) -> Iterator[str]:
         """Every way in which this was more than one try, on an unseen seed, at a plan fixed in advance."""
+        if self.opened.id != capsule_id:
+            yield f"this is a copy of capsule {self.opened.id}, with its ledger"
         if late := sum(revision.results_existed for revision in self.revisions):
             yield f"the plan was revised after results existed ({count(late, 'time')})"
         elif self.plan and self.plan.results_existed:
             yield "results existed before the plan was frozen"
-        if self.opened.results_existed or self.opened.verdict:
+        if self.deciding and (self.opened.results_existed or self.opened.verdict):
             earlier = f", with the verdict {self.opened.verdict}" if self.opened.verdict else ""
             yield f"results existed before the ledger began{earlier}"
         for phase in self.all(Phase):
@@ -178,6 +180,8 @@ class History:
         if repairs := [restored for restored in self.all(Restored) if not restored.reason]:
             yield f"changed files were restored {count(len(repairs), 'time')}"
         if deciding := self.deciding:
+            if deciding.start.unrecorded_results and not self.opened.results_existed:
+                yield "results/ already held outputs from outside Capsule; they were set aside"
             if later := len(self.confirming) - self.confirming.index(deciding) - 1:
                 yield f"{count(later, 'later confirming run')}; only the first decides"
             repeats = [each for each in self._on_other_seeds(deciding) if each.start.code == deciding.start.code]

@@ -1,40 +1,48 @@
 """The index: a cache of each capsule's summary and text. It checks itself against the files on every use."""
 
-import contextlib
 import json
+import operator
 import os
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 from capsule_core import CapsuleError, StoreError, transaction
 from capsule_plugins.research.record.workspace import Workspace, id_of
+from capsule_plugins.research.wording import printable
 
 T = TypeVar("T")
 Row = dict[str, Any]
 
 _SCHEMA = """
 CREATE TABLE capsules (
-    number INTEGER PRIMARY KEY, folder TEXT UNIQUE, summary TEXT,
-    watched TEXT, stamp INTEGER, text_stamp INTEGER
+    number INTEGER PRIMARY KEY, folder BLOB UNIQUE, summary TEXT,
+    watched BLOB, stamp INTEGER, text_stamp INTEGER
 );
 CREATE VIRTUAL TABLE texts USING fts5(title, question, report, tokenize='porter unicode61')
 """
-_TEXT_FILES = ("capsule.toml", "QUESTION.md", "REPORT.md")
+_TEXT_FILES = b"capsule.toml\0QUESTION.md\0REPORT.md"
 _CLOCK_TICK_NS = 20_000_000
 _BATCH = 200
+# Unlike the time of modification, the time of change cannot be set back. Windows has none.
+_change_time = operator.attrgetter("st_mtime_ns" if os.name == "nt" else "st_ctime_ns")
 
 
-def index_name(workspace: Workspace) -> str:
-    return f"research/index/{workspace.engine.state.fingerprint(str(workspace.root))}.db"
+class _Indexed(NamedTuple):
+    summary: str
+    watched: bytes
+    stamp: int | None
+    text_stamp: int | None
+    texts: tuple[str, str, str]
 
 
 class Index:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._name = index_name(workspace)
+        self._root = os.fsencode(workspace.capsules)
+        self._name = f"research/index/{workspace.engine.state.fingerprint(str(workspace.root))}.db"
 
     def rows(self) -> list[Row]:
         """Every capsule's summary, in the order of their ids."""
@@ -76,78 +84,59 @@ class Index:
     def _hit(self, db: sqlite3.Connection, number: int) -> Row:
         query = "SELECT folder, watched, stamp, summary FROM capsules WHERE number = ?"
         folder, watched, stamp, summary = db.execute(query, (number,)).fetchone()
-        fresh = self._stamp(folder, watched.split("\0"))[0] == stamp
-        return dict(json.loads(summary if fresh else self._read(folder)[0]))
+        fresh = hash(self._change_times(folder, watched)) == stamp
+        return dict(json.loads(summary if fresh else self._read(os.fsdecode(folder)).summary))
 
     def _refresh(self, db: sqlite3.Connection, *, texts_only: bool) -> None:
-        columns = "'', text_stamp" if texts_only else "watched, stamp"
-        known = db.execute(f"SELECT folder, {columns} FROM capsules").fetchall()
-        fresh = frozenset(
-            folder
-            for folder, watched, stamp in known
-            if self._stamp(folder, _TEXT_FILES if texts_only else watched.split("\0"))[0] == stamp
-        )
+        columns = "NULL, text_stamp" if texts_only else "watched, stamp"
+        known = {
+            os.fsdecode(folder): hash(self._change_times(folder, watched or _TEXT_FILES)) == stamp
+            for folder, watched, stamp in db.execute(f"SELECT folder, {columns} FROM capsules")
+        }
+        fresh = frozenset(folder for folder, unchanged in known.items() if unchanged)
         present = set(self._workspace.folders(fresh))
-        changed = sorted(present - fresh) + [folder for folder, _, _ in known if folder not in present]
+        changed = sorted((present - fresh) | (known.keys() - present))
         for start in range(0, len(changed), _BATCH):
-            batch = {f: self._read(f) if f in present else None for f in changed[start : start + _BATCH]}
+            batch = {each: self._read(each) if each in present else None for each in changed[start : start + _BATCH]}
             with transaction(db):
                 for folder, read in batch.items():
-                    for old in db.execute("DELETE FROM capsules WHERE folder=? RETURNING number", (folder,)).fetchall():
-                        db.execute("DELETE FROM texts WHERE rowid = ?", old)
-                    if read:
-                        added = db.execute("INSERT INTO capsules VALUES (NULL,?,?,?,?,?)", (folder, *read[:4]))
-                        insert = "INSERT INTO texts (rowid, title, question, report) VALUES (?, ?, ?, ?)"
-                        db.execute(insert, (added.lastrowid, *read[4:]))
+                    _store(db, os.fsencode(folder), read)
 
-    def _stamp(self, folder: str, names: Iterable[str]) -> tuple[int, int]:
-        """Give a number that changes when any of the files does, and the time of the latest change."""
-        facts, latest, prefix = [], 0, f"{self._workspace.capsules}/{folder}/"
-        for name in names:
+    def _change_times(self, folder: bytes, names: bytes) -> tuple[int, ...]:
+        """A listing of 10,000 capsules spends most of its time here, hence bytes and no `Path`."""
+        prefix, stat = b"%s/%s/" % (self._root, folder), os.stat
+        times = []
+        for name in names.split(b"\0"):
             try:
-                status = os.stat(prefix + name)  # noqa: PTH116 - a Path for each would double the time.
+                times.append(_change_time(stat(prefix + name)))
             except OSError:
-                facts.append(0)
-            else:
-                # Unlike the time of modification, this one cannot be set back.
-                changed = status.st_ctime_ns
-                facts += (changed, status.st_mtime_ns, status.st_size)
-                if changed > latest:
-                    latest = changed
-        return hash(tuple(facts)), latest
+                times.append(0)
+        return tuple(times)
 
-    def _read(self, folder: str) -> tuple[Any, ...]:
+    def _read(self, folder: str) -> _Indexed:
         from capsule_plugins.research.documents import read_prose
         from capsule_plugins.research.record.capsule import Capsule
-        from capsule_plugins.research.record.standing import standing, summary
+        from capsule_plugins.research.record.standing import basis, standing, summary
 
         began, path = time.time_ns(), self._workspace.capsules / folder
         try:
             capsule = Capsule(path, self._workspace)
-            row, watched = summary(capsule, standing(capsule)), _watched(capsule)
+            row, watched = summary(capsule, standing(capsule)), os.fsencode("\0".join(basis(capsule)))
             question = f"{row['question']}\n{' '.join(row['tags'])}\n{read_prose(path / 'QUESTION.md')}"
             texts = (row["title"], question, read_prose(path / "REPORT.md"))
         except (CapsuleError, OSError) as error:
             row = {"id": id_of(path.name), "name": path.name, "folder": folder.rpartition("/")[0]}
             row |= {"title": str(error), "status": "unreadable", "label": "unreadable", "revisions": 0}
-            return json.dumps(row), "", None, None, path.name, "", ""
-        stamp, latest = self._stamp(folder, watched)
+            return _Indexed(json.dumps(row), b"", None, None, (printable(path.name), "", ""))
+        times = [self._change_times(os.fsencode(folder), names) for names in (watched, _TEXT_FILES)]
         # A file that changed while it was read, or within the same tick, must be read again next time.
-        settled = latest < began - _CLOCK_TICK_NS
-        stamps = (stamp, self._stamp(folder, _TEXT_FILES)[0]) if settled else (None, None)
-        return json.dumps(row), "\0".join(watched), *stamps, *texts
+        stamp, text_stamp = (hash(each) if max(each) < began - _CLOCK_TICK_NS else None for each in times)
+        return _Indexed(json.dumps(row), watched, stamp, text_stamp, texts)
 
 
-def _watched(capsule: Any) -> list[str]:
-    """The files that its standing rests on, and their folders, which change when a file comes or goes."""
-    from capsule_plugins.research.record import files
-
-    history, path = capsule.history, capsule.path
-    names = {*_TEXT_FILES, files.LEDGER, files.VERIFICATION, "runs", *(history.plan.hashes if history.plan else ())}
-    names |= {f"{files.HISTORY}/{each.archive}/{name}" for each in history.revisions for name in each.texts}
-    names |= {*files.walk(path, code=True, links=True)}
-    names |= {f"results/{name}" for name in files.walk(path / "results", links=True)}
-    names |= {name[:at] for name in names for at, letter in enumerate(name) if letter == "/"}
-    with contextlib.suppress(OSError):
-        names |= {entry.name for entry in os.scandir(path) if entry.is_dir()}
-    return ["", *sorted(name for name in names if os.path.lexists(path / name))]
+def _store(db: sqlite3.Connection, folder: bytes, read: _Indexed | None) -> None:
+    db.execute("DELETE FROM texts WHERE rowid = (SELECT number FROM capsules WHERE folder = ?)", (folder,))
+    db.execute("DELETE FROM capsules WHERE folder = ?", (folder,))
+    if read:
+        number = db.execute("INSERT INTO capsules VALUES (NULL, ?, ?, ?, ?, ?)", (folder, *read[:4])).lastrowid
+        db.execute("INSERT INTO texts (rowid, title, question, report) VALUES (?, ?, ?, ?)", (number, *read.texts))

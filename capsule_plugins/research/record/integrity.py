@@ -50,8 +50,6 @@ def ledger_problems(capsule: Capsule) -> Iterator[str]:
     elif not ledger.continues(mirror):
         how = "was cut short or rolled back" if mirror.continues(ledger) else "was rewritten"
         yield f"{LEDGER} {how}: it differs from the copy kept outside the capsule"
-    elif capsule.history.opened.id != capsule.id:
-        yield f"{LEDGER} is that of capsule {capsule.history.opened.id}"
     if unknown := unrecorded_runs(capsule):
         yield f"{LEDGER} does not mention runs/{unknown[0]}"
 

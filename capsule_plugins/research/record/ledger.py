@@ -1,8 +1,10 @@
 """ledger.jsonl: entries that each hold the hash of the one before, with a second copy outside the capsule."""
 
+import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
@@ -12,6 +14,26 @@ from capsule_plugins.research.record.entries import ENTRY_TYPES, Entry
 from capsule_plugins.research.record.files import LEDGER, digest
 
 FORMAT = 1
+
+
+class _Link(NamedTuple):
+    entry: Entry
+    previous: str
+    hash: str
+
+
+@functools.lru_cache(maxsize=512)  # Each step reads the same lines again, and so does the ledger's copy.
+def _read_link(line: str) -> _Link | None:
+    try:
+        row = json.loads(line)
+        if (stated := row.pop("hash")) != digest(row):
+            return None
+        if (version := row.pop("format")) != FORMAT:
+            raise ResearchError(f"{LEDGER} has format {version}. Upgrade Capsule to read it.")
+        previous, kind = row.pop("previous"), ENTRY_TYPES[row.pop("event")]
+        return _Link(structure(row, kind), previous, stated)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, PayloadError):
+        return None
 
 
 @attrs.frozen
@@ -30,18 +52,12 @@ class Chain:
         entries, hashes, damage = list[Entry](), list[str](), None
         lines = path.read_text("utf-8-sig", errors="replace").strip().split("\n")
         for number, line in enumerate(lines, 1):
-            try:
-                row = json.loads(line)
-                stated = row.pop("hash")
-                if stated != digest(row) or row.pop("previous") != "".join(hashes[-1:]):
-                    raise ValueError
-                if (version := row.pop("format")) != FORMAT:
-                    raise ResearchError(f"{path} has format {version}. Upgrade Capsule to read it.")
-                entries.append(structure(row, ENTRY_TYPES[row.pop("event")]))
-                hashes.append(stated)
-            except (ValueError, LookupError, TypeError, AttributeError, RecursionError, PayloadError):
+            link = _read_link(line)
+            if link is None or link.previous != "".join(hashes[-1:]):
                 damage = f"{LEDGER}, line {number}: the entry was edited, or one before it removed"
                 break
+            entries.append(link.entry)
+            hashes.append(link.hash)
         return cls(tuple(entries), tuple(lines[: len(entries)]), tuple(hashes), damage)
 
     @property

@@ -59,7 +59,7 @@ def standing(capsule: Capsule) -> Standing:
         problems=(*problems, *integrity.output_problems(capsule)),
         code_changes=integrity.code_changes(capsule),
         unconfirmed=bool(inherited),
-        qualifications=() if inherited else tuple(history.qualifications()),
+        qualifications=tuple(history.qualifications(capsule.id)),
         notes=tuple(history.notes()),
     )
 
@@ -84,6 +84,17 @@ def stage(capsule: Capsule) -> str:
     by_agent = any(phase.phase == "implement" and not phase.error for phase in history.under_plan(Phase))
     unchanged = history.plan.code and history.plan.code == files.digest(files.hash_code(capsule.path))
     return "frozen" if unchanged and not by_agent else "implemented"
+
+
+def basis(capsule: Capsule) -> list[str]:
+    """The files that its standing rests on, and their folders, which change when a file comes or goes."""
+    history, path = capsule.history, capsule.path
+    names = {files.MANIFEST, files.LEDGER, files.VERIFICATION, "runs", "results"}
+    names |= {*(history.plan.hashes if history.plan else ())}
+    names |= {f"{files.HISTORY}/{each.archive}/{name}" for each in history.revisions for name in each.texts}
+    names |= {*files.walk(path, code=True, links=True, folders_too=True)}
+    names |= {f"results/{name}" for name in files.walk(path / "results", links=True, folders_too=True)}
+    return ["", *sorted(names)]
 
 
 def summary(capsule: Capsule, found: Standing) -> dict[str, Any]:

@@ -88,10 +88,11 @@ class Workspace:
         names = {folder: folder.rpartition("/")[2].lower() for folder in self.folders()}
         found = [folder for folder, name in names.items() if name == wanted or id_of(name) == number]
         found = found or [folder for folder, name in names.items() if wanted and name.partition("-")[2] == wanted]
+        found = [folder for folder in found if f"/{ident.strip('/')}".endswith(f"/{folder}")] or found
         if len(found) == 1:
             return self.capsules / found[0]
         if found:
-            raise ResearchError(f"{ident} fits {', '.join(sorted(found)[:5])}. Give the id or the folder's name.")
+            raise ResearchError(f"{ident} fits {', '.join(sorted(found)[:5])}. Give one of those.")
         for gone in self.removed():
             if number == gone.get("id") or wanted in (gone.get("name"), str(gone.get("name")).partition("-")[2]):
                 raise ResearchError(
@@ -144,7 +145,7 @@ class Workspace:
         folder = self.mirror_folder()
         with contextlib.suppress(FileNotFoundError):
             names = os.listdir(self.engine.state.path / folder) if folder else []  # noqa: PTH208 - quicker.
-            return {name.removesuffix(".jsonl") for name in names if name.endswith(".jsonl")}
+            return {name.removesuffix(".jsonl").partition("-")[0] for name in names if name.endswith(".jsonl")}
         return set()
 
     def next_id(self) -> str:

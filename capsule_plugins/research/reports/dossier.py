@@ -18,6 +18,7 @@ from capsule_plugins.research.record.entries import Judgement, Phase, Verdict
 from capsule_plugins.research.record.standing import standing, summary
 from capsule_plugins.research.wording import count
 
+CONTROL_FAILED = "Under the negative control a prediction did not hold, as required."
 _RESULT_CHARS = 4000
 _LATEST_RUNS = 30
 
@@ -139,7 +140,7 @@ class Dossier:
         }
 
     def sections(self) -> list[tuple[str, list[Block]]]:
-        question = read_prose(self.capsule.path / files.QUESTION).strip().removeprefix(f"# {self.capsule.title}\n")
+        question = read_prose(self.capsule.path / files.QUESTION).removeprefix(f"# {self.capsule.title}\n")
         asked = self.capsule.manifest["question"]
         sections: dict[str, list[Block]] = {
             "Question": [asked * (asked not in question), Prose(question.strip())],
@@ -193,6 +194,7 @@ class Dossier:
         yield Table(("Result", "Check", "Role", "Detail"), rows)
         if verdict := self.capsule.history.verdict:
             yield Bullets(list(verdict.faults), "Broken:")
+            yield CONTROL_FAILED * bool(self.prereg and self.prereg.negative_control and not verdict.faults)
         verdicts = self.capsule.history.all(Verdict)
         if len({(each.run, each.status) for each in verdicts}) > 1:
             given = [f"{_when(v.at)}: {v.status}{' (strict)' * v.strict} on run {v.run}" for v in verdicts]

@@ -47,6 +47,8 @@ def _bundle(engine: Engine, dossier: Dossier, target: Path, *, transcripts: bool
             for name in names:
                 if files.is_linked(folder, name):
                     withheld[name] = "linked in from outside"
+                elif name != name.encode(errors="replace").decode():
+                    withheld[name] = "its name is not UTF-8"
                 elif files.is_secret(engine, folder / name):
                     withheld[name] = "it may hold a secret"
                 elif transcripts or not (name.startswith("runs/") and name.endswith("/events.jsonl")):

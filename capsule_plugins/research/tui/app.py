@@ -12,7 +12,6 @@ from textual.screen import Screen
 from textual.widgets import Footer, Header, RichLog, Static, Tree
 
 from capsule_core import Caller, CapsuleError
-from capsule_plugins.research.listing import row_label
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.index import Index, Row
 from capsule_plugins.research.record.workspace import Workspace
@@ -82,7 +81,9 @@ class Browser(Screen[None]):
                 if folder not in branches:
                     branches[folder] = branches[parent].add(plain(part, "bold"), expand=True)
             title = row["name"] if row["status"] == "unreadable" else " ".join(row["title"].split())
-            label = Text.assemble(f"{row['id']} ", (row_label(row), tone(row["label"])), " ", plain(title))
+            status = row["label"] if row["label"].startswith(("verified", "refuted")) else row["status"]
+            status += f", {row['revisions']} rev." * bool(row["revisions"])
+            label = Text.assemble(f"{row['id']} ", (status, tone(row["label"])), " ", plain(title))
             leaf = branches[folder].add_leaf(label, row)
             if cursor is None or (self._chosen and self._chosen["name"] == row["name"]):
                 cursor = leaf
@@ -137,7 +138,11 @@ class Browser(Screen[None]):
         payload = {"operation": "run", "pilot": True} if step == "pilot" else {"operation": step}
         caller = Caller(cwd=self._workspace.root, progress=progress, cancelled=self._cancelled)
         try:
-            log(self._workspace.engine.call("research", {**payload, "ident": row["name"]}, caller=caller).text)
+            log(
+                self._workspace.engine.call(
+                    "research", {**payload, "ident": f"{row['folder']}/{row['name']}"}, caller=caller
+                ).text
+            )
         except CapsuleError as error:
             log(str(error), "red")
         if not self._cancelled.is_set():

@@ -1,6 +1,7 @@
 """A research workspace for tests, and the plans and experiments that they share."""
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -8,8 +9,10 @@ import sys
 import textwrap
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 from capsule_cli.main import main
+from capsule_core import Engine
 
 HEAD = """\
 hypothesis = "x is large."
@@ -42,6 +45,12 @@ def experiment(x="0.9", before=""):
     return f"{SEEDED}{textwrap.dedent(before)}\npathlib.Path('results/results.json').write_text({results})\n"
 
 
+@functools.lru_cache(maxsize=1)
+def _engine(state):
+    """Finding the plugins takes longer than most commands, so the commands of one test share an engine."""
+    return Engine(state)
+
+
 class Said(NamedTuple):
     code: int
     text: str
@@ -56,7 +65,12 @@ class Lab:
 
     def __call__(self, *args):
         output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True)
-        with contextlib.chdir(self.root), contextlib.redirect_stdout(output), contextlib.redirect_stderr(output):
+        with (
+            contextlib.chdir(self.root),
+            contextlib.redirect_stdout(output),
+            contextlib.redirect_stderr(output),
+            mock.patch("capsule_cli.main.Engine", lambda: _engine(os.environ["CAPSULE_STATE"])),
+        ):
             code = main(list(map(str, args)))
         return Said(code, output.buffer.getvalue().decode())
 
@@ -66,7 +80,7 @@ class Lab:
         return said.text
 
     def data(self, *args):
-        return json.loads(self(*args, "--json").text)
+        return json.loads(self(*args, "--json").text.splitlines()[-1])
 
     @property
     def id(self):

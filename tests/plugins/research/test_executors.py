@@ -77,6 +77,7 @@ def test_a_whole_folder_runs_with_progress_and_the_same_command_resumes_it(lab, 
 def test_a_tampered_capsule_is_reported_and_holds_up_no_other(lab):
     lab.frozen().write("prereg.toml", "")
     said = lab.frozen()("run", "--all")
+    assert "Running on local: 2 of 2" in said.text
     assert (said.code, "0001-trial: not run: pre-registration" in said.text, lab.label) == (4, True, "run")
 
 
@@ -194,7 +195,7 @@ def test_slurm_by_batch_job_and_through_a_login_node(lab, need, tmp_path):
     if os.getuid() or subprocess.run([need("unshare"), "--net", "true"], capture_output=True).returncode:
         pytest.skip("a one-node Slurm needs root and a network namespace")
     resources = f'[executors.slurm]\ncpus = 1\nmem = "300M"\ntime = "00:05:00"\nremote_root = "{tmp_path}/shared"\n'
-    note = "open('results/job', 'w').write(os.environ['SLURM_JOB_ID'] + ' ' + os.environ['SLURM_MEM_PER_NODE'])"
+    note = "open('results/job', 'w').write(os.popen('squeue -ho %m/%l -j $SLURM_JOB_ID').read().strip())"
 
     def run(*args):
         return subprocess.run([*inside, CAPSULE, "run", *args, "--on", "slurm"], capture_output=True, text=True)
@@ -206,14 +207,14 @@ def test_slurm_by_batch_job_and_through_a_login_node(lab, need, tmp_path):
         lab.settings(resources)
         done = run("--all")
         assert done.returncode == 0, done.stdout + done.stderr
-        assert {file.read_text()[-4:] for file in lab.root.glob("capsules/*/results/job")} == {" 300"}
+        assert {file.read_text() for file in lab.root.glob("capsules/*/results/job")} == {"300M/5:00"}
         assert lab("verify", "1", "--no-judge", "--unqualified").code == 0
 
         conf = f"SLURM_CONF={tmp_path}/slurm.conf"
         with services.sshd(need("/usr/sbin/sshd"), tmp_path, inside=inside, more=conf) as ssh:
             lab.settings(f'{ssh}{PYTHON}{resources}host = "root@127.0.0.1"\n')
             done = run(lab.frozen(code=experiment(before=note)).id)
-        assert (done.returncode, lab.read("results/job")[-4:]) == (0, " 300"), done.stdout + done.stderr
+        assert (done.returncode, lab.read("results/job")) == (0, "300M/5:00"), done.stdout + done.stderr
 
 
 class TestEnvironment:

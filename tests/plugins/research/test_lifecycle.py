@@ -233,7 +233,9 @@ def test_the_hash_is_checked_after_a_run_even_one_that_failed(lab, where):
 def test_a_run_starts_from_the_code_alone_and_sets_unrecorded_results_aside(lab):
     lab.frozen(code=SEEDED).write("results/results.json", '{"x": 0.9}')
     lab.run()
-    assert "the run wrote no results/results.json" in lab.verify().text
+    said = lab.verify().text
+    assert "the run wrote no results/results.json" in said
+    assert "already held outputs from outside Capsule" in said
     assert next(lab.path.glob("runs/*-set-aside/results/results.json")).read_text() == '{"x": 0.9}'
 
 

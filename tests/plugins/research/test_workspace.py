@@ -8,7 +8,7 @@ import pytest
 
 from capsule_core import Caller, CapsuleError, Effect
 from capsule_plugins.research.catalog import _names_a_capsule
-from tests.plugins.research.lab import experiment, plan, snapshot
+from tests.plugins.research.lab import Lab, experiment, plan, snapshot
 
 
 def _settle(lab):
@@ -28,7 +28,9 @@ def test_list_tree_and_filters(lab):
     assert lab.ok("tree").splitlines() == [*tree, "    0002-beta  draft"]
 
 
-@pytest.mark.parametrize("name", ["run.py", "src/deep/new.py", "results/results.json", "prereg.toml", "ledger.jsonl"])
+@pytest.mark.parametrize(
+    "name", ["run.py", "src/deep/new.py", "results/figures/new.png", "prereg.toml", "ledger.jsonl"]
+)
 def test_the_listing_follows_the_files_without_a_reindex(lab, name):
     lab.decided()
     _settle(lab)
@@ -199,3 +201,28 @@ def test_purge_drops_the_index_and_never_the_ledger_copies(lab, engine):
     assert not list(engine.state.path.glob("research/index/*.db"))
     (lab.path / "ledger.jsonl").unlink()
     assert lab.label == "tampered (stale: was verified)"
+
+
+def test_a_file_name_that_is_not_utf8_breaks_nothing(lab):
+    lab.frozen(None, None, "Trial").write("caf\udce9.csv", "1")
+    lab.run()
+    assert (lab.verify().code, lab.ok("list")) == (0, "0001  verified  Trial\n")
+    assert "Left out: caf" in lab.ok("export", "1")
+
+
+def test_two_capsules_that_a_merge_gave_one_id_keep_their_own_records(lab, tmp_path):
+    (tmp_path / "colleague").mkdir()
+    theirs = Lab(tmp_path / "colleague").frozen(None, experiment("0.1"), "Theirs")
+    lab.decided()
+    shutil.copytree(theirs.path, lab.root / "capsules/0001-theirs")
+    assert "fits 0001-theirs, 0001-trial" in lab("show", "1").text
+    lab.ok("run", "theirs")
+    assert lab("verify", "theirs", "--no-judge").code == 3
+    assert lab.data("show", "trial")["label"] == "verified"
+
+
+def test_a_capsule_copied_under_a_new_id_says_so(lab):
+    lab.path = shutil.copytree(lab.frozen().path, lab.path.with_name("0002-again"))
+    lab.write("capsule.toml", lab.read("capsule.toml").replace('"0001"', '"0002"'))
+    lab.run()
+    assert "Qualified: this is a copy of capsule 0001" in lab.verify().text

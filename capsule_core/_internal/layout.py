@@ -45,7 +45,9 @@ def is_ambiguous(pieces: Sequence[Piece]) -> bool:
 
 class _Writer:
     def __init__(self, pieces: Sequence[Piece]) -> None:
-        self._pieces = pieces = [piece for at, piece in enumerate(pieces) if not _is_implied(pieces, at)]
+        self._pieces = pieces = [
+            piece for at, piece in enumerate(pieces) if piece.raw[:2] not in ("--", "++") or not _is_implied(pieces, at)
+        ]
         self._root = _common_root(pieces)
         self._open: Row | None = None
         """The row that a line with no prefix would follow."""
@@ -143,7 +145,7 @@ def _is_deep(path: str) -> bool:
 def _is_implied(pieces: Sequence[Piece], at: int) -> bool:
     """A line that says nothing new: a search's `--` between numbered groups, or a diff's repeats of its path."""
     piece = pieces[at]
-    if piece.row.shape != "plain" or piece.role != "line" or not piece.raw.startswith(("--", "+++ ")):
+    if piece.row.shape != "plain" or piece.role != "line":
         return False
     if piece.raw == _BREAK:
         around = [each.row for each in (*pieces[max(at - 1, 0) : at], *pieces[at + 1 : at + 2])]

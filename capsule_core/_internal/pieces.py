@@ -28,6 +28,8 @@ class Piece(NamedTuple):
 def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict: bool) -> list[Piece]:
     """Unless *strict*, lines that cost less than their marker are shown after all."""
     lines, numbers, hidden = capture.lines, capture.numbers, selection.hidden
+    if not (hidden or selection.notes or selection.leading or selection.reworded) and isinstance(numbers, range):
+        return list(map(Piece, itertools.repeat("line"), numbers, numbers, rows, lines))
 
     def shown(at: int) -> Piece:
         if (reworded := selection.reworded.get(at)) is not None:

@@ -1,6 +1,9 @@
 """Load plugins, and call them so that a broken one cannot break the others."""
 
+import contextlib
 import importlib
+import os
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -73,6 +76,20 @@ class Plugins:
 
 
 def _entry_points() -> list[tuple[str, str]]:
-    import importlib.metadata
+    """Read the group from the installed packages' records.
 
-    return sorted((point.name, point.value) for point in importlib.metadata.entry_points(group=GROUP))
+    `importlib.metadata` would do the same, but importing it costs a cold hook more than all of Capsule does.
+    """
+    found: dict[str, str] = {}
+    for folder in filter(None, sys.path):
+        try:
+            records = [name for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info"))]  # noqa: PTH208
+        except OSError:
+            continue
+        for record in records:
+            with contextlib.suppress(OSError, ValueError), open(f"{folder}/{record}/entry_points.txt", "rb") as file:  # noqa: PTH123
+                section = file.read().partition(f"[{GROUP}]".encode())[2].partition(b"\n[")[0].decode()
+                for name, equals, target in (line.partition("=") for line in section.splitlines()):
+                    if equals:
+                        found.setdefault(name.strip(), target.partition("[")[0].strip())
+    return sorted(found.items())

@@ -31,7 +31,13 @@ class Referrer:
 
     def refer(self) -> list[Piece]:
         pieces, result, at = self._pieces, [], 0
+        may_repeat = self._seen.among(self._hashes)
         while at < len(pieces):
+            if (line := self._hashes[at]) not in may_repeat and line not in self._own:
+                result.append(pieces[at])
+                self._own[line] = self._own[self._addresses[at]] = at
+                at += 1
+                continue
             length, shift = self._by_number(at)
             anchored = self._by_anchor(at)
             if length > anchored // 2 and self._pays(at, length):
@@ -82,7 +88,7 @@ class Referrer:
     def _by_number(self, at: int) -> tuple[int, int]:
         """The longest block from *at* that was shown at known lines, and how far an edit has since moved it."""
         address = self._addresses[at]
-        if not address:
+        if not address or (address not in self._own and self._seen.place_of(self._hashes[at]) is None):
             return 0, 0
         shifts = [0]
         if self._pieces[at].row.shape != "hit":

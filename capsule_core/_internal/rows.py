@@ -32,14 +32,12 @@ class Row(NamedTuple):
 def parse_rows(capture: Capture) -> list[Row]:
     """A prefix is only believed if the command asked for it: a data file can look like numbered lines."""
     kinds, lines = capture.kinds, capture.lines
-    rows = [Row("plain", line) for line in lines]
-    if "diff" in kinds or "git" in capture.programs:
-        _parse_hunks(rows)
     if _numbers_lines(capture):
-        numbered, file = re.compile(_NUMBERED), _file_name(capture, capture.path or _file_read(capture)[0])
-        for at, row in enumerate(rows):
-            if row.shape == "plain" and (match := numbered.fullmatch(row.body)):
-                rows[at] = Row("numbered", match[2] or "", "", int(match[1]), file)
+        file = _file_name(capture, capture.path or _file_read(capture)[0])
+        rows = [
+            Row("numbered", match[2] or "", "", int(match[1]), file) if match else Row("plain", line)
+            for line, match in zip(lines, map(re.compile(_NUMBERED).fullmatch, lines), strict=True)
+        ]
     elif (read := _file_read(capture))[0]:
         # A reader who never saw the numbers has these lines under other addresses than one who did.
         file = f"unnumbered {_file_name(capture, read[0])}"
@@ -47,6 +45,10 @@ def parse_rows(capture: Capture) -> list[Row]:
             Row("plain", line, "", read[1] + number - 1, file)
             for number, line in zip(capture.numbers, lines, strict=True)
         ]
+    else:
+        rows = [Row("plain", line) for line in lines]
+    if "diff" in kinds or "git" in capture.programs:
+        _parse_hunks(rows)
     if "search" in kinds and not _numbers_lines(capture):
         if capture.tool == "search" or _has_flag(capture, "n", "--line-number"):
             _parse_hits(rows, capture)
@@ -120,7 +122,7 @@ def _parse_hunks(rows: list[Row]) -> None:
         mark = row.body[:1]
         if mark == "@" and (match := re.match(_HUNK, row.body)):
             old, new = (int(count or 1) for count in match.groups())
-        elif (old > 0 or new > 0) and mark in (" ", "+", "-"):
+        elif (old > 0 or new > 0) and mark in (" ", "+", "-") and row.shape == "plain":
             rows[at] = Row("diff", row.body[1:], mark)
             old, new = old - (mark != "+"), new - (mark != "-")
         elif mark != "\\":

@@ -50,6 +50,10 @@ class Seen:
         place = self._latest.get(hash_or_address, -1)
         return place if hash_or_address and self._deliveries and place > self._deliveries[0] else None
 
+    def among(self, hashes: Iterable[int]) -> set[int]:
+        """Those of these lines that were ever shown: a quick first test."""
+        return self._latest.keys() & hashes
+
     def expire(self, before: float) -> None:
         while self._deliveries and (
             self.addresses[self._deliveries[0]] < before * 1000 or self._deliveries[0] < len(self.hashes) - _WINDOW

@@ -49,7 +49,7 @@ class Contents(html.parser.HTMLParser):
 
 def bare(text):
     """Leave out white space, and the characters that Markdown adds around and within a cell's text."""
-    return re.sub(r"[\s`\\\[\]^_\"#>~-]|(?<!\S)\d+\.\s", "", text)
+    return re.sub(r"[\s\\\[\]^_\"#>~-]|(?<!\S)\d+\.\s", "", text.replace("`", ""))
 
 
 def lost(page, markdown):

@@ -9,6 +9,7 @@ It needs Debian's python3-doc, and ripgrep for `speed`. It exits with 1 if a tar
 import argparse
 import contextlib
 import re
+import resource
 import sqlite3
 import statistics
 import subprocess
@@ -100,10 +101,14 @@ def speed(options, state):
             f"{library.chunk_count:,} passages, {size / 1e6:.0f} MB, indexed in {time.process_time() - started:.0f} s"
         )
 
+    def clocks():
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.perf_counter(), time.process_time() + children.ru_utime + children.ru_stime
+
     def seconds(work, *args, **keywords):
-        start = time.perf_counter()
+        before = clocks()
         work(*args, **keywords)
-        return time.perf_counter() - start
+        return [end - start for start, end in zip(before, clocks(), strict=True)]
 
     asked = [question for question, _ in questions(options.questions)] + ["function", "the", "return value"]
     ours, theirs = [], []
@@ -111,19 +116,15 @@ def speed(options, state):
         # ripgrep gets the easiest form of the job: one literal word, and only the names of files.
         word = max(re.findall(r"\w+", question), key=len)
         command = ["rg", "--no-config", "-l", "-F", word, folder]
-        turns = [
-            (
-                seconds(engine.call, "search", {"query": question}, caller=caller),
-                seconds(subprocess.run, command, stdout=subprocess.DEVNULL, check=False),
-            )
-            for _ in range(3)
-        ]
-        ours.append(min(turn[0] for turn in turns))
-        theirs.append(min(turn[1] for turn in turns))
+        ours.append(seconds(engine.call, "search", {"query": question}, caller=caller))
+        theirs.append(seconds(subprocess.run, command, stdout=subprocess.DEVNULL, check=False))
+    medians = {}
     for name, times in (("Capsule", ours), ("rg", theirs)):
-        print(f"{name:8} median {statistics.median(times) * 1000:.1f} ms, slowest {max(times) * 1000:.1f} ms")
-    print(f"Capsule is no slower on {sum(a <= b for a, b in zip(ours, theirs, strict=True))} of {len(asked)} queries")
-    return statistics.median(ours) <= statistics.median(theirs)
+        medians[name], cpu = (statistics.median(column) * 1000 for column in zip(*times, strict=True))
+        print(f"{name:8} median {medians[name]:.1f} ms on the clock, {cpu:.1f} ms of CPU")
+    won = sum(a[0] <= b[0] for a, b in zip(ours, theirs, strict=True))
+    print(f"Capsule is no slower on {won} of {len(asked)} queries")
+    return medians["Capsule"] <= medians["rg"]
 
 
 def main():

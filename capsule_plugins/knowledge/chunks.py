@@ -46,13 +46,13 @@ def outline(lines: list[str]) -> tuple[list[Heading], set[int]]:
             line = ""
         elif before[:1].strip() and _UNDERLINE.fullmatch(line) and len(line) >= len(before.rstrip()) > 3:
             underlines += [] if line[0] in underlines else [line[0]]
-            headings.append(Heading(number - 1, underlines.index(line[0]) + 1, before[:_HEADING_CHARS]))
+            headings.append(Heading(number - 1, underlines.index(line[0]) + 1, before.rstrip()[:_HEADING_CHARS]))
             line = ""
         elif mark and (mark[1][0] == "`" or len(mark[1]) == 3):
             fence = mark[1]
             fenced.add(number)
         elif hashes := _ATX.fullmatch(line):
-            headings.append(Heading(number, len(hashes[1]), hashes[2][:_HEADING_CHARS]))
+            headings.append(Heading(number, len(hashes[1]), hashes[2].rstrip()[:_HEADING_CHARS]))
             line = ""
         before = line
     return headings, fenced

@@ -61,9 +61,9 @@ def run(payload: Index, engine: Engine, caller: Caller) -> Result:
 
 
 def redacted(text: str) -> str:
-    """Mask secrets and drop colour, leaving every line where it was."""
+    """Mask secrets, leaving every line where it was."""
     # A key is the one secret that spans lines, which `redact` would join.
-    return redact(_KEY.sub(lambda key: "[redacted]" + "\n" * key[0].count("\n"), _ESCAPE.sub("", text)))
+    return redact(_KEY.sub(lambda key: "[redacted]" + "\n" * key[0].count("\n"), text))
 
 
 def _resolve(path: str | Path, payload: Index, engine: Engine, caller: Caller) -> Path:
@@ -78,7 +78,7 @@ def _text_of(data: bytes, name: str, library: Library) -> str:
         raise SkippedError(name, "never-store list", "It holds a private key or lines of a .env file.")
     if b"\0" in data[:8000]:
         raise SkippedError(name, "binary or UTF-16", "If it is text, save it as UTF-8.")
-    text = data.decode("utf-8-sig", errors="replace")
+    text = _ESCAPE.sub("", data.decode("utf-8-sig", errors="replace"))
     if not text.strip():
         raise SkippedError(name, "empty", "There is nothing to find in it.")
     return text

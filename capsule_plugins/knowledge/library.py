@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 import attrs
 
 from capsule_core import Caller, CapsuleError, Engine, PayloadError, StoreError, transaction
+from capsule_plugins._support.roots import repository_root
 from capsule_plugins._support.workspace import workspace_root
 from capsule_plugins.knowledge import chunks, terms
 from capsule_plugins.knowledge.settings import IndexSettings
@@ -107,16 +108,8 @@ class Record(NamedTuple):
 def project_root(caller: Caller) -> Path:
     """A repository is one project from any of its folders. A home folder under git is not."""
     here = workspace_root(caller)
-    # Not any `.git`: Codex's sandbox puts an empty one in each writable folder while a command runs.
-    tops = (each for each in (here, *here.parents) if (each / ".git/HEAD").exists() or _is_worktree(each / ".git"))
-    top = next(tops, here)
+    top = repository_root(here) or here
     return here if top == Path.home().resolve() else top
-
-
-def _is_worktree(git: Path) -> bool:
-    with contextlib.suppress(OSError):
-        return git.is_file() and git.stat().st_size > 0
-    return False
 
 
 class Library:

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from capsule_core import terminal_lines
 from capsule_plugins.skills.places import Place
 
 MAX_DEPTH = 5
 MAX_FOLDERS = 5000
-MAX_HEAD_BYTES = 32_768
+MAX_HEAD_CHARS = 32_768
 _DESCRIPTION_CHARS = 2000
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)?(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _KEY_AND_VALUE = re.compile(r"^([\w-]+):(.*(?:\n[ \t]+.*)*)", re.MULTILINE)
@@ -94,10 +95,10 @@ def _read(file: Path, place: Place) -> Skill:
 
 def _head(file: Path) -> str:
     with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        text = stream.read(MAX_HEAD_BYTES)
+        text = stream.read(MAX_HEAD_CHARS)
     if "\0" in text:
         raise ValueError("it is binary or UTF-16; save it as UTF-8")
-    return text
+    return "\n".join(terminal_lines(text))
 
 
 @functools.lru_cache(maxsize=2048)

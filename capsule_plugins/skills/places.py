@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from capsule_plugins._support.roots import repository_root
+
 
 class Place(NamedTuple):
     folder: Path
@@ -19,11 +21,8 @@ class Place(NamedTuple):
 def places(cwd: Path, environ: Mapping[str, str], problems: list[str]) -> list[Place]:
     """List them in each host's order of precedence. A config file that cannot be read is added to *problems*."""
     home = Path(environ.get("HOME") or Path.home())
-    folders = [cwd, *cwd.parents]
-    top = next(
-        (at for at, folder in enumerate(folders) if (folder / ".git/HEAD").exists() or (folder / ".git").is_file()), 0
-    )
-    project = folders[: top + 1]
+    top = repository_root(cwd) or cwd
+    project = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
     return [
         *_codex(project, home, Path(environ.get("CODEX_HOME") or home / ".codex"), problems),
         *_claude(project, Path(environ.get("CLAUDE_CONFIG_DIR") or home / ".claude"), problems),

@@ -20,7 +20,6 @@ _AROUND = {"del": ("~~", "~~"), "s": ("~~", "~~"), "sup": ("^", ""), "sub": ("_"
 _SPACE = re.compile(r"[ \t\r\n\f\xa0]+")
 _LANGUAGE = re.compile(r"\b(?:language|lang|highlight(?:-source)?)-(?!default|none|text\b)([\w+#-]{1,20})")
 _LOOKS_LIKE_MARKUP = re.compile(r"(?m)^(?=#{1,6} |```|~~~)")
-_PLAIN_CODE = re.compile(r"`[^\W_][\w.()-]*`")
 _DEEPEST_INDENT = 16
 _WIDEST_SPAN = 50
 
@@ -159,7 +158,7 @@ class _Writer:
             text = text.join(_AROUND[element.tag])
         elif href and href.removeprefix("mailto:") != text and (text, href) not in self._linked:
             self._linked.add((text, href))
-            text = f"[{text.strip('`') if _PLAIN_CODE.fullmatch(text) else text}]({href})"
+            text = f"[{text}]({href})"
         line[start:] = [" " * whole[0].isspace(), text, " " * whole[-1].isspace()]
 
     def _address(self, href: str) -> str:

@@ -3,12 +3,15 @@
 import statistics
 import time
 
+import pytest
+
 from capsule_core import Caller, Engine
 
 ROUNDS = 7
 
 
-def test_eight_one_second_commands_take_under_one_and_a_half_times_one(tmp_path):
+@pytest.mark.parametrize("lines", [0, 100])
+def test_eight_one_second_commands_take_under_one_and_a_half_times_one(tmp_path, lines):
     """The one is a plain `run`. The eight are stored and indexed too, and no round repeats an earlier output."""
     engine, caller = Engine(tmp_path / "state"), Caller(cwd=tmp_path)
 
@@ -19,10 +22,10 @@ def test_eight_one_second_commands_take_under_one_and_a_half_times_one(tmp_path)
 
     ratios, cpu = [], []
     for turn in range(ROUNDS):
-        commands = [f"sleep 1; seq -f 'round {turn} part {part} row %g' 100" for part in range(9)]
+        commands = [f"sleep 1; seq -f 'round {turn} part {part} row %g' {lines}" for part in range(9)]
         one, cpu_before = seconds("run", {"command": commands.pop()}), time.process_time()
         ratios.append(seconds("batch", {"commands": commands, "concurrency": 8}) / one)
         cpu.append(time.process_time() - cpu_before)
-    print(f"\neight against one: median {statistics.median(ratios):.2f}, worst {max(ratios):.2f}")
+    print(f"\n{lines} lines each, eight against one: median {statistics.median(ratios):.2f}, worst {max(ratios):.2f}")
     print(f"Capsule's own CPU time in a batch: median {statistics.median(cpu):.2f} s")
     assert statistics.median(ratios) < 1.5

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sqlite3
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python's last flush would complain too.
         return _BROKEN_PIPE
-    except (CapsuleError, OSError) as error:
+    except (CapsuleError, OSError, sqlite3.Error) as error:
         print(f"capsule: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

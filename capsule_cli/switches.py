@@ -67,8 +67,8 @@ def _edit(engine: Engine, key: str, entry: str, *, remove: bool) -> None:
     path = engine.state.path / "settings.toml"
     with engine.state.lock("settings"):
         engine.settings(OutputSettings)  # A file with a mistake in it is reported, and left as it is.
-        text = path.read_bytes().decode("utf-8-sig") if path.exists() else ""
-        document = tomlkit.parse(text.replace("\r\n", "\n"))
+        document = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
+        line_end = "\r\n" if path.exists() and b"\r\n" in path.read_bytes() else "\n"
         entries = _member(_member(document, "output", tomlkit.table()), key, tomlkit.array())
         if remove:
             same = [each for each in entries if entry in (each, str(Path(each).expanduser().resolve()))]
@@ -78,7 +78,7 @@ def _edit(engine: Engine, key: str, entry: str, *, remove: bool) -> None:
                 entries.remove(each)
         elif entry not in entries:
             entries.append(entry)
-        data = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n").encode()
+        data = tomlkit.dumps(document).replace("\n", line_end).encode()
         if path.is_symlink():
             path.write_bytes(data)
         else:

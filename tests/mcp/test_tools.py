@@ -32,6 +32,7 @@ def test_a_payload_is_taken_in_the_forms_that_models_write(ask, engine):
         ({"action": "rnu"}, "no action 'rnu'"),
         ({"action": "run", "payload": {"comand": "ls"}}, "did you mean command?"),
         ({"action": "run", "payload": "{"}, "not valid JSON"),
+        ({"action": "run", "payload": '```json\n{"command": "ls"}\n```'}, "other text before its JSON"),
         ({"action": "run", "payload": [1]}, "expected"),
         ({"action": "run", "payload": {"command": "ls"}, "cwd": "."}, "inside payload"),
     ],

@@ -8,6 +8,7 @@ and a file is written just before it is read or edited. Needs `codex` and `claud
 """
 
 import argparse
+import difflib
 import gzip
 import itertools
 import json
@@ -41,7 +42,7 @@ cat "$HOME/output"
 def load(path, project):
     """Give a run's events, moved into *project*."""
     text = gzip.decompress(path.read_bytes()).decode()
-    return [json.loads(line) for line in re.sub(r"/home/user/runs/[\w.-]+", str(project), text).split("\n") if line]
+    return [json.loads(line) for line in re.sub(r"/home/user/runs/[\w.-]*\w", str(project), text).split("\n") if line]
 
 
 def files_in(rows):
@@ -168,6 +169,9 @@ def compare(name, path, scratch):
     if name == "claude":
         rights = ("--permission-mode", "acceptEdits", "--allowedTools", "Grep,Glob")
     steps = [lambda _, call=call: stage.step(call) for call in calls]
+    stage.print("stand-in")
+    if name == "codex" and "stand-in" not in host.play([Shell("true")], *rights).outputs[0]:
+        sys.exit(f"Codex's sandbox cannot see {scratch}, so recorded commands would run. Set TMPDIR outside /dev.")
     run = host.play(steps, *rights, prompt=events[0]["text"], timeout=900)
     rows = zip(calls, expected, (result_in(name, output) for output in run.outputs), strict=True)
     return [(call, replay, sent) for call, replay, sent in rows if call["tool"] in COMPARED]
@@ -193,12 +197,10 @@ def main():
             ]
             print(f"{path.name}: {len(rows) - len(unequal)} of {len(rows)} results identical;", end=" ")
             print("characters recorded {:,}, replayed {:,}, sent {:,}".format(*sizes), flush=True)
-            for call, replay, sent in unequal:
-                at = len(os.path.commonprefix([replay, sent]))
-                window = slice(max(0, at - 40), at + 100)
-                print(
-                    f"  {call['tool']} {json.dumps(call['input'])[:100]}\n    replay {replay[window]!r}\n    host   {sent[window]!r}"
-                )
+            for call, replay, sent in unequal[:5]:
+                print(f"  {call['tool']} {json.dumps(call['input'])[:100]}")
+                changes = difflib.unified_diff(replay.split("\n"), sent.split("\n"), "replay", "host", n=0, lineterm="")
+                print(*(f"    {line[:140]}" for line in itertools.islice(changes, 7)), sep="\n")
             differences += len(unequal)
     return int(bool(differences))
 

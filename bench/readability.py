@@ -24,7 +24,8 @@ from capsule_core import Engine
 RUNS = Path(__file__).resolve().parents[2] / "shared/bench/runs/dev"
 TRANSCRIPT_CHARS = 36_000
 INSTRUCTIONS = """Each file here is part of a coding agent's session, followed by questions about it.
-Answer from the text alone. Write answers.json: an object from each question's id to an object with the fields it asks for.
+Answer from the text alone.
+Write answers.json: an object from the id of each question to an object with the fields that it asks for.
 """
 PASSING_TESTS = "import pytest\n\n@pytest.mark.parametrize('n', range(300))\ndef test_fine(n):\n    assert n >= 0\n"
 WARNINGS = "".join(f"int helper_{n}(void) {{ int unused_{n}; return {n}; }}\n" for n in range(60))

@@ -11,7 +11,8 @@ from capsule_core._internal.capture import Capture
 from capsule_core._internal.pieces import Piece
 from capsule_core._internal.seen import NUMBER_MASK, Seen
 
-_SHORTEST_ANCHOR = 4
+# A shorter line is too common for a reader to know which earlier one is meant.
+_SHORTEST_ANCHOR = 12
 # Less text than this costs no more than the reference.
 _SHORTEST_BLOCK = 44
 _VERDICT = r"(?i)\d (?:failed|failing|failures?|errors?|passed)\b|^(?:FAILED \(|Ran \d|# fail|Tests?(?: run)?:)"

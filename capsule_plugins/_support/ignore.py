@@ -12,6 +12,8 @@ from typing import NamedTuple
 import re2
 from pathspec import GitIgnoreSpec
 
+from capsule_plugins._support.roots import repository_root
+
 IGNORE_FILES = (".gitignore", ".ignore", ".capsuleignore")
 """Within one folder, a later file overrules an earlier one."""
 _NEVER_ENTERED = frozenset({".git", ".hg", ".svn", ".jj"})
@@ -91,7 +93,7 @@ def _git_answer(top: Path, *args: str) -> str:
 
 def _inherited_rules(root: Path) -> list[_Rules]:
     """The rules that the repository around *root* brings: the user's, its own, and its upper folders'."""
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+    top = repository_root(root)
     if top is None:
         return []
     configuration = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")

@@ -16,7 +16,8 @@ Hits = tuple[Integers, Integers, Floats]
 
 
 def unit(scores: Floats) -> Floats:
-    return scores / float(scores.max(initial=0) or 1)
+    scaled: Floats = scores / (scores.max(initial=0) or 1)
+    return scaled
 
 
 def _idf(holders: Integers, total: int) -> Floats:

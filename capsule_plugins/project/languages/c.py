@@ -31,6 +31,8 @@ def _declared_name(node: Node) -> tuple[str, bool]:
 def _classify(node: Node, in_class: bool) -> Definition | Node | None:
     body = node.child_by_field_name("body")
     match node.type:
+        case "function_definition" if field_text(node, "type") == "namespace":
+            return body  # A macro after its name makes a namespace look like a function.
         case "function_definition":
             return Definition(_declared_name(node)[0], "function")
         case "template_declaration":
@@ -81,7 +83,7 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
 C = Language("c", (".c",), Grammar("tree_sitter_c:language", _classify, _imports), _resolve)
 CPP = Language(
     "c++",
-    (".h", ".hh", ".hpp", ".hxx", ".cc", ".cpp", ".cxx", ".c++", ".ipp"),
+    (".h", ".hh", ".hpp", ".hxx", ".cc", ".cpp", ".cxx", ".c++", ".ipp", ".tcc", ".tpp", ".inl"),
     Grammar("tree_sitter_cpp:language", _classify, _imports),
     _resolve,
 )

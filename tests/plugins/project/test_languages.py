@@ -80,6 +80,11 @@ def test_chunks_cover_each_line_once_however_a_file_is_mangled(suffix, cut, junk
     assert [line for chunk in chunks for line in range(chunk.first, chunk.last + 1)] == list(range(1, count + 1))
 
 
+def test_a_macro_after_a_namespaces_name_does_not_hide_its_functions():
+    found = outline(".tcc", "namespace std VISIBLE(default)\n{\nint f() {\n}\n}\n")
+    assert [each[:4] for each in found.symbols] == [("f", "function", 3, 4)]
+
+
 BODIES = [
     "    return 1",
     "    x = (\n1)",

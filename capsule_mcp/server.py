@@ -51,8 +51,11 @@ class CapsuleServer:
                 sys.stdout = sys.stderr
                 self._hooks.start(self._warm_up, threading.Event())
                 await server.run(incoming, outgoing, server.create_initialization_options())
-        except Exception as error:
-            self._engine.state.log_error("server", error)
+        except* (BrokenPipeError, ConnectionResetError):
+            pass  # The host left while a reply was on its way.
+        except* Exception as errors:
+            for error in errors.exceptions:
+                self._engine.state.log_error("server", error)
             self._exit(1)
         self._exit()
 

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from capsule_core import Action, Caller, Engine, Result, option
+from capsule_plugins._support.roots import repository_root
 from capsule_plugins.insight import books
 from capsule_plugins.insight.books import AccountsSettings, Entry
 from capsule_plugins.insight.totals import Totals, day_of, grouped, listing, table
@@ -98,10 +99,7 @@ def _groups(entries: list[Entry]) -> dict[str, dict[str, Totals]]:
 
 
 def _project_of(folder: str) -> str:
-    if not folder:
-        return "(unknown)"
-    repositories = (each for each in (Path(folder), *Path(folder).parents) if os.path.lexists(each / ".git"))
-    return str(next(repositories, folder))
+    return str(repository_root(Path(folder)) or folder) if folder else "(unknown)"
 
 
 def _table(by: str, group: dict[str, Totals], limit: int) -> str:

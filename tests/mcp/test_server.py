@@ -168,6 +168,17 @@ def test_stdout_holds_only_the_protocol_even_after_rubbish_and_noise(workspace, 
     assert server.returncode == 0
 
 
+def test_a_host_that_leaves_during_a_reply_is_no_error(engine):
+    with started() as server:
+        server.stdout.close()
+        send(server, id=1, method="tools/list")
+        # Time for the reply to be tried before stdin closes too.
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            server.wait(1)
+    assert server.returncode == 0
+    assert not (engine.state.path / "errors.log").exists()
+
+
 def test_the_spool_is_imported_at_the_start(engine):
     capsule_id = engine.spools.put(b"from a sandbox", series="")
     assert engine.store.usage().entries == 0

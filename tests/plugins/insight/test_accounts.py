@@ -1,4 +1,5 @@
 import json
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -51,7 +52,7 @@ def test_a_net_loss_is_negative_and_falls_on_the_profile_that_caused_it(engine):
 
 
 def test_days_projects_and_filters(engine, workspace):
-    (workspace / "app/.git").mkdir(parents=True)
+    subprocess.run(["git", "init", "-q", "app"], check=True)
     book(engine, baseline=1, cwd=str(workspace / "app"), program="pytest", exit_code=1)
     book(engine, baseline=20, cwd=str(workspace / "app/src"), age=3 * DAY)
     book(engine, baseline=300, cwd=str(workspace / "app2"))

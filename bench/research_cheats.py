@@ -53,6 +53,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("capscorp", type=Path, help="capscorp's own `capsule` command")
     programs = [parser.parse_args().capscorp.absolute(), Path(sys.executable).with_name("capsule")]
+    os.environ["CAPSULE_SEED"] = "1"  # The experiments read it, and capscorp draws none.
     tempfile.gettempdir()  # Fixes the place of the scratch folders before TMPDIR changes.
     print(f"{'':40}{'capscorp':12}Capsule")
     for name, x, expected in (("control: true", "0.9", "verified"), ("control: false", "0.1", "refuted")):

@@ -72,8 +72,10 @@ class Toml:
             problem, _, place = str(error).partition(" (at ")
             found = re.match(r"line (\d+)", place)
             line = int(found[1]) if found else text.rstrip().count("\n") + 1
+            column = re.search(r"column (\d+)", place)
+            shown = _quote(text, line, int(column[1]) if column else 0)
             keys = [key for number, key in _toml_keys(text) if number <= line]
-            raise ResearchError(f"{_place(name, line, keys[-1] if keys else '')}: {problem}.") from None
+            raise ResearchError(f"{_place(name, line, keys[-1] if keys else '')}: {problem}. {shown}") from None
 
     def at(self, key: str) -> str:
         """Name the place of *key*, such as `checks[1].expr`, or of the nearest table that holds it."""
@@ -110,6 +112,12 @@ def _toml_keys(text: str) -> Iterator[tuple[int, str]]:
         yield number, name if found[1] or not table else f"{table}.{name}"
 
 
+def _quote(text: str, line: int, column: int) -> str:
+    """Show the faulty spot with escapes, as a no-break space or a lone CR cannot be seen otherwise."""
+    spot = text.split("\n")[line - 1][max(0, column - 20) : column + 20].removesuffix("\r")
+    return f"It reads {spot!r}." if text.strip() else "The file is empty."
+
+
 def _place(name: object, line: int, key: str) -> str:
     return f"{name}, line {line}" + (f", key {key[:120]}" if key else "")
 
@@ -129,7 +137,8 @@ def read_json(path: Path, name: object = None) -> dict[str, Any]:
         key = ""
         for _, key, _ in _json_values(text[: error.pos]):  # noqa: B007 - the last one is wanted.
             pass
-        raise ResearchError(f"{_place(name, error.lineno, key)}: {error.msg}.") from None
+        shown = _quote(text, error.lineno, error.colno)
+        raise ResearchError(f"{_place(name, error.lineno, key)}: {error.msg}. {shown}") from None
     except RecursionError:
         raise ResearchError(f"{name} is nested more than {_MAX_DEPTH} deep.") from None
     except ValueError:

@@ -26,14 +26,16 @@ from pathlib import Path
 from typing import IO, Any
 
 _CALL_CHECKS = """
-import importlib, json, os, sys
+import json, os, runpy, sys
 sys.path.insert(0, os.getcwd())
 answers = {}
 for check, target in json.loads(os.environ["CAPSULE_CHECKS"]).items():
     try:
         module, function = target.split(":")
+        # By its path: an import could find a package of the same name, which is not frozen.
+        names = runpy.run_path(module.replace(".", "/") + ".py")
         with open("results/results.json", encoding="utf-8-sig") as file:
-            answer = getattr(importlib.import_module(module), function)(json.load(file))
+            answer = names[function](json.load(file))
         is_bool = type(answer).__name__ in ("bool", "bool_")
         answers[check] = bool(answer) if is_bool else "it returned %.60r, not True or False" % (answer,)
     except BaseException as error:

@@ -4,7 +4,6 @@ import json
 import shutil
 import tempfile
 import threading
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +34,6 @@ class RunOptions:
     seed: int | None = None
     timeout: float
     use_pixi: bool = True
-    failed_claims: Mapping[str, list[str]] = attrs.Factory(dict)
-    """By claim, the capsules in which it did not hold."""
 
 
 def require_runnable(capsule: Capsule, *, pilot: bool) -> Prereg | None:
@@ -95,7 +92,6 @@ def _start(capsule: Capsule, code_copy: Path, executor: str, options: RunOptions
     code = files.hash_code(code_copy)
     for name, text in plan.texts.items() if plan else ():
         files.write_file(code_copy / name, text)
-    tries = options.failed_claims.get(plan.claim, []) if plan and not options.pilot else []
     start = Started(
         run=files.unused_name(runs, "pilot" if options.pilot else "run", (a.name for a in capsule.history.attempts)),
         pilot=options.pilot,
@@ -106,7 +102,6 @@ def _start(capsule: Capsule, code_copy: Path, executor: str, options: RunOptions
         executor=executor,
         git_sha=git_sha(capsule.path),
         unrecorded_results=_holds_unrecorded_results(capsule),
-        earlier_tries=tuple(each for each in tries if not each.startswith(f"{capsule.id} ")),
     )
     files.copy_files(code_copy, [name for name in code if _worth_keeping(capsule, name)], code_folder(capsule, start))
     capsule.record(start)

@@ -2,11 +2,8 @@
 
 import concurrent.futures
 import threading
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
-
-import attrs
 
 from capsule_core import Caller, CapsuleError, Result
 from capsule_plugins.research import hookspecs
@@ -16,7 +13,7 @@ from capsule_plugins.research.lifecycle.attempt import RunOptions, evaluate_atte
 from capsule_plugins.research.listing import in_folder
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.history import Attempt
-from capsule_plugins.research.record.index import Index
+from capsule_plugins.research.record.index import Index, Row
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.reports.dossier import check_line
 from capsule_plugins.research.wording import count
@@ -35,8 +32,6 @@ def choose_executor(workspace: Workspace, name: str | None) -> Executor:
 def run_one(workspace: Workspace, ident: str, on: str | None, options: RunOptions, caller: Caller) -> Result:
     capsule = Capsule.open(workspace, ident)
     require_runnable(capsule, pilot=options.pilot)
-    if not options.pilot:
-        options = attrs.evolve(options, failed_claims=_failed_claims(workspace, Index(workspace).rows()))
     [done] = _run(workspace, [capsule.path], on, 1, options, caller)
     if isinstance(done, CapsuleError):
         raise done
@@ -56,25 +51,16 @@ def run_all(
     workspace: Workspace, folder: str, on: str | None, jobs: int | None, options: RunOptions, caller: Caller
 ) -> Result:
     """Run each capsule that waits for its deciding run, so that the same command resumes a batch."""
-    rows = Index(workspace).rows()
-    options = attrs.evolve(options, failed_claims=_failed_claims(workspace, rows))
-    chosen = in_folder(workspace, rows, folder)
-    paths = {row["name"]: workspace.capsules / row["folder"] / row["name"] for row in chosen}
-    broken = ("tampered", "unreadable")
-    due = [
-        row["name"]
-        for row in chosen
-        if row["status"] in broken
-        or (row["frozen"] and (options.pilot or not row["decided"]) and (paths[row["name"]] / "run.py").is_file())
-    ]
-    done = _run(workspace, [paths[name] for name in due], on, jobs, options, caller) if due else []
+    chosen = in_folder(workspace, Index(workspace).rows(), folder)
+    due = [row for row in chosen if _is_due(workspace, row, pilot=options.pilot)]
+    paths = [workspace.capsules / row["folder"] / row["name"] for row in due]
+    done = list(zip(paths, _run(workspace, paths, on, jobs, options, caller) if due else [], strict=True))
     runs = [
-        {"name": name, "error": str(each)} if isinstance(each, CapsuleError) else _facts(*each)
-        for name, each in zip(due, done, strict=True)
+        {"name": path.name, "error": str(each)} if isinstance(each, CapsuleError) else _facts(*each)
+        for path, each in done
     ]
     lines = [
-        f"{name}: not run: {each}" if isinstance(each, CapsuleError) else _headline(*each)
-        for name, each in zip(due, done, strict=True)
+        f"{path.name}: not run: {each}" if isinstance(each, CapsuleError) else _headline(*each) for path, each in done
     ]
     failed, skipped = sum(bool(run["error"]) for run in runs), len(chosen) - len(due)
     lines.append(
@@ -83,6 +69,14 @@ def run_all(
     )
     data = {"runs": runs, "skipped": skipped}
     return Result("\n".join(lines), data=data, exit_code=Exit.FAILED if failed else 0)
+
+
+def _is_due(workspace: Workspace, row: Row, *, pilot: bool) -> bool:
+    """A broken capsule is due too, so that the batch reports it."""
+    if row["status"] in ("tampered", "unreadable"):
+        return True
+    written = (workspace.capsules / row["folder"] / row["name"] / "run.py").is_file()
+    return bool(written and row["frozen"] and (pilot or not row["decided"]))
 
 
 def _run(
@@ -114,15 +108,6 @@ def _run(
             # Also on Ctrl-C: each run then ends its processes and is recorded as cancelled.
             stop.set()
     return [future.result() for future in futures]
-
-
-def _failed_claims(workspace: Workspace, rows: list[dict[str, Any]]) -> dict[str, list[str]]:
-    """A fresh capsule for each try is a way to try twenty times, so each run names the tries before it."""
-    claims = defaultdict(list)
-    for row in [*rows, *({**trace, "label": f"{trace['label']}, removed"} for trace in workspace.removed())]:
-        for claim in row.get("failed_claims", ()):
-            claims[claim].append(f"{row['id']} ({row['label']})")
-    return claims
 
 
 def _headline(capsule: Capsule, attempt: Attempt) -> str:

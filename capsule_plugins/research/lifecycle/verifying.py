@@ -15,6 +15,7 @@ from capsule_plugins.research.record import files, integrity
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Judgement, Verdict
 from capsule_plugins.research.record.history import History
+from capsule_plugins.research.record.index import Index
 from capsule_plugins.research.record.standing import Standing, standing
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.reports.dossier import CONTROL_FAILED, check_line, judge_lines, revision_count
@@ -68,8 +69,9 @@ def verify(workspace: Workspace, capsule: Capsule, options: VerifyOptions, calle
     faults = evaluation.faults
     if status == "failed" and not faults:
         faults = ("a strict verify needs the judge's verdict, and there is none",)
+    twins = _lost_elsewhere(workspace, capsule, prereg) if status == "verified" else ()
     verdict = Verdict(
-        run=deciding.name, status=status, strict=options.strict, judge=judge, faults=faults, verification=""
+        run=deciding.name, status=status, strict=options.strict, judge=judge, faults=faults, lost_elsewhere=twins
     )
     document = _document(capsule, prereg, evaluation, verdict)
     text = json.dumps(document, indent=2, ensure_ascii=False).encode(errors="replace").decode() + "\n"
@@ -97,6 +99,12 @@ def verify(workspace: Workspace, capsule: Capsule, options: VerifyOptions, calle
         code = Exit.RESERVATIONS
     data = {**document, "id": capsule.id, "status": found.status, "label": found.label}
     return Result("\n".join(lines), data=data, exit_code=code)
+
+
+def _lost_elsewhere(workspace: Workspace, capsule: Capsule, prereg: Prereg) -> tuple[str, ...]:
+    """A fresh capsule for each try is one more way to try twenty times."""
+    others = [row for row in Index(workspace).rows() if row["name"] != capsule.path.name]
+    return tuple(row["id"] for row in (*others, *workspace.removed()) if prereg.claim in row.get("failed_claims", ()))
 
 
 def _tampered(capsule: Capsule, message: str) -> Result:

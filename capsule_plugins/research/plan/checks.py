@@ -76,7 +76,8 @@ def _broken_promises(prereg: Prereg, results: dict[str, Any]) -> Iterator[str]:
         except CheckError:
             yield f"results/results.json lacks the key {key}, which the contract promises"
             continue
-        if promise.type not in ("any", kind_of(value), "integer" if type(value) is int else None):
+        whole = kind_of(value) == "number" and value == int(value)
+        if promise.type not in ("any", kind_of(value), "integer" if whole else None):
             yield f"results/results.json, key {key}: the contract promises {promise.type}, got {brief(value)}"
 
 

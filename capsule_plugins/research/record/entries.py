@@ -1,7 +1,7 @@
 """The entries of a ledger: one class for each thing that can happen to a capsule."""
 
 import typing
-from pathlib import PurePosixPath, PureWindowsPath
+from pathlib import PurePath
 from typing import Any
 
 import attrs
@@ -13,7 +13,7 @@ from capsule_plugins.research.record.files import Hashes, now
 def _inside(_: object, field: "attrs.Attribute[Any]", value: str | dict[str, str]) -> None:
     """A ledger may come from a stranger's bundle, and its paths are opened."""
     for name in [value] if isinstance(value, str) else value:
-        if any(path.anchor or ".." in path.parts for path in (PurePosixPath(name), PureWindowsPath(name))):
+        if PurePath(name).anchor or ".." in PurePath(name).parts:
             raise ValueError(f"{field.name} leads outside the capsule")
 
 
@@ -111,8 +111,6 @@ class Started(_Timed):
     git_sha: str | None = None
     unrecorded_results: bool = False
     """results/ held something that no recorded run had produced."""
-    earlier_tries: tuple[str, ...] = ()
-    """Other capsules in which the same claim did not hold."""
 
 
 @attrs.frozen(kw_only=True)
@@ -142,7 +140,9 @@ class Verdict(_Timed):
     strict: bool = False
     judge: Judgement | None = None
     faults: tuple[str, ...] = ()
-    verification: str
+    lost_elsewhere: tuple[str, ...] = ()
+    """Other capsules in which the same claim did not hold."""
+    verification: str = ""
     """verification.json in full."""
 
 

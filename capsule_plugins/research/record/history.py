@@ -72,7 +72,7 @@ class History:
 
     @functools.cached_property
     def attempts(self) -> list[Attempt]:
-        ends = {end.run: end for end in self.all(Ended)}
+        ends = {end.run: end for end in reversed(self.all(Ended))}
         return [Attempt(start, ends.get(start.run)) for start in self.all(Started)]
 
     @functools.cached_property
@@ -122,7 +122,7 @@ class History:
             yield f"this is a copy of capsule {self.opened.id}, with its ledger"
         if late := sum(revision.results_existed for revision in self.revisions):
             yield f"the plan was revised after results existed ({count(late, 'time')})"
-        elif self.plan and self.plan.results_existed:
+        elif self.plan and (self.plan.results_existed or len(self.confirming) < sum(a.counts for a in self.attempts)):
             yield "results existed before the plan was frozen"
         if self.deciding and (self.opened.results_existed or self.opened.verdict):
             earlier = f", with the verdict {self.opened.verdict}" if self.opened.verdict else ""
@@ -148,8 +148,8 @@ class History:
         outcome = deciding.end and deciding.end.outcome
         if others := [each for each in self.confirming[place + 1 :] if each.end and each.end.outcome != outcome]:
             yield f"{count(len(others), 'later run')} ended otherwise ({others[-1].result}); the first decides"
-        if deciding.start.earlier_tries:
-            yield f"the same claim was tried before: {', '.join(deciding.start.earlier_tries[:5])}"
+        if twins := list(dict.fromkeys(twin for each in self.all(Verdict) for twin in each.lost_elsewhere)):
+            yield f"the same claim did not hold in {count(len(twins), 'other capsule')}: {', '.join(twins[:5])}"
         if not deciding.start.reads_seed:
             yield "the code ignores the seed: it never reads CAPSULE_SEED"
         elif twin := self._same_on_another_seed(deciding):

@@ -73,8 +73,10 @@ def stage(capsule: Capsule) -> str:
     history = capsule.history
     if not history.plan:
         return "designed" if (capsule.path / files.PREREG).exists() else "draft"
-    if history.verdict:
-        return history.verdict.status
+    if history.verdict and history.deciding and history.deciding.end:
+        # A verdict can take from what the run earned, and never add to it.
+        earned = history.deciding.end.outcome or "failed"
+        return earned if history.verdict.status == "verified" else history.verdict.status
     if history.deciding:
         return "run"
     if any(attempt.end for attempt in history.confirming):

@@ -14,6 +14,7 @@ import attrs
 
 from capsule_core import Caller, redact
 from capsule_plugins._support.processes import Pipes, Stop, end_group, follow, run_process, start_process
+from capsule_plugins._support.roots import repository_root
 from capsule_plugins.research import hookspecs
 from capsule_plugins.research.documents import read_json
 from capsule_plugins.research.errors import ResearchError
@@ -31,7 +32,7 @@ class Session(NamedTuple):
 
 
 def git_sha(folder: Path) -> str | None:
-    if not any((each / ".git").exists() for each in (folder, *folder.parents)):
+    if not repository_root(folder):
         return None
     with run_process(["git", "rev-parse", "HEAD"], cwd=folder, timeout=10, merge_stderr=False) as git:
         return git.text.strip() if git.exit_code == 0 else None

@@ -87,9 +87,10 @@ class Browser(Screen[None]):
             leaf = branches[folder].add_leaf(label, row)
             if cursor is None or (self._chosen and self._chosen["name"] == row["name"]):
                 cursor = leaf
-        if cursor and cursor.data:
+        # Asking for the last line lays the tree out, which gives the cursor's node its line.
+        if cursor and cursor.data and tree.last_line >= 0:
             self._show(cursor.data)
-            self.call_after_refresh(tree.move_cursor, cursor)
+            tree.move_cursor(cursor)
 
     def on_tree_node_highlighted(self, event: Tree.NodeHighlighted[Row]) -> None:
         if event.node.data:

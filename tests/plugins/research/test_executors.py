@@ -72,6 +72,7 @@ def test_a_whole_folder_runs_with_progress_and_the_same_command_resumes_it(lab, 
     assert (result.exit_code, progress[0][1:], progress[-1][1:]) == (4, (0, 3), (3, 3))
     assert "2 runs finished, 1 failed; 1 skipped" in result.text
     assert [run["id"] for run in lab.data("run", "--all")["runs"]] == ["0003", "0005"]
+    assert "the same claim did not hold in 2 other capsules: 0002, 0003" in lab.verify().text
 
 
 def test_a_tampered_capsule_is_reported_and_holds_up_no_other(lab):

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -72,6 +73,19 @@ def test_a_workspace_made_anew_in_the_same_place_starts_clean(lab):
     lab.decided()
     shutil.rmtree(lab.root / "capsules")
     assert lab.decided().text.startswith("0001 verified:")
+
+
+def test_entries_added_by_hand_make_no_plain_verified_of_a_refutation(lab):
+    lab.decided(code=experiment("0.1"))
+    chain = Chain.read(lab.path / "ledger.jsonl")
+    _, frozen, _, ended, verdict = chain.entries
+    chain = chain.extended([attrs.evolve(ended, outcome="verified"), attrs.evolve(verdict, status="verified")])
+    lab.write("ledger.jsonl", chain.text)
+    assert lab.label == "refuted"
+    lab.write("ledger.jsonl", chain.extended([frozen]).text)
+    lab.write("run.py", experiment())
+    lab.run()
+    assert lab.verify().text.startswith("0001 verified (qualified)")
 
 
 def test_a_ledger_of_a_newer_format_asks_for_an_upgrade(lab):

@@ -100,7 +100,7 @@ def test_a_false_validity_check_fails_and_never_refutes(lab):
 
 
 @pytest.mark.parametrize(
-    ("promise", "x", "code"), [("integer", "2", 0), ("integer", "2.5", 4), ("number", "2", 0), ("string", "2", 4)]
+    ("promise", "x", "code"), [("integer", "2.0", 0), ("integer", "2.5", 4), ("number", "2", 0), ("string", "2", 4)]
 )
 def test_the_contract_is_enforced_with_its_types(lab, promise, x, code):
     assert lab.decided(plan().replace('"The measurement."', f'{{ type = "{promise}" }}'), experiment(x)).code == code
@@ -116,16 +116,18 @@ def test_a_promised_key_that_no_check_reads_must_still_be_there(lab):
     [
         ("return results['x'] > 0.5", 0, "checks:ok → True"),
         ("return results['x'] > 5", 3, "checks:ok → False"),
+        ("return math.isclose(results['x'], 0.9)", 0, "checks:ok → True"),
         ("return 'yes'", 4, "it returned 'yes', not True or False"),
         ("raise KeyError('y')", 4, "KeyError: 'y'"),
         ("import os; os._exit(0)", 4, "the script gave no answer"),
     ],
 )
 def test_a_script_check_is_frozen_with_the_plan_and_decides(lab, body, code, words):
-    lab.new().write("checks.py", f"def ok(results):\n    {body}\n")
+    lab.new().write("checks.py", f"import math\ndef ok(results):\n    {body}\n")
     lab.write("prereg.toml", plan(more=check("script", "checks:ok", "script")))
     lab.ok("freeze", "1")
     lab.write("run.py", experiment())
+    lab.write("checks/__init__.py", "def ok(results):\n    return True\n")
     lab.run()
     said = lab.verify()
     assert (said.code, words in said.text) == (code, True), said.text
@@ -239,7 +241,7 @@ def test_a_run_starts_from_the_code_alone_and_sets_unrecorded_results_aside(lab)
     assert next(lab.path.glob("runs/*-set-aside/results/results.json")).read_text() == '{"x": 0.9}'
 
 
-@pytest.mark.parametrize("name", ["src/helper.py", "data/input.csv", "beside.py"])
+@pytest.mark.parametrize("name", ["src/helper.py", "data/input.csv", "n:10.csv"])
 def test_a_verdict_goes_stale_with_any_code_or_input_and_comes_back_with_it(lab, name):
     lab.frozen().write(name, "# 1\n")
     lab.run()
@@ -271,7 +273,7 @@ def test_linked_input_data_is_hashed_but_not_kept(lab, tmp_path):
 def test_a_claim_that_lost_in_another_capsule_is_disclosed_even_after_rm(lab):
     lab.decided(code=experiment("0.1"))
     lab.ok("rm", "1", "-y")
-    assert "the same claim was tried before: 0001 (refuted, removed)" in lab.decided().text
+    assert "the same claim did not hold in 1 other capsule: 0001" in lab.decided().text
     assert lab.decided(plan("results.x > 0.6")).text.startswith("0003 verified:")
 
 

@@ -28,6 +28,8 @@ from tests.plugins.research.lab import HEAD, check, plan
         (HEAD + check("expr", "results.x > 0", extra='role = "validity"'), "nothing could refute"),
         (plan(more='[negative_control]\ndescription = ""\nenv.CAPSULE_SEED = "1"'), "does not start with CAPSULE_"),
         (plan(more="".join(check("expr", "results.x > 0", f"c{n}") for n in range(200))), "more than 200 checks"),
+        (plan().replace("hypothesis = ", "hypothesis =\xa0"), "It reads 'hypothesis =\\xa0"),
+        (f"```toml\n{plan()}```", "line 1: Invalid statement. It reads '```toml'."),
         (plan().encode("utf-16"), "not UTF-8"),
         (plan() + "#" * 2**20, "larger than 1 MiB"),
         ("a = " + "[" * 5000, "nested too deeply"),
@@ -81,7 +83,7 @@ def test_many_assumptions_draw_a_warning(lab):
         ("[1]", "expected an object"),
         ('{"a": ' + "[" * 100 + "]" * 100 + "}", "nested more than 64"),
         ("[" * 100_000, "nested more than 64"),
-        ("", "line 1: Expecting value"),
+        ("", "line 1: Expecting value. The file is empty."),
     ],
     ids=lambda value: value[:20],
 )

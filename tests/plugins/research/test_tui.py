@@ -53,7 +53,10 @@ def test_keys_take_a_capsule_to_its_verdict_and_its_title_stays_text(lab, engine
             await press(*keys)
         assert "verified; 1 revision (before any results)" in _detail(app)
         assert "1 pilot run" in _detail(app)
-        await press("s", "escape", "down", "down")
+        await press("s")
+        assert 'runner = "pi"' in str(app.screen.query_one(Static).content)
+        await press("escape")
+        await press("down", "down")
         assert "capsule.toml, line 1" in _detail(app)
 
     _drive(lab, engine, steps)

@@ -8,7 +8,7 @@ import pytest
 
 from capsule_core import Caller, CapsuleError, Effect
 from capsule_plugins.research.catalog import _names_a_capsule
-from tests.plugins.research.lab import Lab, experiment, plan, snapshot
+from tests.plugins.research.lab import Lab, experiment, path_without, plan, snapshot
 
 
 def _settle(lab):
@@ -66,7 +66,8 @@ def test_nothing_is_lost_with_the_index(lab, engine, capsule, harm):
     assert "0002" in lab.ok("search", "-n1", "other")
 
 
-def test_one_malformed_capsule_breaks_no_other(lab):
+def test_one_malformed_capsule_breaks_no_other(lab, monkeypatch):
+    monkeypatch.setenv("PATH", path_without("pi"))
     lab.new("Broken").write("capsule.toml", 'id = "0001"\ntitle = \n')
     lab.new("Sound")
     listed = lab.ok("list")
@@ -119,7 +120,8 @@ def test_a_title_cannot_drive_the_terminal(lab):
     assert "1 to 300 characters" in lab("new", "x" * 301).text
 
 
-def test_outside_a_workspace_the_way_in_is_named_and_doctor_is_silent(lab):
+def test_outside_a_workspace_the_way_in_is_named_and_doctor_is_silent(lab, monkeypatch):
+    monkeypatch.setenv("PATH", path_without("pi"))
     assert "capsule new TITLE" in lab("list").text
     assert "research executors" not in lab("doctor").text
     lab.ok("init")

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,8 @@ from capsule_core._internal.store import CHUNK_BYTES, Content, chunks_of, id_of
 
 _HELD_WHILE_VERIFYING = 16 * CHUNK_BYTES
 _ABANDONED_SECONDS = 6 * 3600
+_NAME_CHARS = 64 + len(".zst")
+"""A sync or backup tool may leave copies with longer names beside a body."""
 
 
 class Draft(NamedTuple):
@@ -69,7 +72,7 @@ class Bodies:
             names = os.listdir(shard)  # noqa: PTH208 - a Path for each name would cost more than the search
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return next((shard / name for name in names if name.startswith(prefix)), None)
+        return next((shard / name for name in names if name.startswith(prefix) and len(name) == _NAME_CHARS), None)
 
     def chunks(self, capsule_id: str) -> Iterator[bytes]:
         try:
@@ -103,8 +106,9 @@ class Bodies:
             path.unlink(missing_ok=True)
         return path is not None
 
-    def paths(self) -> dict[str, Path]:
-        return {id_of(path.stem): path for path in self.folder.glob("??/*.zst")}
+    def ids(self) -> set[str]:
+        names = (name for shard in self.folder.glob("??/") for name in os.listdir(shard))  # noqa: PTH208
+        return {id_of(name) for name in names if re.fullmatch(r"[0-9a-f]{64}\.zst", name)}
 
     def sweep_drafts(self, older_than: float = _ABANDONED_SECONDS) -> None:
         """Remove what killed writers left behind."""

@@ -36,7 +36,20 @@ CREATE TRIGGER added AFTER INSERT ON capsule
 CREATE TRIGGER removed AFTER DELETE ON capsule
     BEGIN UPDATE usage SET entries = entries - 1, size = size - old.size; END
 """
+_COLUMNS = {
+    "capsule": "id, size, used",
+    "origin": "id, kind, series, predecessor, at",
+    "reference": "id, target",
+    "pin": "owner, id, until",
+    "usage": "entries, size",
+}
 _DELETIONS_PER_LOCK = 200
+# What SQLite says of a sound file that is out of reach for now. Rebuilding that would drop its pins for nothing.
+_OUT_OF_REACH = ("BUSY", "CANTOPEN", "FULL", "IOERR", "LOCKED", "NOMEM", "PERM", "PROTOCOL", "READONLY")
+
+
+class _DamagedCatalogueError(StoreError):
+    """Only a rebuild mends it."""
 
 
 class FileStore:
@@ -94,17 +107,15 @@ class FileStore:
 
     def clear(self) -> int:
         with self._catalogue() as catalogue, transaction(catalogue):
-            paths = self._bodies.paths()
-            for path in paths.values():
-                path.unlink(missing_ok=True)
+            count = sum(map(self._bodies.delete, self._bodies.ids()))
             self._bodies.sweep_drafts(older_than=0)
             catalogue.execute("DELETE FROM capsule")
             catalogue.execute("DELETE FROM pin")
-        return len(paths)
+        return count
 
     def usage(self) -> Usage:
         with self._catalogue() as catalogue:
-            return Usage(*catalogue.execute("SELECT entries, size FROM usage").fetchone())
+            return Usage(*catalogue.execute("SELECT entries, size FROM usage").fetchone() or (0, 0))
 
     def collect(self, limits: CacheSettings) -> int:
         from capsule_core._internal.collector import Entry, choose_victims
@@ -112,7 +123,9 @@ class FileStore:
         removed, now = 0, time.time()
         with self._catalogue() as catalogue:
             self._bodies.sweep_drafts()
+            on_disk = self._bodies.ids()
             with transaction(catalogue):
+                self._adopt(catalogue, on_disk)
                 catalogue.execute("DELETE FROM pin WHERE until < ?", (now,))
                 entries = catalogue.execute("SELECT id, size, used FROM capsule ORDER BY used DESC").fetchall()
                 earlier = catalogue.execute("SELECT id, predecessor FROM origin WHERE predecessor NOT NULL")
@@ -138,27 +151,42 @@ class FileStore:
 
     def repair(self) -> list[str]:
         """Make the catalogue agree with the bodies. Gives the ids of damaged bodies, which are set aside."""
+        if not self._is_sound():
+            self._state.remove_database(_CATALOGUE)
+        damaged = sorted(filter(self._is_damaged, self._bodies.ids()))
+        with self._catalogue() as catalogue, transaction(catalogue):
+            for capsule_id in damaged:
+                if self._is_damaged(capsule_id) and (path := self._bodies.find(capsule_id)):
+                    path.replace(self._state.folder("capsules/damaged") / path.name)
+            on_disk = self._bodies.ids()
+            catalogue.executemany("DELETE FROM capsule WHERE id = ?", ((id_,) for id_ in _listed(catalogue) - on_disk))
+            self._adopt(catalogue, on_disk)
+            catalogue.execute("DELETE FROM usage")
+            catalogue.execute("INSERT INTO usage SELECT count(*), coalesce(sum(size), 0) FROM capsule")
+        return damaged
+
+    def _adopt(self, catalogue: sqlite3.Connection, on_disk: set[str]) -> None:
+        """List the bodies that the catalogue lacks, as after a writer's death. Unlisted, they would never expire."""
+        for capsule_id in on_disk - _listed(catalogue):
+            if path := self._bodies.find(capsule_id):
+                status = path.stat()
+                catalogue.execute("INSERT INTO capsule VALUES (?, ?, ?)", (capsule_id, status.st_size, status.st_mtime))
+
+    def _is_sound(self) -> bool:
+        mistyped = "SELECT 1 FROM capsule WHERE typeof(id) || typeof(size) || typeof(used) != 'textintegerreal'"
         try:
             with self._catalogue() as catalogue:
-                sound = catalogue.execute("PRAGMA quick_check").fetchone()[0] == "ok"
+                # SQLite has no checksums, so a garbled name or value shows only when it is read.
+                for table, columns in _COLUMNS.items():
+                    collections.deque(catalogue.execute(f"SELECT {columns} FROM {table}"), maxlen=0)
+                intact = catalogue.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
+                return intact and not catalogue.execute(mistyped).fetchone()
+        except _DamagedCatalogueError:
+            return False
         except StoreError as error:
-            if "Upgrade Capsule" in str(error):
-                raise
-            sound = False
-        if not sound:
-            self._state.remove_database(_CATALOGUE)
-        damaged = [capsule_id for capsule_id in self._bodies.paths() if self._is_damaged(capsule_id)]
-        with self._catalogue() as catalogue, transaction(catalogue):
-            paths = self._bodies.paths()
-            for capsule_id in filter(self._is_damaged, damaged):
-                path = paths.pop(capsule_id)
-                path.replace(self._state.folder("capsules/damaged") / path.name)
-            listed = {row[0] for row in catalogue.execute("SELECT id FROM capsule")}
-            catalogue.executemany("DELETE FROM capsule WHERE id = ?", ((gone,) for gone in listed - set(paths)))
-            for capsule_id in set(paths) - listed:
-                status = paths[capsule_id].stat()
-                catalogue.execute("INSERT INTO capsule VALUES (?, ?, ?)", (capsule_id, status.st_size, status.st_mtime))
-        return damaged
+            if "doctor --repair" in str(error):  # An emptied file has format 0.
+                return False
+            raise
 
     def _is_damaged(self, capsule_id: str) -> bool:
         try:
@@ -173,15 +201,20 @@ class FileStore:
     def _catalogue(self) -> Iterator[sqlite3.Connection]:
         try:
             yield self._state.database(_CATALOGUE, _SCHEMA, version=FORMAT)
-        except (OSError, sqlite3.OperationalError) as error:
-            raise StoreError(
-                f"The store in {self._state.path} cannot be written: {error}. "
-                "Free some space or mend its permissions, or set CAPSULE_STATE to a writable folder."
-            ) from error
-        except sqlite3.Error as error:
-            raise StoreError(
+        except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
+            code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+            if isinstance(error, OSError) or code.startswith(_OUT_OF_REACH):
+                raise StoreError(
+                    f"The store in {self._state.path} cannot be written: {error}. "
+                    "Free some space or mend its permissions, or set CAPSULE_STATE to a writable folder."
+                ) from error
+            raise _DamagedCatalogueError(
                 f"The catalogue in {self._state.path} is damaged: {error}. Run `capsule doctor --repair`."
             ) from error
+
+
+def _listed(catalogue: sqlite3.Connection) -> set[str]:
+    return {row[0] for row in catalogue.execute("SELECT id FROM capsule")}
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

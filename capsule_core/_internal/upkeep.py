@@ -27,8 +27,18 @@ def maintain(engine: Engine, seen: SeenFiles, *, force: bool) -> None:
         if limits.gc or force:
             engine.store.collect(limits)
         seen.sweep()
+        _sweep_drafts(engine)
         engine.plugins.each("capsule_maintain", engine=engine)
         _stamp(engine)
+
+
+def _sweep_drafts(engine: Engine) -> None:
+    """Remove what was being written to the state folder when its writer was killed."""
+    for pattern in (".*.tmp*", "*/.*.tmp*", "edits/*/.*.tmp*"):
+        for path in engine.state.path.glob(pattern):
+            with contextlib.suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > _PERIOD_SECONDS:
+                    path.unlink()
 
 
 def _stamp(engine: Engine) -> None:

@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import os
 import signal
@@ -9,7 +10,15 @@ import sys
 import pytest
 import zstandard
 
-from capsule_core import DamagedCapsuleError, Engine, MemoryStore, PayloadError, StoreError, UnknownCapsuleError
+from capsule_core import (
+    CacheSettings,
+    DamagedCapsuleError,
+    Engine,
+    MemoryStore,
+    PayloadError,
+    StoreError,
+    UnknownCapsuleError,
+)
 from capsule_core.testing import StoreContract
 from tests.core.samples import PAD, FoldSteps
 
@@ -172,3 +181,55 @@ def test_purge_needs_confirmation_and_leaves_no_copy(make_engine):
     assert engine.expand(other)
     engine.call("purge", {"scope": "all", "confirm": True})
     assert not [*engine.state.path.rglob("*.zst"), *engine.state.path.glob("readers/*")]
+
+
+def catalogue_of(engine):
+    return sqlite3.connect(engine.state.path / "capsules/catalogue.db", isolation_level=None)
+
+
+def test_a_repair_that_finds_the_catalogue_busy_keeps_its_pins(make_engine, monkeypatch):
+    first = make_engine()
+    first.store.pin("owner", [capsule_id := first.store.put(b"pinned")])
+    vars(first.state._local).pop("capsules/catalogue.db")[1].close()
+    monkeypatch.setattr("capsule_core._internal.state._BUSY_SECONDS", 0.01)
+    with contextlib.closing(catalogue_of(first)) as holder:
+        holder.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE")
+        assert "cannot be written" in make_engine().call("doctor", {"repair": True}).text
+    assert catalogue_of(first).execute("SELECT id FROM pin").fetchall() == [(capsule_id,)]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DROP TABLE origin",
+        "ALTER TABLE pin RENAME owner TO ownex",
+        "DELETE FROM usage",
+        "UPDATE capsule SET used = 'x'",
+        "UPDATE capsule SET id = CAST(x'ff' AS TEXT)",
+        "PRAGMA user_version=0",
+    ],
+)
+def test_repair_mends_a_catalogue_that_sqlite_finds_intact(make_engine, damage):
+    capsule_id = make_engine().store.put(b"kept")
+    catalogue_of(engine := make_engine()).execute(damage)
+    assert engine.call("doctor", {"repair": True}).exit_code == 0
+    engine.store.pin("owner", [])
+    engine.maintain(force=True)
+    assert (engine.expand(capsule_id), engine.store.usage().entries) == (b"kept", 1)
+
+
+def test_what_a_killed_writer_left_is_collected(core):
+    capsule_id = core.store.put(b"named but never listed")
+    catalogue_of(core).execute("DELETE FROM capsule")
+    (draft := core.state.path / ".0123456789abcdef.tmp").touch()
+    os.utime(draft, (0, 0))
+    core.maintain(force=True)
+    assert (core.expand(capsule_id), draft.exists()) == (b"named but never listed", False)
+    assert core.store.collect(CacheSettings(ttl_days=0, min_recent=0)) == 1
+
+
+def test_a_sync_tools_copies_are_not_taken_for_bodies(core):
+    body = body_of(core, capsule_id := core.store.put(b"kept"))
+    for number in range(9):
+        body.with_stem(f"{body.stem} ({number})").write_bytes(body.read_bytes())
+    assert (core.expand(capsule_id), core.store.put(b"kept"), core.store.repair()) == (b"kept", capsule_id, [])

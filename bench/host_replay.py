@@ -85,7 +85,8 @@ class Stage:
         name, tool_input = host_call(self.host.name, tool, arguments)
         if tool == "shell":
             self.print(output, call["exit_code"] or 0)
-            return Shell(arguments["command"], {"yield_time_ms": 30_000})
+            (workdir := self.inside(arguments.get("cwd") or ".")).mkdir(parents=True, exist_ok=True)
+            return Shell(arguments["command"], {"yield_time_ms": 30_000, "workdir": str(workdir)})
         if tool == "read" and (numbered := split_numbered(output)[0]):
             rows = [row.partition("\t") for row in numbered.split("\n")]
             self.write(arguments["path"], "\n" * (int(rows[0][0]) - 1) + "\n".join(row[2] for row in rows))

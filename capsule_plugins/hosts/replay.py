@@ -73,11 +73,13 @@ class Replay:
     def _through_shell(self, call: Fields, output: str, exit_code: int, workdir: Path) -> str:
         data, engine = output.encode(errors="replace"), self._engine
         ticket = tickets.find(engine, call["tool_use_id"])
+        if ticket:
+            # The wrapper starts in this folder, and the hook after the call would find it in the host's log.
+            tickets.issue(engine, call["tool_use_id"], ticket := ticket._replace(cwd=str(workdir)))
         is_wrapped = (ticket and ticket.held) if self._route == "codex" else exit_code
         if not ticket or not is_wrapped or len(data) < engine.settings(OutputSettings).passthrough_chars:
             return output
         view_of = wrapper.view_of if self._route == "codex" else trap.view_of
-        ticket = ticket._replace(cwd=str(workdir))
         if view := view_of(engine, ticket, call["tool_input"]["command"], data, exit_code):
             engine.record(view)
             if ticket.held:

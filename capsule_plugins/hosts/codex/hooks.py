@@ -47,7 +47,7 @@ class CodexExchange(Exchange):
         finished = Finished()
         if call.kind == "shell" and self.log:
             finished = rollout_at(self.log).finished(self.call_id)
-        replacement, self.workdir = None, finished.cwd or self.cwd
+        replacement, self.workdir = None, finished.cwd or (Path(ticket.cwd) if ticket else self.cwd)
         if output and call.kind in ("shell", "poll", "other") and not is_view:
             max_tokens = ticket.max_tokens if ticket else limits.DEFAULT_TOKENS
             if not is_from_cell(self.call_id):

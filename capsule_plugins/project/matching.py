@@ -16,12 +16,12 @@ Hits = tuple[Integers, Integers, Floats]
 
 
 def unit(scores: Floats) -> Floats:
-    scaled: Floats = scores / (scores.max(initial=0) or 1)
-    return scaled
+    return scores / float(scores.max(initial=0) or 1)
 
 
 def _idf(holders: Integers, total: int) -> Floats:
-    return np.log(1 + (total - holders + 0.5) / (holders + 0.5))
+    idf: Floats = np.log(1 + (total - holders + 0.5) / (holders + 0.5))
+    return idf
 
 
 def _discounts(lengths: Floats, live: Integers, strength: float) -> Floats:

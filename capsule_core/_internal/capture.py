@@ -11,9 +11,11 @@ from capsule_core._internal.shell import Invocation, parse_command
 ToolKind = Literal["shell", "read", "search", "list", "edit", "write", "plan", "agent", "poll", "capsule", "other"]
 OutputKind = Literal["read", "search", "list", "diff", "other"]
 
+SEARCHERS = frozenset({"rg", "grep", "egrep", "fgrep", "ag", "ack"})
+"""The programs that take the options of grep."""
 _KIND_OF_PROGRAM: dict[str, OutputKind] = {
     **dict.fromkeys(["cat", "nl", "head", "tail", "sed", "awk", "bat", "less", "more", "tac", "get-content"], "read"),
-    **dict.fromkeys(["rg", "grep", "egrep", "fgrep", "ag", "ack", "findstr", "select-string", "sls"], "search"),
+    **dict.fromkeys([*SEARCHERS, "findstr", "select-string", "sls"], "search"),
     **dict.fromkeys(["ls", "find", "fd", "fdfind", "tree", "dir", "get-childitem", "gci"], "list"),
     **dict.fromkeys(["diff", "colordiff"], "diff"),
 }
@@ -25,27 +27,7 @@ _KIND_OF_GIT: dict[str, OutputKind] = {
     "show": "diff",
     "blame": "read",
 }
-_INCIDENTAL = frozenset(
-    [
-        "cd",
-        "pushd",
-        "popd",
-        "echo",
-        "printf",
-        "pwd",
-        "true",
-        ":",
-        "export",
-        "source",
-        ".",
-        "set",
-        "test",
-        "[",
-        "[[",
-        "wc",
-        "sleep",
-    ]
-)
+_INCIDENTAL = frozenset("cd pushd popd echo printf pwd true : export source . set test [ [[ wc sleep".split())
 
 
 class Reader(NamedTuple):
@@ -95,11 +77,16 @@ class Capture:
         for invocation in self.invocations:
             kind = _kind_of(invocation)
             if not invocation.piped:
-                if invocation.program not in _INCIDENTAL and not invocation.redirected:
+                if is_source(invocation):
                     kinds.append(kind)
             elif kinds and "xargs" in invocation.wrappers:
                 kinds[-1] = kind
         return frozenset(kinds or ["other"])
+
+
+def is_source(invocation: Invocation) -> bool:
+    """Whether a program makes output of its own that is worth speaking of, rather than passing on another's."""
+    return not (invocation.piped or invocation.redirected or invocation.program in _INCIDENTAL)
 
 
 def _kind_of(invocation: Invocation) -> OutputKind:

@@ -45,7 +45,7 @@ def fit(capture: Capture, selection: Selection, budget: int) -> Selection:
         budget -= cost
         kept.add(at)
     hidden = {at: selection.hidden.get(at, "") for at in range(len(capture.lines)) if at not in kept}
-    notes = {at: note for at, note in notes.items() if at in kept}
+    notes = {at: note for at, note in notes.items() if at in kept or at == len(capture.lines)}
     return attrs.evolve(selection, hidden=hidden, reworded=reworded, notes=notes)
 
 

@@ -14,6 +14,7 @@ _SAME_FOLDER = "…/"
 _MARKER = re.compile(r"[ +-]?\[(?:[^]]{1,400} shown earlier|paths under )")
 _OWN_SYNTAX = re.compile(rf"{_MARKER.pattern}|\d+[\t-]|--$|(?:\w:)?[^\s:]+:(?:$|\d+:)|\S*/: |\[lines? \d")
 _ROOT_LINE_TOKENS = 6
+_WIDEST_LIST = 2_000
 
 
 def write_plainly(pieces: Sequence[Piece]) -> list[str]:
@@ -21,10 +22,7 @@ def write_plainly(pieces: Sequence[Piece]) -> list[str]:
 
 
 def marker(piece: Piece) -> str:
-    if piece.role != "gap":
-        return f"[{piece.row.body}]"
-    span = f"line {piece.first}" if piece.first == piece.last else f"lines {piece.first}-{piece.last}"
-    return f"[{span} omitted: {piece.row.body}]" if piece.row.body else f"[{span} omitted]"
+    return piece.raw if piece.role == "gap" else f"[{piece.row.body}]"
 
 
 def write_tightly(pieces: Sequence[Piece]) -> list[str]:
@@ -117,7 +115,7 @@ class _Writer:
 
     def _write_listed(self, row: Row, following: Piece | None) -> None:
         before, folder = self._open, row.path
-        if before and before.shape == "listed" and before.path == row.path:
+        if before and before.shape == "listed" and before.path == row.path and len(self.lines[-1]) < _WIDEST_LIST:
             self.lines[-1] += f" {row.body}"
             return
         self._close()

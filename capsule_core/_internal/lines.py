@@ -4,6 +4,8 @@ import collections
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from capsule_core._internal.text import terminal_lines
+
 # A match that spans two chunks is found if it is no longer than this.
 _OVERLAP = 4_096
 _BEFORE_MATCH, _FROM_MATCH = 100, 400
@@ -58,8 +60,15 @@ class LineReader:
         if self._pattern and not match and (found := self._pattern.search(overlap + piece)):
             first = max(found.start() - _BEFORE_MATCH, 0)
             match = (line.size - len(overlap) + first, (overlap + piece)[first : first + _FROM_MATCH])
+        elif self._pattern and not match and self._matches_as_shown(piece):
+            match = (line.size, piece[:_FROM_MATCH])
         start = line.start + piece[: self._keep - len(line.start)]
         return Line(line.number, line.offset, line.size + len(piece), start, match)
+
+    def _matches_as_shown(self, piece: bytes) -> bool:
+        """A pattern is usually copied from a view, which has no colour and no carriage return."""
+        is_dressed = b"\x1b" in piece or b"\r" in piece
+        return is_dressed and any(map(self._pattern.search, terminal_lines(piece.decode(errors="replace"))))
 
 
 def with_context(lines: Iterable[Line], before: int, after: int) -> Iterator[Line]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from capsule_core._internal.capture import Capture
+from capsule_core._internal.capture import SEARCHERS, Capture, is_source
 from capsule_core._internal.errors import PayloadError, SettingsError
 from capsule_core._internal.patterns import compile_pattern
 from capsule_core._internal.settings import OutputSettings
@@ -27,8 +27,12 @@ _PRINTS_SECRETS = {
     "aws": ("secretsmanager",),
     "pass": ("show",),
 }
-_PRINTS_NO_FILE = frozenset({"source", ".", "cp", "mv", "rm", "touch", "chmod", "ls", "test", "[", "find"})
-_SEARCHERS = frozenset({"rg", "grep", "egrep"})
+_PRINTS_NO_FILE = frozenset({"source", ".", "cp", "mv", "rm", "touch", "chmod", "ls", "test", "[", "find", "venv"})
+# Their first operand is a pattern or a script: `process.env` and `.items[].key` name no file.
+_TAKES_A_SCRIPT = SEARCHERS | {"jq", "yq", "awk", "sed"}
+_SCRIPT_OPTION = r"-e.|-f|--(?:regexp|expression|file)="
+_VALUED_OPTIONS = ("-A", "-B", "-C", "-m", "-g", "-t", "--glob", "--type", "--include", "--exclude")
+_OWN_PROGRAMS = ("capsule", "capsule_cli")
 
 
 def is_excluded(command: str, cwd: Path | None, settings: OutputSettings) -> bool:
@@ -57,8 +61,12 @@ def matches_command(patterns: Iterable[str], command: str) -> bool:
 
 
 def is_capsule_output(capture: Capture) -> bool:
-    """What Capsule printed is a view or an expansion already."""
-    return capture.tool == "capsule" or bool(capture.programs & {"capsule", "capsule_cli"})
+    """What Capsule printed is a view or an expansion already. In a chain with other work, only an expansion counts."""
+    own = [each for each in capture.invocations if each.program in _OWN_PROGRAMS and not each.redirected]
+    if not own:
+        return capture.tool == "capsule"
+    is_alone = all(each in own for each in filter(is_source, capture.invocations))
+    return is_alone or any(each.piped or "expand" in each.args[:2] for each in own)
 
 
 def asks_for_raw(capture: Capture, profile: str) -> bool:
@@ -73,18 +81,19 @@ def asks_for_raw(capture: Capture, profile: str) -> bool:
 def _is_benchmark(invocation: Invocation) -> bool:
     program, args = invocation.program, invocation.args
     if program in ("cargo", "npm", "pnpm", "yarn", "make"):
-        return any(arg.partition(":")[0] in ("bench", "benchmark") for arg in args[:2])
-    return program in ("hyperfine", "timeit", "pyperf") or any(
-        arg.partition("=")[0] in ("-bench", "--benchmark-only") for arg in args
-    )
+        task = next((word for word in _operands(args, valued=("-C", "-f")) if word != "run" and word[:1] != "+"), "")
+        return task.partition(":")[0] in ("bench", "benchmark")
+    option = {"go": "-bench", "pytest": "--benchmark-only"}.get(program)
+    return program in ("hyperfine", "timeit", "pyperf") or any(arg.partition("=")[0] == option for arg in args)
 
 
 def is_secret_source(capture: Capture, settings: OutputSettings) -> bool:
     names = [capture.path] if capture.path else []
+    hands_on_names = any("xargs" in each.wrappers or "-exec" in each.args for each in capture.invocations)
     for invocation in capture.invocations:
         if _prints_secrets(invocation):
             return True
-        if invocation.program not in _PRINTS_NO_FILE:
+        if hands_on_names or invocation.program not in _PRINTS_NO_FILE:
             names += _file_arguments(invocation)
     return any(_is_secret_file(name, settings) for name in names) or matches_command(
         settings.never_store_commands, capture.command
@@ -103,14 +112,21 @@ def _prints_secrets(invocation: Invocation) -> bool:
 
 
 def _file_arguments(invocation: Invocation) -> list[str]:
-    args = invocation.args
-    words = [
-        word
-        for before, word in zip(("", *args), args, strict=False)
-        if not word.startswith("-") and before != "--env-file"
-    ]
-    # A search for `process.env` or `self.key` names no file.
-    return [*(words[1:] if invocation.program in _SEARCHERS else words), *invocation.inputs]
+    program, args = invocation.program, invocation.args
+    if program == "git" and args[:1] == ("grep",):
+        program, args = "grep", args[1:]
+    if program not in _TAKES_A_SCRIPT or any(re.match(_SCRIPT_OPTION, arg) for arg in args):
+        return [*_operands(args, valued=("--env-file",)), *invocation.inputs]
+    words = _operands(args, valued=())
+    script = next(iter(_operands(args, valued=_VALUED_OPTIONS if program in SEARCHERS else ())), None)
+    if script is not None:
+        words.remove(script)
+    return [*words, *invocation.inputs]
+
+
+def _operands(args: tuple[str, ...], *, valued: tuple[str, ...]) -> list[str]:
+    """The words that are neither options nor values of the *valued* ones."""
+    return [word for before, word in zip(("", *args), args, strict=False) if word[:1] != "-" and before not in valued]
 
 
 def _is_secret_file(path: str, settings: OutputSettings) -> bool:
@@ -125,9 +141,8 @@ def _is_secret_file(path: str, settings: OutputSettings) -> bool:
 
 
 def holds_secret(data: bytes) -> bool:
-    """A private key, or a search hit inside a `.env` file, whichever command printed it."""
+    """A private key, or a search hit in or a diff of a `.env` file, whichever command printed it."""
     if b"PRIVATE KEY" in data and re.search(rb"BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----", data):
         return True
-    return b".env" in data and bool(
-        re.search(rb"\.env(?<![^/\n]\.env)(?:\.(?!example|sample|template)\w+)?:(?:\d+:)?(?:export )?\w+=", data)
-    )
+    name = rb"\.env(?<![^/\n ]\.env)(?:\.(?!example|sample|template|dist)\w+){0,3}"
+    return b".env" in data and bool(re.search(name + rb"(?::(?:\d+:)?(?:export )?\w+=|\n@@ | <==\n)", data))

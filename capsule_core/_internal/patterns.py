@@ -1,6 +1,7 @@
 """Users' regular expressions, which run in linear time so that none can hang a hook."""
 
 import functools
+import re
 from typing import Any
 
 from capsule_core._internal.errors import PayloadError
@@ -18,8 +19,10 @@ def compile_pattern(pattern: str, *, ignore_case: bool = True) -> Any:
     options = re2.Options()
     options.case_sensitive = not ignore_case
     options.log_errors = False
+    # JavaScript and Python write a character as `\u001b`, which RE2 does not know.
+    translated = re.sub(r"\\u([0-9A-Fa-f]{4})|\\.", lambda each: rf"\x{{{each[1]}}}" if each[1] else each[0], pattern)
     try:
-        return re2.compile(pattern, options)
+        return re2.compile(translated, options)
     except (re2.error, UnicodeEncodeError) as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
         raise PayloadError(

@@ -8,6 +8,7 @@ from capsule_core._internal.rows import Row
 from capsule_core._internal.selection import Selection
 
 UNSAMPLED = "not examined"
+_LINE: Literal["line"] = "line"
 _MOVED = "shown first"
 _LABELS_PER_GAP = 3
 # About as many characters as cost the tokens of a marker.
@@ -23,13 +24,14 @@ class Piece(NamedTuple):
     row: Row
     """The line itself; for the other roles, the label or text as its body."""
     raw: str = ""
+    """A line as it was printed, or a gap's marker."""
 
 
 def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict: bool) -> list[Piece]:
     """Unless *strict*, lines that cost less than their marker are shown after all."""
     lines, numbers, hidden = capture.lines, capture.numbers, selection.hidden
     if not (hidden or selection.notes or selection.leading or selection.reworded) and isinstance(numbers, range):
-        return list(map(Piece, itertools.repeat("line"), numbers, numbers, rows, lines))
+        return list(map(Piece, itertools.repeat(_LINE), numbers, numbers, rows, lines))
 
     def shown(at: int) -> Piece:
         if (reworded := selection.reworded.get(at)) is not None:
@@ -51,7 +53,7 @@ def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict
         if cheap and not strict and not labels.keys() & {UNSAMPLED, _MOVED}:
             pieces.extend(map(shown, waiting))
         elif labels:
-            pieces.append(Piece("gap", next_number, before - 1, Row("plain", _joined(labels))))
+            pieces.append(_gap(next_number, before - 1, _joined(labels), [rows[at] for at in waiting]))
         labels.clear()
         waiting.clear()
 
@@ -74,6 +76,25 @@ def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict
     return pieces + noted(len(lines))
 
 
+def _gap(first: int, last: int, label: str, rows: list[Row]) -> Piece:
+    """A marker has the numbers that `expand` takes, and says so wherever a file's lines count differently."""
+    where, details = "", [label]
+    shifts = {row.number - number for row, number in zip(rows, itertools.count(first), strict=False) if row.number}
+    if shifts - {0}:
+        where = " from this output"
+        if len(shifts) == 1 and rows[0].shape in ("numbered", "plain") and rows[0].number and rows[-1].number:
+            details.append(f"file {_span(rows[0].number, rows[0].number + last - first)}")
+    explanation = ", ".join(filter(None, details))
+    marker = f"[{_span(first, last)} omitted{where}{': ' * bool(explanation)}{explanation}]"
+    return Piece("gap", first, last, Row("plain", label), marker)
+
+
+def _span(first: int, last: int) -> str:
+    return f"line {first}" if first == last else f"lines {first}-{last}"
+
+
 def _joined(labels: dict[str, None]) -> str:
+    """A label must not pass for the whole of a gap that also holds lines which no rule recognised."""
     named = [label for label in labels if label and label != UNSAMPLED]
-    return ", ".join(itertools.islice(named, _LABELS_PER_GAP)) + ", …" * (len(named) > _LABELS_PER_GAP)
+    listed = ", ".join(named[:_LABELS_PER_GAP])
+    return f"{listed} and other lines" if named and min(len(named), _LABELS_PER_GAP) < len(labels) else listed

@@ -4,7 +4,7 @@ import re
 
 _MASK = "[redacted]"
 _NAME = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|api[_-]?key|(?:access|private|secret)[_-]?key|credentials?)"
-_VALUE = r"""(?:"[^"\n]{1,500}"|'[^'\n]{1,500}'|[^\s"',;&]+)"""
+_VALUE = r"""(?:"[^"\n]{1,500}"|'[^'\n]{1,500}'|["']?[^\s"',;&]+)"""
 # Each keeps its first group. Every repeat is bounded or cannot overlap its neighbour, so matching stays linear.
 _SECRETS = [
     re.compile(pattern)
@@ -13,6 +13,9 @@ _SECRETS = [
         r"(?i)((?:authorization|cookie)[\"']?[ \t]{0,4}[:=][ \t]{0,4})[^\r\n]+",
         r"(?i)(\bbearer )[\w.~+/=-]{8,}",
         rf"(?i)({_NAME}(?:[_-]\w{{1,30}})?[\"']?[ \t]{{0,4}}[:=][ \t]{{0,4}})(?![=:]){_VALUE}",
+        rf"([A-Z]_(?:PASS|PW|KEY|AUTH|DSN)[\"']?[ \t]{{0,4}}[:=][ \t]{{0,4}})(?![=:]){_VALUE}",
+        rf"(?i)([_.]{_NAME} )[\w/+=.-]{{16,}}",
+        r"((?:\s-u|\s--user)[ =][^\s:]{1,200}:)(?!\d+\s)\S+",
         rf"(?i)(--[\w-]{{0,30}}{_NAME} )(?!-){_VALUE}",
         rf"(?i)(\b(?:password|passphrase|api key|secret|token) is )(?=\S{{0,40}}\d){_VALUE}",
         r"(://[^\s/:@]{0,200}:)[^\s/@]{1,500}(?=@)",

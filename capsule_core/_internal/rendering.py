@@ -24,34 +24,35 @@ class Rendering(NamedTuple):
 
 
 class Renderer:
-    """Renders selections of one capture. With *seen*, blocks that its reader has become references."""
+    """Renders selections of one capture. Blocks that its reader has, according to *seen*, become references."""
 
-    def __init__(self, capture: Capture, files: SeenFiles, seen: Seen | None) -> None:
+    def __init__(self, capture: Capture, files: SeenFiles) -> None:
         self._capture = capture
         self._rows = parse_rows(capture)
         self._files = files
-        self._seen = seen
         self._hashed: tuple[list[Piece], list[int]] = ([], [])
 
-    def render(self, selection: Selection, *, strict: bool = False) -> Rendering:
+    def render(self, selection: Selection, seen: Seen | None, *, strict: bool = False) -> Rendering:
         if selection.summary is not None:
-            whole = Gap(1, self._capture.numbers[-1], "summary")
+            whole = Gap(1, max(self._capture.numbers[-1:], default=0), "summary")
             return Rendering(selection.summary.removesuffix("\n"), False, (whole,), [])
         pieces = to_pieces(self._capture, self._rows, selection, strict=strict)
         words = self._words(pieces)
         ambiguous = is_ambiguous(pieces)
-        if self._seen is not None and not ambiguous:
-            pieces = Referrer(self._capture, pieces, words, self._seen).refer()
+        if seen is not None and not ambiguous:
+            referrer = Referrer(self._capture, pieces, words, seen)
+            pieces, words = referrer.refer(), seen.dated(words, like=referrer.referred)
         lines = write_plainly(pieces) if ambiguous else write_tightly(pieces)
         complete = not selection.reworded and all(piece.role == "line" for piece in pieces)
         return Rendering("\n".join(lines), complete, _gaps(pieces), words)
 
-    def render_ends(self) -> Rendering:
+    def render_ends(self, seen: Seen | None) -> Rendering:
         """For a host that numbers the lines: a marker takes the place of the last line that it stands for."""
         pieces = to_pieces(self._capture, self._rows, Selection(), strict=True)
         words = self._words(pieces)
-        if self._seen is not None:
-            pieces = Referrer(self._capture, pieces, words, self._seen).refer_at_the_ends()
+        if seen is not None:
+            referrer = Referrer(self._capture, pieces, words, seen)
+            pieces, words = referrer.refer_at_the_ends(), seen.dated(words, like=referrer.referred)
         return Rendering("\n".join(write_plainly(pieces)), False, _gaps(pieces), words)
 
     def words_of_original(self) -> list[int]:

@@ -16,6 +16,8 @@ _SHORTEST_ANCHOR = 12
 # Less text than this costs no more than the reference.
 _SHORTEST_BLOCK = 44
 _VERDICT = r"(?i)\d (?:failed|failing|failures?|errors?|passed)\b|^(?:FAILED \(|Ran \d|# fail|Tests?(?: run)?:)"
+_FAILURE_COUNT = r"(?i)\b[1-9]\d* (?:failed|failing|failures?|errors?)\b|^(?:FAILED \(|# fail [1-9])"
+_ENDING_LINES = 12
 
 
 class Referrer:
@@ -24,7 +26,9 @@ class Referrer:
     def __init__(self, capture: Capture, pieces: list[Piece], words: list[int], seen: Seen) -> None:
         self._pieces, self._seen = pieces, seen
         self._hashes, self._addresses = words[::2], words[1::2]
-        self._kept = _verdicts(pieces) if capture.failed else set()
+        self._kept = _verdicts(capture, pieces)
+        self.referred: list[int] = []
+        """The hashes of the lines that references stand for."""
         # Whoever pipes a file through `nl` wants the numbers, even of lines that it has.
         self._wants_numbers = capture.tool == "shell"
         self._own: dict[int, int] = {}
@@ -74,6 +78,7 @@ class Referrer:
 
     def _reference(self, at: int, length: int, what: str, suffix: str = "") -> Piece:
         last = self._pieces[at + length - 1]
+        self.referred += self._hashes[at : at + length]
         return Piece(
             "earlier", self._pieces[at].first, last.last, last.row._replace(body=f"{what} shown earlier{suffix}")
         )
@@ -161,8 +166,11 @@ def _continues(before: Piece, piece: Piece) -> bool:
     return one.path == other.path and (one.shape == other.shape or (one.shape, other.shape) == ("hit", "context"))
 
 
-def _verdicts(pieces: list[Piece]) -> set[int]:
-    """A repeated failure still shows its count, and its last line."""
+def _verdicts(capture: Capture, pieces: list[Piece]) -> set[int]:
+    """A repeated failure still shows its count and its last line. Behind `| tail`, only the count tells of one."""
+    if not capture.failed:
+        ending = range(len(pieces))[-_ENDING_LINES:] if "other" in capture.kinds else ()
+        return {at for at in ending if re.search(_FAILURE_COUNT, pieces[at].row.body[:300])}
     written = [at for at, piece in enumerate(pieces) if piece.role == "line" and piece.row.body.strip()]
     verdict = re.compile(_VERDICT)
     return {*written[-1:], *(at for at in written if verdict.search(pieces[at].row.body[:300]))}

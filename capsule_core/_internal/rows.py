@@ -1,11 +1,12 @@
 """Tell the prefix of each line (file, line number, diff mark) from its text."""
 
 import functools
+import itertools
 import os
 import re
 from typing import Literal, NamedTuple
 
-from capsule_core._internal.capture import Capture
+from capsule_core._internal.capture import SEARCHERS, Capture
 
 Shape = Literal["plain", "numbered", "hit", "context", "listed", "diff"]
 
@@ -16,7 +17,7 @@ _UNNUMBERED_HIT = r"((?:[\w.@+-]*+/)++[\w.@+-]+):(.*)"
 _LISTED = r"(?!\d+-)((?:[\w.@+-]*+/(?!$))++)([\w.@+-]+/?)"
 _PLAIN_READ = r"(?:cat|head(?: -n)? -?\d+|head|sed -n ([1-9]\d{0,8}),(?:\d+|\$)p) ([\w./@+][\w./@+-]*)"
 _HUNK = r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@"
-_SEARCHERS = frozenset({"rg", "grep", "egrep", "fgrep", "ag", "ack", "git", "find"})
+_LISTING_OPTIONS = ("--files-with-matches", "--files-without-match", "--name-only")
 
 
 class Row(NamedTuple):
@@ -54,7 +55,8 @@ def parse_rows(capture: Capture) -> list[Row]:
             _parse_hits(rows, capture)
         if "read" not in kinds and all(row.shape == "plain" for row in rows):
             _parse_paths(rows, _UNNUMBERED_HIT, "hit")
-    if kinds & {"list", "search"} and "read" not in kinds:
+    lists_files = "list" in kinds or capture.tool == "search" or _has_flag(capture, "lL", *_LISTING_OPTIONS)
+    if lists_files and kinds & {"list", "search"} and "read" not in kinds:
         _parse_paths(rows, _LISTED, "listed")
     return rows
 
@@ -83,13 +85,14 @@ def _numbers_lines(capture: Capture) -> bool:
     )
 
 
-def _has_flag(capture: Capture, letter: str, long_form: str) -> bool:
-    return any(
-        arg == long_form or (arg[:1] == "-" and arg[1:2] != "-" and letter in arg and arg != "-name")
-        for each in capture.invocations
-        if each.program in _SEARCHERS
-        for arg in each.args
-    )
+def _has_flag(capture: Capture, letters: str, *long_forms: str) -> bool:
+    """Whether a search has one of these options. Those of a `git` or `find` around it do not count."""
+    for each in capture.invocations:
+        words = (each.program, *each.args) if each.program in ("git", "find", *SEARCHERS) else ()
+        for word in itertools.dropwhile(lambda word: word not in SEARCHERS, words):
+            if word in long_forms or (word[:1] == "-" and word[1:2] != "-" and not set(letters).isdisjoint(word)):
+                return True
+    return False
 
 
 def _parse_paths(rows: list[Row], pattern: str, shape: Shape) -> None:
@@ -102,9 +105,16 @@ def _parse_paths(rows: list[Row], pattern: str, shape: Shape) -> None:
 def _parse_hits(rows: list[Row], capture: Capture) -> None:
     hit, context = re.compile(_HIT), re.compile(r"([1-9]\d{0,8})-(.*)")
     files = functools.cache(lambda path: _file_name(capture, path or capture.path))
+    unparsed = rows.copy()
     for at, row in enumerate(rows):
         if row.shape == "plain" and (match := hit.fullmatch(row.body)):
             rows[at] = Row("hit", match[3], match[1] or "", int(match[2]), files(match[1]))
+    # No two hits share a line. Times of day, as in `12:30:01`, only look like hits.
+    if any(
+        one.number and (one.path, one.number) == (other.path, other.number) for one, other in itertools.pairwise(rows)
+    ):
+        rows[:] = unparsed
+        return
     # A context line is known by its neighbour: the same file, and the next or the previous number.
     for step, order in ((1, range(1, len(rows))), (-1, range(len(rows) - 2, -1, -1))):
         for at in order:

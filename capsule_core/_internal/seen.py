@@ -6,7 +6,6 @@ and its address: the hash of its file, with its number in the low bits, or 0. Ti
 """
 
 import array
-import collections
 import contextlib
 import hashlib
 import os
@@ -34,7 +33,8 @@ class Seen:
         self.header = b""
         self.read_to = 0
         self._latest: dict[int, int] = {}
-        self._deliveries: collections.deque[int] = collections.deque()
+        self._times: list[int] = []
+        self._expired_before = 0.0
 
     def extend(self, words: Sequence[int]) -> None:
         hashes, addresses = words[::2], words[1::2]
@@ -43,22 +43,27 @@ class Seen:
         self.addresses += addresses
         self._latest.update(zip(hashes, places, strict=True))
         self._latest.update(zip(addresses, places, strict=True))
-        self._deliveries += (place for place in places if not self.hashes[place])
+        when = 0
+        self._times += [when := when if line else address for line, address in zip(hashes, addresses, strict=True)]
 
     def place_of(self, hash_or_address: int) -> int | None:
         """Where this line or address was last shown, unless that has expired."""
-        place = self._latest.get(hash_or_address, -1)
-        return place if hash_or_address and self._deliveries and place > self._deliveries[0] else None
+        place = self._latest.get(hash_or_address) if hash_or_address else None
+        if place is None or self._times[place] < self._expired_before or place < len(self.hashes) - _WINDOW:
+            return None
+        return place
 
     def among(self, hashes: Iterable[int]) -> set[int]:
         """Those of these lines that were ever shown: a quick first test."""
         return self._latest.keys() & hashes
 
+    def dated(self, words: list[int], *, like: Iterable[int]) -> list[int]:
+        """Make a delivery as old as the lines that it only refers to, or references would renew them for ever."""
+        times = [self._times[place] for place in map(self.place_of, set(like)) if place is not None]
+        return [0, min(times), *words] if times else words
+
     def expire(self, before: float) -> None:
-        while self._deliveries and (
-            self.addresses[self._deliveries[0]] < before * 1000 or self._deliveries[0] < len(self.hashes) - _WINDOW
-        ):
-            self._deliveries.popleft()
+        self._expired_before = before * 1000
 
 
 class SeenFiles:

@@ -81,7 +81,7 @@ def variables_of(section: type[SettingsSection]) -> dict[str, str]:
     """Map each field of a settings section to the environment variable that overrides it."""
     return {
         field.name: field.metadata.get("variable") or f"CAPSULE_{section.section}_{field.name}".upper()
-        for field in attrs.fields(section)
+        for field in attrs.fields(section)  # type: ignore[arg-type]
     }
 
 
@@ -108,7 +108,7 @@ class SettingsFile:
         if cached is None or cached[0] != (stamp, overrides):
             table = self.tables().get(section.section, {}) if stamp else {}
             cached = self._cache[section] = ((stamp, overrides), self._build(section, table, overrides))
-        return cached[1]  # type: ignore[no-any-return]
+        return cached[1]
 
     def tables(self) -> dict[str, Any]:
         import tomllib

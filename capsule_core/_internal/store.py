@@ -67,6 +67,7 @@ def id_of(sha256_hex: str) -> str:
 
 def parse_id(text: str) -> str:
     """Give the capsule id that *text* is, whatever its case, or raise `PayloadError`."""
+    text = str(text)  # The `capsule_id` of a view that was not shortened is `None`.
     if not re.fullmatch(r"cap_[0-9a-f]{16}", capsule_id := text.strip().lower()):
         raise PayloadError(
             f"{text[:60]!r} is no capsule id. An id is cap_ and 16 hex digits: copy it from the end of a view."

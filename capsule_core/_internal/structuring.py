@@ -153,8 +153,12 @@ def _container_hook(kind: Any) -> Any:
     return hook
 
 
-def _origin(kind: object) -> object:
-    return typing.get_origin(kind)
+def _is_literal(kind: object) -> bool:
+    return typing.get_origin(kind) is Literal  # type: ignore[comparison-overlap,unused-ignore]
+
+
+def _is_union(kind: object) -> bool:
+    return typing.get_origin(kind) in (typing.Union, types.UnionType)
 
 
 def _is_container(kind: Any) -> bool:
@@ -178,8 +182,8 @@ def _converter() -> cattrs.Converter:
     converter = cattrs.Converter()
     for scalar in (str, int, float, bool):
         converter.register_structure_hook(scalar, _scalar)
-    converter.register_structure_hook_func(lambda kind: _origin(kind) is Literal, _literal)
-    converter.register_structure_hook_func(lambda kind: _origin(kind) in (typing.Union, types.UnionType), _union)
+    converter.register_structure_hook_func(_is_literal, _literal)
+    converter.register_structure_hook_func(_is_union, _union)
     converter.register_structure_hook_factory(attrs.has, _record_hook)
     converter.register_structure_hook_factory(_is_container, _container_hook)
     return converter

@@ -1,12 +1,13 @@
 """Tell what a tool call is for. In doubt it is no read, as only reads are ever withheld."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from capsule_core import Invocation, parse_command
 from capsule_core.events import ToolCall
-from capsule_plugins.advisor.polls import is_poll
+from capsule_plugins.advisor.polls import TASK_OUTPUT, is_poll
 
 Purpose = Literal["read", "plan", "spawn", "poll", "mutation", "run", "free"]
 """`run` may change anything. `free` changes nothing and is never counted, as with an expansion."""
@@ -26,13 +27,28 @@ _CHANGERS = frozenset(
     "rm mv cp touch tee patch truncate ln apply_patch set-content add-content out-file new-item remove-item "
     "move-item copy-item".split()
 )
-_ACTING_OPTIONS = frozenset({"-delete", "-exec", "-execdir", "-ok", "-fprint", "--exec", "--exec-batch", "--pre"})
+# Arguments with which a program that usually looks also writes, runs something, or gives a verdict by its status.
+_DOES_MORE = {
+    "awk": r".*(?:\bsystem ?\(|\bprintf?\b[^;}]{0,200}[>|]).*",
+    "diff": r"-q|--brief",
+    "fd": r"-[xX]|--exec.*",
+    "find": r"-(?:delete|exec|execdir|ok|fprint)",
+    "git": r"--(?:check|exit-code|quiet|output.*)",
+    "grep": r"-[a-zA-Z]*q[a-zA-Z]*|--quiet",
+    "jq": r"-e|--exit-status",
+    "rg": r"-q|--quiet|--pre(?:=.*)?",
+    "sed": r"(?:.*[\d$/;])?w \S+",
+    "sort": r"-o.*|--output.*",
+    "xxd": r"-r",
+}
 _CAPSULE_READS = frozenset({"search", "project", "file"})
 _CAPSULE_RUNS = frozenset({"run", "batch", "flow", "execute", "command"})
 
 
 def purpose_of(call: ToolCall) -> Purpose:
     match call.kind:
+        case "read" if any(path.endswith(TASK_OUTPUT) for path in call.paths):
+            return "poll"
         case "read" | "search" | "list":
             return "read"
         case "edit" | "write":
@@ -116,13 +132,17 @@ def _of_invocation(invocation: Invocation) -> Purpose:
 
         # Keeping a copy of a test log is no edit.
         return "run" if program == "tee" and all(arg[:1] == "-" or is_scratch(arg) for arg in args) else "mutation"
-    if invocation.redirected:
+    if program == "git" and git_words(invocation)[0] in _GIT_CHANGES:
+        return "mutation"
+    if invocation.redirected or _does_more(invocation):
         return "run"
     if program == "git":
-        subcommand = git_words(invocation)[0]
-        return "read" if subcommand in _GIT_READS else "mutation" if subcommand in _GIT_CHANGES else "run"
+        return "read" if git_words(invocation)[0] in _GIT_READS else "run"
     if program == "capsule":
         return "free" if args[:1] in (("expand",), ("diff",)) or args[:2] == ("call", "expand") else "run"
-    if program in _READERS:
-        return "read" if _ACTING_OPTIONS.isdisjoint(args) else "run"
-    return "free" if program in _HARMLESS else "run"
+    return "read" if program in _READERS else "free" if program in _HARMLESS else "run"
+
+
+def _does_more(invocation: Invocation) -> bool:
+    pattern = _DOES_MORE.get(invocation.program.replace("fdfind", "fd"))
+    return pattern is not None and any(re.fullmatch(pattern, arg[:1000], re.DOTALL) for arg in invocation.args)

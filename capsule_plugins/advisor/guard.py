@@ -62,7 +62,7 @@ class Guard:
         is_repeat = signature in meter.answers
         if is_repeat and meter.repeats >= _REPEATS_ANSWERED and self._settings.loop_guard and not self._is_forced():
             way_on = self._way_to_force() or "change one of its arguments, such as the range"
-            return self._withhold("loop", "you have this result already, and nothing has changed since.", way_on)
+            return self._withhold("loop", "it repeats an earlier read, and nothing has changed since.", way_on)
         if spent and (refusal := self._unless_insisted("read", spent)):
             return refusal
         meter.reads += 1

@@ -15,7 +15,9 @@ _ASKS_FOR_STATUS = {
     "tmux": (("capture-pane",),),
 }
 _FOLLOWS = frozenset({"-f", "-F", "--follow", "-Wait", "-Tail"})
-_LOG_ENDINGS = (".log", ".out", ".output", ".err")
+TASK_OUTPUT = ".output"
+"""How a host names the file to which a background command writes."""
+_LOG_ENDINGS = (".log", ".out", TASK_OUTPUT, ".err")
 # Ahead of every profile that goes by content.
 _PRIORITY = 10_000
 
@@ -26,6 +28,8 @@ def is_poll(command: str) -> bool:
         if each.program in _WAITS:
             return True
         if any(each.args[: len(words)] == words for words in _ASKS_FOR_STATUS.get(each.program, ())):
+            return True
+        if each.program == "cat" and any(arg.endswith(TASK_OUTPUT) for arg in each.args):
             return True
         if each.program in ("tail", "get-content") and any(
             arg in _FOLLOWS or (each.program == "tail" and arg.endswith(_LOG_ENDINGS)) for arg in each.args

@@ -50,12 +50,18 @@ _SUBAGENTS = (
     r"|\b(?:task|agent) tool\b|\bagent team|\bagents? in parallel"
 )
 _WORKTREE = r"\bwork[- ]?trees?\b"
-_WANTS = r"(?:show|give|print|paste|send|want|need|return|display|include|keep|use|see|with|provide|dump)"
+# After a modal verb, these say what a program is to do: "the handler should return the full result".
+_WANTS = (
+    r"(?<!should )(?<!must )(?<!fails to )"
+    r"(?:show|give|print|paste|send|want|need|(?<!\w )return|display|include|keep|use|see|with|provide|dump)"
+)
 _UNCUT = r"(?:raw|full|exact|complete|entire|whole|verbatim|unfiltered|untruncated|unabridged|uncompressed)"
 _OUTPUT = r"(?:(?:tool|command|test|build|terminal|console) )?(?:outputs?|logs?|results?|details?)\b"
 _RAW = (
     rf"\b{_WANTS} (?:\w+ ){{0,3}}{_UNCUT},? (?:{_UNCUT} )?{_OUTPUT}"
     rf"|(?:^|[.,;!?(] ?|\n|\bplease ){_UNCUT} {_OUTPUT}(?: please| only| for this| from now|\W*$|[.,;!)])"
+    rf"|\b(?:show|give|send) me (?:the )?{_UNCUT} (?:errors?|traceback|stack ?trace|numbers|text|contents?|diff)\b"
+    r"|(?:^|[.,;!?] |\n|\b(?:please|and) )(?:show|paste|print|quote) (?:\S+ ){1,4}verbatim\b"
     r"|\bin full detail|\b(?:outputs?|logs?|results?|everything) (?:in full|verbatim|raw|unfiltered|untruncated)\b"
     r"|\b(?:do not|don't|never|without) (?:truncat|shorten|compress|summari[sz])\w* (?:\w+ ){0,2}"
     r"(?:outputs?|logs?|results?|anything)\b"

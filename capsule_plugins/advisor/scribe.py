@@ -16,6 +16,7 @@ from capsule_plugins.advisor.turn import Turn
 from capsule_plugins.advisor.verdicts import runs_tests, verdict_of
 
 _ENTRY_CHARS = 160
+_LONGEST_COMMAND = 20_000
 _PIN_DAYS = 7
 _PREAMBLE = ("cd", "source", ".", "export", "sleep", "echo")
 _DECISION = (
@@ -112,7 +113,8 @@ class Scribe:
 
     def _label(self, call: ToolCall) -> str:
         """Name a call by its program and paths. Any other argument might be a password."""
-        invocations = [each for each in parse_command(command_of(call)) if each.program not in _PREAMBLE]
+        command = capsule_core.redact(command_of(call)[:_LONGEST_COMMAND])
+        invocations = [each for each in parse_command(command) if each.program not in _PREAMBLE]
         if not invocations:
             words = [*call.paths[:1]] or [call.kind]
         else:

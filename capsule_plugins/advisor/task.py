@@ -7,6 +7,7 @@ from pathlib import Path
 import attrs
 
 from capsule_core import Engine
+from capsule_plugins._support.roots import repository_root
 
 _MOST_TERMS = 512
 _MOST_PHRASES = 8_000
@@ -109,13 +110,8 @@ def is_same_workspace(task: Task, cwd: Path, engine: Engine) -> bool:
 
 def _workspace_of(cwd: Path) -> Path:
     """Give the repository around *cwd*, as an agent's current folder wanders within it."""
-    home = Path.home()
-    return next((each for each in (cwd, *cwd.parents) if each != home and _is_repository(each)), cwd)
-
-
-def _is_repository(folder: Path) -> bool:
-    """An empty `.git` folder is none. Unlike `Path.is_file`, these checks do not raise on a closed folder."""
-    return os.path.isfile(folder / ".git/HEAD") or os.path.isfile(folder / ".git")  # noqa: PTH113
+    root = repository_root(cwd)
+    return cwd if root is None or root == Path.home() else root
 
 
 def _mark(folder: Path, engine: Engine) -> str:

@@ -43,7 +43,7 @@ def after_tool(turn: Turn, event: AfterTool) -> None:
             from capsule_plugins.advisor import gauge
 
             gauge.watch_reasoning(turn, gauge.catch_up(turn))
-    if purpose == "poll" and turn.settings.polls:
+    if purpose == "poll" and event.call.kind != "read" and turn.settings.polls:
         polls.after_poll(turn.reader, event.call.command, event.output, capsule_id, turn.engine)
 
 

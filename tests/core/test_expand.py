@@ -41,6 +41,16 @@ def test_a_pattern_with_context(expand):
     assert expand(b"a\nung\xfcltig\n", pattern="ltig", context=0) == "2\tung\ufffdltig"
 
 
+def test_a_pattern_copied_from_a_view_finds_its_coloured_line(expand):
+    line = "\x1b[31mFAILED\x1b[0m test_a\r"
+    assert expand(f"ok\r\n{line}\n", pattern="^FAILED test_a$", context=0) == f"2\t{line}"
+
+
+def test_the_id_of_a_view_that_was_not_shortened_is_refused_clearly(core):
+    with pytest.raises(PayloadError, match="'None' is no capsule id"):
+        core.expand(core.reduce("small").capsule_id)
+
+
 def test_a_range_deep_in_a_large_original(expand):
     output = "".join(f"line {number}\n" for number in range(1, 400_001))
     assert expand(output, start_line=333_333, end_line=333_333) == "333333\tline 333333"

@@ -63,6 +63,8 @@ def test_project_goes_before_user_and_user_before_profiles(make_engine, workspac
         ({"match_output": [{"pattern": "^done", "message": "ok"}]}, "x\ndone", "ok"),
         ({"match_output": [{"pattern": "done", "message": "ok", "unless": "warn"}]}, "warn\ndone", "warn\ndone"),
         ({"keep_lines_matching": ["a", "b"], "exclude": "ab"}, "a\nab\nb\nc", "a\nb"),
+        ({"replace": [{"pattern": r"\u2713 (?<name>\w+)", "replacement": "$<name>!"}]}, "✓ built", "built!"),
+        ({"exclude": r"\\u2713"}, "✓\n\\u2713", "✓"),
         ({"include": ["a"]}, "a\nb", "a"),
         ({"truncate_lines_at": 2}, "abcd", "ab…"),
         ({"tail_lines": 3, "max_lines": 2}, "1\n2\n3\n4", "2\n3"),
@@ -85,6 +87,17 @@ def test_no_filter_makes_a_failure_read_as_success(core):
     assert "compiler is missing" in text
     assert "[exit 1;" in text
     assert "passed" not in text
+
+
+def test_a_failure_keeps_its_count_past_a_filters_last_line(core):
+    add(core, max_lines=2)
+    errors = "".join(f"error in {letter}\n" for letter in "abcdefghij")
+    assert "10 failed" in core.reduce(f"{errors}{PAD}10 failed\n", command="job", exit_code=1).text
+
+
+def test_piped_text_with_no_command_is_filtered_too(core):
+    add(core, max_lines=1)
+    assert core.reduce(PAD).receipt.profile == "filter mine"
 
 
 def test_a_filter_leaves_the_hosts_own_reads_alone(core):

@@ -1,6 +1,7 @@
 """The same information in fewer tokens: layout, and references to what a reader has."""
 
 import itertools
+import re
 import time
 
 import pytest
@@ -65,6 +66,39 @@ def test_a_listing_names_each_folder_once(core):
     assert body(view) == [f"src/package/a/: {names}", f"src/package/b/: {names}", "src/a b.txt"]
 
 
+def test_a_long_listing_names_its_folder_again(core):
+    lines = body(core.reduce("".join(f"src/data/image_{n}.png\n" for n in range(900)), command="find src"))
+    assert all(line.startswith("src/data/: ") and len(line) < 2_100 for line in lines)
+    assert [name for line in lines for name in line.split()[1:]] == [f"image_{n}.png" for n in range(900)]
+
+
+@pytest.mark.parametrize(
+    ("call", "line"),
+    [
+        ({"command": "grep 2024 dates.txt"}, "2024/01/{n}"),
+        ({"command": "find . -newer x -exec grep -H x {} +"}, "var/logs/app.txt:{n}:30:00 started"),
+        ({"tool": "search"}, "var/logs/app.txt:12:{n}:00 started"),
+    ],
+)
+def test_dates_and_times_are_not_taken_for_paths_and_line_numbers(core, call, line):
+    output = "".join(line.format(n=n) + "\n" for n in range(10, 60))
+    assert core.reduce(output, **call).text == output
+
+
+def test_a_gap_in_a_read_with_an_offset_gives_both_its_ranges(read, core):
+    view = read(source(500, 699), first=500, max_chars=700)
+    marker = re.search(r"\[lines (\d+)-(\d+) omitted from this output: file lines (\d+)-(\d+)\]", view.text)
+    start, end, first, last = map(int, marker.groups())
+    page = core.call("expand", {"capsule_id": view.capsule_id, "start_line": start, "end_line": end}).text
+    missing = [line for line in source(500, 699) if line not in view.text]
+    assert [line.split("\t")[2] for line in page.split("\n")] == missing == source(first, last)
+
+
+def test_a_gap_among_hits_is_not_given_as_lines_of_their_file(core):
+    output = "".join(f"src/a.py:{3 * n}:{line}\n" for n, line in enumerate(source(1, 90), 1))
+    assert " omitted from this output]" in core.reduce(output, command="rg -n value", max_chars=700).text
+
+
 def test_an_overlapping_read_shows_only_what_is_new(read):
     read(source(1, 40))
     assert body(read(source(20, 42), first=20)) == ["[20-40 shown earlier]", *source(41, 42)]
@@ -122,6 +156,21 @@ def test_references_expire(read, monkeypatch):
     later = time.time() + 56 * 60
     monkeypatch.setattr(time, "time", lambda: later)
     assert len(body(read(source(1, 40)))) == 40
+
+
+def test_a_reference_does_not_renew_what_it_refers_to(read, monkeypatch):
+    start, shown = time.time(), []
+    for minutes in (0, 40, 80, 90):
+        monkeypatch.setattr(time, "time", lambda minutes=minutes: start + minutes * 60)
+        shown.append(len(body(read(source(1, 40)))))
+    assert shown == [40, 1, 40, 1]
+
+
+def test_a_repeated_failure_whose_status_a_pipe_swallowed_keeps_its_count(core):
+    output = "\n".join([*source(1, 20), "3 failed, 9 passed"])
+    for _ in range(2):
+        view = core.reduce(output, command="job | tail -21", exit_code=0, reader=READER)
+    assert body(view)[1:] == ["[19 lines shown earlier]", "3 failed, 9 passed"]
 
 
 def test_a_repeated_failure_keeps_its_status_its_count_and_what_changed(make_engine):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_core import Engine, HostLimits, Profile, Selection, ViewLimit, hookimpl, recovery_id
+from capsule_core import Engine, HostLimits, Profile, Reader, Selection, ViewLimit, hookimpl, recovery_id
 from capsule_core.testing import isolated_engine
 from tests.core.samples import PAD, FoldSteps
 
@@ -74,7 +74,12 @@ def test_colour_and_redrawn_progress_go_but_overwritten_words_stay(core):
         {"command": "export CAPSULE_RAW=1; job"},
         {"command": "job # verbatim"},
         {"command": "hyperfine job"},
-        {"command": "cargo bench"},
+        {"command": "cargo +nightly bench"},
+        {"command": "npm run bench:fast"},
+        {"command": "go test -bench=. ./..."},
+        {"command": "job; capsule expand cap_0123456789abcdef"},
+        {"command": "job | capsule pipe"},
+        {"command": "cd x && capsule stats | head"},
         {"command": "capsule expand cap_0123456789abcdef | cat"},
         {"tool": "capsule"},
         {"query": "the raw output, please"},
@@ -86,7 +91,17 @@ def test_requests_for_the_original_pass(folding, request_):
     assert (view.text, view.capsule_id) == (PAD, None)
 
 
-@pytest.mark.parametrize("request_", [{"command": "job --full"}, {"query": "run the full suite"}])
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"query": "run the full suite"},
+        {"command": "job --full"},
+        {"command": "npm install benchmark"},
+        {"command": "make -C bench"},
+        {"command": "cargo test bench"},
+        {"command": "capsule on && job"},
+    ],
+)
 def test_a_mere_word_is_no_such_request(folding, request_):
     assert folding.reduce(PAD, **{"command": "job", **request_}).shortened
 
@@ -122,6 +137,12 @@ def test_a_person_can_keep_capsule_out(make_engine, tmp_path):
         ("cat ~/.ssh/id_ed25519", ""),
         ("grep -rn KEY .", "./.env:3:KEY=value\n"),
         ("job", "-----BEGIN OPENSSH PRIVATE KEY-----\n"),
+        ("grep -A 2 --regexp=KEY .env", ""),
+        ("rg -g .env KEY", ""),
+        ("jq . server.key", ""),
+        ("find . -name .env | xargs cat", ""),
+        ("git diff", "+++ b/app/.env.production.local\n@@ -1 +1 @@\n"),
+        ("head .*", "==> .env <==\n"),
         ("vault read x", ""),
         ("cat deploy/prod.secrets", ""),
     ],
@@ -133,7 +154,18 @@ def test_the_never_store_list_passes_unstored(folding, command, extra):
 
 
 @pytest.mark.parametrize(
-    "command", ["env A=1 job", "source .env && job", "cat .env.example", "rg process.env src", "set -e; job"]
+    "command",
+    [
+        "env A=1 job",
+        "source .env && job",
+        "cat .env.example",
+        "rg process.env src",
+        "grep -A 3 self.key src",
+        "git grep process.env",
+        "jq '.items[].key' data.json",
+        "python -m venv .env && job",
+        "set -e; job",
+    ],
 )
 def test_what_only_resembles_the_list_is_shortened(folding, command):
     assert folding.reduce(PAD, command=command).shortened
@@ -156,6 +188,35 @@ def test_the_hard_caps_variables(make_engine):
     assert not lowest.reduce(noise(700)).shortened
 
 
+def test_no_reason_for_passing_gets_round_the_hard_cap(make_engine):
+    ends_as_a_view = f"{noise(7_000)}[capsule expand cap_0123456789abcdef]\n"
+    assert "hard cap" in make_engine().reduce(ends_as_a_view).text
+    assert "hard cap" in make_engine(CAPSULE_OUTPUT_PASSTHROUGH_CHARS="9999999").reduce(noise(7_000)).text
+
+
+def test_an_envelope_keeps_to_its_size_though_masking_lengthens_it(core):
+    assert len(core.reduce("pwd=1 pwd=2 pwd=3\n" * 30_000, max_chars=1_000).text) <= 1_001
+
+
+def test_a_giant_line_is_booked_against_the_hosts_cut(core):
+    host = HostLimits("test", 30_000, cut=lambda text: text[:30_000])
+    view = core.reduce("word " * 1_000_000, command="job", host=host)
+    assert view.shortened
+    assert view.receipt.baseline_tokens == core.count_tokens("word " * 6_000)
+
+
+@pytest.mark.parametrize(("steps", "max_chars"), [(1, 600), (500, None)], ids=["cut to a size", "sampled"])
+def test_a_label_does_not_pass_for_lines_that_its_rule_never_saw(folding, steps, max_chars):
+    output = f"{PAD * steps}{noise(30)}" * 3
+    assert "omitted: steps and other lines]" in folding.reduce(output, command="job", max_chars=max_chars).text
+
+
+def test_a_view_that_replaced_bytes_has_its_id_in_a_conversation_too(core):
+    output = b"".join(b"%d\t    name = 'caf\xe9'\n" % number for number in range(1, 90))
+    view = core.reduce(output, tool="read", reader=Reader("session"))
+    assert core.expand(recovery_id(view.text)) == output
+
+
 def test_a_giant_failure_keeps_its_cause_with_a_true_line_number(core):
     output = noise(40_000) + "fatal: the one cause\n" + noise(40_000, seed=1)
     view = core.reduce(io.BytesIO(output.encode()), command="job", exit_code=1)
@@ -167,8 +228,9 @@ def test_a_giant_failure_keeps_its_cause_with_a_true_line_number(core):
 @pytest.mark.parametrize("exit_code", [0, 1])
 def test_one_line_of_fifty_megabytes(core, exit_code):
     output = ("語" * 17_000_000).encode() + b" the end"
-    view = core.reduce(output, command="job", exit_code=exit_code)
+    view = core.reduce(output, command="job", exit_code=exit_code, reader=Reader("session"))
     assert len(view.text) < 3_000
+    assert recovery_id(view.text) == view.capsule_id
     assert "the end" in view.text
     assert "\ufffd" not in view.text
     assert core.expand(view.capsule_id) == output

@@ -104,7 +104,7 @@ def select(capture: Capture, engine: Engine) -> tuple[str, Selection] | None:
         return next((profile.name for profile in engine.profiles if profile.select(capture)), "")
 
     # A filter for commands must not hide lines of a file that a host's own tool read or searched.
-    if not capture.command:
+    if not capture.command and capture.tool != "shell":
         return None
     project = project_file(capture.cwd) if capture.cwd else None
     for file in filter(None, [project if project and is_trusted(project, engine) else None, user_file(engine)]):

@@ -19,6 +19,7 @@ from capsule_core._internal.text import terminal_lines
 
 _SECONDS_PER_OUTPUT = 1.5
 _LONGEST_REWORDED_LINE = 10_000
+_LONGEST_RESULT = 1_000_000
 _CAUSES_KEPT = 5
 Patterns = str | tuple[str, ...]
 
@@ -83,9 +84,9 @@ class Filter:
         pattern = self.match_command or self.match
         return not pattern or matches_command([pattern], command) or matches_command([pattern], profile_name())
 
-    def select(self, capture: Capture, deadline: float | None = None) -> Selection:
-        """A failure is never replaced by a message, and keeps the first lines that speak of trouble."""
-        clock = _Clock(self.name, deadline or time.monotonic() + _SECONDS_PER_OUTPUT)
+    def select(self, capture: Capture) -> Selection:
+        """A failure is never replaced by a message, and keeps its first lines that speak of trouble and its last."""
+        clock = _Clock(self.name, time.thread_time() + _SECONDS_PER_OUTPUT)
         lines = [self._reworded(line, clock) for line in capture.lines]
         if not capture.failed and (message := self._message("\n".join(lines), clock)) is not None:
             return Selection(summary=f"[filter {self.name}: {message}]", notes={0: message})
@@ -93,7 +94,8 @@ class Filter:
         if (width := self.truncate_lines_at) is not None:
             lines = [line if len(line) <= width else f"{line[:width]}…" for line in lines]
         if capture.failed:
-            for at in troubled_lines(capture)[:_CAUSES_KEPT]:
+            troubled = troubled_lines(capture)
+            for at in [*troubled[:_CAUSES_KEPT], *troubled[-1:]]:
                 hidden.pop(at, None)
                 lines[at] = capture.lines[at]
         elif self.on_empty is not None and all(at in hidden or not line.strip() for at, line in enumerate(lines)):
@@ -127,7 +129,7 @@ class Filter:
     def _reworded(self, line: str, clock: "_Clock") -> str:
         for step in self.replace:
             # Replacing searches once for each match, and each step can multiply the length.
-            if len(line) * max(len(step.replacement), 1) <= 100 * _LONGEST_REWORDED_LINE >= 100 * len(line):
+            if len(line) <= _LONGEST_REWORDED_LINE and len(line) * len(step.replacement) <= _LONGEST_RESULT:
                 clock.check()
                 line = _substitute(step, line)
         return line
@@ -157,13 +159,13 @@ class Filter:
 
 @attrs.frozen
 class _Clock:
-    """Each search is linear, but a file can hold many and an output many lines."""
+    """Each search is linear, but a file can hold many and an output many lines. A busy machine does not count."""
 
     filter_name: str
     deadline: float
 
     def check(self) -> None:
-        if time.monotonic() > self.deadline:
+        if time.thread_time() > self.deadline:
             raise SettingsError(f"The filter {self.filter_name} took too long. Give it fewer or simpler patterns.")
 
     def finds(self, patterns: list[str], text: str) -> bool:
@@ -184,10 +186,14 @@ def _substitute(step: Replace, line: str) -> str:
             name = reference[1]
             if name == "$":
                 return "$"
+            if name[0] == "<":
+                return str(match.groupdict().get(name[1:-1]) or "")
             number = 0 if name == "&" else int(name)
             return (match.group(number) or "") if number <= match.re.groups else reference[0]
 
-        return re.sub(r"\$([$&]|\d)", group, step.replacement)
+        return re.sub(r"\$([$&]|\d|<\w+>)", group, step.replacement)
 
     pattern = compile_pattern(step.pattern, ignore_case="i" in step.flags)
+    if not pattern.search(line):
+        return line
     return str(pattern.sub(replacement, line, count=0 if "g" in step.flags else 1))

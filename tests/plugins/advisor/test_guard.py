@@ -44,9 +44,15 @@ def spawn(job):
             "cat $(mktemp)",
             "git commit -m x",
             "bin/test core",
+            "awk '{print $1 > \"out\"}' a.txt",
+            "sed -n '1,5w part.txt' a.txt",
+            "cat a.txt | sort -o a.txt",
+            "fd -e tmp -x gzip",
+            "git diff --check",
+            "grep -q fixed a.py && echo ok",
             "python - <<E\nif 2 > 1: pass\nE",
         ],
-        "poll": ["sleep 5; cat status.txt", "tail -n 20 build.log", "gh run view 7", "docker ps"],
+        "poll": ["sleep 5; cat status.txt", "tail -n 20 build.log", "gh run view 7", "docker ps", "cat t/b1.output"],
         "free": ["capsule expand cap_0123456789abcdef | grep x", "pwd", ""],
     }.items(),
 )
@@ -73,6 +79,7 @@ def test_past_the_budget_mutations_verification_expansion_and_polls_go_through(t
         ToolCall(kind="other", name="mcp__db__query"),
         *[own("expand", {"capsule_id": "cap_0123456789abcdef"}), shell("capsule expand cap_0123456789abcdef")] * 6,
         *[ToolCall(kind="poll"), shell("tail build.log")] * 6,
+        *[read("tasks/b1.output")] * 6,
     ):
         tight.do(call)
     assert tight.attempt(read("unchanged.py"))

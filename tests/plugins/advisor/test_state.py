@@ -43,6 +43,13 @@ def test_no_byte_of_state_holds_a_prompt_or_a_secret_outside_an_exact_original(t
         assert path.stat().st_mode & 0o077 == 0, path
 
 
+def test_a_secret_that_looks_like_a_path_does_not_name_a_call_in_the_ledger(talk):
+    talk.prompt()
+    talk.do(shell("pytest --api-key FAKE/abc/123 tests/a.py"), "1 passed in 1s")
+    assert "(pytest tests/a.py)" in talk.compact()
+    assert not any(b"FAKE" in data for _, data in stored_files(talk.engine.state.path))
+
+
 def test_term_hashes_depend_on_the_installation_s_key(tmp_path):
     one, other = (read_prompt(TASK, Engine(tmp_path / name, installed_plugins=False)) for name in "ab")
     assert one.terms

@@ -1,0 +1,67 @@
+"""Read a tool's output as lines, and work out what the host would have delivered of it."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+import attrs
+
+from capsule_core._internal.passing import holds_secret
+from capsule_core._internal.sample import WHOLE_UP_TO_BYTES, take_sample
+from capsule_core._internal.store import Content, chunks_of
+from capsule_core._internal.text import source_lines, terminal_lines
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from capsule_core._internal.capture import Capture
+    from capsule_core._internal.view import HostLimits
+
+
+class Intake(NamedTuple):
+    capture: Capture
+    """With its lines."""
+    text: str
+    size: int
+    sampled: bool
+    """`text` is only a sample of the output."""
+    verbatim: bool
+    """The lines hold every byte."""
+    holds_secret: bool
+
+
+class Baseline(NamedTuple):
+    """What the model would get without Capsule."""
+
+    tokens: int
+    cut_text: str | None
+    """What the host leaves of an output that it cuts."""
+
+
+def take_in(content: Content, capture: Capture, *, is_excerpt: bool) -> Intake:
+    """The lines of an excerpt begin with their numbers in the original."""
+    size = len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END)
+    numbers: Sequence[int] = ()
+    if sampled := size > WHOLE_UP_TO_BYTES:
+        text, numbers, secret = take_sample(content)
+    else:
+        data = b"".join(chunks_of(content))
+        text, secret = data.decode(errors="replace"), holds_secret(data)
+    lines = terminal_lines(text) if "other" in capture.kinds else source_lines(text, coloured=capture.tool == "shell")
+    if is_excerpt:
+        numbers = [int(line.partition("\t")[0]) for line in lines]
+    capture = attrs.evolve(capture, lines=lines, numbers=numbers[: len(lines)] or range(1, len(lines) + 1))
+    verbatim = not sampled and sum(map(len, lines)) + len(lines) >= len(text) and "\ufffd" not in text
+    return Intake(capture, text, size, sampled, verbatim, secret)
+
+
+def baseline_of(content: Content, intake: Intake, host: HostLimits, count_tokens: Callable[[str], int]) -> Baseline:
+    text = intake.text
+    if host.cut:
+        # A sample of long lines can be short enough to pass a cut that the output itself would not.
+        offered = next(chunks_of(content)).decode(errors="replace") + text if intake.sampled else text
+        if (delivered := host.cut(offered)) != offered:
+            return Baseline(count_tokens(delivered), delivered)
+    tokens = count_tokens(text)
+    return Baseline(tokens * intake.size // len(text.encode()) if intake.sampled else tokens, None)

@@ -5,6 +5,8 @@ import operator
 import os
 import re
 import sqlite3
+import sys
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -26,6 +28,7 @@ CREATE VIRTUAL TABLE texts USING fts5(title, question, report, tokenize='porter 
 _TEXT_FILES = b"capsule.toml\0QUESTION.md\0REPORT.md"
 _CLOCK_TICK_NS = 20_000_000
 _BATCH = 200
+_WORTH_A_FORK = 1000
 # Unlike the time of modification, the time of change cannot be set back. Windows has none.
 _change_time = operator.attrgetter("st_mtime_ns" if os.name == "nt" else "st_ctime_ns")
 
@@ -89,10 +92,8 @@ class Index:
 
     def _refresh(self, db: sqlite3.Connection, *, texts_only: bool) -> None:
         columns = "NULL, text_stamp" if texts_only else "watched, stamp"
-        known = {
-            os.fsdecode(folder): hash(self._change_times(folder, watched or _TEXT_FILES)) == stamp
-            for folder, watched, stamp in db.execute(f"SELECT folder, {columns} FROM capsules")
-        }
+        rows = db.execute(f"SELECT folder, {columns} FROM capsules").fetchall()
+        known = dict(zip((os.fsdecode(row[0]) for row in rows), self._unchanged_in_halves(rows), strict=True))
         fresh = frozenset(folder for folder, unchanged in known.items() if unchanged)
         present = set(self._workspace.folders(fresh))
         changed = sorted((present - fresh) | (known.keys() - present))
@@ -101,6 +102,26 @@ class Index:
             with transaction(db):
                 for folder, read in batch.items():
                     _store(db, os.fsencode(folder), read)
+
+    def _unchanged(self, rows: list[Any]) -> bytes:
+        return bytes(hash(self._change_times(folder, names or _TEXT_FILES)) == stamp for folder, names, stamp in rows)
+
+    def _unchanged_in_halves(self, rows: list[Any]) -> bytes:
+        """Give a second processor half of a long list. Threads would queue for the interpreter at each file."""
+        if sys.platform != "linux" or len(rows) < _WORTH_A_FORK or threading.active_count() > 1:
+            return self._unchanged(rows)
+        ours, theirs = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+        read_end, write_end = os.pipe()
+        if not (child := os.fork()):
+            try:
+                os.write(write_end, self._unchanged(theirs))
+            finally:
+                os._exit(0)
+        os.close(write_end)
+        with os.fdopen(read_end, "rb") as pipe:
+            answers = self._unchanged(ours) + pipe.read()
+        os.waitpid(child, 0)
+        return answers + self._unchanged(rows[len(answers) :])
 
     def _change_times(self, folder: bytes, names: bytes) -> tuple[int, ...]:
         """A listing of 10,000 capsules spends most of its time here, hence bytes and no `Path`."""

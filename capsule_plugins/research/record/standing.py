@@ -91,7 +91,7 @@ def stage(capsule: Capsule) -> str:
 def basis(capsule: Capsule) -> list[str]:
     """The files that its standing rests on, and their folders, which change when a file comes or goes."""
     history, path = capsule.history, capsule.path
-    names = {files.MANIFEST, files.LEDGER, files.VERIFICATION, "runs", "results"}
+    names = {files.MANIFEST, files.LEDGER, files.VERIFICATION, "results"}
     names |= {*(history.plan.hashes if history.plan else ())}
     names |= {f"{files.HISTORY}/{each.archive}/{name}" for each in history.revisions for name in each.texts}
     names |= {*files.walk(path, code=True, links=True, folders_too=True)}

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
@@ -228,3 +230,16 @@ def test_a_capsule_copied_under_a_new_id_says_so(lab):
     lab.write("capsule.toml", lab.read("capsule.toml").replace('"0001"', '"0002"'))
     lab.run()
     assert "Qualified: this is a copy of capsule 0001" in lab.verify().text
+
+
+def test_a_long_listing_that_two_processes_check_sees_a_change_in_either_half(lab):
+    paths = [lab.new().path for _ in range(4)]
+    _settle(lab)
+    for path in (paths[0], paths[3]):
+        (path / "prereg.toml").write_text(plan())
+    script = (
+        "from capsule_plugins.research.record import index; index._WORTH_A_FORK = 2\n"
+        "from capsule_cli.main import main; main(['list'])"
+    )
+    listed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert [line.split()[1] for line in listed.splitlines()] == ["designed", "draft", "draft", "designed"]

@@ -62,7 +62,7 @@ class File:
     baseline_capsule_id: str | None = option("The version that the line numbers refer to.", default=None)
     expected_sha256: str | None = option("Refuse the edit unless the file has this hash.", default=None)
     create: bool = option("Create the file if it is missing.", default=False)
-    verify: tuple[Verification, ...] = option(f"Up to {MOST_CHECKS} commands to run after the edit.", default=())
+    verify: tuple[Verification | str, ...] = option(f"Up to {MOST_CHECKS} commands to run after the edit.", default=())
     verify_stop_on_failure: bool = option("Skip the commands after one that fails.", default=True)
     transaction_id: str | None = option("The edit to undo.", default=None)
     confirm: bool = option("Must be true to undo.", default=False)
@@ -93,8 +93,12 @@ class File:
             raise ValueError(f"each file of an edit needs path and ops. {_OPS}")
         if len(self.files) > MOST_FILES:
             raise ValueError(f"an edit takes at most {MOST_FILES} files, got {len(self.files)}")
-        if len(self.verify) > MOST_CHECKS:
+        if len(self.checks) > MOST_CHECKS:
             raise ValueError(f"verify takes at most {MOST_CHECKS} commands, got {len(self.verify)}")
+
+    @property
+    def checks(self) -> list[Verification]:
+        return [Verification(command=each) if isinstance(each, str) else each for each in self.verify]
 
     @property
     def edits(self) -> tuple[FileEdit, ...]:

@@ -146,7 +146,7 @@ def _verify(edited: Result, payload: File, engine: Engine, caller: Caller) -> Re
     """Run the checks. A failure leaves the edit in place, since the next step is usually to mend it."""
     outcomes: list[dict[str, object]] = []
     lines, status = [edited.text], 0
-    for check in payload.verify:
+    for check in payload.checks:
         line = " ".join([check.command, *check.args])
         heading = f"verify: {line.splitlines()[0][:80]}"
         if caller.cancelled.is_set() or (status and payload.verify_stop_on_failure):

@@ -19,7 +19,7 @@ _SHAPES = {
     "p": ((str,), '["p",text]'),
     "e": ((str,), '["e",text]'),
 }
-_BREAK = re.compile(r"\r\n|(?<!\r)\n|\r(?!\n)")
+_PLACES_NAMED = 5
 
 
 class LineEdit(NamedTuple):
@@ -91,17 +91,18 @@ def _parse(number: int, op: Sequence[Any]) -> LineEdit | TextEdit:
 
 
 def _replace_lines(text: str, edits: list[LineEdit]) -> str:
-    lines = split_lines(text)
+    lines, line_break = split_lines(text), _break_in(text)
     if edits[-1].last > len(lines):
         raise PayloadError(
             f"Line {edits[-1].last} is past the end: the baseline has {len(lines)} lines. "
             'Correct the range, or use ["e",text] to append.'
         )
-    if unterminated := not ending_of(lines[-1]):
-        lines[-1] += _ending_near(text, len(text))
+    if unterminated := edits[-1].last == len(lines) and not text.endswith(separator_of(text)):
+        lines[-1] = without_ending(lines[-1]) + _ending_near(text, len(text))
     for edit in reversed(edits):
         endings = [ending_of(line) for line in lines[edit.first - 1 : edit.last]]
-        new = [without_ending(line) for line in split_lines(edit.text)]
+        *new, rest = line_break.split(edit.text)
+        new += [rest] * bool(rest)
         lines[edit.first - 1 : edit.last] = [line + endings[min(at, len(endings) - 1)] for at, line in enumerate(new)]
     if unterminated and lines:
         lines[-1] = without_ending(lines[-1])
@@ -114,36 +115,55 @@ def _edit_text(text: str, op: TextEdit, number: int) -> str:
     else:
         start, end = _locate(text, op.find, number)
         start, end = {"b": (start, start), "a": (end, end)}.get(op.code, (start, end))
-    put = op.put
+    put, line_break = op.put, _break_in(text)
     # A file with no line ending yet takes the caller's.
-    if _BREAK.search(text):
-        endings = itertools.chain(_BREAK.findall(text, start, end), itertools.repeat(_ending_near(text, end)))
-        put = _BREAK.sub(lambda _: next(endings), put)
+    if line_break.search(text):
+        endings = itertools.chain(line_break.findall(text, start, end), itertools.repeat(_ending_near(text, end)))
+        put = line_break.sub(lambda _: next(endings), put)
     return text[:start] + put + text[end:]
 
 
 def _locate(text: str, find: str, number: int) -> tuple[int, int]:
-    """Give the one place where *find* stands, whatever its line endings."""
-    pattern = re.compile(f"(?:{_BREAK.pattern})".join(map(re.escape, _BREAK.split(find))))
-    matches: list[re.Match[str]] = []
-    while len(matches) < 6 and (match := pattern.search(text, matches[-1].start() + 1 if matches else 0)):
-        matches.append(match)
-    if len(matches) == 1:
-        return matches[0].span()
+    """Give the one place where *find* stands, whatever its line endings.
+
+    `str.find` takes linear time, where a pattern takes minutes on repetitive text.
+    """
+    line_break = _break_in(text)
+    plain, wanted = line_break.sub("\n", text), line_break.sub("\n", find)
+    places: list[int] = []
+    while len(places) <= _PLACES_NAMED and (at := plain.find(wanted, places[-1] + 1 if places else 0)) >= 0:
+        places.append(at)
+    if len(places) == 1:
+        return _offset_in(text, plain, places[0]), _offset_in(text, plain, places[0] + len(wanted))
     about = f"Op {number} looks for {find[:60]!r}, which"
-    if matches:
-        places = ", ".join(str(_line_at(text, match.start())) for match in matches[:5]) + ", ..." * (len(matches) > 5)
-        raise PayloadError(f"{about} stands more than once (lines {places}). Include more of the text around it.")
-    loose = r"\s+".join(map(re.escape, find.split()))
-    if loose and (near := re.search(loose, text, re.IGNORECASE)):
-        raise PayloadError(
-            f"{about} differs in white space or letter case from line {_line_at(text, near.start())}. Copy it exactly."
-        )
+    if places:
+        named = ", ".join(str(plain.count("\n", 0, at) + 1) for at in places[:_PLACES_NAMED])
+        named += ", ..." * (len(places) > _PLACES_NAMED)
+        raise PayloadError(f"{about} stands more than once (lines {named}). Include more of the text around it.")
+    if near := _line_loosely_holding(plain, find):
+        raise PayloadError(f"{about} differs in white space or letter case from line {near}. Copy it exactly.")
     raise PayloadError(f"{about} is not in the file. Read the file again, and copy the text exactly.")
 
 
-def _line_at(text: str, offset: int) -> int:
-    return text.count(separator_of(text), 0, offset) + 1
+def _break_in(text: str) -> re.Pattern[str]:
+    """A lone CR ends a line only in a file that ends its lines so. Elsewhere it is a character like any other."""
+    return re.compile(r"\r\n|\n|\r" if separator_of(text) == "\r" else r"\r?\n")
+
+
+def _offset_in(text: str, plain: str, offset: int) -> int:
+    """Carry an *offset* over from *plain*, which is *text* with LF for every line ending."""
+    if len(text) == len(plain):
+        return offset
+    *above, _ = text.split("\n", plain.count("\n", 0, offset))
+    return offset + sum(line.endswith("\r") for line in above)
+
+
+def _line_loosely_holding(plain: str, find: str) -> int | None:
+    lines = ["".join(line.split()).casefold() for line in plain.split("\n")]
+    wanted = "".join(find.split()).casefold()
+    if not wanted or (at := "".join(lines).find(wanted)) < 0:
+        return None
+    return next(number for number, end in enumerate(itertools.accumulate(map(len, lines)), 1) if end > at)
 
 
 def _ending_near(text: str, offset: int) -> str:

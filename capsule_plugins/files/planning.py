@@ -38,6 +38,10 @@ def plan(payload: File, engine: Engine, caller: Caller) -> list[Planned]:
         try:
             if path in planned:
                 raise PayloadError("It is named twice. Put all its ops in one entry.")
+            if edit.path.endswith(("/", os.sep)):
+                raise PayloadError("A path that ends in a slash names a folder. Name a file.")
+            if other := next((each for each in planned if each in path.parents or path in each.parents), None):
+                raise PayloadError(f"It and {planned[other].name} cannot both be files: one would hold the other.")
             planned[path] = _plan_file(edit, path, name, payload, engine, caller)
         except (PayloadError, ConflictError) as error:
             reason = str(error) if str(error).startswith(name[-200:]) else f"{name}: {error}"
@@ -98,13 +102,18 @@ def _edited(document: Document, before: bytes, operations: Operations) -> bytes:
             f"It is not valid {document.encoding}, so the new text would mix two encodings. "
             "Set encoding to its own, such as cp1252."
         )
+    if "\0" in operations.written:
+        raise PayloadError("A NUL character would make it binary. Write it as an escape.")
     try:
         operations.written.encode(document.encoding)
     except UnicodeEncodeError as error:
         raise PayloadError(
             f"{error.object[error.start]!a} cannot be written in {document.encoding}. Write it as an escape."
         ) from None
-    after = document._replace(text=operations.apply(document.text)).encode()
+    text = operations.apply(document.text)
+    if document.mark and not document.text.startswith("\ufeff"):
+        text = text.removeprefix("\ufeff")  # A first line copied with its mark must not double it.
+    after = document._replace(text=text).encode()
     if len(after) > disk.LARGEST_FILE:
         raise PayloadError(f"It would grow past the limit of {disk.LARGEST_FILE >> 20} MiB. Split it.")
     return after

@@ -241,3 +241,24 @@ def test_without_a_state_folder_nothing_is_written(source):
     with pytest.raises(CapsuleError, match="Nothing was written"):
         Engine(source / "state").call("file", {"operation": "edit", "path": "app.py", "ops": [["e", "x"]]})
     assert source.read_bytes() == before
+
+
+def test_a_first_line_copied_with_its_byte_order_mark_does_not_double_it(file, workspace):
+    (workspace / "a.txt").write_bytes(b"\xef\xbb\xbfa\n")
+    file("a.txt", operation="edit", ops=[["r", "a", "\ufeffb"]])
+    assert (workspace / "a.txt").read_bytes() == b"\xef\xbb\xbfb\n"
+
+
+@pytest.mark.parametrize(
+    ("paths", "text", "cause"),
+    [(["a", "a/b"], "x", "cannot both be files"), (["a/"], "x", "names a folder"), (["a"], "\0", "NUL")],
+)
+def test_an_edit_that_would_not_give_the_files_meant_writes_nothing(file, workspace, paths, text, cause):
+    with pytest.raises(PayloadError, match=cause):
+        file(operation="edit", create=True, files=[{"path": path, "ops": [["e", text]]} for path in paths])
+    assert not list(workspace.iterdir())
+
+
+def test_a_check_may_be_a_plain_shell_line(file, workspace):
+    result = file("a", operation="edit", create=True, ops=[["e", "made"]], verify=["cat a; exit 3"])
+    assert (result.exit_code, "made\n[exit 3]" in result.text) == (3, True)

@@ -90,3 +90,31 @@ def test_any_bytes_survive_being_split_into_lines(mark, data):
     assume(mark or not data.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")))
     document = Document.parse(mark + data)
     assert document._replace(text="".join(document.lines)).encode() == mark + data
+
+
+@pytest.mark.parametrize(
+    ("text", "op", "expected"),
+    [
+        ("a\nb\n", ["l", 1, 1, "x\ry"], "x\ry\nb\n"),
+        ("a\r\nb\r\n", ["r", "a", "x\ry"], "x\ry\r\nb\r\n"),
+        ("a\rq\nb\n", ["r", "a\rq", "x\ny"], "x\ny\nb\n"),
+        ("a\nb\r", ["l", 2, 2, "x\ny"], "a\nx\ny"),
+        ("a\nb\r", ["l", 1, 1, "x"], "x\nb\r"),
+        ("a\rb\rc\r", ["r", "b\nc", "x\ny"], "a\rx\ry\r"),
+    ],
+)
+def test_a_lone_cr_ends_a_line_only_in_a_file_that_has_no_lf(text, op, expected):
+    assert apply(text, op) == expected
+
+
+def test_a_near_miss_in_repetitive_text_is_refused_without_quadratic_work():
+    """A pattern would need some ten billion steps here."""
+    with pytest.raises(PayloadError, match="is not in the file"):
+        apply("a " * 500_000, ["r", "a " * 10_000 + "x", "y"])
+
+
+@given(LINES, LINES, LINES)
+def test_a_text_edit_changes_its_place_and_nothing_else(above, within, below):
+    head, middle, tail = ("".join(map("".join, pairs)) for pairs in (above, within, below))
+    typed = f"<{middle}>".replace("\r\n", "\n")
+    assert apply(f"{head}<{middle}>{tail}", ["r", typed, "x"]) == f"{head}x{tail}"

@@ -5,7 +5,8 @@ import os
 import attrs
 
 from capsule_core import Action, Caller, Effect, Engine, Result, option, redact
-from capsule_plugins.commands.batch_parts import MOST_PARTS, Part, present, run_part, text_part, workers
+from capsule_plugins.commands.batch_parts import MOST_PARTS, Part, run_part, text_part, workers
+from capsule_plugins.commands.batch_view import present
 from capsule_plugins.commands.run import Run
 
 _MOST_QUERIES = 16
@@ -46,14 +47,17 @@ class Batch:
 
 
 def batch(payload: Batch, engine: Engine, caller: Caller) -> Result:
+    tag, parts, unindexed = f"batch-{os.urandom(4).hex()}", [], []
     with workers(payload.concurrency, caller) as pool:
-        parts = list(pool.map(lambda run: run_part(run.label or run.line, run, engine, caller), payload.runs))
-    tag, hits, found = f"batch-{os.urandom(4).hex()}", None, Result("")
-    if payload.index_output and not caller.cancelled.is_set():
-        unindexed = [note for part in parts if (note := _index(part, tag, engine, caller))]
-        if payload.queries:
-            found = _search(payload, tag, engine, caller)
-            hits = text_part("queries", Result("\n".join([found.text, *unindexed])), engine, caller)
+        # Each is indexed while the later ones still run.
+        for part in pool.map(lambda run: run_part(run.label or run.line, run, engine, caller), payload.runs):
+            parts.append(part)
+            if payload.index_output and not caller.cancelled.is_set():
+                unindexed.append(_index(part, tag, engine, caller))
+    hits, found = None, Result("")
+    if payload.queries and not caller.cancelled.is_set():
+        found = _search(payload, tag, engine, caller)
+        hits = text_part("queries", Result("\n".join([found.text, *filter(None, unindexed)])), engine, caller)
     result = present(parts, payload.max_chars, engine, caller, appendix=hits)
     return attrs.evolve(result, data={**result.data, "queries": found.data.get("results", [])})
 

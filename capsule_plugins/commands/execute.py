@@ -91,7 +91,11 @@ def execute(payload: Execute, engine: Engine, caller: Caller) -> Result:
             shutil.rmtree(program.folder, ignore_errors=True)
             raise
     finished = program.run(caller.cancelled)
-    return _unstored(finished) if secret else _result(finished, command, payload, engine, caller)
+    result = _unstored(finished) if secret else _result(finished, command, payload, engine, caller)
+    if result.exit_code and not payload.cwd and "no such file" in result.text.lower():
+        hint = '[It ran in a temporary folder. Pass path, or set cwd to ".".]'
+        return attrs.evolve(result, text=f"{result.text}\n{hint}")
+    return result
 
 
 def _input_file(name: str, payload: Execute, engine: Engine, caller: Caller) -> Path:

@@ -9,7 +9,8 @@ import attrs
 
 from capsule_core import Action, Caller, Effect, Engine, HostLimits, PayloadError, Result, option, structure
 from capsule_plugins.commands.batch import Batch
-from capsule_plugins.commands.batch_parts import MOST_PARTS, Part, present, run_part, text_part, workers
+from capsule_plugins.commands.batch_parts import MOST_PARTS, Part, run_part, text_part, workers
+from capsule_plugins.commands.batch_view import present
 from capsule_plugins.commands.execute import Execute
 from capsule_plugins.commands.flow_commands import is_known_check
 from capsule_plugins.commands.flow_conditions import Condition, Field
@@ -38,8 +39,8 @@ class Step:
 
     @property
     def call(self) -> dict[str, Any]:
-        """The payload, less the `idempotent` that may be written inside it."""
-        return {key: value for key, value in self.payload.items() if key != "idempotent"}
+        """The payload, less the fields that may be written inside it and are not the action's."""
+        return {key: value for key, value in self.payload.items() if key not in ("idempotent", "capsule_force")}
 
     @property
     def examined(self) -> set[str]:

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_core import CacheSettings, Caller, Effect, Engine, HostLimits, PayloadError, Reader
-from capsule_plugins.commands.batch_parts import _share
+from capsule_plugins.commands.batch_view import _share
 from tests.cli.support import is_gone, wait_until, written_pid
 
 SLEEPER = "sh -c 'echo $$ > {0}.tmp; mv {0}.tmp {0}; exec sleep 600'; true"

@@ -197,3 +197,10 @@ def test_closing_the_server_ends_the_children_of_a_batch_a_flow_and_a_job(worksp
         assert not any(has_ended(workspace / action) for action in calls)
         server.communicate()
     wait_until(lambda: all(has_ended(workspace / action) for action in calls))
+
+
+def test_a_program_that_misses_a_workspace_file_is_told_where_it_ran(execute, workspace):
+    (workspace / "data.txt").write_text("found")
+    code = "print(open('data.txt').read())"
+    assert 'set cwd to "."' in execute(code=code).text
+    assert execute(code=code, cwd=".").text == "found\n[exit 0]"

@@ -216,3 +216,7 @@ def test_reads_and_checks_are_known(line):
 )
 def test_other_commands_are_not(line):
     assert not is_known_check(line)
+
+
+def test_capsule_force_may_stand_in_a_steps_payload(flow):
+    assert statuses(flow({"id": "a", "payload": {"command": "true", "capsule_force": True}})) == {"a": "ok"}

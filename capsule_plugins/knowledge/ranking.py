@@ -1,6 +1,7 @@
 """Choose the best passages for a query. FTS5 proposes a bounded number, and they are scored here."""
 
 import json
+import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ _SUPPORT = (1.0, 0.25, 0.15, 0.1, 0.05)
 """What a document's best passages add to its score."""
 _REPEAT = 0.7
 """A further passage of one document counts this much of the one before, so that other documents get a place."""
+_LINK = re.compile(r"\[[^][\n]*\]\([^()\s]*\)")
+_LINKS, _USUAL_BYTES, _BULK = 0.7, 20_000, 0.1
 
 
 class Scope(NamedTuple):
@@ -39,13 +42,15 @@ class Scope(NamedTuple):
 def rank(query: Query, scope: Scope, db: sqlite3.Connection) -> list[int]:
     """Give the ids of chunks, the best first."""
     rows = db.execute(
-        "SELECT passage.rowid, title, heading, body FROM json_each(?) CROSS JOIN passage ON passage.rowid = value",
+        "SELECT chunk.id, passage.title, heading, body, text, size FROM json_each(?) "
+        "CROSS JOIN passage ON passage.rowid = value CROSS JOIN chunk ON chunk.id = value "
+        f"CROSS JOIN document ON document.id = value >> {CHUNK_BITS}",
         (json.dumps(_candidates(query.terms, scope, db)),),
     ).fetchall()
     usual_length = sum(len(row[3]) for row in rows) / max(1, len(rows))
     by_document: dict[int, list[tuple[float, int]]] = defaultdict(list)
-    for chunk_id, title, heading, body in rows:
-        score = _score(query, title, heading, body, usual_length)
+    for chunk_id, title, heading, body, text, size in rows:
+        score = _score(query, title, heading, body, usual_length) * _prior(text, size)
         by_document[chunk_id >> CHUNK_BITS].append((score, chunk_id))
     ranked = []
     for passages in by_document.values():
@@ -73,6 +78,12 @@ def _score(query: Query, title: str, heading: str, body: str, usual_length: floa
             covered += term.weight
     pairs = sum(pair in body or pair in heading for pair in query.pairs)
     return score * (1 + covered / total) * (1 + _PAIR * min(pairs, 3))
+
+
+def _prior(text: str, document_bytes: int) -> float:
+    """A list of links only points at an answer, and a long document holds any words by chance."""
+    linked = sum(map(len, _LINK.findall(text))) / len(text)
+    return (1 - _LINKS * linked) * float(max(1, document_bytes / _USUAL_BYTES) ** -_BULK)
 
 
 def _candidates(terms: list[Term], scope: Scope, db: sqlite3.Connection) -> list[int]:

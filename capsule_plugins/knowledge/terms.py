@@ -41,6 +41,8 @@ def fold(word: str) -> str:
 
 
 def stem(folded: str) -> str:
+    if folded.isdigit():
+        return folded
     language = next((name for below, name in _STEMMERS if folded[:1] < below), None)
     # A stemmer must not be shared by threads, and making one is cheap.
     return str(Stemmer.Stemmer(language, 0).stemWord(folded)) or folded if language else folded

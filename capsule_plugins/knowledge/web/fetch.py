@@ -14,7 +14,7 @@ import attrs
 from capsule_core import Caller, CapsuleError, Capture, Engine, Result, StoreError
 from capsule_plugins.knowledge import chunks, query, ranking
 from capsule_plugins.knowledge.actions import Fetch, Request
-from capsule_plugins.knowledge.indexing import redacted
+from capsule_plugins.knowledge.documents import redacted
 from capsule_plugins.knowledge.library import Document, Library, guarded, valid
 from capsule_plugins.knowledge.settings import FetchSettings
 from capsule_plugins.knowledge.web import cache

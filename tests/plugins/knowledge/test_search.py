@@ -219,3 +219,9 @@ def test_the_command_line_indexes_and_searches(capsule, write):
     assert "nothing is indexed" in capsule("search", "quokka").stdout
     assert capsule("index", ".").stdout.strip() == "Indexed 1 file."
     assert "The quokka sleeps." in capsule("search", "sleeping quokka").stdout
+
+
+def test_a_list_of_links_ranks_below_the_text_that_it_points_at(engine, workspace, hits):
+    engine.call("index", {"content": "- [Quokka habitat](a.html)\n- [Quokka habitat map](b.html)", "title": "list"})
+    engine.call("index", {"content": "Scrub and swamp make up the habitat of the quokka.", "title": "page"})
+    assert [hit["title"] for hit in hits("quokka habitat")] == ["page", "list"]

@@ -13,7 +13,7 @@ import pluggy
 
 if TYPE_CHECKING:
     import threading
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from pathlib import Path
 
     from capsule_core import (
@@ -104,9 +104,16 @@ def capsule_log_formats(engine: Engine) -> Iterable[LogFormat] | None:
 
 @hookspec(firstresult=True)
 def capsule_host_call(
-    arguments: dict[str, Any], meta: dict[str, Any], engine: Engine, expired: threading.Event
+    arguments: dict[str, Any],
+    meta: dict[str, Any],
+    engine: Engine,
+    expired: threading.Event,
+    afterwards: list[Callable[[], None]],
 ) -> str | None:
-    """Answer a host's hook that was sent to the running server. Once *expired* is set, the answer is dropped."""
+    """Answer a host's hook that was sent to the running server. Once *expired* is set, the answer is dropped.
+
+    What is appended to *afterwards* runs once the answer has been sent, and never if it is dropped.
+    """
 
 
 @hookspec(firstresult=True)

@@ -1,6 +1,7 @@
 """An action is declared once; the server, the CLI, `discover` and the docs are built from that."""
 
 import enum
+import os
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -41,6 +42,14 @@ class Result:
         return self.text
 
 
+def _current_folder() -> Path:
+    """An agent may delete the folder that it stands in, and still needs to expand."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return Path(os.environ.get("PWD") or os.devnull)
+
+
 def _no_progress(label: str, done: int, total: int | None) -> None:
     """Nobody is watching."""
 
@@ -49,7 +58,7 @@ def _no_progress(label: str, done: int, total: int | None) -> None:
 class Caller:
     """Who calls an action, from where, and with what rights."""
 
-    cwd: Path = attrs.Factory(Path.cwd)
+    cwd: Path = attrs.Factory(_current_folder)
     """The workspace, against which relative paths are resolved."""
     reader: Reader | None = None
     host: HostLimits = attrs.Factory(HostLimits)

@@ -1,5 +1,6 @@
 """One tool result, as profiles see it."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -73,15 +74,18 @@ class Capture:
         """What the agent asked for. A chain of commands can ask for several things."""
         if self.tool in ("read", "search", "list"):
             return frozenset({self.tool})
-        kinds: list[OutputKind] = []
-        for invocation in self.invocations:
-            kind = _kind_of(invocation)
-            if not invocation.piped:
-                if is_source(invocation):
-                    kinds.append(kind)
-            elif kinds and "xargs" in invocation.wrappers:
-                kinds[-1] = kind
-        return frozenset(kinds or ["other"])
+        return _kinds_of(self.command)
+
+
+@functools.lru_cache(maxsize=64)
+def _kinds_of(command: str) -> frozenset[OutputKind]:
+    kinds: list[OutputKind] = []
+    for invocation in parse_command(command):
+        if is_source(invocation):
+            kinds.append(_kind_of(invocation))
+        elif invocation.piped and kinds and "xargs" in invocation.wrappers:
+            kinds[-1] = _kind_of(invocation)
+    return frozenset(kinds or ["other"])
 
 
 def is_source(invocation: Invocation) -> bool:

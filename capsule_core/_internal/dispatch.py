@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from typing import Any
 
 import attrs
@@ -36,8 +37,12 @@ def _as_data(payload: object, action: Action) -> Any:
         return {} if payload is None else payload
     if not (text := payload.lstrip("\ufeff").strip()):
         return {}
-    first = next((field for field in attrs.fields(action.payload) if field.metadata.get("positional")), None)
+    fields = attrs.fields(action.payload)
+    first = next((field for field in fields if field.metadata.get("positional")), None)
     if first and not text.startswith(("{", "[", '"')):
+        # A bare value is taken for the first argument, which for `run` is a line to execute.
+        if re.search(rf'{{\s*"(?:{"|".join(field.name for field in fields)})"\s*:', text):
+            raise PayloadError("the payload has other text before its JSON; send only the object")
         return {first.name: text}
     try:
         return json.loads(text)

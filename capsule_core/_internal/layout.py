@@ -31,8 +31,8 @@ def write_tightly(pieces: Sequence[Piece]) -> list[str]:
 
 def is_ambiguous(pieces: Sequence[Piece]) -> bool:
     """Whether a line that has no number to keep could be mistaken for a marker or for part of the layout."""
-    rows = [piece.row for piece in pieces if piece.role == "line"]
-    syntax = _OWN_SYNTAX if any(row.shape not in ("plain", "diff") for row in rows) else _MARKER
+    is_laid_out = any(piece.role == "line" and piece.row.shape not in ("plain", "diff") for piece in pieces)
+    syntax = _OWN_SYNTAX if is_laid_out else _MARKER
     return any(
         syntax.match(piece.raw if piece.row.shape == "diff" else piece.row.body)
         and (piece.row.shape, piece.row.body) != ("plain", _BREAK)
@@ -53,8 +53,10 @@ class _Writer:
         self._numbered_at = 0
         self.lines = [f"[paths under {self._root}]"] if self._root else []
         for piece, following in zip(pieces, [*pieces[1:], None], strict=False):
-            row = piece.row
-            if piece.role in ("gap", "note"):
+            row, before = piece.row, self._open
+            if row.shape == "numbered" and before and before.shape == "numbered":
+                self._write_in_file(piece, following)
+            elif piece.role in ("gap", "note"):
                 self.lines.append(marker(piece))
                 self._open = self._open._replace(number=-1) if self._open and self._open.shape != "listed" else None
             elif row.shape == "listed":

@@ -20,6 +20,11 @@ _SECRET_FILE = re.compile(
     r"\.env(?:\*|rc|\.(?!example$|sample$|template$|dist$).+)?|.+\.(?:env|pem|key|p12|pfx|ppk|keystore|jks)"
     r"|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|[._]netrc|\.(?:npmrc|pypirc|pgpass|git-credentials)|environ"
 )
+# Code and manuals name the marker too. A key has a body: Base64 soon after it, or one word that ends a line or string.
+_PRIVATE_KEY = (
+    rb"(?s)BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    rb"(?:.{0,300}?[A-Za-z0-9+/=]{40}|(?:\r?\n|(?: |\\n)\w)[\w+/=.-]*+(?![^\r\n\"'\\]))"
+)
 _SECRET_PATHS = (".aws/credentials", ".docker/config.json", ".kube/config")
 _PRINTS_SECRETS = {
     "gh": ("auth", "token"),
@@ -142,7 +147,7 @@ def _is_secret_file(path: str, settings: OutputSettings) -> bool:
 
 def holds_secret(data: bytes) -> bool:
     """A private key, or a search hit in or a diff of a `.env` file, whichever command printed it."""
-    if b"PRIVATE KEY" in data and re.search(rb"BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----", data):
+    if b"PRIVATE KEY" in data and re.search(_PRIVATE_KEY, data):
         return True
     name = rb"\.env(?<![^/\n ]\.env)(?:\.(?!example|sample|template|dist)\w+){0,3}"
     return b".env" in data and bool(re.search(name + rb"(?::(?:\d+:)?(?:export )?\w+=|\n@@ | <==\n)", data))

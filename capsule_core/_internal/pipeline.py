@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import time
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -55,6 +54,7 @@ class _Reduction:
         self.capture = capture = intake.capture
         self.baseline = baseline_of(request.content, intake, request.host, engine.count_tokens)
         self.reader = engine.state.fingerprint(*capture.reader) if capture.reader else ""
+        self._renderer = Renderer(capture, files)
         self.is_giant = intake.sampled or len(intake.text) > self.settings.hard_cap_chars
         self.is_capped = self.is_giant and self.settings.hard_cap and not capture.failed
 
@@ -96,10 +96,6 @@ class _Reduction:
                 return self._pass("too long for the host")
             rendering = self._fit(lambda cut: self._renderer.render(cut, seen, strict=True), selection, size)
         return self._shorten(name, rendering) if cause_lost else self._gate(name, rendering)
-
-    @functools.cached_property
-    def _renderer(self) -> Renderer:
-        return Renderer(self.capture, self.files)
 
     def _seen(self) -> Seen | None:
         minutes = self.settings.recall_minutes

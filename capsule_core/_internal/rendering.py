@@ -62,10 +62,10 @@ class Renderer:
         if self._capture.reader is None:
             return []
         if pieces != self._hashed[0]:
-            lines = (
+            lines = [
                 (piece.row.body if piece.role == "line" else marker(piece), piece.row.file, piece.row.number)
                 for piece in pieces
-            )
+            ]
             self._hashed = (pieces, self._files.words(lines))
         return self._hashed[1]
 

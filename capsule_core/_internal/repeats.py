@@ -37,6 +37,8 @@ class Referrer:
     def refer(self) -> list[Piece]:
         pieces, result, at = self._pieces, [], 0
         may_repeat = self._seen.among(self._hashes)
+        if not may_repeat and len(set(self._hashes)) == len(pieces):
+            return pieces
         while at < len(pieces):
             if (line := self._hashes[at]) not in may_repeat and line not in self._own:
                 result.append(pieces[at])

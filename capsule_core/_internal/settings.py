@@ -1,5 +1,6 @@
 """Settings: sections of `settings.toml` in the state folder, each overridden by environment variables."""
 
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -79,10 +80,15 @@ class CacheSettings:
 
 def variables_of(section: type[SettingsSection]) -> dict[str, str]:
     """Map each field of a settings section to the environment variable that overrides it."""
-    return {
-        field.name: field.metadata.get("variable") or f"CAPSULE_{section.section}_{field.name}".upper()
-        for field in attrs.fields(section)  # type: ignore[arg-type]
-    }
+    return dict(_variables_of(section))
+
+
+@functools.cache
+def _variables_of(section: Any) -> list[tuple[str, str]]:
+    return [
+        (field.name, field.metadata.get("variable") or f"CAPSULE_{section.section}_{field.name}".upper())
+        for field in attrs.fields(section)
+    ]
 
 
 class SettingsFile:
@@ -101,7 +107,7 @@ class SettingsFile:
             stamp = None
         overrides = {
             name: (variable, text)
-            for name, variable in variables_of(section).items()
+            for name, variable in _variables_of(section)
             if (text := self._environ.get(variable, "").strip())
         }
         cached = self._cache.get(section)

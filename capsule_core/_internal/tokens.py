@@ -5,6 +5,8 @@ The prices are a least-squares fit to real command output; `bench/tokens.py` mea
 """
 
 import re
+from collections.abc import Callable
+from typing import AnyStr
 
 _PIECE = re.compile(
     r"[\0-\t\x0e-/:-@\[-`{-~]?(?:[A-Z]*[a-z]+|[A-Z]+)|[0-9]{1,3}| ?[^\s0-9A-Za-z]+[\r\n/]*"
@@ -13,32 +15,49 @@ _PIECE = re.compile(
 _COMMON_ENDINGS = ("ion", "ions", "tor", "tors", "er", "ers", "al", "ing", "ed", "ent", "ble", "ts", "es", "ate", "ty")
 _RARE_LETTERS, _VOWELS = frozenset("jqzkwv"), frozenset("aeiouAEIOU")
 _WHOLE_UP_TO, _WINDOWS, _WINDOW = 96_000, 48, 2_000
-_REMEMBERED_PIECES = 50_000
+_REMEMBERED, _LONGEST_REMEMBERED = 50_000, 120
+# Pieces end where words do, and no price depends on which digits a number has. So most words have been priced before.
+_WORD = re.compile(rb"\s*+\S++(?:\s*[\r\n])?|\s+")
+_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
 
 
-class _Prices(dict[str, float]):
-    def __missing__(self, piece: str) -> float:
-        if piece[-1].isascii() and piece[-1].isalpha():
-            price = _word_price(piece)
-        else:
-            price = 1 + len(piece) // 64 if piece.isspace() or piece[0] in "0123456789" else _symbol_price(piece)
-        if len(self) >= _REMEMBERED_PIECES:
+class _Prices(dict[AnyStr, float]):
+    """Works out each price once. Looking one up needs no Python code, which makes this quicker than `lru_cache`."""
+
+    def __init__(self, price_of: Callable[[AnyStr], float]) -> None:
+        self._price_of: Callable[[AnyStr], float] = price_of
+
+    def __missing__(self, text: AnyStr) -> float:
+        price = self._price_of(text)
+        if len(self) >= _REMEMBERED:
             self.clear()
-        self[piece] = price
+        if len(text) <= _LONGEST_REMEMBERED:
+            self[text] = price
         return price
-
-
-_PRICES = _Prices()
 
 
 def estimate(text: str) -> int:
     sample = text
     if len(text) > _WHOLE_UP_TO:
         sample = "".join(text[at : at + _WINDOW] for at in range(0, len(text), len(text) // _WINDOWS))
-    return round(sum(map(_PRICES.__getitem__, _PIECE.findall(sample))) * len(text) / (len(sample) or 1))
+    words = _WORD.findall(sample.encode(errors="replace").translate(_AS_ZEROS))
+    return round(sum(map(_WORD_PRICES.__getitem__, words)) * len(text) / (len(sample) or 1))
 
 
-def _word_price(piece: str) -> float:
+def _word_price(word: bytes) -> float:
+    return sum(map(_PIECE_PRICES.__getitem__, _PIECE.findall(word.decode())))
+
+
+def _piece_price(piece: str) -> float:
+    if piece[-1].isascii() and piece[-1].isalpha():
+        return _letters_price(piece)
+    return 1 + len(piece) // 64 if piece.isspace() or piece[0] == "0" else _symbol_price(piece)
+
+
+_WORD_PRICES, _PIECE_PRICES = _Prices(_word_price), _Prices(_piece_price)
+
+
+def _letters_price(piece: str) -> float:
     lead, word = ("", piece) if piece[0].isalpha() else (piece[0], piece[1:])
     price = 1.03 if not lead else 0.99 if lead == " " else 1.09 if lead in "._(" else 1.39
     if word.isupper():

@@ -57,7 +57,8 @@ def redirect_targets(command: str) -> list[str]:
 
 
 def is_scratch(name: str) -> bool:
-    return name.startswith(("/dev/", "$null")) or name.endswith((".log", ".out"))
+    is_device = name.startswith(("/dev/", "$null")) and not name.startswith("/dev/shm/")
+    return is_device or name.endswith((".log", ".out"))
 
 
 def _entered(cwd: Path, folder: str) -> Path:

@@ -51,6 +51,7 @@ def test_a_payload_is_a_mapping_its_json_or_the_first_argument(greeter, payload)
         ("greet", {"name": "x", "tags": "abc"}, r"tags: expected \[text\]"),
         ("greet", {"nmae": "x"}, "did you mean name"),
         ("greet", '{"name": ', "not valid JSON"),
+        ("greet", 'Here it is: {"name": "x"}', "other text before its JSON"),
         ("greet", [1], "expected {name"),
     ],
 )
@@ -59,6 +60,17 @@ def test_an_error_names_the_fault_and_gives_a_call_that_works(greeter, action, p
         greeter.call(action, payload)
     call = json.loads(re.search(r"A call that works: (\S*})", str(raised.value))[1])
     assert greeter.call(call["action"], call["payload"]).text == "hello world"
+
+
+def test_a_first_argument_may_hold_json_that_is_no_payload(greeter):
+    assert greeter.call("greet", """echo '{"a": 1}'""").text == """hello echo '{"a": 1}'"""
+
+
+def test_an_action_works_from_a_folder_that_has_been_deleted(greeter, tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    assert greeter.call("greet", "x").text == "hello x"
 
 
 def test_rights_are_checked_for_each_payload(greeter):

@@ -137,6 +137,7 @@ def test_a_person_can_keep_capsule_out(make_engine, tmp_path):
         ("cat ~/.ssh/id_ed25519", ""),
         ("grep -rn KEY .", "./.env:3:KEY=value\n"),
         ("job", "-----BEGIN OPENSSH PRIVATE KEY-----\n"),
+        ("job", '{"key": "-----BEGIN PRIVATE KEY-----\\n' + "QUJD" * 16 + '"}\n'),
         ("grep -A 2 --regexp=KEY .env", ""),
         ("rg -g .env KEY", ""),
         ("jq . server.key", ""),
@@ -169,6 +170,11 @@ def test_the_never_store_list_passes_unstored(folding, command, extra):
 )
 def test_what_only_resembles_the_list_is_shortened(folding, command):
     assert folding.reduce(PAD, command=command).shortened
+
+
+def test_text_that_only_names_a_private_keys_marker_is_no_secret(core):
+    assert not core.never_stores(content=b'if line == "-----BEGIN PRIVATE KEY-----":\n    parse(line)\n')
+    assert not core.never_stores(content=b"  -----BEGIN RSA PRIVATE KEY-----\n  ... (the key in base64) ...\n")
 
 
 def test_an_incompressible_giant_becomes_a_redacted_envelope(core):

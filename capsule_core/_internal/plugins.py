@@ -13,6 +13,7 @@ from capsule_core import hookspecs
 from capsule_core._internal import builtin
 
 GROUP = "capsule"
+_OWN_PACKAGES = ("capsule_cli.", "capsule_mcp.", "capsule_plugins.")
 
 
 class Plugins:
@@ -30,12 +31,10 @@ class Plugins:
         """The plugins that could not be loaded, each with its error."""
         for name, target in _entry_points() if installed else ():
             try:
-                module, _, attribute = target.partition(":")
-                plugin = importlib.import_module(module)
-                self._manager.register(getattr(plugin, attribute) if attribute else plugin, name)
+                self._load(name, target)
             except (Exception, SystemExit) as error:
                 self.failures[name] = f"{type(error).__name__}: {error}"
-                if self._manager.has_plugin(name):
+                if self._manager.get_plugin(name) not in (None, builtin):
                     self._manager.unregister(name=name)
         for given in extra:
             self._manager.register(given)
@@ -63,6 +62,17 @@ class Plugins:
         """As `each`, for a hook whose answers are lists, which are joined."""
         return self._answers(hook, arguments, list)
 
+    def _load(self, name: str, target: str) -> None:
+        if target.startswith(_OWN_PACKAGES):
+            self._manager.register(_imported(target), name)
+            return
+        from capsule_core._internal.guard import Guard
+
+        guard = Guard(name)
+        plugin = guard.load(lambda: _imported(target))
+        self._manager.register(plugin, name)
+        guard.watch(plugin, self._manager.get_hookcallers(plugin) or ())
+
     def _answers(self, hook: str, arguments: dict[str, object], items: Callable[[Any], list[Any]]) -> list[Any]:
         answers = []
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
@@ -73,6 +83,12 @@ class Plugins:
             except (Exception, SystemExit) as error:
                 self._on_error(f"plugin {implementation.plugin_name}, {hook}", error)
         return answers
+
+
+def _imported(target: str) -> object:
+    module, _, attribute = target.partition(":")
+    plugin = importlib.import_module(module)
+    return getattr(plugin, attribute) if attribute else plugin
 
 
 def _entry_points() -> list[tuple[str, str]]:
@@ -91,5 +107,8 @@ def _entry_points() -> list[tuple[str, str]]:
                 section = file.read().partition(f"[{GROUP}]".encode())[2].partition(b"\n[")[0].decode()
                 for name, equals, target in (line.partition("=") for line in section.splitlines()):
                     if equals:
-                        found.setdefault(name.strip(), target.partition("[")[0].strip())
+                        name, target = name.strip(), target.partition("[")[0].strip()
+                        # Two packages may choose one name, and neither should silently displace the other.
+                        if found.setdefault(name, target) != target:
+                            found[f"{name}:{target}"] = target
     return sorted(found.items())

@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from capsule_core import CacheSettings, Capture, Engine, Origin, Store, UnknownCapsuleError, terminal_lines
@@ -15,9 +16,14 @@ __all__ = ["StoreContract", "capture_of", "isolated_engine"]
 
 @contextmanager
 def isolated_engine(*plugins: object, environ: dict[str, str] | None = None) -> Iterator[Engine]:
-    """Give an engine with the core and *plugins* alone, on state that is deleted afterwards."""
+    """Give an engine with the core and *plugins* alone, on state that is deleted afterwards.
+
+    An engine answers a plugin's error by letting the original through. Here that raises `AssertionError` at the end.
+    """
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state:
         yield Engine(state, plugins=plugins, installed_plugins=False, environ=environ or {})
+        if (log := Path(state, "errors.log")).exists():
+            raise AssertionError(f"The engine let errors pass:\n{log.read_text(encoding='utf-8')}")
 
 
 def capture_of(output: str, **facts: Any) -> Capture:

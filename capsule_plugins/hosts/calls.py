@@ -1,10 +1,12 @@
 """The two ways in for a hook: a call to the running server, and a process of its own."""
 
+import gc
 import json
 import math
 import sys
-import threading
 import time
+from collections.abc import Callable
+from pathlib import Path
 
 from capsule_core import Caller, Engine, HostLimits, PayloadError
 from capsule_plugins._support.streams import reserved_stdout
@@ -27,7 +29,8 @@ def exchange_for(host: str, fields: Fields, engine: Engine) -> Exchange:
     raise PayloadError(f"{host!r} is not a host. Give codex or claude.")
 
 
-def answer_warm(arguments: Fields, meta: Fields, engine: Engine, expired: threading.Event) -> str:
+def answer_warm(arguments: Fields, meta: Fields, engine: Engine, afterwards: list[Callable[[], None]]) -> str:
+    """Booking is left in *afterwards*, for when the answer has gone out."""
     try:
         host, fields = text(arguments, "host"), dict(arguments)
         if fields.get("registered_by") == "plugin" and _is_installed(host, engine):
@@ -44,8 +47,8 @@ def answer_warm(arguments: Fields, meta: Fields, engine: Engine, expired: thread
     except Exception as error:
         engine.state.log_error("hook", error)
         return "{}"
-    if not expired.is_set() and time.time() * 1000 < arguments.get("deadline_ms", math.inf):
-        exchange.delivered()
+    if time.time() * 1000 < arguments.get("deadline_ms", math.inf):
+        afterwards.append(exchange.delivered)
     return answer
 
 
@@ -55,6 +58,7 @@ def answer_cold(args: list[str], engine: Engine) -> int:
         asked = args in (["--help"], ["-h"])
         (sys.stdout if asked else sys.stderr).write(_USAGE)
         return int(not asked)
+    gc.disable()
     with reserved_stdout() as out:
         try:
             fields = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", errors="replace"))
@@ -69,6 +73,7 @@ def answer_cold(args: list[str], engine: Engine) -> int:
         if (exchange.host, exchange.name) != ("claude", "PreCompact"):
             out.write(json.dumps(answer).encode() + b"\n")
     exchange.delivered()
+    gc.freeze()  # The host waits for the exit, and a last collection would visit every module.
     return 0
 
 
@@ -80,9 +85,10 @@ def caller_of(meta: Fields, client: str, engine: Engine) -> Caller | None:
 
         limits, call_id = MCP, text(meta, "claudecode/toolUseId")
     elif client.startswith("codex"):
-        from capsule_plugins.hosts.codex.limits import output_limits
+        from capsule_plugins.hosts.codex.limits import DEFAULT_TOKENS, most_tokens, output_limits
 
-        limits, call_id = output_limits(), text(meta, "callId")
+        max_tokens = min(DEFAULT_TOKENS, most_tokens(Path.cwd(), engine.environ))
+        limits, call_id = output_limits(max_tokens), text(meta, "callId")
     else:
         return None
     ticket = tickets.find(engine, call_id)
@@ -90,7 +96,7 @@ def caller_of(meta: Fields, client: str, engine: Engine) -> Caller | None:
 
 
 def _is_installed(host: str, engine: Engine) -> bool:
-    from capsule_plugins.hosts.setup.launching import own_folder
+    from capsule_plugins.hosts.configuration import own_folder
     from capsule_plugins.hosts.setup.plan import RECORD
 
     return (own_folder(host, engine.environ) / RECORD).exists()

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,11 +9,9 @@ from typing import Any, NamedTuple
 import pathspec
 
 from capsule_core import Caller, SettingsError
+from capsule_plugins.hosts.configuration import CODEX_SYSTEM, claude_files, codex_files, current
 from capsule_plugins.hosts.fields import table
 from capsule_plugins.hosts.setup import documents
-from capsule_plugins.hosts.setup.launching import config_folder
-
-_CLAUDE_MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}
 
 
 class _Rule(NamedTuple):
@@ -52,13 +49,8 @@ def _spec(pattern: str) -> Any:
 
 
 def _claude_rules(cwd: Path) -> Iterator[_Rule]:
-    user = config_folder("claude", os.environ)
-    managed = Path(_CLAUDE_MANAGED.get(sys.platform, "/etc/claude-code"))
-    sources = [(user / "settings.json", user), (managed / "managed-settings.json", managed)]
-    for folder in (cwd, *cwd.parents):
-        sources += [(folder / ".claude" / name, folder) for name in ("settings.json", "settings.local.json")]
-    for file, root in sources:
-        settings = _load(file)
+    for file, root in claude_files(cwd, os.environ):
+        settings = current(file)
         # A path that the user wants to be asked about is not to be read without a question either.
         for rule in [*_words(settings, "permissions", "deny"), *_words(settings, "permissions", "ask")]:
             if rule == "Read" or (rule.startswith("Read(") and rule.endswith(")")):
@@ -74,19 +66,18 @@ def _claude_rule(name: str, pattern: str, root: Path, cwd: Path) -> _Rule:
 
 
 def _codex_rules(cwd: Path) -> Iterator[_Rule]:
-    system = Path("/etc/codex")
-    files = [system / "config.toml", config_folder("codex", os.environ) / "config.toml"]
     # Which profile is in force can be chosen on the command line, so every profile counts.
-    for file in dict.fromkeys([*files, *(folder / ".codex/config.toml" for folder in (cwd, *cwd.parents))]):
-        for profile in table(_load(file).get("permissions")).values():
+    for file in codex_files(cwd, os.environ):
+        for profile in table(current(file).get("permissions")).values():
             for place, access in table(table(profile).get("filesystem")).items():
                 for inner, mode in access.items() if isinstance(access, dict) else [(".", access)]:
                     is_workspace = place in (":workspace_roots", ":project_roots")
                     if mode in ("deny", "none") and (is_workspace or not place.startswith(":")):
                         denied = os.path.normpath(f"{'.' if is_workspace else place}/{inner}")
                         yield _anchored(f"{denied} = {mode} in {file}", denied, cwd)
-    for place in _words(_load(system / "requirements.toml"), "permissions", "filesystem", "deny_read"):
-        yield _anchored(f"deny_read {place} in {system / 'requirements.toml'}", place, system)
+    requirements = CODEX_SYSTEM / "requirements.toml"
+    for place in _words(current(requirements), "permissions", "filesystem", "deny_read"):
+        yield _anchored(f"deny_read {place} in {requirements}", place, CODEX_SYSTEM)
 
 
 def _anchored(name: str, place: str, base: Path) -> _Rule:
@@ -99,16 +90,3 @@ def _anchored(name: str, place: str, base: Path) -> _Rule:
 def _words(settings: dict[str, Any], *keys: str) -> list[str]:
     found = documents.lookup(settings, *keys)
     return [word for word in found if isinstance(word, str)] if isinstance(found, list) else []
-
-
-def _load(file: Path) -> dict[str, Any]:
-    try:
-        status = file.stat()
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    return _load_version(file, status.st_mtime_ns, status.st_size)
-
-
-@functools.lru_cache(maxsize=32)
-def _load_version(file: Path, *_stamp: int) -> dict[str, Any]:
-    return documents.load(file)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from capsule_core import Engine, HostLimits, Reader, View
 from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Event, Prompt, Reply, Start, Stop, ToolCall
+from capsule_plugins.hosts import tickets
 from capsule_plugins.hosts.fields import Fields, text
 from capsule_plugins.hosts.settings import HostSettings
 
@@ -76,6 +77,11 @@ class Exchange:
 
     def after_tool(self) -> Answer:
         raise NotImplementedError
+
+    def revoke_ticket(self) -> tickets.Ticket | None:
+        if ticket := tickets.revoke(self.engine, self.call_id):
+            self.workdir = Path(ticket.cwd)
+        return ticket
 
     def notify(self, kind: type[Event], **details: Any) -> Reply:
         return self.engine.notify(kind(host=self.host, reader=self.reader, cwd=self.cwd, log=self.log, **details))

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from capsule_core import Command, hookimpl
 
 if TYPE_CHECKING:
-    import threading
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from pathlib import Path
 
     from capsule_core import Caller, Check, Engine, SettingsSection
@@ -30,11 +29,11 @@ def capsule_commands() -> list[Command]:
 
 @hookimpl
 def capsule_host_call(
-    arguments: dict[str, Any], meta: dict[str, Any], engine: Engine, expired: threading.Event
+    arguments: dict[str, Any], meta: dict[str, Any], engine: Engine, afterwards: list[Callable[[], None]]
 ) -> str | None:
     from capsule_plugins.hosts.calls import answer_warm
 
-    return answer_warm(arguments, meta, engine, expired)
+    return answer_warm(arguments, meta, engine, afterwards)
 
 
 @hookimpl

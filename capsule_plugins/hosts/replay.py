@@ -6,7 +6,7 @@ This stands in for the host alone: it builds the host's events, and applies the 
 import itertools
 import json
 import re
-import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -97,7 +97,10 @@ class Replay:
     def _hook(self, name: str, **fields: object) -> Fields:
         host = "codex" if self._route == "codex" else "claude"
         event = {"host": host, "hook_event_name": name, "session_id": self._session, "cwd": str(self._cwd), **fields}
-        answer = json.loads(answer_warm(event, {"threadId": self._session}, self._engine, threading.Event()))
+        afterwards: list[Callable[[], None]] = []
+        answer = json.loads(answer_warm(event, {"threadId": self._session}, self._engine, afterwards))
+        for work in afterwards:
+            work()
         answer = table(answer.get("hookSpecificOutput", answer))
         self._contexts += filter(None, [answer.get("additionalContext")])
         return table(answer)

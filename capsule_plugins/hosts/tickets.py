@@ -23,9 +23,9 @@ class Ticket(NamedTuple):
     session: str
     agent: str
     cwd: str
-    command: str = ""
-    max_tokens: int = 0
-    """Where the host cuts the output, if the call has a say in that."""
+    command: str
+    limit: int
+    """Where the host cuts the output: in characters for Claude Code, and in tokens for Codex."""
     held: str = ""
     """The start of the names of temporary files that belong to the call."""
 
@@ -68,7 +68,7 @@ def sweep(engine: Engine, *, older_than: float = _LIFE_SECONDS) -> None:
     for path in (engine.state.path / FOLDER).glob("*"):
         with contextlib.suppress(FileNotFoundError):
             if time.time() - path.stat().st_mtime >= older_than:
-                holding.remove(ticket.held if (ticket := _read(path)) else "")
+                holding.release(ticket.held if (ticket := _read(path)) else "")
                 path.unlink()
 
 

@@ -1,7 +1,6 @@
 """Claude Code's hooks, and the calls of Capsule's module inside it."""
 
 import re
-from pathlib import Path
 
 from capsule_core import recovery_id
 from capsule_core.events import ToolCall
@@ -44,28 +43,25 @@ class ClaudeExchange(Exchange):
     def issue_ticket(self, call: ToolCall) -> None:
         if self.reader and not call.arguments.get("run_in_background"):
             command = self.engine.state.fingerprint(call.command)
-            tickets.issue(self.engine, self.call_id, tickets.Ticket(*self.reader, str(self.cwd), command))
+            chars = limits.shell_chars(self.cwd, self.engine.environ)
+            tickets.issue(self.engine, self.call_id, tickets.Ticket(*self.reader, str(self.cwd), command, chars))
 
     def after_tool(self) -> Answer:
-        self._revoke_ticket()
+        ticket = self.revoke_ticket()
         call, response = self.tool_call(), self.fields.get("tool_response")
         # The host counts status 1 from grep or diff as success, and then explains it instead of giving it.
         exit_code = 0 if call.kind == "shell" and not table(response).get("returnCodeInterpretation") else None
-        slot = slot_of(call, response)
+        slot = slot_of(call, response, ticket.limit if ticket else limits.SHELL_CHARS)
         replacement = self._replacement(call, slot, exit_code) if slot else None
         reply = self.notify_result(call, slot.text if slot else "", exit_code)
         return self.say(reply) if replacement is None else self.say(reply, updatedToolOutput=replacement)
-
-    def _revoke_ticket(self) -> None:
-        if ticket := tickets.revoke(self.engine, self.call_id):
-            self.workdir = Path(ticket.cwd)
 
     @property
     def _module_works(self) -> bool:
         return self.settings.claude_module and presence.is_noted(self.engine, text(self.fields, "session_id"))
 
     def _replacement(self, call: ToolCall, slot: Slot, exit_code: int | None) -> object:
-        if (call.kind == "read" and self._module_works) or recovery_id(slot.text):
+        if (call.kind == "read" and self._module_works) or (call.kind == "shell" and _is_from_trap(slot.text)):
             return None
         if not (self.settings.claude_read_fallback if call.kind == "read" else self.settings.replace_results):
             if not slot.file:
@@ -82,10 +78,10 @@ class ClaudeExchange(Exchange):
         return replacement
 
     def _after_failure(self) -> Answer:
-        self._revoke_ticket()
+        self.revoke_ticket()
         call = self.tool_call()
         _, output, exit_code = _split_status(text(self.fields, "error"))
-        if call.kind == "shell" and exit_code and not self._module_works:
+        if call.kind == "shell" and exit_code and not self._module_works and not _is_from_trap(output):
             self.let_pass(call, output, limits.UNCUT, exit_code)
         return self.say(self.notify_result(call, output, exit_code or 1))
 
@@ -100,10 +96,15 @@ class ClaudeExchange(Exchange):
             output, after = split_numbered(result)
         else:
             before, output, exit_code = _split_status(result)
-        if not output or (call.kind != "read" and not exit_code):
+        if not output or (call.kind != "read" and (not exit_code or _is_from_trap(output))):
             return {}
         view = self.send(self.reduce(call, output, limits.UNCUT, exit_code))
         return {} if view is None else {"text": before + view + after}
+
+
+def _is_from_trap(output: str) -> bool:
+    """The trap's view need not be the end: the host, or a child that the command left, may add to it."""
+    return any(recovery_id(line) for line in re.findall(r"(?m)^\[exit \d+; .*", output))
 
 
 def _split_status(failure: str) -> tuple[str, str, int | None]:

@@ -1,12 +1,38 @@
 """What Claude Code does to a result on its way to the model."""
 
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
 from capsule_core import HostLimits
 
-_INLINE_CHARS = 30_000
+SHELL_CHARS = 30_000
 _FAILURE_CHARS = 10_000
+_GREP_CHARS = 20_000
+_NOTICE_CHARS = 100
+"""The host's own lines, such as "Exit code N", count towards a limit."""
 _MCP_CHARS = 50_000
 _PREVIEW_CHARS = 2_000
 _SAVED = "Full output saved to: ~/.claude/projects/project/00000000-0000-0000-0000-000000000000/tool-results/output.txt"
+
+
+def shell_chars(cwd: Path, environ: Mapping[str, str]) -> int:
+    """How much of a command's output the user lets the host send. The variable can only lower that."""
+    from capsule_plugins.hosts.configuration import claude_files, size_in
+
+    chosen = size_in([file for file, _ in claude_files(cwd, environ)], "bashOutputMaxChars")
+    variable = environ.get("BASH_MAX_OUTPUT_LENGTH", "").strip()
+    return chosen or min(SHELL_CHARS, (variable.isdecimal() and int(variable)) or SHELL_CHARS)
+
+
+def shell_success(chars: int) -> HostLimits:
+    return HostLimits("claude", chars, functools.partial(_preview, limit=chars))
+
+
+def shell_failure(chars: int) -> HostLimits:
+    """The host keeps the head and the tail of the first *chars* only, so a long log loses its end."""
+    room = min(chars, _FAILURE_CHARS) - _NOTICE_CHARS
+    return HostLimits("claude", max(1, room), lambda text: _cut_failure(text[:chars]))
 
 
 def _preview(text: str, limit: int) -> str:
@@ -17,16 +43,13 @@ def _preview(text: str, limit: int) -> str:
 
 
 def _cut_failure(text: str) -> str:
-    """The head and the tail of the first part only: a long log loses its end."""
     if len(text) <= _FAILURE_CHARS:
         return text
-    start, half = text[:_INLINE_CHARS], _FAILURE_CHARS // 2
-    return f"{start[:half]}\n\n... [{len(start) - _FAILURE_CHARS} characters truncated] ...\n\n{start[-half:]}"
+    half = _FAILURE_CHARS // 2
+    return f"{text[:half]}\n\n... [{len(text) - _FAILURE_CHARS} characters truncated] ...\n\n{text[-half:]}"
 
 
 UNCUT = HostLimits("claude")
 NUMBERED = HostLimits("claude", ends_only=True)
-SHELL_SUCCESS = HostLimits("claude", _INLINE_CHARS, lambda text: _preview(text, _INLINE_CHARS))
-# The line "Exit code N" counts towards the limit.
-SHELL_FAILURE = HostLimits("claude", _FAILURE_CHARS - 100, _cut_failure)
+GREP = HostLimits("claude", _GREP_CHARS - _NOTICE_CHARS, lambda text: _preview(text, _GREP_CHARS - _NOTICE_CHARS))
 MCP = HostLimits("claude", 40_000, lambda text: _preview(text, _MCP_CHARS))

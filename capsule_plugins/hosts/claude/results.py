@@ -24,19 +24,20 @@ class Slot(NamedTuple):
     """The exact bytes, if the host has cut the text."""
 
 
-def slot_of(call: ToolCall, response: object) -> Slot | None:
+def slot_of(call: ToolCall, response: object, shell_chars: int) -> Slot | None:
     """`None` for a result that has no text, or that must stay as it is."""
     fields = table(response)
     if call.kind == "shell":
-        return _shell(fields)
+        return _shell(fields, shell_chars)
     if call.kind == "read":
         return _read(fields)
     if call.kind == "search" and text(fields, "content"):
-        return _field(fields, "content")
+        return _field(fields, "content", limits.GREP)
     if call.kind in ("search", "list") and isinstance(fields.get("filenames"), list):
-        return Slot("\n".join(fields["filenames"]), limits.UNCUT, lambda view: {**fields, "filenames": [view]})
+        host = limits.GREP if call.kind == "search" else limits.UNCUT
+        return Slot("\n".join(fields["filenames"]), host, lambda view: {**fields, "filenames": [view]})
     if call.name == "WebFetch":
-        return _field(fields, "result")
+        return _field(fields, "result", limits.UNCUT)
     if call.kind == "other" and call.name.startswith("mcp__"):
         if isinstance(response, str):
             return Slot(response, limits.MCP, lambda view: view)
@@ -51,19 +52,21 @@ def split_numbered(result: str) -> tuple[str, str]:
     return (lines[0], result[lines.end() :]) if lines else ("", result)
 
 
-def _field(fields: Fields, name: str) -> Slot:
-    return Slot(text(fields, name), limits.UNCUT, lambda view: {**fields, name: view})
+def _field(fields: Fields, name: str, host: HostLimits) -> Slot:
+    return Slot(text(fields, name), host, lambda view: {**fields, name: view})
 
 
-def _shell(fields: Fields) -> Slot | None:
+def _shell(fields: Fields, chars: int) -> Slot | None:
     if any(fields.get(name) for name in ("isImage", "interrupted", "backgroundTaskId", "structuredContent")):
         return None
-    saved = text(fields, "persistedOutputPath")
+    stdout, saved = text(fields, "stdout"), text(fields, "persistedOutputPath")
+    if saved:
+        chars = min(chars, len(stdout))  # The host's own cut also shows a limit that was set on its command line.
     # With the path left in, the view would arrive inside the host's notice of a preview.
     rest = {name: value for name, value in fields.items() if not name.startswith("persistedOutput")}
     return Slot(
-        text(fields, "stdout"),
-        limits.SHELL_SUCCESS,
+        stdout,
+        limits.shell_success(chars),
         lambda view: {**rest, "stdout": view.removesuffix("\n")},
         Path(saved) if saved else None,
     )

@@ -55,14 +55,16 @@ def plan_install(plan: Plan, setup: Setup) -> None:
 def plan_uninstall(plan: Plan) -> None:
     plan.edit(plan.folder.parent / "settings.json", [], "Capsule's entries go")
     set_policy(plan, plan.folder.parent / "CLAUDE.md", wanted=False)
-    _forget_marketplace(plan)
+    _forget_plugin(plan)
 
 
-def _forget_marketplace(plan: Plan) -> None:
-    """The host copies the marketplace's entry into a list of its own, and would go on looking for it."""
-    path = plan.folder.parent / "plugins/known_marketplaces.json"
-    known = documents.load(path).get("capsule")
-    if documents.lookup(known, "source", "path") == str(plan.folder):
-        plan.write(
-            path, documents.edited(path, path.read_bytes(), remove=[Entry(("capsule",), known)]), "its entry goes"
-        )
+def _forget_plugin(plan: Plan) -> None:
+    """The host copies the marketplace and the plugin into lists of its own, and would go on looking for them."""
+    lists = plan.folder.parent / "plugins"
+    places = {"known_marketplaces.json": ("capsule",), "installed_plugins.json": ("plugins", "capsule@capsule")}
+    marketplaces = documents.load(lists / "known_marketplaces.json")
+    if documents.lookup(marketplaces, "capsule", "source", "path") != str(plan.folder):
+        return
+    for name, keys in places.items():
+        if (found := documents.lookup(documents.load(path := lists / name), *keys)) is not None:
+            plan.write(path, documents.edited(path, path.read_bytes(), remove=[Entry(keys, found)]), "its entry goes")

@@ -67,7 +67,7 @@ def view_of(
         exit_code=exit_code,
         cwd=ticket.cwd,
         reader=ticket.reader,
-        host=limits.SHELL_FAILURE,
+        host=limits.shell_failure(ticket.limit),
         record=False,
     )
     return view if view.shortened else None

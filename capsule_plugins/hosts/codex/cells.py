@@ -54,6 +54,8 @@ def _javascript() -> Language:
 class _Cell:
     def __init__(self, root: Node) -> None:
         self._names: dict[str, list[Node]] = {}
+        self._keys: set[str] = set()
+        """The keys under which the cell has put a result: `{status: result}.status` does hold output."""
         self._jumps = False
         self._steps = 0
         for node in _descendants(root):
@@ -86,6 +88,7 @@ class _Cell:
             case "expression_statement":
                 return _Use.DROPPED
             case kind if kind in _CARRIERS:
+                self._keys.add(_source(parent.child_by_field_name("key") or node).strip("'\""))
                 return self._follow(parent, is_text=is_text)
             case "template_substitution" if parent.parent:
                 return self._follow(parent.parent, is_text=True)
@@ -116,7 +119,7 @@ class _Cell:
             return self._each(call, is_text=is_text) if name in ("map", "forEach") else _Use.PARSED
         if name in _HOLDS_TEXT or name in _HOLDS_RESULT:
             return self._follow(member, is_text=is_text or name in _HOLDS_TEXT)
-        return _Use.DROPPED if name in _HOLDS_NO_OUTPUT and not is_text else _Use.PARSED
+        return _Use.DROPPED if self._holds_no_output(name) and not is_text else _Use.PARSED
 
     def _element(self, subscript: Node) -> _Use:
         """Only a block of an MCP result, or the element of a loop: `results[0]` leaves the others unprinted."""
@@ -171,7 +174,10 @@ class _Cell:
         key = _source(part.child_by_field_name("key") or part)
         if key in _HOLDS_TEXT or key in _HOLDS_RESULT:
             return self._bound(part.child_by_field_name("value") or part, is_text=key in _HOLDS_TEXT)
-        return _Use.DROPPED if key in _HOLDS_NO_OUTPUT else _Use.PARSED
+        return _Use.DROPPED if self._holds_no_output(key) else _Use.PARSED
+
+    def _holds_no_output(self, key: str) -> bool:
+        return key in _HOLDS_NO_OUTPUT and key not in self._keys
 
 
 def _highest(uses: Iterable[_Use]) -> _Use:

@@ -21,15 +21,21 @@ def prepare(folder: str | None) -> str:
     return held
 
 
-def view_was_sent(held: str) -> bool:
-    """A view that leaves nothing out has no last line to be known by, so the relay notes it after the status."""
-    try:
-        return bool(held) and b"view" in Path(held + _SUFFIXES[1]).read_bytes()
-    except FileNotFoundError:
-        return False
+def instructions(held: str, command: str, *, hold_ms: int, min_bytes: int) -> str:
+    """Give the line that `startup.sh` reads. By the command's length it knows the model's shell from one inside it."""
+    return f"{len(command.encode(errors='replace'))} {hold_ms} {min_bytes} {held}"
 
 
-def remove(held: str) -> None:
-    for suffix in _SUFFIXES if held else ():
+def release(held: str) -> bool:
+    """Remove the files, and say whether the relay sent a view.
+
+    A view that leaves nothing out has no last line to be known by, so the relay notes it after the status.
+    """
+    notes = b""
+    if held:
+        output, status = (Path(held + suffix) for suffix in _SUFFIXES)
+        output.unlink(missing_ok=True)
         with contextlib.suppress(FileNotFoundError):
-            Path(held + suffix).unlink()
+            notes = status.read_bytes()
+            status.unlink()
+    return b"view" in notes

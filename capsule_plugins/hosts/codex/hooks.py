@@ -28,32 +28,36 @@ class CodexExchange(Exchange):
         if not tickets.is_call_id(self.call_id) or not (request := self._request()):
             return
         session, agent = self.reader or ("", "")
-        command = self.engine.state.fingerprint(call.command)
-        ticket = tickets.Ticket(session, agent, str(self.cwd), command, request.max_tokens)
-        for_shell = ""
-        if call.kind == "shell" and self.settings.codex_wrapper and not self.engine.never_stores(command=call.command):
-            hold_ms = max(request.yield_ms - _TIME_TO_SPARE_MS, int(request.yield_ms * _SHARE_OF_SHORT_WAIT))
-            ticket = ticket._replace(held=holding.prepare(self.engine.environ.get("TMPDIR")))
-            self.engine.spools.watch(Path(ticket.held).parent)
-            for_shell = f"{hold_ms} {self.engine.settings(OutputSettings).passthrough_chars} {ticket.held}"
-        tickets.issue(self.engine, self.call_id, ticket, for_shell=for_shell)
+        max_tokens = min(request.max_tokens, limits.most_tokens(self.cwd, self.engine.environ))
+        ticket = tickets.Ticket(session, agent, str(self.cwd), self.engine.state.fingerprint(call.command), max_tokens)
+        if call.kind != "shell" or not self.settings.codex_wrapper or self.engine.never_stores(command=call.command):
+            tickets.issue(self.engine, self.call_id, ticket)
+            return
+        held = holding.prepare(self.engine.environ.get("TMPDIR"))
+        self.engine.spools.watch(Path(held).parent)
+        for_shell = holding.instructions(
+            held,
+            call.command,
+            hold_ms=max(request.yield_ms - _TIME_TO_SPARE_MS, int(request.yield_ms * _SHARE_OF_SHORT_WAIT)),
+            min_bytes=self.engine.settings(OutputSettings).passthrough_chars,
+        )
+        tickets.issue(self.engine, self.call_id, ticket._replace(held=held), for_shell=for_shell)
 
     def after_tool(self) -> Answer:
-        held = ticket.held if (ticket := tickets.revoke(self.engine, self.call_id)) else ""
-        is_view = holding.view_was_sent(held)
-        holding.remove(held)
+        ticket = self.revoke_ticket()
         call, response = self.tool_call(), self.fields.get("tool_response")
         output = response if isinstance(response, str) else _mcp_text(response)
-        finished = Finished()
-        if call.kind == "shell" and self.log:
-            finished = rollout_at(self.log).finished(self.call_id)
-        replacement, self.workdir = None, finished.cwd or (Path(ticket.cwd) if ticket else self.cwd)
-        if output and call.kind in ("shell", "poll", "other") and not is_view:
-            max_tokens = ticket.max_tokens if ticket else limits.DEFAULT_TOKENS
+        finished = rollout_at(self.log).finished(self.call_id) if call.kind == "shell" and self.log else Finished()
+        self.workdir, replacement = finished.cwd or self.workdir, None
+        if ticket and holding.release(ticket.held):
+            if self.reader and output.startswith(limits.CUT_NOTICE):
+                self.engine.forget(self.reader)  # The wrapper booked its view as whole, by a limit that was too high.
+        elif output and call.kind in ("shell", "poll", "other"):
             if not is_from_cell(self.call_id):
+                max_tokens = ticket.limit if ticket else limits.most_tokens(self.cwd, self.engine.environ)
                 replacement = self._replacement(call, output, finished, max_tokens)
             elif ticket:
-                self.let_pass(call, output, limits.output_limits(max_tokens), finished.exit_code)
+                self.let_pass(call, output, limits.output_limits(ticket.limit), finished.exit_code)
         answer = self.say(self.notify_result(call, output, finished.exit_code))
         return answer if replacement is None else {**answer, "continue": False, "reason": replacement}
 

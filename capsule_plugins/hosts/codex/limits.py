@@ -1,6 +1,8 @@
 """What Codex does to a result on its way to the model."""
 
 import functools
+from collections.abc import Mapping
+from pathlib import Path
 
 from capsule_core import HostLimits
 
@@ -11,6 +13,13 @@ REPLACEMENT_CHARS = 9_800
 """The longest text that a hook can put in place of a result."""
 CUT_NOTICE = "Warning: truncated output"
 BYTES_PER_TOKEN = 4
+
+
+def most_tokens(cwd: Path, environ: Mapping[str, str]) -> int:
+    """The most of a result that the user lets the host send, whatever a call asks for."""
+    from capsule_plugins.hosts.configuration import codex_files, size_in
+
+    return size_in(codex_files(cwd, environ), "tool_output_token_limit") or DEFAULT_TOKENS
 
 
 def output_limits(max_tokens: int = DEFAULT_TOKENS) -> HostLimits:

@@ -49,12 +49,12 @@ class Rollout:
         with self._lock:
             self._catch_up()
             if not is_from_cell(call_id):
-                return _request(self._calls.get(call_id, ""))
+                return _request(self._calls.get(call_id, ""), in_cell=False)
             sources = list(self._cells.values())
         from capsule_plugins.hosts.codex.cells import only_prints
 
         # Nothing says which of several running cells made the call.
-        return _request("\n".join(sources)) if sources and all(map(only_prints, sources)) else None
+        return _request("\n".join(sources), in_cell=True) if sources and all(map(only_prints, sources)) else None
 
     def finished(self, call_id: str) -> Finished:
         with self._lock:
@@ -138,7 +138,7 @@ def _cell_named(pattern: str, words: str) -> str:
     return f"cell {found[1]}" if (found := re.search(pattern, words)) else ""
 
 
-def _request(source: str) -> Request | None:
+def _request(source: str, *, in_cell: bool) -> Request | None:
     """Of several commands' limits the largest counts, so that no view hides what the host would have sent."""
     pragma = "\n".join(re.findall(_PRAGMA, source))
     source = re.sub(_PRAGMA, "", source)
@@ -147,7 +147,8 @@ def _request(source: str) -> Request | None:
     of_cell = _numbers("max_output_tokens", pragma, limits.DEFAULT_TOKENS)
     if not (tokens and waits and of_cell):
         return None
-    return Request(min(limits.DEFAULT_TOKENS, max(tokens), max(of_cell)), min(limits.LONGEST_YIELD_MS, *waits))
+    max_tokens = min(max(tokens), max(of_cell)) if in_cell else max(tokens)
+    return Request(max_tokens, min(limits.LONGEST_YIELD_MS, *waits))
 
 
 def _numbers(name: str, source: str, default: int) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from capsule_core import __version__
+from capsule_core import SettingsError, __version__
 from capsule_plugins.hosts import templates
 from capsule_plugins.hosts.codex import trust
 from capsule_plugins.hosts.setup import documents
@@ -18,6 +18,8 @@ from capsule_plugins.hosts.setup.policy import set_policy
 _BUILD = 1
 """Codex caches a plugin by its version, so this goes up whenever the plugin's files change within one version."""
 _SHELL = ("shell_environment_policy", "set")
+_ONLY_VARIABLES = ("shell_environment_policy", "include_only")
+"""If the user has this list, it also filters the variables that are set."""
 _SERVER = ("mcp_servers", "capsule")
 _STARTUP_SECONDS = 30
 _TOOL_SECONDS = 600
@@ -70,6 +72,10 @@ def startup_script(folder: Path, setup: Setup) -> str:
 
 
 def plan_install(plan: Plan, setup: Setup, variables: Iterable[str]) -> None:
+    config_file = plan.folder.parent / "config.toml"
+    config = documents.load(config_file)
+    if documents.lookup(config, *_SERVER, "url"):
+        raise SettingsError(f"{config_file} has another server named capsule. Rename that one first.")
     write_launchers(plan, setup)
     argv, groups = capsule_argv(plan.folder, setup), groups_for(plan.folder, setup)
     entries = [
@@ -86,18 +92,31 @@ def plan_install(plan: Plan, setup: Setup, variables: Iterable[str]) -> None:
     if os.name == "posix":
         startup = plan.folder / ".zshenv"
         plan.write(startup, startup_script(plan.folder, setup), "the start-up file of Codex's bash and zsh")
-        entries += [
-            Entry((*_SHELL, "BASH_ENV"), str(startup)),
-            Entry((*_SHELL, "ZDOTDIR"), str(plan.folder)),
-            # Without it a sandboxed bash takes itself for a remote shell, and skips BASH_ENV.
-            Entry((*_SHELL, "SHLVL"), "1", shared=True),
-        ]
+        entries += _shell_entries(startup, config)
     why = "adds the server, pre-approves capsule_read, names the start-up file, and trusts Capsule's hooks"
     _edit(plan, groups, entries, "adds Capsule's hooks after yours", why)
     _set_policy(plan, wanted=setup.global_policy)
 
 
+def _shell_entries(startup: Path, config: dict[str, Any]) -> list[Entry]:
+    entries = [
+        Entry((*_SHELL, "BASH_ENV"), str(startup)),
+        Entry((*_SHELL, "ZDOTDIR"), str(startup.parent)),
+        # Without it a sandboxed bash takes itself for a remote shell, and skips BASH_ENV.
+        Entry((*_SHELL, "SHLVL"), "1", shared=True),
+    ]
+    if documents.lookup(config, *_ONLY_VARIABLES):
+        entries += [Entry(_ONLY_VARIABLES, entry.keys[-1], listed=True, shared=True) for entry in entries]
+    return entries
+
+
 def plan_uninstall(plan: Plan) -> None:
+    config_file = plan.folder.parent / "config.toml"
+    config = documents.load(config_file)
+    command = next((entry for entry in plan.installed(config_file) if entry.keys == (*_SERVER, "command")), None)
+    if command and command.previous is None and documents.holds(config, command):
+        # Codex does not start if a server is left without a command, so what was added to it since goes too.
+        plan.adopt(config_file, Entry(_SERVER, documents.lookup(config, *_SERVER)))
     _edit(plan, {}, [], "Capsule's hooks go", "Capsule's entries go, and what they replaced comes back")
     _set_policy(plan, wanted=False)
 

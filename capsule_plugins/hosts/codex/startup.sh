@@ -1,13 +1,28 @@
 # Written by `capsule install codex`. Every bash and zsh that Codex starts reads this file first.
 # In code mode no hook can replace a command's output, so the shell itself pipes it through Capsule.
 
+_capsule_has_bytes() {
+  local LC_ALL=C
+  [ "${#1}" = "$2" ]
+}
+
+# A login bash has read the profile by now. The inner one is handed what that defined, so that it does not run twice.
+_capsule_login_bash() {
+  {
+    { shopt -p; alias; declare -f; } | _CAPSULE_WRAPPED=login "$BASH" --noprofile "$@" 2>&1 9<&0 <&4 4<&-
+    return "${PIPESTATUS[1]}"
+  } 4<&0 2>/dev/null
+}
+
 # Runs the command and exits. It returns instead, with nothing run, if the command is to be left alone.
 _capsule_wrap() {
-  local shell="$1" flags="$2" command="$3" state="${CAPSULE_STATE-}" hold min held
+  local shell="$1" flags="$2" command="$3" state="${CAPSULE_STATE-}" bytes hold min held
   [ -n "$state" ] || state=@STATE@
   [ -n "${CODEX_TOOL_CALL_ID-}" ] && [ -x @PYTHON@ ] && [ ! -t 0 ] && [ ! -t 1 ] || return 0
-  read -r hold min held <"$state/hosts/tickets/$CODEX_TOOL_CALL_ID" || return 0
+  read -r bytes hold min held <"$state/hosts/tickets/$CODEX_TOOL_CALL_ID" || return 0
   [ -n "$held" ] && [ -w "$held.out" ] && [ ! -s "$held.status" ] || return 0
+  # Where the model's shell is neither bash nor zsh, the first to read this file is one inside it, maybe in a pipe.
+  _capsule_has_bytes "$command" "$bytes" || return 0
   {
     set -o pipefail
     trap : HUP INT TERM
@@ -42,10 +57,14 @@ case "$_capsule_command" in
       if [ -n "${ZSH_VERSION-}" ]; then
         [[ -o login ]] && _capsule_flags=-lc || _capsule_flags=-c
         _capsule_wrap "$ZSH_ARGZERO" "$_capsule_flags" "$_capsule_command" 2>/dev/null
+      elif shopt -q login_shell; then
+        _capsule_wrap _capsule_login_bash -lc "$_capsule_command" 2>/dev/null
       else
-        shopt -q login_shell && _capsule_flags=-lc || _capsule_flags=-c
-        _capsule_wrap "$BASH" "$_capsule_flags" "$_capsule_command" 2>/dev/null
+        _capsule_wrap "$BASH" -c "$_capsule_command" 2>/dev/null
       fi
+    elif [ "${_CAPSULE_WRAPPED-}" = login ]; then
+      eval "$(command -p cat <&9)" 2>/dev/null
+      exec 9<&-
     fi
     # From here on the shell is the user's, and shells inside it never read this file.
     export PATH=@OWN@/bin:"$PATH"
@@ -53,7 +72,7 @@ case "$_capsule_command" in
     if [ -n @USER_ZDOTDIR@ ]; then export ZDOTDIR=@USER_ZDOTDIR@; else unset ZDOTDIR; fi
     ;;
 esac
-unset -f _capsule_wrap
+unset -f _capsule_wrap _capsule_login_bash _capsule_has_bytes
 unset _capsule_command _capsule_flags _CAPSULE_WRAPPED
 
 # The file that this one stands in for. Bash expands variables in its name.

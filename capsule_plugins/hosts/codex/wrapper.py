@@ -29,12 +29,12 @@ def view_of(
         exit_code=exit_code,
         cwd=ticket.cwd,
         reader=ticket.reader,
-        host=limits.output_limits(ticket.max_tokens),
+        host=limits.output_limits(ticket.limit),
         record=False,
     )
     if not view.shortened:
         return None
-    return view if len(view.text.encode(errors="replace")) <= ticket.max_tokens * limits.BYTES_PER_TOKEN else None
+    return view if len(view.text.encode(errors="replace")) <= ticket.limit * limits.BYTES_PER_TOKEN else None
 
 
 class _HeldOutput(io.RawIOBase):

@@ -10,10 +10,11 @@ from capsule_core import CapsuleError, Check, Engine
 from capsule_plugins.hosts.claude import presence
 from capsule_plugins.hosts.codex import setup as codex
 from capsule_plugins.hosts.codex import trust
+from capsule_plugins.hosts.configuration import own_folder
 from capsule_plugins.hosts.settings import HostSettings
 from capsule_plugins.hosts.setup import documents
 from capsule_plugins.hosts.setup.installer import TITLES, lay_out
-from capsule_plugins.hosts.setup.launching import Setup, own_folder
+from capsule_plugins.hosts.setup.launching import Setup
 from capsule_plugins.hosts.setup.plan import Plan
 from capsule_plugins.hosts.setup.probes import ProbeError, probe
 

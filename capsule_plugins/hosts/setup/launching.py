@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,16 +27,6 @@ class Setup(NamedTuple):
     global_policy: bool = False
     bash_env: str = ""
     zdotdir: str = ""
-
-
-def config_folder(host: str, environ: Mapping[str, str]) -> Path:
-    chosen = environ.get({"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}[host])
-    return Path(chosen).resolve() if chosen else Path(environ.get("HOME") or Path.home(), f".{host}")
-
-
-def own_folder(host: str, environ: Mapping[str, str]) -> Path:
-    """It is beside the host's settings, and so outside what a sandboxed command may write."""
-    return config_folder(host, environ) / "capsule"
 
 
 def capsule_argv(folder: Path, setup: Setup) -> list[str]:

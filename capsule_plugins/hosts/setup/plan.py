@@ -45,6 +45,10 @@ class Plan:
         if (before := read(path)) != after:
             self.changes.append(Change(path, before, after, why, mode))
 
+    def adopt(self, path: Path, entry: Entry) -> None:
+        """Count *entry* among what an earlier install put into *path*, so that it goes too."""
+        self.record["edits"][path.name]["entries"].insert(0, entry)
+
     def installed(self, path: Path) -> list[Entry]:
         entries = documents.lookup(self.record, "edits", path.name, "entries") or []
         return [Entry(tuple(keys), *rest) for keys, *rest in entries]

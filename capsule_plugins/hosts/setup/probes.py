@@ -65,7 +65,8 @@ class Probe:
 
     def shell_wrapper(self) -> str:
         held = holding.prepare(str(self._scratch))
-        tickets.issue(self._engine, "probe", self._ticket(), for_shell=f"{_SECONDS * 1000} 1 {held}")
+        for_shell = holding.instructions(held, _FAILING, hold_ms=_SECONDS * 1000, min_bytes=1)
+        tickets.issue(self._engine, "probe", self._ticket(), for_shell=for_shell)
         startup = {"BASH_ENV": str(self._folder / ".zshenv"), "ZDOTDIR": str(self._folder), "SHLVL": "1"}
         return self._expands(self._run([self._shell(), "-c", _FAILING], {"CODEX_TOOL_CALL_ID": "probe", **startup}))
 

@@ -30,6 +30,8 @@ PARSING = [
     "async function lines() { return (await RUN).output.split('\\n') } text((await lines()).length - 1)",
     "const run = tools.exec_command; text((await run({cmd: './noisy 0'})).output.split('\\n').length - 1)",
     "const say = text; { const text = r => say(r.output.split('\\n').length - 1); text(await RUN) }",
+    "const r = {status: await RUN}; text(r); text(r.status.output.split('\\n').length - 1)",
+    "const status = await RUN; const r = {status}; text(r); text(r.status.output.split('\\n').length - 1)",
     "const r = await RUN; text(r); text(Object.values(r).join().split('\\n').length - 1)",
     "const r = await RUN; text(+(await tools.exec_command({cmd: `printf %s '${r.output}' | wc -l`})).output)",
 ]

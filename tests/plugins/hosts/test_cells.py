@@ -20,6 +20,8 @@ from tests.plugins.hosts.cell_shapes import PARSING, PRINTING, cell
         "const [a, b] = await Promise.all([RUN, RUN]); text(a); text(b.output)",
         "const rs = await Promise.allSettled([RUN, RUN]); rs.forEach((r, i) => text({i, ...r}))",
         "const rs = await Promise.all([RUN, RUN]); for (let i = 0; i < rs.length; i++) text(rs[i])",
+        "const status = await RUN, diff = await RUN; text({status, diff})",
+        "const r = await RUN; text({exit_code: r.exit_code, output: r.output})",
         "text(await tools.apply_patch('x')); text(await RUN)",
         "text((await tools.mcp__capsule__capsule_read({action: 'file'})).content[0].text)",
     ],

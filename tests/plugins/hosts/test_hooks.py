@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from capsule_core import Engine, Reader, hookimpl, recovery_id
 from capsule_core.events import AfterTool, BeforeTool, PlanItem, Prompt, Reply, Start
+from capsule_plugins.hosts.claude import limits as claude_limits
 from capsule_plugins.hosts.claude import tools as claude_tools
 from capsule_plugins.hosts.codex import tools as codex_tools
 from capsule_plugins.hosts.replay import Replay
@@ -45,12 +46,15 @@ def engine(private_world, listener, monkeypatch):
 
 @pytest.fixture
 def hook(engine, workspace):
-    def call(host, name, *, meta=None, expired=None, **fields):
+    def call(host, name, *, meta=None, in_time=True, **fields):
         arguments = {"host": host, "hook_event_name": name, "session_id": "s", "cwd": str(workspace), **fields}
         meta = {"threadId": "s"} if meta is None else meta
+        afterwards = []
         answer = engine.plugins.hook.capsule_host_call(
-            arguments=arguments, meta=meta, engine=engine, expired=expired or threading.Event()
+            arguments=arguments, meta=meta, engine=engine, expired=threading.Event(), afterwards=afterwards
         )
+        for work in afterwards if in_time else ():
+            work()
         return json.loads(answer)
 
     return call
@@ -133,8 +137,7 @@ def test_an_expansion_is_left_alone(hook, engine):
 
 
 def test_a_late_answer_is_not_booked_or_referred_to(hook, listener):
-    (expired := threading.Event()).set()
-    hook("claude", "PostToolUse", expired=expired, **bash("cat -n a.py", NUMBERED))
+    hook("claude", "PostToolUse", in_time=False, **bash("cat -n a.py", NUMBERED))
     hook("claude", "PostToolUse", deadline_ms=1, **bash("cat -n a.py", NUMBERED))
     assert not listener.receipts
     assert "value_30" in stdout_of(hook("claude", "PostToolUse", **bash("cat -n a.py", NUMBERED)))
@@ -188,6 +191,35 @@ def test_numbers_stay_true_without_the_module(engine, workspace, ranges):
         shown = replay.call("read", {"path": "a.py"}, "\n".join(asked)).split("\n")
         known |= {line for line in shown if "\t[" not in line}
         assert set(asked) <= known <= set(lines)
+
+
+def test_hits_that_the_host_only_previews_are_not_referred_to(hook):
+    def grep(rows):
+        call = {"tool_name": "Grep", "tool_input": {"path": "a.txt"}, "tool_response": {"content": "\n".join(rows)}}
+        answer = hook("claude", "PostToolUse", **call).get("hookSpecificOutput", {})
+        return answer.get("updatedToolOutput", call["tool_response"])["content"]
+
+    rows = [f"{number}:hit " + " ".join(f"w{number * k * 7919}" for k in range(1, 15)) for number in range(1, 241)]
+    assert len(grep(rows)) < 2_300
+    assert f"w{120 * 7919} " in grep(rows[100:140])
+
+
+@pytest.mark.parametrize(
+    ("variable", "setting", "chars"),
+    [("", "", 30_000), ("4000", "", 4_000), ("99000", "", 30_000), ("x", "{", 30_000), ("4000", "90000", 90_000)],
+)
+def test_claudes_limit_for_a_command_is_the_users(workspace, variable, setting, chars):
+    (workspace / ".claude").mkdir()
+    (workspace / ".claude/settings.json").write_text(setting and f'{{"bashOutputMaxChars": {setting}}}', "utf-8-sig")
+    assert claude_limits.shell_chars(workspace, {**os.environ, "BASH_MAX_OUTPUT_LENGTH": variable}) == chars
+
+
+def test_the_traps_view_is_not_reduced_again_when_the_host_adds_to_it(hook, engine, listener, workspace):
+    replay = Replay(engine, "claude", session="s", cwd=workspace)
+    view = replay.call("shell", {"command": "cat -n a.py; false"}, NUMBERED, 1) + "\n<a note from the sandbox>"
+    assert hook("claude", "ModuleResult", **bash("cat -n a.py; false"), text=f"Exit code 1\n{view}") == {}
+    assert hook("claude", "PostToolUse", **bash("cat -n a.py; false", view)) == {}
+    assert "value_30" in view and len(listener.receipts) == 1
 
 
 def test_the_server_learns_its_reader_from_the_hook_before(hook, engine):

@@ -120,10 +120,24 @@ def test_what_the_user_changes_later_survives_uninstall(engine, home):
     }
 
 
+@pytest.mark.parametrize("has_record", [True, False])
+def test_uninstall_leaves_no_server_without_a_command(engine, home, has_record):
+    """Codex refuses to start with one. It adds this table itself when a tool is approved for good."""
+    folder = furnish(home, "codex")
+    plan_install("codex", engine).apply()
+    with (folder / "config.toml").open("a") as config:
+        config.write('\n[mcp_servers.capsule.tools.capsule]\napproval_mode = "approve"\n')
+    if not has_record:
+        shutil.rmtree(folder / "capsule")
+    plan_uninstall("codex", engine).apply()
+    assert tomllib.loads((folder / "config.toml").read_text())["mcp_servers"] == {"other": {"command": "other"}}
+
+
 @pytest.mark.parametrize(
     "config",
     [
         'shell_environment_policy.inherit = "all"\nmcp_servers.other.command = "o"\n',
+        '[shell_environment_policy]\ninclude_only = ["PATH", "SHLVL"]\n',
         'mcp_servers = { other = { command = "o" } }\n',
         '[mcp_servers.a]\ncommand = "a"\n[tui]\nx = 1\n[mcp_servers.b]\ncommand = "b"',
         '[mcp_servers.capsule]\ncommand = "old"\nenv_vars = ["CAPSULE_RAW"]\ntool_timeout_sec = 5\n',
@@ -147,6 +161,7 @@ def test_toml_in_any_style_is_kept(engine, home, config):
         ("claude", "settings.json", "{}".encode("utf-16"), "not UTF-8"),
         ("claude", "CLAUDE.md", b"<!-- capsule:begin -->\nmine", "capsule:end"),
         ("codex", "config.toml", b"model = m", "not valid TOML"),
+        ("codex", "config.toml", b'mcp_servers.capsule.url = "http://localhost"', "another server named capsule"),
         ("codex", "hooks.json", b'{"hooks": []}', "hooks must be a table"),
     ],
 )

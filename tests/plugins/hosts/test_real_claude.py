@@ -110,6 +110,25 @@ def test_without_the_module_a_read_loses_only_ends_and_keeps_true_numbers(host_w
     assert failure == f"Exit code 3\n{NOISE.strip()}"
 
 
+def test_text_that_the_host_cuts_is_never_referred_to_and_uninstall_leaves_nothing(host_with):
+    host = host_with("claude")
+    rows = (f"hit {number} " + " ".join(f"w{number * k * 7919}" for k in range(1, 15)) for number in range(1, 241))
+    (host.project / "wide").write_text("\n".join(rows))
+    settle(host, env={"BASH_MAX_OUTPUT_LENGTH": "4000"})
+    steps = [
+        Tool("Grep", {"pattern": "hit", "path": "wide", "output_mode": "content", "-n": True}),
+        Shell("head -150 wide"),
+        Shell("head -60 wide | cat -n; exit 3"),
+        Shell("cat -n wide | sed -n 100,110p"),
+    ]
+    *large, middle = host.play(steps, "--allowedTools", "Bash,Grep").outputs
+
+    assert all(recovery_id(output) and len(output) < 4_000 for output in large), large
+    assert "hit 105 " in middle and "hit 105 " not in "".join(large)
+    assert host.capsule("uninstall", "claude", "--yes").returncode == 0
+    assert not [path for path in host.config.glob("plugins/*.json") if "capsule@" in path.read_text()]
+
+
 def test_in_the_sandbox_a_view_is_spooled_and_expands(host_with, need):
     need("bwrap"), need("socat")
     host = host_with("claude")

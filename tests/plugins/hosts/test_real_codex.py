@@ -125,6 +125,19 @@ def test_in_direct_mode_the_exit_code_arrives_and_each_result_is_booked_once(hos
     assert engine.call("stats").data["results"] == len(steps)
 
 
+def test_the_users_own_limits_and_environment_policy_are_heeded(host_with):
+    host = host_with("codex", model=DIRECT_MODEL, env={"CAPSULE_HOSTS_REPLACE_RESULTS": "0"})
+    config = 'tool_output_token_limit = 900\n[shell_environment_policy]\ninclude_only = ["PATH", "HOME", "TMPDIR"]\n'
+    (host.config / "config.toml").write_text(config)
+    host.install()
+    [failure] = host.play([Shell("seq 7 13 90000 | shuf | paste - - -; exit 3", PATIENT)], *TIGHT).outputs
+    assert recovery_id(failure) and "truncated" not in failure
+
+    steps = [Shell("cat -n a.py", PATIENT), Shell("cat -n a.py | sed -n 50,70p", PATIENT)]
+    cut, middle = host.play(steps, *TIGHT, "-c", "tool_output_token_limit=200").outputs
+    assert "value_60 " not in cut and "value_60 = " in middle
+
+
 def test_under_a_read_only_sandbox_output_passes(host_with):
     host = host_with("codex")
     host.install()

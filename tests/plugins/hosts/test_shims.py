@@ -39,16 +39,15 @@ def ticket(engine, command, agent="", held=""):
 def wrapped(engine, shell, tmp_path):
     processes = []
 
-    def start(command, *, python=sys.executable, hold_ms=60_000, ticket_for=None, flags="-c"):
+    def start(command, *, python=sys.executable, hold_ms=60_000, ticket_for=None, flags="-c", program=shell):
         (tmp_path / ".zshenv").write_text(startup_script(tmp_path, Setup(python, str(engine.state.path))))
         held = holding.prepare(str(tmp_path))
-        tickets.issue(
-            engine, "call", ticket(engine, ticket_for or command, held=held), for_shell=f"{hold_ms} 240 {held}"
-        )
+        for_shell = holding.instructions(held, ticket_for or command, hold_ms=hold_ms, min_bytes=240)
+        tickets.issue(engine, "call", ticket(engine, ticket_for or command, held=held), for_shell=for_shell)
         env = {"BASH_ENV": str(tmp_path / ".zshenv"), "ZDOTDIR": str(tmp_path), "CODEX_TOOL_CALL_ID": "call"}
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         processes.append(
-            subprocess.Popen([shell, flags, command], env=os.environ | env, start_new_session=True, **streams)
+            subprocess.Popen([program, flags, command], env=os.environ | env, start_new_session=True, **streams)
         )
         return processes[-1]
 
@@ -75,6 +74,13 @@ def test_the_wrapper_leaves_no_trace_in_the_commands_world(wrapped):
     assert outcome(wrapped(f"{command}; yes | head -1")) == (b"\ny\n", 0)
 
 
+def test_a_login_shell_reads_its_profile_once_and_the_command_has_what_that_defined(wrapped):
+    for name in (".bash_profile", ".zprofile"):
+        Path.home().joinpath(name).write_text("echo welcome; export MINE=1; mine() { echo $MINE; }")
+    command = "mine; read line || echo no input; for n in 4 9; do [ -e /dev/fd/$n ] && echo $n; done; kill $$"
+    assert outcome(wrapped(command, flags="-lc")) == (b"welcome\n1\nno input\n", 143)
+
+
 def test_a_users_zshenv_that_moves_zdotdir_does_not_unhook_the_wrapper(wrapped, shell):
     Path.home().joinpath(".zshenv").write_text("export ZDOTDIR=~/elsewhere")
     preamble = f"__CODEX_SNAPSHOT_X=1; exec {shell} -c './noisy 3'"
@@ -87,7 +93,19 @@ def test_a_command_that_ends_its_whole_group_keeps_its_output(wrapped):
 
 
 def test_a_shell_that_is_not_the_models_command_is_not_shortened(wrapped):
-    assert outcome(wrapped("./noisy 3", ticket_for="bash -c './noisy 3' | wc -l")) == (NOISE.encode(), 3)
+    assert outcome(wrapped("./noisy 3", ticket_for="make test")) == (NOISE.encode(), 3)
+
+
+def test_a_shell_inside_the_models_command_keeps_its_streams_apart(wrapped, shell):
+    """Under `sh`, which reads no start-up file, an inner bash or zsh is the first to find the ticket."""
+    command = f"{shell} -c 'echo warning >&2; echo é' | wc -l"
+    assert outcome(wrapped(command, program="sh")) == (b"warning\n1\n", 0)
+
+
+def test_a_command_with_letters_of_several_bytes_is_wrapped(wrapped, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    view, status = outcome(wrapped('word=語é; echo "$LC_ALL ${#word}"; ./noisy 3'))
+    assert status == 3 and view.startswith(b"C.UTF-8 2\n") and recovery_id(view.decode())
 
 
 def test_a_broken_interpreter_costs_nothing(wrapped, need):

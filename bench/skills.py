@@ -1,6 +1,6 @@
 """Measure skill routing on model-labelled requests, half of which fit no skill.
 
-    python bench/skills.py [--half tuning|held-out|both] [--skills FOLDER --requests FILE]
+    python bench/skills.py [--half tuning|held-out|both] [--catalogue FILE... | --skills FOLDER] [--requests FILE]
 
 It exits with 1 if under 95% of routes are right, or under 70% of the fitting requests get their skill.
 """
@@ -21,9 +21,9 @@ def rows(file):
     return [[part.strip() for part in line.split("|")] for line in lines]
 
 
-def install(home):
+def install(home, catalogues):
     """Give half of the skills to each host."""
-    for number, (name, description) in enumerate(rows(Path(__file__).with_name("skills_catalogue.txt"))):
+    for number, (name, description) in enumerate(row for file in catalogues for row in rows(file)):
         folder = home / (".agents", ".claude")[number % 2] / "skills" / name
         folder.mkdir(parents=True)
         (folder / "SKILL.md").write_text(f"---\nname: {name}\ndescription: {json.dumps(description)}\n---\n")
@@ -51,13 +51,14 @@ def measure(half, options, engine, caller):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--half", choices=[*HALVES, "both"], default="both")
+    parser.add_argument("--catalogue", type=Path, nargs="+", default=[Path(__file__).with_name("skills_catalogue.txt")])
     parser.add_argument("--skills", type=Path, help="a folder of other skills")
     parser.add_argument("--requests", type=Path, default=Path(__file__).with_name("skills_requests.txt"))
     parser.add_argument("--misses", action="store_true", help="list the wrong answers")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
-        install(home)
+        install(home, options.catalogue)
         engine = Engine(home / "state", environ={"HOME": folder})
         halves = HALVES if options.half == "both" else [options.half]
         met = [measure(half, options, engine, Caller(cwd=home)) for half in halves]

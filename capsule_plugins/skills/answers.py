@@ -1,5 +1,6 @@
 """The `skills` action, and its line in `doctor`."""
 
+from pathlib import Path
 from typing import Any
 
 from capsule_core import Caller, Check, Engine, PayloadError, Result
@@ -48,8 +49,18 @@ def _installed(payload: Skills, engine: Engine, caller: Caller) -> tuple[list[Sk
     if not chosen:
         found = places(workspace_root(caller), engine.environ, problems)
         chosen = [place for place in found if payload.host in (None, place.host)]
-    skills = catalogue.find(chosen, lambda path: read_refusal(path, engine, caller), problems)
+    skills = catalogue.find(chosen, lambda file: _refusal(file, engine, caller), problems)
     return skills, list(dict.fromkeys(problems))
+
+
+def _refusal(file: Path, engine: Engine, caller: Caller) -> str | None:
+    """Skills are linked into place from anywhere, but a link must not pass another file off as one."""
+    target = file.resolve()
+    if caller.confined and target.name.lower() != "skill.md":
+        root = workspace_root(caller)
+        if file.is_relative_to(root) and not target.is_relative_to(root):
+            return "leads by a link to a file outside the workspace"
+    return read_refusal(file, engine, caller) or read_refusal(target, engine, caller)
 
 
 def _route_lines(route: routing.Route, limit: int, count: int, problems: list[str]) -> list[str]:

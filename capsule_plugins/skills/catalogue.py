@@ -35,7 +35,7 @@ def find(places: Iterable[Place], refusal: Callable[[Path], str | None], problem
     skills: dict[str, Skill] = {}
     for place in places:
         for file in _skill_files(place.folder, problems):
-            if reason := refusal(file) or refusal(file.resolve()):
+            if reason := refusal(file):
                 problems.append(f"{file} {reason}")
                 continue
             try:

@@ -13,7 +13,7 @@ from capsule_plugins.skills.vocabulary import stem, weight, words
 
 _ENOUGH = 1.25
 _LEAD = 1.3
-_IN_NAME, _PROPER, _WHOLE_NAME, _PHRASE = 0.9, 1.3, 0.5, 0.5
+_IN_NAME, _PROPER, _WHOLE_NAME, _PHRASE = 0.9, 1.5, 0.5, 0.5
 _AGREEMENT, _ALONE, _KIN, _KIN_LETTERS = 0.7, 0.15, 0.75, 6
 _UNEXPLAINED = 0.08
 """What each word of the request costs that the skill says nothing of."""

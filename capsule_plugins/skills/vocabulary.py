@@ -27,6 +27,7 @@ improve include keep know large last latest long look main make manage many miss
 perform prepare produce proper provide put quick read ready real recent relate remove request require result return
 right run say see send set several short show simple single small specific start stop support take task tell thing
 three time today try turn two update way whole work write wrong year
+assistant builder creator expert helper kit maker pro specialist toolkit utility utils wizard writer
 """
 _EVERYDAY = """
 access account action address agent alert analyse analysis analyze answer api app application argument array asset
@@ -55,6 +56,38 @@ algorithm async binary boolean callback channel child cluster compile crash curs
 exception express function graph hash health hook host integer key leak lock manager matrix mobile mock modal mode net
 null origin parent path pattern permission pointer port post profile property protocol proxy range recursive register
 render retry reverse route runtime schedule scope signal socket stack stream sync syntax timeout traffic tuple upgrade
+"""
+_ORDINARY = """
+act activity ad advice age air amount animal area art article attack audience author auto average baby
+backup bag balance ball band bank bar bed beginner bill bit black blue board bold book border bottom box brain brand
+bread break bridge brief broken budget business buy calculate calendar camera campaign cancel canvas car care career
+cash cat cause cell center chain challenge chance chapter charge chart chat cheap chrome circle city claim click clock
+clone close coach coffee cold college community competitor computer concept condition conference conflict contact
+contract cook core corner counter country course cpu credit cross cycle daily damage dark deal debt deck deep degree
+delay deliver demand demo desk desktop digit dinner direction discuss distance doctor dog dollar domain door double
+dream drive drop earth eat economy edge education effect employee empty end energy english estimate evening exam
+exercise exit expense experience experiment expert extension eye face fact fall family fast favorite figure film final
+finance finish fire fish fit flat flight floor fly font food force forecast forest forward free friend front fruit fun
+future game gap garden gas gift glass goal gold grade green grid ground grow growth guest guideline hand happy hard
+hardware head heading heart heat height hide high hire holiday home hotel hour house human icon incident industry
+insight insurance interest internal international internet interview inventory invest invoice journey keyboard kid
+kitchen knowledge lab land laptop late launch law lead learn lecture left legal length lesson letter life lift light
+listen little live location logo lose loss love low lunch machine mail margin mark market material math maximum meal
+mean measure media medical meeting member menu middle migrate migration mind minute mistake money morning mouse movie
+music national native nature news night noise normal notice notification offer office official oil online opinion
+organize outline owner pack paint pair paper park part partner party pass past pay payment period person personal
+phone photo physics picture piece pitch place plain planet plant play player plot plugin poem policy poor popular
+position power presentation press preview primary privacy private prize professional progress promise proposal protect
+publish purchase purpose quarter quote radio rain raise rank reach reason receive recipe recommend recover red region
+regular relationship remind remote repair repeat replace reply resize restaurant restore resume revenue ring risk road
+role roll room round sale sample scale scan scene school science score sea season seat second secret sell sensor
+sentence series shadow shape sheet shift ship shop side sign skin sleep slide smart snake social solid solution solve
+song sound space speak speaker special speech spell spend sport spread spring square staff star statement station
+stock storage story street stress strong student study subject success sum summer sun supply survey symbol talk tax
+teach tech temperature term theme theory ticket timeline tip tomorrow tone tonight top topic total touch tour town
+trade transfer transform translate travel trend trial trip trust tune tutorial unity usage video virtual visit visual
+voice volume walk wall watch water wave weather weekend weight wheel white wide widget width win winter wire wood
+world yesterday zone
 """
 _LONG_FORMS = {
     "pr": "pull request",
@@ -92,7 +125,7 @@ def stem(word: str) -> str:
 
 _WEIGHTS = {
     stem(word): weight
-    for listed, weight in ((_PROGRAMMING, 0.6), (_EVERYDAY, 0.4), (_VAGUE, 0.1), (_EMPTY, 0.0))
+    for listed, weight in ((_ORDINARY, 0.6), (_PROGRAMMING, 0.6), (_EVERYDAY, 0.4), (_VAGUE, 0.1), (_EMPTY, 0.0))
     for word in listed.split()
 }
 

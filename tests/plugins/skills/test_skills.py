@@ -168,6 +168,21 @@ def test_a_confined_caller_reads_no_secret_and_no_folder_of_its_choosing(install
         found(confined, roots=[str(home)])
 
 
+def test_a_link_cannot_show_a_confined_caller_an_outside_file_as_a_skill(workspace, home, found):
+    put(home / "diary.txt", "Private words.")
+    (workspace / ".claude/skills/diary").mkdir(parents=True)
+    (workspace / ".claude/skills/diary/SKILL.md").symlink_to(home / "diary.txt")
+    (workspace / ".claude/skills/shared").symlink_to(skill(home / "dotfiles", "shared").parent)
+    assert set(found(Caller(allowed=Effect.READ))) == {"shared"}
+
+
+def test_one_ordinary_word_of_a_name_is_no_route_but_a_product_is(home, route):
+    skill(home / ".claude/skills", "calendar-helper", "Books meetings in Outlook, across time zones.")
+    assert route("fix the off-by-one error in the calendar widget") is None
+    assert route("move the helper into its own module") is None
+    assert route("open Outlook") == "calendar-helper"
+
+
 @pytest.mark.parametrize(
     "payload, cause",
     [

@@ -46,7 +46,9 @@ def _load(capsule_id: str, engine: Engine) -> Document:
 
 
 def _predecessor(capsule_id: str, engine: Engine) -> str:
-    for origin in engine.store.origins(capsule_id):
+    origins = engine.store.origins(capsule_id)
+    # Other files, in any project, may once have held the same bytes. Their past is not this file's.
+    for origin in origins[:1] if origins and origins[0].kind == "file" else origins:
         if origin.predecessor:
             return origin.predecessor
     raise PayloadError(

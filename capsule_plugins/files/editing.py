@@ -16,6 +16,7 @@ from capsule_plugins.files.planning import Planned, plan
 
 _PREVIEW_CHARS = 12_000
 _MOST_RANGES = 6
+_HEADING_CHARS = 80
 
 
 def edit(payload: File, engine: Engine, caller: Caller) -> Result:
@@ -148,7 +149,8 @@ def _verify(edited: Result, payload: File, engine: Engine, caller: Caller) -> Re
     lines, status = [edited.text], 0
     for check in payload.checks:
         line = " ".join([check.command, *check.args])
-        heading = f"verify: {line.splitlines()[0][:80]}"
+        start = line.strip().splitlines()[0][:_HEADING_CHARS]
+        heading = f"verify: {start}" + "…" * (start != line.strip())
         if caller.cancelled.is_set() or (status and payload.verify_stop_on_failure):
             lines.append(f"{heading} [skipped]")
             outcomes.append({"command": line, "exit_code": None, "capsule_id": None})

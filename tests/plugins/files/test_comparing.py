@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_core import CapsuleError
+from capsule_core import CapsuleError, PayloadError
 from capsule_plugins.files.differences import Differences
 
 
@@ -86,3 +86,11 @@ def test_long_repetitive_logs_get_a_right_and_small_diff(workspace, need, variet
     differences = Differences(before, after)
     assert patched("".join(before), differences.unified("a/f", "b/f", 3), workspace, need("git")) == "".join(after)
     assert differences.added + differences.removed <= 200
+
+
+def test_a_file_does_not_inherit_the_past_of_another_with_the_same_bytes(engine, file, workspace):
+    for name, text in [("other", "private\n"), ("other", "same\n"), ("mine", "same\n")]:
+        (workspace / name).write_text(text)
+        capsule_id = file(name).capsule_id
+    with pytest.raises(PayloadError, match="no predecessor"):
+        engine.call("diff", {"capsule_id": capsule_id})

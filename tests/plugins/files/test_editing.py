@@ -262,3 +262,8 @@ def test_an_edit_that_would_not_give_the_files_meant_writes_nothing(file, worksp
 def test_a_check_may_be_a_plain_shell_line(file, workspace):
     result = file("a", operation="edit", create=True, ops=[["e", "made"]], verify=["cat a; exit 3"])
     assert (result.exit_code, "made\n[exit 3]" in result.text) == (3, True)
+
+
+def test_a_long_check_is_named_by_its_start_and_marked_as_cut(file, workspace):
+    result = file("a", operation="edit", create=True, ops=[["e", "x"]], verify=[f"true {'x' * 100}"])
+    assert f"verify: true {'x' * 75}…\n" in result.text

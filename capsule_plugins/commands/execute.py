@@ -11,7 +11,7 @@ from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, o
 from capsule_plugins._support.processes import Finished
 from capsule_plugins._support.workspace import resolve_path, workspace_root
 from capsule_plugins.commands import execute_jobs
-from capsule_plugins.commands.batch_parts import keep
+from capsule_plugins.commands.batch_parts import keep, workers
 from capsule_plugins.commands.execute_languages import LANGUAGES, commands_for, language_named, source_name
 from capsule_plugins.commands.execute_program import Program
 from capsule_plugins.commands.run import report, working_folder
@@ -90,7 +90,8 @@ def execute(payload: Execute, engine: Engine, caller: Caller) -> Result:
         except BaseException:
             shutil.rmtree(program.folder, ignore_errors=True)
             raise
-    finished = program.run(caller.cancelled)
+    with workers(1, caller) as pool:  # An interrupt cannot strike there while the child is being started.
+        finished = pool.submit(program.run, caller.cancelled).result()
     result = _unstored(finished) if secret else _result(finished, command, payload, engine, caller)
     if result.exit_code and not payload.cwd and "no such file" in result.text.lower():
         hint = '[It ran in a temporary folder. Pass path, or set cwd to ".".]'

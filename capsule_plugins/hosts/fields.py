@@ -8,7 +8,10 @@ Fields = Mapping[str, Any]
 
 def text(fields: Fields, *names: str) -> str:
     """Give the first of the named fields that holds text."""
-    return next((value for name in names if isinstance(value := fields.get(name), str) and value), "")
+    for name in names:
+        if (value := fields.get(name)) and isinstance(value, str):
+            return value
+    return ""
 
 
 def table(value: object) -> Fields:

@@ -144,7 +144,8 @@ def time_of(row: Row) -> float:
 
 
 def count(counters: Row, name: str) -> int:
-    return max(int(counters.get(name) or 0), 0)
+    value = counters.get(name) or 0
+    return value if type(value) is int and value >= 0 else max(int(value), 0)
 
 
 def text_of(content: Any) -> str:
@@ -169,11 +170,11 @@ def _lines(path: Path, integrity: Integrity) -> Iterator[bytes]:
         with _open(path) as file:
             readline = file.readline
             while line := readline(LONGEST_LINE):
-                integrity.size += len(line)
+                integrity.size += (size := len(line))
                 if line.isspace():
                     continue
                 integrity.lines += 1
-                if len(line) < LONGEST_LINE:
+                if size < LONGEST_LINE:
                     yield line
                     continue
                 integrity.oversized += 1

@@ -23,7 +23,7 @@ _ROW_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "com
 _HEADER = re.compile(
     r"(?:(?:Chunk ID|Exit code|Wall time|Process|Script|Original token|Total output)[^\n]*\n)+Output:\n?"
 )
-_STATUS = re.compile(r"(?:Exit code:|exited with code) (-?\d{1,10})")
+_STATUS = re.compile(r" code:? (-?\d{1,10})")
 _WRAPPED = ('{"chunk_id"', '{"output"')
 _HARNESS_TEXT = ("<", "# AGENTS.md")
 _UNKNOWN_CALL = ToolCall(kind="other")
@@ -75,7 +75,8 @@ class _Translator:
     def translate(self, row: Row) -> Iterable[Record]:
         kind = row.get("type")
         if kind == "response_item":
-            return self._after_held(self._item(row, row["payload"]))
+            records = self._item(row, row["payload"])
+            return self._after_held(records) if self._held else records
         if kind == "event_msg":
             return self._event(row, row["payload"])
         if kind == "token_usage_record":
@@ -113,7 +114,7 @@ class _Translator:
             key,
         )
         if self._window:
-            return self._after_held([request])
+            return self._after_held([request]) if self._held else (request,)
         # In a tail, the window's size may first be named by the row that repeats these counters.
         earlier, self._held = self.finish(), request
         return earlier
@@ -174,7 +175,8 @@ class _Translator:
 
     def _results(self, time: float, call: ToolCall, output: Any) -> list[Record]:
         if call.name not in ("exec", "wait") or not self._steps:
-            return [ToolResult(time, call, *self._unwrap(text_of(output)), self._cwd)]
+            text, status = self._unwrap(text_of(output))
+            return [ToolResult(time, call, text, status, self._cwd)]
         steps, self._steps = self._steps, []
         texts = [output] if type(output) is str else [part["text"] for part in output if "text" in part]
         printed = [each for each in map(self._unwrap, texts) if each[0] or each[1] is not None]

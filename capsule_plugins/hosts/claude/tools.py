@@ -31,17 +31,21 @@ def tool_call(name: str, arguments: Fields, call_id: str = "", *, task_id: str =
     path = ""
     if kind in ("read", "search", "list", "edit", "write"):
         path = text(arguments, "file_path", "notebook_path", "path")
-    changes = (tables(arguments.get("edits")) or [arguments]) if kind in ("edit", "write") else []
     return ToolCall(
         kind=kind,
         name=name,
         call_id=call_id,
         command=text(arguments, "command") if kind == "shell" else "",
         paths=(path,) if path else (),
-        written="\n".join(text(change, "new_string", "new_source", "content") for change in changes),
+        written=_written(arguments) if kind in ("edit", "write") else "",
         plan=_plan(name, arguments, task_id) if kind == "plan" else (),
         arguments=arguments,
     )
+
+
+def _written(arguments: Fields) -> str:
+    changes = tables(arguments.get("edits")) or [arguments]
+    return "\n".join([text(change, "new_string", "new_source", "content") for change in changes])
 
 
 def _plan(name: str, arguments: Fields, task_id: str) -> tuple[PlanItem, ...]:

@@ -25,18 +25,20 @@ def tool_call(name: str, arguments: Fields, call_id: str = "") -> ToolCall:
         kind = "capsule"
     elif name == "write_stdin" and not arguments.get("chars"):
         kind = "poll"
-    patch = text(arguments, "command", "input", "patch") if kind == "edit" else ""
-    steps = tables(arguments.get("plan")) if kind == "plan" else []
-    return ToolCall(
-        kind=kind,
-        name=name,
-        call_id=call_id,
-        command=_command(arguments) if kind == "shell" else "",
-        paths=tuple(re.findall(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$", patch, re.MULTILINE)),
-        written="\n".join(line[1:] for line in patch.split("\n") if line.startswith(("+", " "))),
-        plan=tuple(PlanItem(text(step, "step"), step.get("status") == "completed") for step in steps),
-        arguments=arguments,
-    )
+    if kind == "shell":
+        return ToolCall(kind=kind, name=name, call_id=call_id, arguments=arguments, command=_command(arguments))
+    if kind == "edit":
+        patch = text(arguments, "command", "input", "patch")
+        paths = tuple(re.findall(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$", patch, re.MULTILINE))
+        written = "\n".join([line[1:] for line in patch.split("\n") if line.startswith(("+", " "))])
+        return ToolCall(kind=kind, name=name, call_id=call_id, arguments=arguments, paths=paths, written=written)
+    plan = _plan(arguments) if kind == "plan" else ()
+    return ToolCall(kind=kind, name=name, call_id=call_id, arguments=arguments, plan=plan)
+
+
+def _plan(arguments: Fields) -> tuple[PlanItem, ...]:
+    steps = tables(arguments.get("plan"))
+    return tuple(PlanItem(text(step, "step"), step.get("status") == "completed") for step in steps)
 
 
 def _command(arguments: Fields) -> str:

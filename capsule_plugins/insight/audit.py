@@ -1,74 +1,117 @@
-"""Audit a set of logs. A second process, which runs this module, takes half of a large one."""
+"""Count where the tokens of recorded conversations went. Of their text only lengths and hashes are kept."""
 
-import os
-import pickle
-import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import collections
+import heapq
+import operator
+from collections.abc import Iterable
 from typing import Any
 
-from capsule_core import Caller, CapsuleError, Engine
-from capsule_plugins._support.processes import run_process
-from capsule_plugins._support.streams import reserved_stdout
+import attrs
+
+from capsule_core import Caller, Engine
+from capsule_core.logs import Compaction, Integrity, Record, Request, ToolResult, cache_label
 from capsule_plugins.insight import history
-from capsule_plugins.insight.census import Census
+from capsule_plugins.insight.audit_outputs import OutputCounts
 from capsule_plugins.insight.history import Log
+from capsule_plugins.insight.totals import day_of
 
 FORMAT = 1
 ALL_FILES = 100_000
 ALL_BYTES = 512 * 2**30
-_WORTH_A_PROCESS_BYTES = 64 * 2**20
+_COUNTERS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "reasoning_tokens")
+_LARGEST_BATCH = 2_000
+_BATCH_SECONDS = 900
+"""A quarter of an hour by the clock, which in every time zone lies in one day."""
 
 
 def audit(logs: list[Log], engine: Engine, caller: Caller, *, found: int, limit: int) -> dict[str, Any]:
     """Give the report on *logs*, as JSON values. *found* is their number before any limit."""
-    if (os.cpu_count() or 1) > 1 and len(logs) > 1 and sum(log.file.size for log in logs) > _WORTH_A_PROCESS_BYTES:
-        census = _count_in_halves(logs, engine, caller, limit)
-    else:
-        census = _count(logs, engine, caller, limit)
+    census, integrity = _Census(engine), Integrity()
+    summaries = (census.add_log(*each) for each in history.read_all(logs, integrity, caller, "Reading logs"))
+    sessions = heapq.nlargest(limit, summaries, key=operator.itemgetter("input_tokens"))
     files = {
         "found": found,
         "read": len(logs),
         "archived": sum(log.file.archived for log in logs),
         "subagents": sum(log.file.subagent for log in logs),
     }
-    return {"format": FORMAT, "files": files, **census.report(engine)}
+    return {
+        "format": FORMAT,
+        "files": files,
+        "integrity": attrs.asdict(integrity),
+        **census.report(limit),
+        "sessions": sessions,
+    }
 
 
-def _count(logs: list[Log], engine: Engine, caller: Caller, limit: int) -> Census:
-    census = Census(limit)
-    for log, records in history.read_all(logs, census.integrity, caller, "Reading logs"):
-        census.add_log(log, records, engine)
-    return census
+class _Census:
+    """Running counts over logs."""
 
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._outputs = OutputCounts(engine)
+        self._messages = self._compactions = 0
+        self._counters: dict[tuple[str, str], collections.Counter[str]] = collections.defaultdict(collections.Counter)
+        """By host and day."""
+        self._cache_patterns: collections.Counter[str] = collections.Counter()
 
-def _count_in_halves(logs: list[Log], engine: Engine, caller: Caller, limit: int) -> Census:
-    by_size = sorted(logs, key=lambda log: -log.file.size)
-    ours, theirs = by_size[::2], by_size[1::2]
-    job = pickle.dumps((engine.state.path, limit, [(log.format.host, log.file) for log in theirs]))
-    argv, stop = [sys.executable, "-P", "-m", __name__], threading.Event()
-    with ThreadPoolExecutor(1) as threads:
-        helper = threads.submit(run_process, argv, input=job, cancelled=stop, merge_stderr=False)
-        try:
-            census = _count(ours, engine, caller, limit)
-            while not helper.done():
-                if caller.cancelled.wait(0.02):
-                    raise CapsuleError("Cancelled. No log was changed.")
-        finally:
-            stop.set()
-    with helper.result() as finished:
-        # It fails, for one, on a format whose plugin was handed to this engine and is not installed.
-        census.merge(_count(theirs, engine, caller, limit) if finished.exit_code else pickle.loads(finished.data))
-    return census
+    def add_log(self, log: Log, records: Iterable[Record]) -> dict[str, Any]:
+        """Count one log, and give its summary."""
+        session = dict.fromkeys(("requests", "input_tokens", "compactions", "tool_results", "output_chars"), 0)
+        batch: list[Request] = []  # Summing in batches is several times quicker than one by one.
+        previous, compacted, quarter = None, False, 0.0
+        count_output, before = self._outputs.add, self._outputs.total()
+        self._outputs.start_context()
+        for record in records:
+            if type(record) is ToolResult:
+                count_output(record)
+            elif type(record) is Request:
+                if label := cache_label(record, previous, compacted=compacted):
+                    self._cache_patterns[label] += 1
+                if record.time // _BATCH_SECONDS != quarter or len(batch) > _LARGEST_BATCH:
+                    self._add_requests(batch, log, session)
+                    quarter = record.time // _BATCH_SECONDS
+                batch.append(record)
+                previous, compacted = record, False
+            elif type(record) is Compaction:
+                self._outputs.start_context()
+                session["compactions"] += 1
+                compacted = True
+            else:
+                self._messages += 1
+        self._add_requests(batch, log, session)
+        self._compactions += session["compactions"]
+        name = self._engine.state.fingerprint("log", str(log.file.path))[:12]
+        session["tool_results"], session["output_chars"] = map(operator.sub, self._outputs.total(), before)
+        return {"hash": name, "host": log.format.host, "day": day_of(log.file.modified), **session}
 
+    def _add_requests(self, batch: list[Request], log: Log, session: dict[str, int]) -> None:
+        if not batch:
+            return
+        columns = dict(zip(Request._fields, zip(*batch, strict=True), strict=True))
+        sums = {"requests": len(batch), **{name: sum(columns[name]) for name in _COUNTERS}}
+        self._counters[log.format.host, day_of(batch[0].time)].update(sums)
+        session["requests"] += sums["requests"]
+        session["input_tokens"] += sums["input_tokens"]
+        batch.clear()
 
-def _help() -> None:
-    state_dir, limit, files = pickle.load(sys.stdin.buffer)
-    with reserved_stdout() as stdout:
-        engine = Engine(state_dir)
-        formats = {each.host: each for each in engine.plugins.gather("capsule_log_formats", engine=engine)}
-        pickle.dump(_count([Log(formats[host], file) for host, file in files], engine, Caller(), limit), stdout)
-
-
-if __name__ == "__main__":
-    _help()
+    def report(self, limit: int) -> dict[str, Any]:
+        total: collections.Counter[str] = collections.Counter()
+        by_host: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+        by_day: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+        for (host, day), counters in self._counters.items():
+            for sums in (total, by_host[host], by_day[day]):
+                sums.update(counters)
+        return {
+            "records": {
+                "requests": total["requests"],
+                "messages": self._messages,
+                "compactions": self._compactions,
+                "tool_results": self._outputs.total()[0],
+            },
+            "tokens": {name: total[name] for name in _COUNTERS},
+            "by_host": {host: dict(counters) for host, counters in sorted(by_host.items())},
+            "by_day": {day: dict(counters) for day, counters in sorted(by_day.items())},
+            "cache_patterns": dict(self._cache_patterns.most_common()),
+            **self._outputs.report(limit),
+        }

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from capsule_plugins.insight import history
 from capsule_plugins.insight.totals import table
 
 CAVEAT = (
@@ -38,7 +39,7 @@ def hotspots(report: dict[str, Any]) -> dict[str, Any]:
 
 def as_text(report: dict[str, Any]) -> str:
     if not report["files"]["found"]:
-        return "No Codex or Claude Code log was found. If they are elsewhere, set CODEX_HOME or CLAUDE_CONFIG_DIR."
+        return history.NONE_FOUND
     records, tokens = report["records"], report["tokens"]
     summary = [
         coverage(report),

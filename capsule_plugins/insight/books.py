@@ -26,7 +26,9 @@ CREATE TABLE days (
 _TOTALLED = "time, kind, folder, profile, host, failed, calls, baseline, shown, bytes"
 _KEPT_ENTRIES = 20_000
 _CONDENSE_EVERY = 1_000
-_MOST_GAPS = 200
+MOST_GAPS = 200
+SHOWN_EARLIER = "shown earlier"
+"""The rule of a gap that hides nothing from its reader."""
 UNKNOWN_HOSTS = ("", "mcp")
 # About the 30,000 characters at which Claude Code cuts a result, the lower of the known hosts' limits.
 _UNKNOWN_HOST_TOKENS = 7_500
@@ -155,7 +157,7 @@ def _reading(engine: Engine) -> Iterator[sqlite3.Connection]:
 
 def _gaps_as_json(gaps: tuple[Gap, ...]) -> str:
     """The longest gaps. A rule that is more than a few words may quote the output, and so is redacted."""
-    kept = sorted(sorted(gaps, key=lambda gap: gap.first - gap.last)[:_MOST_GAPS])
+    kept = sorted(sorted(gaps, key=lambda gap: gap.first - gap.last)[:MOST_GAPS])
     rules = {gap.rule: gap.rule[:80] for gap in kept}
     for rule in rules:
         if not all(word.isalpha() or (word.isdecimal() and len(word) < 7) for word in rule.split()):

@@ -47,7 +47,7 @@ def audit(
     No log is changed, and none of their text is shown or stored.
     """
     engine = ctx.obj
-    found = [history.named_log(path, engine) for path in files] or history.find_logs(
+    found = [history.named_log(path, engine) for path in dict.fromkeys(map(Path.resolve, files))] or history.find_logs(
         engine, archived=archived, host=host
     )
     if output:
@@ -79,6 +79,6 @@ def _check_output(output: Path, logs: list[history.Log]) -> None:
 def explain(ctx: click.Context, capsule_id: str, full: bool, width: int | None, as_json: bool) -> None:
     """Show an original beside its latest view, and which rule hid what."""
     found = explanation.explain(parse_id(capsule_id), ctx.obj, full=full)
-    colour = os.isatty(1) and not as_json and not os.environ.get("NO_COLOR")
+    colour = bool(ctx.color) and not as_json
     text = found.text(width or shutil.get_terminal_size((160, 0)).columns, wrap=full, colour=colour)
     click.echo((json.dumps({"text": text, **found.data()}) if as_json else text).encode(errors="replace"))

@@ -44,7 +44,9 @@ def gain(payload: Gain, engine: Engine, caller: Caller) -> Result:
         entries, note = replay(engine, caller, since=since, max_files=payload.max_files)
     else:
         entries, note = books.entries(engine, since=since), ""
-    entries = _chosen(entries, payload, caller)
+    if not (chosen := _chosen(entries, payload, caller)) and entries:
+        note = "No entry passes the filters that were given."
+    entries = chosen
     totals, groups = Totals.of(entries), _groups(entries)
     price = engine.settings(AccountsSettings).usd_per_million
     dollars = totals.saved_tokens * price / 1e6

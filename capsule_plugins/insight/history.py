@@ -1,12 +1,14 @@
 """Find the hosts' logs, and read them within limits."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from capsule_core import Caller, CapsuleError, Engine, PayloadError
 from capsule_core.logs import Integrity, LogFile, LogFormat, Record
 
+NONE_FOUND = "No Codex or Claude Code log was found. If they are elsewhere, set CODEX_HOME or CLAUDE_CONFIG_DIR."
 _RECORDS_BETWEEN_REPORTS = 4_096
 
 
@@ -22,7 +24,7 @@ def find_logs(engine: Engine, *, archived: bool = True, host: str | None = None)
         raise PayloadError(f"No plugin reads the logs of {host[:40]!r}. The hosts are {', '.join(known)}.")
     wanted = [each for each in formats if not host or each.host == host.lower()]
     logs = [Log(each, file) for each in wanted for file in each.find(archived=archived)]
-    return sorted(logs, key=lambda log: (-log.file.modified, log.file.path))
+    return sorted(logs, key=lambda log: (-log.file.modified, str(log.file.path)))
 
 
 def named_log(path: Path, engine: Engine) -> Log:
@@ -50,16 +52,17 @@ def read_all(
     """Give each log with its records, reporting progress and stopping if the caller goes."""
     total, done = sum(log.file.size for log in logs), 0
 
-    def records(log: Log, done: int) -> Iterator[Record]:
-        before = integrity.size
-        for count, record in enumerate(log.format.read(log.file.path, integrity)):
-            if not count % every:
-                if caller.cancelled.is_set():
-                    raise CapsuleError("Cancelled. No log was changed.")
-                caller.progress(label, done + min(integrity.size - before, log.file.size - 1), total)
-            yield record
+    def stretches(log: Log, done: int) -> Iterator[Iterable[Record]]:
+        """Between two reports the records pass through no code of ours, which would cost time for each."""
+        before, records = integrity.size, log.format.read(log.file.path, integrity)
+        for first in records:
+            if caller.cancelled.is_set():
+                raise CapsuleError("Cancelled. No log was changed.")
+            caller.progress(label, done + min(integrity.size - before, log.file.size - 1), total)
+            yield (first,)
+            yield itertools.islice(records, every)
 
     for log in logs:
-        yield log, records(log, done)
+        yield log, itertools.chain.from_iterable(stretches(log, done))
         done += log.file.size
     caller.progress(label, total, total)

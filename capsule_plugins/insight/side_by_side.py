@@ -12,7 +12,7 @@ from rich.cells import chop_cells, set_cell_size
 from capsule_core import Gap
 from capsule_plugins.insight.totals import printable
 
-_MARKER = re.compile(r"\[lines? [\d-]+ omitted")
+_MARKER = re.compile(r"[ +-]?\[(?:lines? [\d-]+ omitted|.* shown earlier)")
 _PREFIX = re.compile(r"^(?:\S*?[:-]\d+[:-]|\s*\d+[:\t-])")
 _GAP_KEY = "\0"
 _GAP_SAMPLE = 2

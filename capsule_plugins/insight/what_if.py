@@ -8,7 +8,7 @@ from capsule_core import Caller, Engine, HostLimits, OutputSettings, Reader, Rec
 from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Prompt, Start
 from capsule_core.logs import Compaction, Integrity, Message, Record, ToolResult
 from capsule_plugins.insight import history
-from capsule_plugins.insight.books import Entry
+from capsule_plugins.insight.books import SHOWN_EARLIER, Entry
 from capsule_plugins.insight.scratch import scratch_engine
 
 EXPANDED_SHARE = 0.25
@@ -23,7 +23,7 @@ def replay(engine: Engine, caller: Caller, *, since: float, max_files: int) -> t
     """Give the entries that the newest logs would have made, and a note on how far to trust them."""
     found = [log for log in history.find_logs(engine) if log.file.modified >= since]
     if not found:
-        return [], "No Codex or Claude Code log was found. If they are elsewhere, set CODEX_HOME or CLAUDE_CONFIG_DIR."
+        return [], history.NONE_FOUND
     logs, integrity, tally = found[:max_files], Integrity(), _Tally()
     with scratch_engine(engine, tally) as scratch:
         for number, (log, records) in enumerate(history.read_all(logs, integrity, caller, "Replaying", every=16)):
@@ -110,6 +110,6 @@ class _Conversation:
 
 
 def _omitted_text(view: View, output: str) -> str:
-    gaps = [gap for gap in view.receipt.gaps if gap.rule != "shown earlier"] if view.receipt else []
+    gaps = [gap for gap in view.receipt.gaps if gap.rule != SHOWN_EARLIER] if view.receipt else []
     lines = output.split("\n") if gaps else []
     return "\n".join(line for gap in gaps for line in lines[gap.first - 1 : gap.last])

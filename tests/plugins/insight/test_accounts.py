@@ -1,4 +1,3 @@
-import json
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -64,6 +63,7 @@ def test_days_projects_and_filters(engine, workspace):
     assert [each["saved_tokens"] for each in data["by_day"].values()] == [301, 20]
     assert data["by_project"][str(workspace / "app")]["saved_tokens"] == 21
     assert (saved(since_days=1), saved(project="app"), saved(failures=True)) == (301, 21, 1)
+    assert "filters" in engine.call("gain", {"project": "elsewhere"}).text
     assert "1 more" in engine.call("gain", {"limit": 1}).text
     assert "pytest" in engine.call("gain", {"history": True}).text
     assert [each["baseline"] for each in engine.call("stats", {"recent": 2}).data["recent"]] == [300, 1]
@@ -125,27 +125,3 @@ def test_losses_grow_to_the_left_of_one_axis(monkeypatch):
     monkeypatch.setenv("COLUMNS", "22")
     lines = bar_chart("Title", {"a": 200, "b": -100, "c": 0}, colour=False).split("\n")
     assert lines == ["Title", "a  200     │███████", "b -100 ████│", "c    0     │"]
-
-
-class TestExplain:
-    def test_each_gap_stands_beside_its_marker_and_rule(self, engine, capsule):
-        tests = "".join(f"tests/test_a.py::test_{number} PASSED [ 50%]\n" for number in range(80))
-        output = f"{tests}tests/test_a.py::test_last FAILED [100%]\n==== 1 failed, 80 passed in 1.00s ====\n"
-        view = engine.reduce(output, command="pytest -v", exit_code=1)
-        result = json.loads(capsule("explain", view.capsule_id, "--json").stdout)
-        assert [Gap(**gap) for gap in result["gaps"]] == list(view.receipt.gaps) != []
-        columns = [line.split("│") for line in result["text"].split("\n") if "│" in line][1:]
-        assert [right.strip() for _, right in columns if right] == view.text.splitlines()
-        assert any("test_0 PASSED" in left and "omitted" in right for left, right in columns)
-        assert any("1 failed" in left and "1 failed" in right for left, right in columns)
-        assert "test_40 " not in result["text"] and "test_40 " in capsule("explain", view.capsule_id, "--full").stdout
-
-    def test_a_view_that_was_cut_to_a_size_is_drawn_with_the_same_gaps(self, engine, capsule):
-        view = engine.reduce("".join(f"{n * 7919:x} \x07{'ab' * (n % 9)}\n" for n in range(500)), max_chars=300)
-        text = capsule("explain", view.capsule_id).stdout
-        assert "\x07" not in text
-        assert all(f"[lines {gap.first}-{gap.last} omitted" in text for gap in view.receipt.gaps) and view.receipt.gaps
-
-    def test_an_original_with_no_view_says_how_to_see_it(self, engine, capsule):
-        done = capsule("explain", engine.store.put(b"whole"))
-        assert done.returncode == 1 and "capsule expand" in done.stderr

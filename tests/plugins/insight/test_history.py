@@ -10,7 +10,7 @@ import pytest
 
 from capsule_core import Caller, CapsuleError, Effect, PayloadError
 from capsule_mcp import tools
-from capsule_plugins.insight import audit, audit_page, what_if
+from capsule_plugins.insight import audit_outputs, audit_page, what_if
 from tests.cli.support import at_terminal
 from tests.plugins.hosts import log_rows as rows
 
@@ -60,18 +60,21 @@ def test_the_audit_counts_both_hosts_and_skips_damaged_lines(engine, logs):
     assert [each["calls"] for each in report["hotspots"]] == [3]
 
 
-@pytest.mark.parametrize("helper_works", [True, False])
-def test_two_processes_report_the_same_as_one(engine, logs, monkeypatch, helper_works):
-    rows.append(logs[0].with_name("second.jsonl"), *claude_read("a", 40_000), *claude_read("b"))
-    alone = engine.call("insight", {"deep": True}).data
-    counted_here, count = [], audit._count
-    monkeypatch.setattr(audit, "_count", lambda logs, *rest: counted_here.extend(logs) or count(logs, *rest))
-    monkeypatch.setattr(audit, "_WORTH_A_PROCESS_BYTES", 0)
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
-    if not helper_works:
-        monkeypatch.setattr("sys.executable", "false")
-    assert engine.call("insight", {"deep": True}).data == alone
-    assert len(counted_here) == (2 if helper_works else 3)
+def test_a_long_log_is_counted_whole_and_by_day_in_bounded_memory(engine, monkeypatch):
+    monkeypatch.setattr(audit_outputs, "_MOST_HOTSPOTS", 8)
+    log = [
+        {**row, "timestamp": rows.stamp(86_400 * (1 + number // 1000))}
+        for number in range(3000)
+        for row in (
+            rows.claude_reply(str(number), rows.claude_call(str(number), "Bash", command=f"cat {number}"), tokens=2),
+            rows.claude_result(str(number), "x" * (9000 if number == 7 else 1000)),
+        )
+    ]
+    rows.append(Path.home() / ".claude/projects/w/long.jsonl", *log)
+    report = engine.call("insight", {"deep": True, "limit": 1000}).data
+    assert [each["input_tokens"] for each in report["by_day"].values()] == [2000] * 3
+    assert [report[name]["calls"] for name in ("tool_output", "duplicate_outputs", "repeated_calls")] == [3000, 2998, 0]
+    assert report["hotspots"][0]["chars"] == 9000 and len(report["hotspots"]) <= 8
 
 
 def test_limits_leave_out_whole_logs_and_say_so(engine, logs):

@@ -84,7 +84,7 @@ class _Reduction:
         if self.capture.kinds == {"other"}:
             sizes += [limit.max_chars for limit in limits if limit.max_chars]
         length = len(self._text(rendering))
-        if self.is_giant and length > (_GIANT_VIEW_CHARS if self.intake.sampled else self.settings.hard_cap_chars):
+        if self._stays_giant(selection, length):
             if self.is_capped:
                 return self._envelope(selection)
             if self.capture.failed and not self.settings.lossless:
@@ -96,6 +96,12 @@ class _Reduction:
                 return self._pass("too long for the host")
             rendering = self._fit(lambda cut: self._renderer.render(cut, seen, strict=True), selection, size)
         return self._shorten(name, rendering) if cause_lost else self._gate(name, rendering)
+
+    def _stays_giant(self, selection: Selection, length: int) -> bool:
+        """A sample is short because of what was skipped, so it is no view until some rule has recognised it."""
+        if self.intake.sampled:
+            return length > _GIANT_VIEW_CHARS or selection == Selection()
+        return self.is_giant and length > self.settings.hard_cap_chars
 
     def _seen(self) -> Seen | None:
         minutes = self.settings.recall_minutes

@@ -50,7 +50,7 @@ class Referrer:
             if length > anchored // 2 and self._pays(at, length):
                 result.append(self._numbered_reference(at, length, shift))
                 self._shift = shift
-            elif self._pays(at + 1, anchored):
+            elif anchored and self._pays(at + 1, anchored):
                 result += [pieces[at], self._reference(at + 1, anchored, f"{anchored} line{'s' * (anchored > 1)}")]
                 length = anchored + 1
             else:

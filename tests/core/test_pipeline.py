@@ -188,6 +188,7 @@ def test_an_incompressible_giant_becomes_a_redacted_envelope(core):
 
 def test_the_hard_caps_variables(make_engine):
     assert not make_engine(CAPSULE_UNIVERSAL_HARD_CAP="0").reduce(noise(7_000)).shortened
+    assert not make_engine(CAPSULE_UNIVERSAL_HARD_CAP="0").reduce("x" * 5_000_000).shortened
     assert not make_engine().reduce(noise(1_000)).shortened
     lowest = make_engine(CAPSULE_UNIVERSAL_HARD_CAP_CHARS="1")
     assert lowest.reduce(noise(1_000)).shortened

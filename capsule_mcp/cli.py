@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import signal
 import sys
 import threading
 
@@ -44,7 +43,6 @@ def call(ctx: click.Context, action: str, payload: str | None, read_only: bool) 
             arguments = json.loads(action)
         except ValueError as error:
             raise click.ClickException(f"The call is not valid JSON: {error}.") from None
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a command that it started is ended too.
     request = Call("capsule_read" if read_only else "capsule", arguments, {}, "")
     with contextlib.redirect_stdout(sys.stderr):
         result = answer(request, ctx.obj, threading.Event())

@@ -16,8 +16,8 @@ from mcp.server.stdio import stdio_server
 
 from capsule_core import CacheSettings, Effect, Engine, SettingsError, __version__
 from capsule_mcp import tools
+from capsule_mcp.hooks import Hooks
 from capsule_mcp.running import Running
-from capsule_mcp.settings import McpSettings
 from capsule_mcp.tools import Answer, Call
 from capsule_mcp.worker import Worker
 
@@ -31,7 +31,8 @@ class CapsuleServer:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._actions, self._hooks = Running(), Running()
+        self._actions: Running[Answer] = Running()
+        self._hooks = Hooks(engine)
         self._worker = Worker(engine)
         self._charged = False
 
@@ -49,12 +50,12 @@ class CapsuleServer:
         try:
             async with stdio_server() as (incoming, outgoing):
                 sys.stdout = sys.stderr
-                self._hooks.start(self._warm_up, threading.Event())
+                self._hooks.warm_up()
                 await server.run(incoming, outgoing, server.create_initialization_options())
         except* (BrokenPipeError, ConnectionResetError):
             pass  # The host left while a reply was on its way.
         except* Exception as errors:
-            for error in errors.exceptions:
+            for error in _leaves(errors):
                 self._engine.state.log_error("server", error)
             self._exit(1)
         self._exit()
@@ -63,25 +64,21 @@ class CapsuleServer:
         """End every child, and leave without waiting for a thread that may never return."""
         self._worker.close()
         self._actions.stop_all()
+        self._hooks.finish()
         os._exit(status)
-
-    def _warm_up(self, _: threading.Event) -> Answer:
-        self._engine.import_spool()
-        return Answer(f"{len(self._engine.profiles)} profiles")
 
     async def _list_tools(self, context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
         call = _call(context, "", {})
         if not self._charged:
             self._charged = True
-            self._actions.start(functools.partial(self._charge_schemas, call), threading.Event())
+            asyncio.get_running_loop().run_in_executor(None, self._charge_schemas, call)
         listed = [*tools.TOOLS, tools.HOOK_TOOL] if call.client.startswith(_NEEDS_HOOK_LISTED) else tools.TOOLS
         return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in listed])
 
-    def _charge_schemas(self, call: Call, _: threading.Event) -> Answer:
+    def _charge_schemas(self, call: Call) -> None:
         caller = tools.identify(call, self._engine)
         text = tools.INSTRUCTIONS + json.dumps(tools.TOOLS, separators=(",", ":"))
         self._engine.charge(text, reason="tool schemas", cwd=caller.cwd, host=caller.host.name)
-        return Answer("")
 
     async def _call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -89,7 +86,7 @@ class CapsuleServer:
         call, stop = _call(context, params.name, params.arguments or {}), threading.Event()
         try:
             if call.tool == tools.HOOK_TOOL["name"]:
-                answer = await self._hook_in_time(call, stop)
+                answer = await self._hooks.answer(call, stop)
             else:
                 answer = await asyncio.wrap_future(self._actions.start(functools.partial(self._act, call), stop))
         except asyncio.CancelledError:
@@ -99,6 +96,7 @@ class CapsuleServer:
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=answer.is_error)
 
     def _act(self, call: Call, cancelled: threading.Event) -> Answer:
+        self._hooks.finish()
         action = self._engine.actions.get(call.action)
         if action and (action.heavy or Effect.EXECUTE in action.effects):
             with contextlib.suppress(SettingsError, OSError):
@@ -106,31 +104,12 @@ class CapsuleServer:
                     return self._worker.answer(call, cancelled)
         return tools.answer(call, self._engine, cancelled)
 
-    async def _hook_in_time(self, call: Call, expired: threading.Event) -> Answer:
-        """Hosts take an error result for no answer, and send the original."""
-        try:
-            deadline_ms = self._engine.settings(McpSettings).hook_deadline_ms
-        except SettingsError:
-            deadline_ms = McpSettings().hook_deadline_ms
-        future = self._hooks.start(functools.partial(self._hook, call), expired)
-        try:
-            return await asyncio.wait_for(asyncio.wrap_future(future), deadline_ms / 1000)
-        except TimeoutError:
-            expired.set()
-            self._engine.state.log_error("hook", TimeoutError(f"no answer within {deadline_ms} ms"))
-            return Answer("Capsule's hook timed out.", is_error=True)
 
-    def _hook(self, call: Call, expired: threading.Event) -> Answer:
-        engine = self._engine
-        try:
-            text = engine.plugins.hook.capsule_host_call(
-                arguments=call.arguments, meta=call.meta, engine=engine, expired=expired
-            )
-        except (Exception, SystemExit) as error:
-            expired.set()
-            engine.state.log_error("hook", error)
-            return Answer("Capsule's hook failed.", is_error=True)
-        return Answer("No plugin knows this hook.", is_error=True) if text is None else Answer(text)
+def _leaves(error: BaseException) -> list[BaseException]:
+    """Task groups wrap an error once each, and only the innermost tells what happened."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for each in error.exceptions for leaf in _leaves(each)]
+    return [error]
 
 
 def _call(context: ServerRequestContext[Any], tool: str, arguments: dict[str, Any]) -> Call:

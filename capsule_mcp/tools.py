@@ -1,6 +1,5 @@
 """The tools as a model sees them, and how a call of one is answered. Nothing here needs the SDK."""
 
-import re
 import threading
 from typing import Any, NamedTuple
 
@@ -88,9 +87,6 @@ def _payload(call: Call) -> Any:
     action, payload = loose.pop("action", None), loose.pop("payload", None)
     if not isinstance(action, str) or not action.strip():
         raise PayloadError(f"action must be the name of an action. {_WORKING_CALL}")
-    # A bare value would be taken for the first argument, which for `run` is a line to execute.
-    if isinstance(payload, str) and re.search(r'{\s*"', payload) and payload.lstrip("\ufeff \t\r\n")[0] != "{":
-        raise PayloadError(f"The payload has other text before its JSON. Send only the object. {_WORKING_CALL}")
     given = [each for each in (payload, loose, "".join(action.split(maxsplit=1)[1:])) if each not in (None, {}, "")]
     if len(given) > 1:
         raise PayloadError(f"Put only a name in action, and every field inside payload. {_WORKING_CALL}")

@@ -42,8 +42,10 @@ def capsule_host_caller(meta, client):
     return Caller(cwd=pathlib.Path(meta["folder"], client)) if "folder" in meta else None
 
 @hookimpl(tryfirst=True)
-def capsule_host_call(arguments, meta, expired):
+def capsule_host_call(arguments, meta, expired, afterwards):
     print("noise in a hook")
+    if "note" in arguments:
+        afterwards += [lambda: 1 / 0, pathlib.Path(arguments["note"]).touch]
     if "hang" in arguments:
         expired.wait()
         pathlib.Path("expired").touch()
@@ -94,16 +96,18 @@ def test_hooks_are_answered_or_fail_without_harm_to_the_next(workspace, plugin, 
         async with connect("claude-code") as client:
             hook = (await client.list_tools()).tools[-1]
             assert (hook.name, hook.meta) == ("hook", {"ui": {"visibility": ["app"]}})
-            assert (await call(client, "hook"))[1]
+            assert (await call(client, "hook", note="failed"))[1]
             engine.state.write("settings.toml", b"[mcp]\nhook_deadline_ms = 500")
-            assert await call(client, "hook", hang=True) == ("Capsule's hook timed out.", True)
+            assert await call(client, "hook", hang=True, note="late") == ("Capsule's hook timed out.", True)
             wait_until((workspace / "expired").exists)
             engine.state.write("settings.toml", b"")
-            assert await call(client, "hook", {"threadId": "t"}, say="hi") == ("hi t", False)
+            assert await call(client, "hook", {"threadId": "t"}, say="hi", note="sent") == ("hi t", False)
+            await asyncio.to_thread(wait_until, (workspace / "sent").exists)
 
     asyncio.run(conversation())
+    assert sorted(path.name for path in workspace.iterdir()) == ["expired", "sent"]
     log = (engine.state.path / "errors.log").read_text()
-    assert "hook: KeyError" in log and "no answer within 500 ms" in log
+    assert "hook: KeyError" in log and "hook: ZeroDivisionError" in log and "no answer within 500 ms" in log
 
 
 def test_the_worker_stays_warm_is_replaced_when_it_dies_and_never_holds_up_a_hook(workspace, plugin):

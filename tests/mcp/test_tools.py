@@ -44,6 +44,10 @@ def test_an_error_names_the_cause_and_gives_a_call_that_works(ask, arguments, ca
     assert not ask(**suggested).is_error
 
 
+def test_a_shell_line_may_hold_json_of_its_own(ask):
+    assert ask(action="run", payload="""echo '{"a": 1}'""") == ('{"a": 1}\n[exit 0]', False)
+
+
 @pytest.mark.parametrize("settings", [b"[mcp]\nexecute = false", b"[mcp]\nexecute = flase"])
 def test_one_setting_turns_off_execution_even_when_mistyped(ask, engine, workspace, settings):
     engine.state.write("settings.toml", settings)

@@ -47,8 +47,9 @@ def completion(ctx: click.Context, shell: str) -> None:
     """Print the script that completes commands in a shell.
 
     \b
-    bash, zsh:  eval "$(capsule completion bash)"
-    fish:       capsule completion fish | source
+    bash:  eval "$(capsule completion bash)"
+    zsh:   eval "$(capsule completion zsh)", after compinit
+    fish:  capsule completion fish | source
     """
     completer = get_completion_class(shell)
     assert completer

@@ -17,6 +17,7 @@ _NEVER_FAIL = ("hook", "pipe", "run")
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = list(sys.argv[1:] if argv is None else argv)
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115 - after `>&-` a command still has to run
     try:
         status = _dispatch(args)
         sys.stdout.flush()

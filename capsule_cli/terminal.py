@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import signal
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -50,6 +51,16 @@ def caller() -> Iterator[Caller]:
             return click.confirm(question, err=True)
 
         yield Caller(confirm=confirm if os.isatty(0) else None, progress=bar.update)
+
+
+@contextlib.contextmanager
+def interrupted_by_signals() -> Iterator[None]:
+    """Take `kill` and a closed terminal for Ctrl-C, so that an action ends the commands that it has started."""
+    with contextlib.ExitStack() as restoring:
+        for name in ("SIGTERM", "SIGHUP"):
+            if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+                restoring.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        yield
 
 
 def colour_checks(report: str) -> str:

@@ -29,8 +29,13 @@ class LaunchPlan(NamedTuple):
 
 
 def command_argv(command: str, args: Sequence[str] = (), *, cwd: Path | None = None) -> list[str]:
-    """Give the words of a call. With no *args*, a *command* that is more than a program's name is a shell line."""
-    if args or re.fullmatch(r"[\w./+@:\\-]+", command) or os.path.isfile(Path(cwd or "", command)):  # noqa: PTH113
+    """Give the words of a call. With no *args*, a *command* that is more than a program's name is a shell line.
+
+    As in a shell, leading words such as `CI=1` set variables.
+    """
+    if args and os.name == "posix" and re.match(r"\w+=", command):
+        return ["env", command, *args]
+    if args or re.fullmatch(r"[\w./+@:\\-]*", command) or os.path.isfile(Path(cwd or "", command)):  # noqa: PTH113
         return [command, *args]
     return shell_argv(command)
 

@@ -79,7 +79,15 @@ def run_process(
     *env* is the whole environment, and *timeout* is in seconds. Without *input* the child reads nothing.
     At the time-out, on cancellation or beyond *max_bytes* the whole group is ended, and the output so far is kept.
     """
-    began = time.monotonic()
+    began, output, errors = time.monotonic(), Spool(), Spool()
+
+    def reason_to_stop() -> Stop | None:
+        if cancelled and cancelled.is_set():
+            return "cancelled"
+        if max_bytes is not None and output.size + errors.size > max_bytes:
+            return "output limit"
+        return "timeout" if timeout is not None and time.monotonic() - began > timeout else None
+
     try:
         process = start_process(
             argv,
@@ -94,34 +102,23 @@ def run_process(
         if merge_stderr:
             return Finished(io.BytesIO(message), status)
         return Finished(io.BytesIO(), status, stderr=message)
-    if input is not None:
-        threading.Thread(target=_feed, args=(process.stdin, input), daemon=True).start()
-    output, errors = Spool(), Spool()
-    pipes = Pipes({process.stdout: output.append, process.stderr: errors.append})
-
-    def reason_to_stop() -> Stop | None:
-        if cancelled and cancelled.is_set():
-            return "cancelled"
-        if max_bytes is not None and output.size + errors.size > max_bytes:
-            return "output limit"
-        return "timeout" if timeout is not None and time.monotonic() - began > timeout else None
-
-    with contextlib.closing(pipes), errors:
-        try:
-            stopped = follow(process, pipes, reason_to_stop)
-        except BaseException:
-            end_group(process)
-            raise
+    try:
+        if input is not None:
+            threading.Thread(target=_feed, args=(process.stdin, input), daemon=True).start()
+        pipes = Pipes({process.stdout: output.append, process.stderr: errors.append})
+        stopped = follow(process, pipes, reason_to_stop)
         if left_children := bool(pipes.open and not stopped):
             end_group(process)
-        return Finished(
-            cast("IO[bytes]", output),
-            TIMED_OUT if stopped == "timeout" else shell_status(process.returncode),
-            round((time.monotonic() - began) * 1000),
-            stopped,
-            errors.read(),
-            left_children,
-        )
+    except BaseException:
+        end_group(process)
+        raise
+    finally:
+        for pipe in filter(None, (process.stdout, process.stderr)):
+            pipe.close()
+    status = TIMED_OUT if stopped == "timeout" else shell_status(process.returncode)
+    elapsed_ms = round((time.monotonic() - began) * 1000)
+    with errors:
+        return Finished(cast("IO[bytes]", output), status, elapsed_ms, stopped, errors.read(), left_children)
 
 
 def start_process(
@@ -150,7 +147,7 @@ def start_process(
 
 def explain_failed_start(argv: Sequence[str], error: OSError) -> tuple[bytes, int]:
     """Give the message and the status that a shell would."""
-    missing = isinstance(error, FileNotFoundError)
+    missing = isinstance(error, FileNotFoundError) or not argv[0]
     name = str(error.filename or argv[0])
     reason = "command not found" if missing and name == argv[0] and "/" not in name else error.strerror
     return f"{name[:200]}: {reason}\n".encode(errors="replace"), 127 if missing else 126
@@ -244,4 +241,8 @@ if sys.platform == "win32":
 else:
 
     def _readable(pipes: list[IO[bytes]], seconds: float) -> Iterator[IO[bytes]]:
-        yield from select.select(pipes, [], [], seconds)[0]
+        """`select.select` would refuse a descriptor above 1023, which a process with many files is given."""
+        by_number, waiter = {pipe.fileno(): pipe for pipe in pipes}, select.poll()
+        for number in by_number:
+            waiter.register(number, select.POLLIN)
+        return (by_number[number] for number, _ in waiter.poll(seconds * 1000))

@@ -39,7 +39,7 @@ def run_command(
     from capsule_plugins.commands.foreground import run_in_foreground
 
     argv = command_argv(words[0], words[1:], cwd=cwd)
-    line = shlex.join(words) if argv == list(words) else words[0]
+    line = shlex.join(words) if len(words) > 1 or argv == list(words) else words[0]
     timeout = timeout_ms / 1000 if timeout_ms else None
     with reserved_stdout() as stdout, run_in_foreground(argv, stdout, cwd=cwd, timeout=timeout) as finished:
         status = finished.exit_code

@@ -1,14 +1,17 @@
 """Help, generated commands, completion and errors."""
 
 import json
+import os
+import signal
 import subprocess
+from typing import Any
 
 import attrs
 import pytest
 
 from capsule_cli.group import run_group
 from capsule_core import Action, Engine, Result, __version__, hookimpl, option
-from tests.cli.support import CAPSULE, at_terminal, install_plugin
+from tests.cli.support import CAPSULE, at_terminal, install_plugin, is_gone, written_pid
 
 
 @attrs.frozen(kw_only=True)
@@ -20,6 +23,7 @@ class Echo:
     fresh: bool = option("A switch.", default=True)
     tags: tuple[str, ...] = option("Words.", default=())
     pairs: tuple[tuple[int, ...], ...] = option("Lists.", default=())
+    ops: tuple[list[Any], ...] = option("Mixed lists.", default=())
     env: dict[str, str] | None = option("A mapping.", default=None)
 
 
@@ -51,6 +55,7 @@ def cli(capfd, private_world):
         (["--text", "x", "--max_count", "3", "--no-fresh"], {"text": "x", "max_count": 3, "fresh": False}),
         (["--fresh is broken"], {"text": "--fresh is broken"}),
         (["[1]", "--tags", "a", "--tags", "[b]"], {"text": "[1]", "tags": ["a", "[b]"]}),
+        (["x", "--ops", '["l",1]'], {"ops": [["l", 1]]}),
         (["x", "--pairs", "[1,2]"], {"pairs": [[1, 2]]}),
         (["x", "--pairs", "[[1,2],[3,4]]", "--env", '{"A":"b"}'], {"pairs": [[1, 2], [3, 4]], "env": {"A": "b"}}),
     ],
@@ -89,6 +94,10 @@ def test_help_is_grouped_and_every_command_in_it_has_help_of_its_own(cli):
         assert status == 0 and own.startswith(f"Usage: capsule {name}")
 
 
+def test_help_is_also_a_word(cli):
+    assert cli("help", "expand") == cli("expand", "--help") and cli("help") == cli("--help")
+
+
 def test_version(cli):
     assert cli("--version")[:2] == (0, f"capsule {__version__}\n")
 
@@ -117,6 +126,38 @@ def test_bash_completes_commands_and_values():
     }
     complete_last capsule expa; complete_last capsule purge hi"""
     assert subprocess.check_output(["bash", "-c", script], text=True) == "expand\nhistory\n"
+
+
+def test_zsh_completes_what_is_typed_at_its_prompt(need):
+    script = r"""zmodload zsh/zpty; zpty shell zsh -f -i
+    zpty -w shell 'autoload -Uz compinit; compinit -u -D; eval "$(capsule completion zsh)"; print re""ady'
+    zpty -r -m shell screen '*ready*'
+    zpty -w shell $'capsule expa\t--help'
+    zpty -r -m shell screen '*Usage: capsule *]*'; print -r -- $screen"""
+    screen = subprocess.check_output([need("zsh"), "-fc", script], env={**os.environ, "TERM": "xterm"}, timeout=120)
+    assert b"Usage: capsule expand" in screen
+
+
+def test_fish_completes_commands_and_values(need):
+    script = "capsule completion fish | source; complete -C 'capsule expa'; complete -C 'capsule purge hi'"
+    lines = subprocess.check_output([need("fish"), "--no-config", "-c", script], text=True).splitlines()
+    assert [line.partition("\t")[0] for line in lines] == ["expand", "history"]
+
+
+@pytest.mark.parametrize(("words", "number"), [(["call", "batch"], signal.SIGHUP), (["batch"], signal.SIGTERM)])
+def test_a_signal_to_an_action_s_command_ends_what_it_started(workspace, words, number):
+    commands = [{"command": "echo $$ > pid; exec sleep 600"}]
+    given = [json.dumps({"commands": commands})] if "call" in words else ["--commands", json.dumps(commands)]
+    with subprocess.Popen([CAPSULE, *words, *given]) as process:
+        child = written_pid(workspace / "pid")
+        process.send_signal(number)
+    assert process.returncode == 130 and is_gone(child)
+
+
+def test_an_id_expands_in_a_folder_that_has_been_deleted(engine, workspace):
+    capsule_id = engine.store.put(b"kept")
+    script = f'rmdir "$PWD"; capsule expand {capsule_id}; capsule call --read-only expand {capsule_id}'
+    assert subprocess.check_output(["bash", "-c", script], text=True) == "1\tkept\n" * 2
 
 
 def test_a_person_at_a_terminal_is_asked_but_an_agent_s_terminal_is_not(engine):

@@ -197,3 +197,18 @@ def capsule_receipt():
     install_plugin(tmp_path / "site", monkeypatch, source)
     done = capsule("pipe", input="fine\n")
     assert done.stdout == "fine\n" and done.stderr.count("noise") == 3
+
+
+def test_leading_assignments_set_variables_as_in_a_shell(capsule):
+    done = capsule("run", "--", "ONE=a b", "TWO=$HOME", "printenv", "ONE", "TWO")
+    assert (done.returncode, done.stdout) == (0, "a b\n$HOME\n")
+
+
+def test_an_empty_word_is_no_success(capsule):
+    done = capsule("run", "--", "")
+    assert (done.returncode, done.stdout) == (127, ": command not found\n")
+
+
+def test_the_command_runs_even_if_nobody_takes_its_output(workspace):
+    done = subprocess.run(f"'{CAPSULE}' run -- 'echo x; touch ran; exit 3' >&-", shell=True, capture_output=True)
+    assert (done.returncode, done.stderr, (workspace / "ran").exists()) == (3, b"", True)

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -130,3 +131,25 @@ class TestWindowsPlan:
         (workspace / "npm.cmd").touch()
         with pytest.raises(OSError, match="would alter"):
             plan("npm", word)
+
+
+def test_output_arrives_in_a_process_with_over_a_thousand_open_files():
+    script = """
+import os, resource
+from capsule_plugins._support.processes import run_process
+resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
+held = [os.dup(1) for _ in range(1100)]
+print(run_process(["echo", "heard"]).text, end="")
+"""
+    assert run_process([sys.executable, "-c", script]).text == "heard\n"
+
+
+def test_an_interrupt_just_after_the_start_ends_the_child(workspace, monkeypatch):
+    def interrupt(_):
+        written_pid(workspace / "pid")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        run_process(["sh", "-c", "echo $$ > pid; exec sleep 600"], input=b"")
+    assert is_gone(written_pid(workspace / "pid"))

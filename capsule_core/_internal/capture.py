@@ -28,6 +28,7 @@ _KIND_OF_GIT: dict[str, OutputKind] = {
     "show": "diff",
     "blame": "read",
 }
+_INTERPRETERS = frozenset({"sh", "bash", "zsh", "python", "python3", "node"})
 _INCIDENTAL = frozenset("cd pushd popd echo printf pwd true : export source . set test [ [[ wc sleep".split())
 
 
@@ -83,7 +84,7 @@ def _kinds_of(command: str) -> frozenset[OutputKind]:
     for invocation in parse_command(command):
         if is_source(invocation):
             kinds.append(_kind_of(invocation))
-        elif invocation.piped and kinds and "xargs" in invocation.wrappers:
+        elif invocation.piped and kinds and ("xargs" in invocation.wrappers or _runs_its_input(invocation)):
             kinds[-1] = _kind_of(invocation)
     return frozenset(kinds or ["other"])
 
@@ -91,6 +92,10 @@ def _kinds_of(command: str) -> frozenset[OutputKind]:
 def is_source(invocation: Invocation) -> bool:
     """Whether a program makes output of its own that is worth speaking of, rather than passing on another's."""
     return not (invocation.piped or invocation.redirected or invocation.program in _INCIDENTAL)
+
+
+def _runs_its_input(invocation: Invocation) -> bool:
+    return invocation.program in _INTERPRETERS and all(len(arg) <= 3 and arg[:1] == "-" for arg in invocation.args)
 
 
 def _kind_of(invocation: Invocation) -> OutputKind:

@@ -4,6 +4,7 @@ A reference by number stands for what was last shown at those lines of the same 
 A reference by count stands for what followed the line before it, where the reader last saw that line.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ _SHORTEST_BLOCK = 44
 _VERDICT = r"(?i)\d (?:failed|failing|failures?|errors?|passed)\b|^(?:FAILED \(|Ran \d|# fail|Tests?(?: run)?:)"
 _FAILURE_COUNT = r"(?i)\b[1-9]\d* (?:failed|failing|failures?|errors?)\b|^(?:FAILED \(|# fail [1-9])"
 _ENDING_LINES = 12
+_SHORTEST_RUN = 5
 
 
 class Referrer:
@@ -89,7 +91,7 @@ class Referrer:
         rows = [piece.row for piece in self._pieces[at : at + length]]
         first, last = rows[0].number, rows[-1].number
         if rows[0].shape == "hit":
-            return self._reference(at, length, f"hits {','.join(str(row.number) for row in rows)}")
+            return self._reference(at, length, f"hits {_runs([row.number for row in rows])}")
         suffix = f" as {first + shift}-{last + shift}" if shift else ""
         return self._reference(at, length, f"{'lines ' * (rows[0].shape == 'plain')}{first}-{last}", suffix)
 
@@ -157,6 +159,13 @@ class Referrer:
         while length and pieces[at + length].role == "note":
             length -= 1
         return length
+
+
+def _runs(numbers: list[int]) -> str:
+    """List numbers, as in `3,9,20-40`."""
+    groups = itertools.groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0])
+    runs = ([str(number) for _, number in group] for _, group in groups)
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) >= _SHORTEST_RUN else ",".join(run) for run in runs)
 
 
 def _continues(before: Piece, piece: Piece) -> bool:

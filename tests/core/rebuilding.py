@@ -15,7 +15,7 @@ from capsule_core._internal.rows import Row, parse_rows
 from capsule_core.events import AfterTool, Prompt
 
 BY_COUNT = re.compile(r"([ +-]?)\[(\d+) lines? shown earlier\]")
-BY_NUMBER = re.compile(r"\[(lines |hits )?([\d,]+)(?:-(\d+))? shown earlier(?: as (\d+)-\d+)?\]")
+BY_NUMBER = re.compile(r"\[(lines |hits )?([\d,-]+) shown earlier(?: as (\d+)-\d+)?\]")
 HEADING = re.compile(r"((?:\w:)?[^\s:]+):(?:(\d+):(.*))?")
 FOOTER = re.compile(r"\[(?:exit -?\d+; )?capsule expand cap_[0-9a-f]{16}\]")
 END_OF_DELIVERY = Row("plain", "\n")
@@ -174,8 +174,9 @@ class Reading:
             else:
                 self.add_plain(mark + row.body)
 
-    def repeat_by_number(self, kind, first, last, moved_from):
-        numbers = range(int(first), int(last) + 1) if last else [int(each) for each in first.split(",")]
+    def repeat_by_number(self, kind, listed, moved_from):
+        runs = [run.split("-") for run in listed.split(",")]
+        numbers = [number for run in runs for number in range(int(run[0]), int(run[-1]) + 1)]
         shift = int(moved_from) - numbers[0] if moved_from else 0
         file = self.numbered.file if kind == "lines " else self.file_of(self.open.path if self.open else "")
         shown = {row.number: row.body for row in (*self.history, *self.rows * (not shift)) if row.file == file}

@@ -104,6 +104,13 @@ def test_an_overlapping_read_shows_only_what_is_new(read):
     assert body(read(source(20, 42), first=20)) == ["[20-40 shown earlier]", *source(41, 42)]
 
 
+def test_repeated_hits_are_listed_with_their_runs(core):
+    output = "".join(f"src/a.py:{n}:{source(n, n)[0]}\n" for n in (3, 4, *range(9, 99), 120, 121))
+    for _ in range(2):
+        view = core.reduce(output, command="rg -n value", reader=READER)
+    assert body(view) == ["src/a.py:", "[hits 3,4,9-98,120,121 shown earlier]"]
+
+
 def test_a_read_after_an_edit_gives_the_new_numbers(read):
     read(source(1, 40))
     lines = body(read([*source(1, 20), "    added = 1", *source(21, 40)]))

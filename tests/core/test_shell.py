@@ -37,6 +37,11 @@ def test_what_a_command_asks_for(command, kinds):
     assert Capture(command=command).kinds == kinds
 
 
+def test_a_script_piped_to_its_interpreter_is_no_read():
+    assert Capture(command="cat <<E | sh -e\njob\nE").kinds == {"other"}
+    assert Capture(command="cat a.py | python highlight.py").kinds == {"read"}
+
+
 @given(st.lists(st.text("a '\"\\;|&$#<>(\t", max_size=8), max_size=5))
 def test_quoted_arguments_come_back_as_they_were(args):
     assert [(each.program, each.args) for each in parse_command(shlex.join(["job", *args]))] == [("job", tuple(args))]

@@ -29,7 +29,7 @@ class Contents(html.parser.HTMLParser):
 
     def __init__(self, page):
         super().__init__()
-        self.open, self.blocks, self.cells = [], [], []
+        self.open, self.blocks, self.cells, self.words = [], [], [], []
         self.feed(page)
 
     def handle_starttag(self, tag, attrs):
@@ -39,6 +39,7 @@ class Contents(html.parser.HTMLParser):
             self.handle_data("\n")
 
     def handle_data(self, data):
+        self.words += [] if self.cdata_elem else [data]
         for _, pieces in self.open:
             pieces.append(data)
 
@@ -85,16 +86,18 @@ def measure(folder, names, state, count):
         contents, blocks, cells = lost(page := raw.decode(errors="replace"), result.text)
         for missing in (*blocks[:1], *cells[:3]):
             print(f"  lost from {name}: {missing[:100]!r}")
-        yield count(page), count(result.text), len(contents.blocks), len(blocks), len(contents.cells), len(cells)
+        tokens = count(page), count(result.text), count(" ".join("".join(contents.words).split()))
+        yield *tokens, len(contents.blocks), len(blocks), len(contents.cells), len(cells)
     server.shutdown()
 
 
 def report(name, rows):
-    before, after, blocks, blocks_lost, cells, cells_lost = map(sum, zip(*rows, strict=True))
+    before, after, words, blocks, blocks_lost, cells, cells_lost = map(sum, zip(*rows, strict=True))
     savings = sorted(1 - row[1] / row[0] for row in rows)
     print(
         f"{name}: {len(rows)} pages, {before:,} -> {after:,} tokens, {1 - after / before:.1%} fewer "
-        f"(median page {savings[len(rows) // 2]:.0%}, worst {savings[0]:.0%}); "
+        f"(median page {savings[len(rows) // 2]:.0%}, worst {savings[0]:.0%}, "
+        f"its words alone {1 - words / before:.1%}); "
         f"code blocks {blocks - blocks_lost}/{blocks}, cells {cells - cells_lost}/{cells}"
     )
     return after <= 0.3 * before and not blocks_lost and not cells_lost

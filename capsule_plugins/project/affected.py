@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +19,15 @@ from capsule_plugins.project.words import code_words_of, spellings
 _CALLED_UNNAMED = re.compile(r"__\w+__|constructor|default|main")
 _RENAMING = re.compile(r"\b(\w+) as (\w+)")
 _MOST_CHUNKS_READ = 500
+_HEADER_DEPTH = 2
 _INLINE_TESTS = ("tests.", "test.")
 
 
 class Affected(NamedTuple):
     uses: list[int]
     """The chunks that spell a target's name, in files that can reach it."""
+    unimported: list[int]
+    """The files of those that need no import of it: they share its package, or a header."""
     tests: list[int]
     """Test files from which a chain of names leads to a target, the shortest chains first."""
     possible_tests: list[int]
@@ -34,30 +37,13 @@ class Affected(NamedTuple):
 def affected(project: Project, targets: Sequence[Target]) -> Affected:
     index = project.index
     files = sorted({target.file for target in targets})
-    distance = _distances(index, files)
     rows = [row for file, symbol in targets for row in (index.symbols_in(file) if symbol is None else [symbol])]
-
-    def users(names: Iterable[str]) -> Integers:
-        chunks = np.unique(index.find("spelling", spellings(names))[1])
-        return chunks[distance[index.file_of[chunks]] >= 0]
-
+    spelling = np.unique(index.find("spelling", spellings({_searchable(index, row) for row in rows}))[1])
+    headers = _headers(index, files, index.file_of[spelling])
+    distance = _distances(index, files + headers)
+    uses = spelling[distance[index.file_of[spelling]] >= 0]
     is_test = index.roles == Role.TEST
-    steps = dict.fromkeys([file for file in files if is_test[file]], 0)
-    known: set[str] = set()
-    names = {name for row in rows for name in _names_for(index, row, is_target=True)}
-    step = 0
-    while names := names - known:
-        known |= names
-        chunks, spelled, names, step = users(names), {name.encode() for name in names}, set(), step + 1
-        for chunk, (file, first, last, row) in zip(chunks.tolist(), index.chunks[chunks].tolist(), strict=True):
-            if is_test[file] or (row != NO_SYMBOL and index.names[row].startswith(_INLINE_TESTS)):
-                steps.setdefault(file, step)
-            if not is_test[file] or index.graph.is_imported[file]:
-                for user in _symbols_using(project, chunk, spelled, carefully=len(chunks) <= _MOST_CHUNKS_READ):
-                    names.update(_names_for(index, user, is_target=False))
-                if row == NO_SYMBOL and len(chunks) <= _MOST_CHUNKS_READ:
-                    renamed = _RENAMING.findall(project.text(file, first, last))
-                    names.update(new for old, new in renamed if old in known)
+    steps = _steps_to_tests(project, rows, distance) | {file: 0 for file in files if is_test[file]}
     for file, symbol in targets:
         if symbol is None:  # A whole file's change reaches whatever imports it, named or not.
             for importer in index.graph.importers[index.graph.imported == file].tolist():
@@ -71,8 +57,51 @@ def affected(project: Project, targets: Sequence[Target]) -> Affected:
         return steps.get(file, 0), not any(stem in path.lower() for stem in stems), distance[file], path
 
     others = set(np.flatnonzero(is_test & (distance >= 0)).tolist()) - steps.keys()
-    own_names = {_searchable(index, row) for row in rows}
-    return Affected(users(own_names).tolist(), sorted(steps, key=nearest_first), sorted(others, key=nearest_first))
+    unimported = _unimported(index, files, headers, np.unique(index.file_of[uses]).tolist())
+    return Affected(uses.tolist(), unimported, sorted(steps, key=nearest_first), sorted(others, key=nearest_first))
+
+
+def _steps_to_tests(project: Project, rows: list[int], distance: Integers) -> dict[int, int]:
+    """Follow names outwards from the symbols in *rows*. Give each test file met, with the length of its chain."""
+    index, is_test, steps = project.index, project.index.roles == Role.TEST, dict[int, int]()
+    known: set[str] = set()
+    names = {name for row in rows for name in _names_for(index, row, is_target=True)}
+    step = 0
+    while names := names - known:
+        known |= names
+        chunks = np.unique(index.find("spelling", spellings(names))[1])
+        chunks = chunks[distance[index.file_of[chunks]] >= 0]
+        spelled, names, step = {name.encode() for name in names}, set(), step + 1
+        for chunk, (file, first, last, row) in zip(chunks.tolist(), index.chunks[chunks].tolist(), strict=True):
+            if is_test[file] or (row != NO_SYMBOL and index.names[row].startswith(_INLINE_TESTS)):
+                steps.setdefault(file, step)
+            if not is_test[file] or index.graph.is_imported[file]:
+                for user in _symbols_using(project, chunk, spelled, carefully=len(chunks) <= _MOST_CHUNKS_READ):
+                    names.update(_names_for(index, user, is_target=False))
+                if row == NO_SYMBOL and len(chunks) <= _MOST_CHUNKS_READ:
+                    renamed = _RENAMING.findall(project.text(file, first, last))
+                    names.update(new for old, new in renamed if old in known)
+    return steps
+
+
+def _headers(index: Index, files: list[int], spelling: Integers) -> list[int]:
+    """Give the files that declare a target: its own file includes them, and they spell its name."""
+    declared = [file for file in files if (language := index.languages.of(index.paths[file])) and language.has_headers]
+    included = index.graph.distances(declared, to_importers=False, depth=_HEADER_DEPTH) > 0
+    return sorted(set(spelling[included[spelling]].tolist()))
+
+
+def _unimported(index: Index, files: list[int], headers: list[int], using: list[int]) -> list[int]:
+    paths = [index.paths[file] for file in files]
+    packages = {
+        posixpath.dirname(path) for path in paths if (each := index.languages.of(path)) and each.folder_is_package
+    }
+    through_header = index.graph.distances(headers, to_importers=True) > 0
+    return [
+        file
+        for file in using
+        if file not in files and (through_header[file] or posixpath.dirname(index.paths[file]) in packages)
+    ]
 
 
 def _searchable(index: Index, row: int) -> str:

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from capsule_plugins.project.chunks import NO_SYMBOL
 from capsule_plugins.project.project import Project
+from capsule_plugins.project.task import Task
 from capsule_plugins.project.words import terms_of, words_of
 
 Span = tuple[int, int]
 _SHORT_COMMENT = 2
 _HEAD_LINES, _TAIL_LINES = 3, 2
 _SMALLEST_GAP = 3
+_QUOTE_WORTH = 2
 
 
 class Match(NamedTuple):
@@ -48,7 +50,7 @@ def enclosing(project: Project, chunk: int, match: Match) -> Match | None:
     return None
 
 
-def excerpt(project: Project, match: Match, term_weights: Mapping[int, float], room: int) -> list[Span]:
+def excerpt(project: Project, match: Match, term_weights: Mapping[int, float], task: Task, room: int) -> list[Span]:
     """Give the head and tail of a long body, and between them its best lines, in about *room* characters."""
     lines = project.lines(match.file)[match.first - 1 : match.last]
     ends = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
@@ -59,6 +61,9 @@ def excerpt(project: Project, match: Match, term_weights: Mapping[int, float], r
     uses = {term: sum(term in line for line in hits) for term in set().union(*hits)}
     # A term that is all over the body does not tell its lines apart.
     worth = [sum(term_weights[term] / uses[term] ** 0.5 for term in sorted(line)) for line in hits]
+    quoted = [at for at, line in enumerate(lines) if task.quotes(words_of(line))]
+    for at in quoted:
+        worth[at] += sum(term_weights[term] for term in sorted(hits[at])) * _QUOTE_WORTH / len(quoted)
     totals = [0.0, *itertools.accumulate(worth)]
     best, stop = (0.0, head, head), head
     for start in range(head, tail):

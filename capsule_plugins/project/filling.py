@@ -44,5 +44,5 @@ def fill(packet: Packet, project: Project, matches: list[Match], findings: Findi
         # The best match is cut down for as long as it takes to fit.
         is_best, room = match == matches[0], min(longest, _EXCERPT_CHARS)
         while (is_best or not is_whole) and room >= 50 and all(piece.match != match for piece in packet.pieces):
-            packet.offer(match, excerpt(project, match, findings.term_weights, room))
+            packet.offer(match, excerpt(project, match, findings.term_weights, findings.task, room))
             room = room // 2 if is_best else 0

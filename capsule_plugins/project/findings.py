@@ -16,6 +16,7 @@ _WEAK_BELOW = 0.3
 
 
 class Findings(NamedTuple):
+    task: Task
     files: list[int]
     matches: list[Match]
     """The best first."""
@@ -43,7 +44,7 @@ def find(project: Project, task: Task) -> Findings | None:
         matches.append(match := match_of(project, chunk, likelihood, with_comment=task.is_lookup and n == 0))
         if (n == 0 or (task.is_lookup and likelihood > 0.1)) and (whole := enclosing(project, chunk, match)):
             wholes[match] = whole
-    return Findings(files, matches, wholes, candidates.term_weights, _agreement(candidates, task, order))
+    return Findings(task, files, matches, wholes, candidates.term_weights, _agreement(candidates, task, order))
 
 
 def _agreement(candidates: Candidates, task: Task, order: Iterable[int]) -> float:

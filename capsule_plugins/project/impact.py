@@ -11,7 +11,6 @@ from capsule_plugins.project.budget import ANY_ID, Budget, Cost
 from capsule_plugins.project.chunks import NO_SYMBOL
 from capsule_plugins.project.cone import cone
 from capsule_plugins.project.findings import find
-from capsule_plugins.project.packet import heading
 from capsule_plugins.project.payload import ProjectCall
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.roles import Role
@@ -31,15 +30,18 @@ def impact(project: Project, payload: ProjectCall, budget: Budget) -> Result:
     using = set(index.file_of[reach.uses].tolist())
     # Tests have a list of their own. Of the other importers, those that spell the name come first.
     links = [link for link in cone(project, files, payload) if project.visible(index.paths[link.file])]
-    importers = [link for link in links if link.is_importer and index.roles[link.file] != Role.TEST]
-    importers.sort(key=lambda link: link.file not in using)
+    linked = [link.file for link in links if link.is_importer]
+    if payload.depth and payload.direction != "dependencies":
+        linked += sorted(reach.unimported, key=index.paths.__getitem__)
+    importers = [file for file in dict.fromkeys(linked) if index.roles[file] != Role.TEST]
+    importers.sort(key=lambda file: file not in using)
 
     def named(rows: Iterable[int]) -> list[str]:
         return [path for row in rows if project.visible(path := index.paths[row])]
 
     manifest: dict[str, Any] = {
         "targets": [entry for target in targets for entry in _target_entries(project, target, payload)],
-        "importers": named(link.file for link in importers),
+        "importers": named(importers),
         "dependencies": named(link.file for link in links if not link.is_importer),
         "tests": named(reach.tests),
         "possible_tests": named(reach.possible_tests),
@@ -81,9 +83,8 @@ def _choose(project: Project, payload: ProjectCall) -> tuple[list[Target], str]:
         rows = [row for row in index.symbols_in(match.file) if index.names[row] == match.name]
         if match.likelihood > 0.2:
             targets.append(Target(match.file, next((r for r in rows if index.symbol(r).last >= match.last), None)))
-    return list(
-        dict.fromkeys(targets)
-    ), f"Targets are {'weak guesses' if findings.is_weak else 'guessed'} from the query.\n"
+    note = f"Targets are {'weak guesses' if findings.is_weak else 'guessed'} from the query.\n"
+    return list(dict.fromkeys(targets)), note
 
 
 def _entry(project: Project, file: int, first: int, last: int, name: str) -> Entry:
@@ -157,15 +158,14 @@ def _fitted(
     return render(recovery_line(capsule_id) if capsule_id else "")
 
 
-def _proof(project: Project, manifest: dict[str, Any]) -> str:
+def _proof(project: Project, manifest: dict[str, Any]) -> bytes:
     """The complete manifest as one JSON object a line, and then the targets' bodies."""
     lines = [json.dumps({"root": str(project.root)}, ensure_ascii=False)]
     for key, values in manifest.items():
         each = ({path: digest} for path, digest in values.items()) if isinstance(values, dict) else values
         lines += [json.dumps({key: value}, ensure_ascii=False) for value in each]
     bodies = [
-        heading("{path}:{first}-{last} {name}".format(**entry).rstrip())
-        + project.text(project.index.row_of[entry["path"]], entry["first"], entry["last"])
+        project.exhibit(project.index.row_of[entry["path"]], entry["first"], entry["last"], entry["name"])
         for entry in manifest["targets"]
     ]
-    return "\n".join([*lines, *bodies, ""])
+    return "\n".join([*lines, ""]).encode(errors="replace") + b"".join(bodies)

@@ -103,6 +103,8 @@ class Language:
     """Names of the files that `resolve` reads. When one changes, all imports are resolved again."""
     folder_is_package: bool = attrs.field(default=False, kw_only=True)
     """Files in one folder use each other without imports."""
+    has_headers: bool = attrs.field(default=False, kw_only=True)
+    """A definition is used by importing a file that only declares it."""
     is_prose: bool = attrs.field(default=False, kw_only=True)
     """Its words are not references to symbols."""
     version: int = attrs.field(default=1, kw_only=True)

@@ -64,7 +64,9 @@ class Project:
     def inspect(self) -> tuple[Contents, Changes, bool]:
         """Give what is stored, what has changed since, and whether the last scan ended. Indexes nothing."""
         with self._database() as database:
-            return database.contents, self._scanner.survey(database.contents, fast=True), database.complete
+            changes = self._scanner.survey(database.contents, fast=self.fast)
+            self._scanner.drop_unchanged(database.contents, changes)
+            return database.contents, changes, database.complete
 
     def visible(self, path: str) -> bool:
         """Ask before naming a file: the index is shared with callers who may read more."""
@@ -94,14 +96,21 @@ class Project:
     def text(self, file: int, first: int, last: int) -> str:
         return b"\n".join(self.lines(file)[first - 1 : last]).decode(errors="replace")
 
+    def exhibit(self, file: int, first: int, last: int, name: str) -> bytes:
+        """Give some lines under a heading, with the bytes and line endings that they have in the file."""
+        source = self.source(file)
+        body = b"\n".join(source.text.split(b"\n", last)[first - 1 : last]) if source else b""
+        title = f"== {self.index.paths[file]}:{first}-{last} {name}".rstrip()
+        return b"%b\n%b\n" % (title.encode(errors="replace"), body)
+
     def root_line(self, asked: str | None) -> str:
         """Paths are relative to the root, so it is named unless the caller knows it."""
         return "" if not asked or asked == str(self.root) else f"root {self.root}\n"
 
-    def keep(self, text: str) -> str | None:
+    def keep(self, proof: bytes) -> str | None:
         """Store the whole of what a packet shows in part. Gives no id if that cannot be done."""
         try:
-            return self.engine.store.put(text.encode(errors="replace"), kind="project")
+            return self.engine.store.put(proof, kind="project")
         except (StoreError, OSError) as error:
             self.engine.state.log_error("project", error)
             return None

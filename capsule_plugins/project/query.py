@@ -26,8 +26,13 @@ def query(project: Project, payload: ProjectCall, budget: Budget) -> Result:
         return Result(text, data={"files": [], "spans": [], "route": "packet", "weak": True})
     paths = project.index.paths
     files, linked = _visible_files(project, findings, payload)
-    matches = [each for each in findings.matches if each.file in files and each.likelihood >= _LEAST_LIKELIHOOD]
-    matches = matches[: max(40, payload.max_tokens // 50)]
+    likely, most = (
+        [each for each in findings.matches if each.likelihood >= _LEAST_LIKELIHOOD],
+        max(40, payload.max_tokens // 50),
+    )
+    matches = [each for each in likely if each.file in files][:most]
+    # What `max_files` keeps out of the packet is still counted, and in the capsule.
+    recoverable = matches + [each for each in likely[:most] if each.file not in files]
     warning = _WEAK if findings.is_weak else ""
     root = project.root_line(payload.root)
     mentions = _mentions(project, files, linked, findings.matches)
@@ -43,7 +48,7 @@ def query(project: Project, payload: ProjectCall, budget: Budget) -> Result:
     def render(capsule_id: str | None) -> str:
         shown = {piece.match.file for piece in packet.pieces}
         cut = sum(piece.is_cut for piece in packet.pieces)
-        omitted = sum(not packet.shows(match) for match in matches) - cut
+        omitted = sum(not packet.shows(match) for match in recoverable) - cut
         unnamed = len((set(files) | set(linked)) - shown - mentions.keys())
         others = "".join(line for file, line in mentions.items() if file not in shown)
         return root + warning + packet.render(files) + others + _footer(cut, omitted, unnamed, capsule_id)
@@ -52,10 +57,11 @@ def query(project: Project, payload: ProjectCall, budget: Budget) -> Result:
         packet.pieces.pop()
     data = {"files": [paths[file] for file in [*files, *linked]], "weak": findings.is_weak}
     wanted = [file for file in files if any(match.file == file for match in matches)]
-    if not payload.symbol_max_chars and (raw := _raw(project, wanted, root + warning, len(render(ANY_ID)), budget)):
+    may_pass = not payload.symbol_max_chars and matches == recoverable
+    if may_pass and (raw := _raw(project, wanted, root + warning, len(render(ANY_ID)), budget)):
         spans = [[paths[file], 1, len(project.lines(file))] for file in wanted]
         return Result(raw, data={**data, "spans": spans, "route": "passthrough"})
-    capsule_id = project.keep(_proof(project, [findings.wholes.get(each, each) for each in matches], packet))
+    capsule_id = project.keep(_proof(project, [findings.wholes.get(each, each) for each in recoverable], packet))
     spans = [[paths[piece.match.file], *span] for piece in packet.in_order(files) for span in piece.spans]
     data |= {"spans": spans, "route": "packet", "capsule_id": capsule_id}
     return Result(render(capsule_id), data=data, capsule_id=capsule_id)
@@ -91,19 +97,16 @@ def _footer(cut: int, omitted: int, unnamed: int, capsule_id: str | None) -> str
 
 
 def _raw(project: Project, files: Sequence[int], preface: str, most_chars: int, budget: Budget) -> str | None:
-    """Give the files themselves, if that is no longer than the packet."""
+    """Give the files themselves, if that is no longer than the packet and loses no byte to decoding."""
     text = preface
     for file in files:
         text += f"{heading(project.index.paths[file])}{project.text(file, 1, len(project.lines(file)))}\n"
         if len(text) > most_chars:
             return None
-    return text if budget.fits(text) else None
+    return text if "\ufffd" not in text and budget.fits(text) else None
 
 
-def _proof(project: Project, matches: list[Match], packet: Packet) -> str:
+def _proof(project: Project, matches: list[Match], packet: Packet) -> bytes:
     """Every match whole. What the packet left out comes first, so that it is on the first page."""
-    return "".join(
-        heading(f"{project.index.paths[match.file]}:{match.first}-{match.last} {match.name}".rstrip())
-        + f"{project.text(match.file, match.first, match.last)}\n"
-        for match in sorted(matches, key=packet.shows)
-    )
+    ordered = sorted(matches, key=packet.shows)
+    return b"".join(project.exhibit(each.file, each.first, each.last, each.name) for each in ordered)

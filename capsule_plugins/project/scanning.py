@@ -24,6 +24,8 @@ _PASSING_FAULTS = ("changing", "unreadable", "special")
 _SMALL_SEGMENT_BYTES = 64 << 10
 _MOST_SMALL_SEGMENTS = 12
 _CLOCK_STEP_NS = 2_000_000_000
+_LATEST_NS = 2**63 - 1
+"""SQLite holds no later time, and a file system can."""
 Stamp = tuple[int, int]
 
 
@@ -66,7 +68,7 @@ class Scanner:
             if count % 10_000 == 0:
                 self._stop_if_cancelled()
                 self.caller.progress("Listing files", count, None)
-            stamp = (status.st_size, status.st_mtime_ns)
+            stamp = (status.st_size, min(status.st_mtime_ns, _LATEST_NS))
             if record := records.get(path):
                 changes.gone.discard(path)
                 if not fast or record[:2] != stamp or path in suspects:
@@ -76,6 +78,20 @@ class Scanner:
             elif not path.startswith(own):
                 changes.stale[path] = stamp
         return changes
+
+    def drop_unchanged(self, contents: Contents, changes: Changes) -> None:
+        """Take out of `stale` what indexing would leave as it is, such as a file that was only touched."""
+        for path, stamp in list(changes.stale.items()):
+            self._stop_if_cancelled()
+            before = contents.records.get(path)
+            try:
+                record = self._examine(path, stamp, before)[0]
+            except UnusableFileError as fault:
+                changes.passed_over[str(fault)] += 1
+                del changes.stale[path]
+            else:
+                if before and (record.sha256, record.note) == (before.sha256, before.note):
+                    del changes.stale[path]
 
     def update(self, database: Database, changes: Changes) -> None:
         """Read the stale files and store each batch as it fills, so that an interrupted scan loses one at most."""
@@ -94,17 +110,18 @@ class Scanner:
                 self.caller.progress("Indexing", done, len(work))
             before = database.contents.records.get(path)
             try:
-                record = self._examine(path, stamp, None if path in moving else before, builder)
+                record, source = self._examine(path, stamp, None if path in moving else before)
             except UnusableFileError as fault:
                 changes.passed_over[str(fault)] += 1
                 if str(fault) != "denied":
                     changes.gone.add(path)
                 continue
-            if record != before:
-                records[path] = record
-            if builder.paths[-1:] == [path]:
+            if source:
+                record = record._replace(note=self._add(path, source, builder))
                 size += record.size
                 changes.parsed += not before or before.sha256 != record.sha256
+            if record != before:
+                records[path] = record
             if size >= BATCH_BYTES or len(builder.paths) >= BATCH_FILES:
                 commit(complete=False)
                 builder, records, size = SegmentBuilder(), {}, 0
@@ -113,8 +130,11 @@ class Scanner:
         if len(work) > 50:
             self.caller.progress("Indexing", len(work), len(work))
 
-    def _examine(self, path: str, stamp: Stamp, before: Record | None, builder: SegmentBuilder) -> Record:
-        """Give a file's new record. Raises `UnusableFileError` for a fault that the next scan may not meet."""
+    def _examine(self, path: str, stamp: Stamp, before: Record | None) -> tuple[Record, Source | None]:
+        """Give a file's new record, and its text if that has to be indexed.
+
+        Raises `UnusableFileError` for a fault that the next scan may not meet.
+        """
         size, mtime = stamp
         # A file this new can change again within the same tick of the clock, so it is hashed next time too.
         if abs(time.time_ns() - mtime) < _CLOCK_STEP_NS:
@@ -126,14 +146,14 @@ class Scanner:
         except UnusableFileError as fault:
             if str(fault) in _PASSING_FAULTS:
                 raise
-            return Record(size, mtime, "", str(fault), 0)
+            return Record(size, mtime, "", str(fault), 0), None
         if before and before.sha256 == source.sha256:
-            return before._replace(size=size, mtime=mtime)
+            return before._replace(size=size, mtime=mtime), None
         if self.engine.never_stores(path=f"{self.root}/{path}", content=source.text):
-            return Record(size, mtime, "", "secret", 0)
+            return Record(size, mtime, "", "secret", 0), None
         if is_minified(path, source.text):
-            return Record(size, mtime, "", "minified", 0)
-        return Record(size, mtime, source.sha256, self._add(path, source, builder), 0)
+            return Record(size, mtime, "", "minified", 0), None
+        return Record(size, mtime, source.sha256, "", 0), source
 
     def _add(self, path: str, source: Source, builder: SegmentBuilder) -> str:
         language, outline = self.languages.of(path), Outline()

@@ -143,7 +143,7 @@ def _read(project: Project, task: Task, chunk: int, term_weights: dict[int, floa
     words, code = words_of(text), code_words_of(text)
     terms = term_weights.keys() & set().union(*map(terms_of, set(words)))
     in_code = terms & set().union(*map(terms_of, set(code)))
-    quoted = len(task.triples.intersection(zip(words, words[1:], words[2:], strict=False)))
+    quoted = task.quotes(words)
     return _Reading(
         terms, sum(term_weights[term] for term in sorted(in_code)), math.log1p(quoted), code.count(b"if"), len(code)
     )

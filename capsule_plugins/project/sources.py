@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 LARGEST_FILE = 2 << 20
 _MINIFIED_LINE = 500
+# Since the walk saw a file, a link or a pipe may have taken its place.
+_OPEN_FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 
 
 class UnusableFileError(Exception):
@@ -22,22 +24,20 @@ class Source(NamedTuple):
     """Of the file as it is."""
 
 
-def _open_plainly(path: str, flags: int) -> int:
-    # Since the walk saw it, a link or a pipe may have taken the file's place.
-    return os.open(path, flags | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0))
-
-
 def read_source(root: Path, path: str) -> Source:
     """Raises `UnusableFileError`."""
     try:
-        with open(f"{root}/{path}", "rb", buffering=0, opener=_open_plainly) as file:
-            before = os.fstat(file.fileno())
+        file = os.open(f"{root}/{path}", _OPEN_FLAGS)
+        try:
+            before = os.fstat(file)
             if not stat.S_ISREG(before.st_mode):
                 raise UnusableFileError("special")
             if before.st_size > LARGEST_FILE:
                 raise UnusableFileError("huge")
-            data = file.read(before.st_size + 1)
-            after = os.fstat(file.fileno())
+            data = os.read(file, before.st_size + 1)
+            after = os.fstat(file)
+        finally:
+            os.close(file)
     except FileNotFoundError:
         raise UnusableFileError("changing") from None
     except OSError:

@@ -10,8 +10,11 @@ from typing import NamedTuple
 from capsule_core import PayloadError
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.roles import Role
+from capsule_plugins.project.words import words_of
 
 _MOST_TARGETS = 64
+_LONGEST_TARGET = 4096
+_SCOPE = re.compile(rb"(?:namespace|package) +([\w:.]+)")
 _PLACE = re.compile(r"(.+?)(?:(?:::?|#)L?(\d{1,9})(?:[-:]\d+)?|(?:::?|#)([^/\\]+))")
 
 
@@ -37,6 +40,8 @@ def targets_of(project: Project, text: str) -> list[Target]:
 
 def _one(project: Project, text: str) -> list[Target]:
     index = project.index
+    if len(text) > _LONGEST_TARGET:
+        return []
     if files := _files(project, text):
         return [Target(file) for file in files]
     if (place := _PLACE.fullmatch(text)) and (files := _files(project, place[1])):
@@ -82,7 +87,17 @@ def _symbols(project: Project, text: str, files: list[int] | None) -> list[Targe
         ]:
             found = [each for each in found if files and index.names[each.symbol or 0] == name] or found
             return sorted(found, key=lambda each: (index.paths[each.file], each.symbol))
-    return []
+    return [each for each in namesakes if _is_qualified_as(project, each, name)]
+
+
+def _is_qualified_as(project: Project, target: Target, name: str) -> bool:
+    """Modules, packages and namespaces are not in a symbol's name, but in its file's path or text."""
+    own = f".{project.index.names[target.symbol or 0]}"
+    if not name.endswith(own) or not (source := project.source(target.file)):
+        return False
+    path = f"{project.root.name}/{project.index.paths[target.file]}".replace("-", "_")
+    around = {b"crate", *words_of(path.encode(errors="replace")), *words_of(b" ".join(_SCOPE.findall(source.text)))}
+    return around.issuperset(words_of(name.removesuffix(own).encode(errors="replace")))
 
 
 def _at_line(project: Project, file: int, line: int) -> Target:

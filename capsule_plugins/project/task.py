@@ -24,13 +24,16 @@ class Task:
         self.weights = np.array([1 + math.log(count) for count in counts.values()])
         self.weights *= np.where(self.in_title, _TITLE_WEIGHT, 1)
         words = words_of(text.encode(errors="replace"))
-        self.triples = set(zip(words, words[1:], words[2:], strict=False))
-        """Three words in a row, by which a quoted message finds the line that prints it."""
+        self._triples = set(zip(words, words[1:], words[2:], strict=False))
         self.names = self._names()
         """How surely each word is meant as the name of a symbol, from 0 to 1."""
         self._dotted = "." + re.sub(r"[^\w.-]+", ". .", re.sub(r"[/\\]|::", ".", text.lower())) + "."
         self.is_lookup = len(words) <= 3 and not re.search(r"\s", text)
         """It is just a name or a path."""
+
+    def quotes(self, words: list[bytes]) -> int:
+        """Count the runs of three *words* that the task has too. So a message finds the line that prints it."""
+        return len(self._triples.intersection(zip(words, words[1:], words[2:], strict=False)))
 
     def names_file(self, path: str) -> bool:
         """As `b.py`, `a/b` or `a.b` name `a/b.py`."""

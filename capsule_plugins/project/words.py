@@ -1,10 +1,10 @@
 """From text to the numbers that the index is keyed by."""
 
-import functools
 import re
 import threading
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 import Stemmer
@@ -18,7 +18,7 @@ _SIGNS = "\x80-\xbf\u2000-\u303f\uff00-\uff20\ufeff\ufffd"
 # These scripts are written without spaces, so pairs of characters stand in for words.
 _IDEOGRAPH_PAIR = re.compile(rf"(?=([{_IDEOGRAPHS}]{{2}}))")
 _FOREIGN_BREAK = re.compile(rf"[{_SIGNS}{_IDEOGRAPHS}]+")
-_COMMENTS = re.compile(rb'""".*?"""|/\*\*?\s.*?\*/|(?:#|//[/!]?) [^\n]*', re.DOTALL)
+_COMMENTS = re.compile(rb'""".*?"""|/\*\*?\s.*?(?:\*/|\Z)|(?:#|//[/!]?) [^\n]*', re.DOTALL)
 _FILLER = """a about after again all already also although always am an and another any are as at be because been
 before being both but by can cannot could currently did didn do does doesn don e each eg etc even ever feat fix
 fixed fixes for from g had has have having he here how however i ie if in instead into is isn it its itself just
@@ -26,10 +26,27 @@ ll may maybe me might more much must my no nor not now of on only or other our p
 same seem seems shall she should since so some something still such than thanks that the their them then there
 therefore these they think this those though thus to too up us ve very via was we were what when where whether
 which while who why will with won would yet you your"""
-_STOP_WORDS = frozenset(_FILLER.split())
+_STOP_WORDS = frozenset(_FILLER.encode().split())
 LONGEST_WORD = 80
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemming = threading.Lock()
+_REMEMBERED = 200_000
+T = TypeVar("T")
+
+
+class _Memo(dict[bytes, T]):
+    """A scan asks for every word of a project, and `lru_cache` spends more on its order than on the answers."""
+
+    def __init__(self, work_out: Callable[[bytes], T]) -> None:
+        self._work_out = work_out
+
+    def __missing__(self, word: bytes) -> T:
+        if len(self) >= _REMEMBERED:
+            self.clear()
+        answer = self._work_out(word)
+        if len(word) <= LONGEST_WORD:
+            self[word] = answer
+        return answer
 
 
 def blanked(text: bytes) -> bytes:
@@ -50,26 +67,23 @@ def code_words_of(text: bytes) -> list[bytes]:
     return words_of(_COMMENTS.sub(b" ", text))
 
 
-@functools.lru_cache(maxsize=50_000)
 def _stem_key(part: bytes) -> int:
     """Gives 0 for a word that says nothing."""
-    if len(text := part.decode().lower()) < 2 or text in _STOP_WORDS:
+    if len(text := part.lower()) < 2 or text in _STOP_WORDS:
         return 0
     with _stemming:
-        return zlib.crc32(_stemmer.stemWord(text).encode())
+        return zlib.crc32(_stemmer.stemWord(text))
 
 
-@functools.lru_cache(maxsize=100_000)
 def _identifier_terms(word: bytes) -> tuple[int, ...]:
     """The stems of an identifier's parts, and then of the whole if it has several."""
     parts = _PART.findall(word) if len(word) <= LONGEST_WORD else []
     if len(parts) > 1:
-        parts.append(b"".join(parts))
-    return tuple(filter(None, map(_stem_key, parts)))
+        return tuple(filter(None, [*map(_part_key, parts), _stem_key(b"".join(parts))]))
+    return (key,) if parts and (key := _part_key(parts[0])) else ()
 
 
-def terms_of(word: bytes) -> tuple[int, ...]:
-    """Give the keys under which one word is indexed."""
+def _terms(word: bytes) -> tuple[int, ...]:
     if word.isascii():
         return _identifier_terms(word)
     text = word.decode(errors="replace")
@@ -79,6 +93,11 @@ def terms_of(word: bytes) -> tuple[int, ...]:
     for rest in _FOREIGN_BREAK.sub(" ", text).encode().split():
         terms += terms_of(rest)
     return tuple(terms)
+
+
+_part_key = _Memo(_stem_key).__getitem__
+terms_of = _Memo(_terms).__getitem__
+"""Gives the keys under which one word is indexed."""
 
 
 def terms_in(text: str) -> list[int]:

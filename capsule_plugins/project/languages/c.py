@@ -1,15 +1,18 @@
 """C and C++."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from capsule_plugins.project.language import Files, Language
-from capsule_plugins.project.languages.syntax import Definition, Grammar, field_text, parents_of, text_of
+from capsule_plugins.project.language import Files, Language, Outline
+from capsule_plugins.project.languages.preprocessor import without_export_macros, without_macros
+from capsule_plugins.project.languages.syntax import Definition, Grammar, field_text, fuller, parents_of, text_of
 
 _INCLUDE = re.compile(rb"#[ \t]*include")
+_BARE_WORDS = re.compile(r"\( ?\w+(, ?\w+)* ?\)")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx")
 _RECORDS = frozenset({"class_specifier", "struct_specifier", "union_specifier", "enum_specifier"})
 _TRANSPARENT = frozenset(
@@ -25,7 +28,24 @@ def _declared_name(node: Node) -> tuple[str, bool]:
     ):
         is_function |= inner.type == "function_declarator"
         node = inner
-    return re.sub(r"(?<!operator)<[^<>]*>", "", text_of(node)).replace("::", "."), is_function
+        if node.type == "operator_cast":
+            break
+    return _dotted(text_of(node)), is_function
+
+
+def _dotted(name: str) -> str:
+    """`A<T>::f` is `A.f`. What follows `operator` stays as it is written, up to a conversion's brackets."""
+    owner, *operator = re.split(r"\b(?=operator\b)", name, maxsplit=1)
+    return re.sub(r"<[^:]*>|<.*>", "", owner).replace("::", ".") + re.sub(r"(?<=.{9})\(\).*", "", "".join(operator))
+
+
+def _function_name(node: Node) -> str:
+    """A macro that defines a function, such as `TEST(Suite, Case)`, is given its name as arguments."""
+    name, declarator = _declared_name(node)[0], node.child_by_field_name("declarator")
+    arguments = declarator and field_text(declarator, "parameters")
+    if name.isupper() and arguments and _BARE_WORDS.fullmatch(arguments) and not node.child_by_field_name("type"):
+        return ".".join(re.findall(r"\w+", arguments))
+    return name
 
 
 def _classify(node: Node, in_class: bool) -> Definition | Node | None:
@@ -34,8 +54,8 @@ def _classify(node: Node, in_class: bool) -> Definition | Node | None:
         case "function_definition" if field_text(node, "type") == "namespace":
             return body  # A macro after its name makes a namespace look like a function.
         case "function_definition":
-            return Definition(_declared_name(node)[0], "function")
-        case "template_declaration":
+            return Definition(_function_name(node), "function")
+        case "template_declaration" | "friend_declaration" if node.named_children:
             return _classify(node.named_children[-1], in_class)
         case "namespace_definition" | "linkage_specification":
             return body if body and body.type == "declaration_list" else node
@@ -56,7 +76,7 @@ def _classify(node: Node, in_class: bool) -> Definition | Node | None:
             has_methods = kind == "class_specifier" or any(
                 child.type in ("function_definition", "template_declaration") for child in body.named_children
             )
-            name = field_text(node).partition("<")[0]
+            name = _dotted(field_text(node))
             return Definition(name, "class", body) if has_methods else Definition(name, "type")
     return node if node.type in _TRANSPARENT else None
 
@@ -80,10 +100,21 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
     return found
 
 
-C = Language("c", (".c",), Grammar("tree_sitter_c:language", _classify, _imports), _resolve)
+def _outline(binding: str, source: bytes) -> Outline:
+    grammar, source = Grammar(binding, _classify, _imports), without_export_macros(source)
+    plain = grammar(source)
+    if not plain.damaged:
+        return plain
+    rewritten = grammar(without_macros(source))
+    # The stray pieces of a bad parse count as symbols too, so a clean one wins even with fewer.
+    return fuller(rewritten, plain if rewritten.damaged else plain._replace(symbols=()))
+
+
+C = Language("c", (".c",), functools.partial(_outline, "tree_sitter_c:language"), _resolve, has_headers=True)
 CPP = Language(
     "c++",
     (".h", ".hh", ".hpp", ".hxx", ".cc", ".cpp", ".cxx", ".c++", ".ipp", ".tcc", ".tpp", ".inl"),
-    Grammar("tree_sitter_cpp:language", _classify, _imports),
+    functools.partial(_outline, "tree_sitter_cpp:language"),
     _resolve,
+    has_headers=True,
 )

@@ -1,3 +1,4 @@
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
@@ -5,6 +6,7 @@ from tree_sitter import Node
 
 from capsule_plugins.project.language import Files, Language
 from capsule_plugins.project.languages.syntax import Definition, Grammar, field_text, text_of
+from capsule_plugins.project.words import code_words_of
 
 _METHODS = frozenset({"method_declaration", "constructor_declaration", "compact_constructor_declaration"})
 _CLASSES = frozenset(f"{kind}_declaration" for kind in ("class", "interface", "enum", "record", "annotation_type"))
@@ -21,32 +23,36 @@ def _classify(node: Node, in_class: bool) -> Definition | Node | None:
 
 
 def _imports(root: Node, source: bytes) -> Iterator[str]:
+    """The file's own package, and one imported with `*`, is followed by the names that could come from it."""
+    names = b" ".join(sorted({word for word in code_words_of(source) if word[:1].isupper()})).decode(errors="replace")
+    own = ""
     for node in root.named_children:
         if node.type == "import_declaration":
-            yield ".".join(map(text_of, node.named_children))
+            path = ".".join(map(text_of, node.named_children))
+            yield f"{path.removesuffix('.*')}:{names}" if path.endswith(".*") else path
         elif node.type == "package_declaration":
-            yield f"package {text_of(node.named_children[-1])}"
+            own = text_of(node.named_children[-1])
+    yield f"{own}:{names}"
 
 
 def _packages(files: Files) -> Mapping[str, list[str]]:
-    """Map every ending of a folder's path, with dots for slashes, to the sources in such folders."""
+    """Map every ending of a folder's path, with dots for slashes, to the folders of sources that end so."""
     packages = defaultdict(list)
-    for path in sorted(path for path in files.paths if path.endswith(".java")):
-        folders = path.split("/")[:-1]
-        for start in range(len(folders)):
-            packages[".".join(folders[start:])].append(path)
+    for folder in sorted({posixpath.dirname(path) for path in files.paths if path.endswith(".java")}):
+        parts = folder.split("/")
+        for start in range(len(parts)):
+            packages[".".join(parts[start:])].append(folder)
     return packages
 
 
 def _resolve(spec: str, importer: str, files: Files) -> list[str]:
-    if spec.startswith("package "):
-        # Tests share a package with the code that they test, from another folder.
-        package, folder = files.derived(_packages).get(spec.split()[1], []), importer.rpartition("/")[0]
-        in_test = "/test/" in f"/{importer}"
-        return [path for path in package if in_test and path.rpartition("/")[0] != folder]
-    if spec.endswith(".*") and (package := files.derived(_packages).get(spec[:-2], [])):
-        return package
-    parts = spec.split(".")
+    package, is_package, names = spec.partition(":")
+    # One package can lie in several folders, as a test's does with the code that it tests.
+    folders = files.derived(_packages).get(package) if package else [posixpath.dirname(importer)]
+    if is_package and folders:
+        paths = (posixpath.join(folder, f"{name}.java") for folder in folders for name in names.split())
+        return [path for path in paths if path in files]
+    parts = package.split(".")
     for length in range(len(parts), 1, -1):
         if found := files.nearest("/".join(parts[:length]) + ".java", to=importer):
             return found

@@ -6,10 +6,14 @@ from collections.abc import Iterator, Mapping
 
 from tree_sitter import Node
 
-from capsule_plugins.project.language import Files, Kind, Language
-from capsule_plugins.project.languages.syntax import Definition, Grammar, field_text, parents_of, text_of
+from capsule_plugins.project.language import Files, Kind, Language, Outline
+from capsule_plugins.project.languages.syntax import Definition, Grammar, field_text, fuller, parents_of, text_of
 
-_IMPORT = re.compile(rb"(?:use|mod)(?=\s)|crate(?=::)")
+_IMPORT = re.compile(rb"(?:use|mod)(?=\s)|(?:crate|super)(?=::)")
+_AROUND_ITEMS = re.compile(
+    rb"(?m)^[ \t]*+[\w:]++! ?\{"
+    rb"(?=\s*+(?://|#\[|(?:pub|mod|use|fn|async|unsafe|impl|struct|enum|trait)\b))"
+)
 _CRATE_ROOTS = ("lib.rs", "main.rs")
 _KINDS: dict[str, Kind] = {
     "function_item": "function",
@@ -53,19 +57,22 @@ def _inline_modules(node: Node) -> Iterator[str]:
             yield field_text(node.parent)
 
 
+def _from_file(path: str, node: Node) -> str:
+    """Make a relative path start at the file's module, and not at an inline one."""
+    return "::".join(["self", *_inline_modules(node), path]) if path.startswith(("self::", "super::")) else path
+
+
 def _imports(root: Node, source: bytes) -> Iterator[str]:
     for node in parents_of(_IMPORT, root, source):
         if node.type == "use_declaration":
-            inside = "::".join(["self", *_inline_modules(node)])
-            for path in _paths_in(node.child_by_field_name("argument")):
-                yield f"{inside}::{path}" if path.startswith(("self::", "super::")) else path
+            yield from (_from_file(path, node) for path in _paths_in(node.child_by_field_name("argument")))
         elif node.type == "mod_item" and not node.child_by_field_name("body"):
-            yield "::".join(["self", *_inline_modules(node), field_text(node)])
+            yield _from_file(f"self::{field_text(node)}", node)
         elif node.type.startswith("scoped_"):
             while node.parent and node.parent.type.startswith("scoped_"):
                 node = node.parent
             if node.type != "scoped_use_list":
-                yield text_of(node)
+                yield _from_file(text_of(node), node)
 
 
 def _crates(files: Files) -> Mapping[str, str]:
@@ -88,7 +95,7 @@ def _crate_folder(importer: str, files: Files) -> str:
 def _resolve(spec: str, importer: str, files: Files) -> list[str]:
     head, *rest = spec.split("::")
     folder, name = posixpath.split(importer)
-    is_root = name in (*_CRATE_ROOTS, "mod.rs") or posixpath.basename(folder) in ("tests", "examples", "bin")
+    is_root = name in (*_CRATE_ROOTS, "mod.rs") or posixpath.basename(folder) in ("tests", "examples", "benches", "bin")
     module = folder if is_root else importer.removesuffix(".rs")
     if head == "crate":
         module = _crate_folder(importer, files)
@@ -106,10 +113,12 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
     return []
 
 
-RUST = Language(
-    "rust",
-    (".rs",),
-    Grammar("tree_sitter_rust:language", _classify, _imports, frozenset({"attribute_item"})),
-    _resolve,
-    manifests=("Cargo.toml",),
-)
+def _outline(source: bytes) -> Outline:
+    """The grammar does not look into `some_macro! { items }`, but it does into `extern { items }`."""
+    unwrapped, count = _AROUND_ITEMS.subn(b"extern {", source)
+    outline = _GRAMMAR(unwrapped)
+    return fuller(_GRAMMAR(source), outline) if count and outline.damaged else outline
+
+
+_GRAMMAR = Grammar("tree_sitter_rust:language", _classify, _imports, frozenset({"attribute_item"}))
+RUST = Language("rust", (".rs",), _outline, _resolve, manifests=("Cargo.toml",))

@@ -64,6 +64,12 @@ class Grammar:
             before = last
 
 
+def fuller(one: Outline, other: Outline) -> Outline:
+    """Of two readings of a file's macros, take the one with more symbols, and the imports of both."""
+    best = max(one, other, key=lambda each: len(each.symbols))
+    return best._replace(imports=list(dict.fromkeys([*one.imports, *other.imports])))
+
+
 @functools.cache
 def _load(binding: str) -> tree_sitter.Language:
     module, _, function = binding.partition(":")

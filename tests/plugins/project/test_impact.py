@@ -132,3 +132,36 @@ def test_an_unknown_target_is_an_error(shop, write, project, target, way_out):
 def test_tests_are_found_by_each_languages_habits(write, project, files, test):
     write(files)
     assert project("impact", "core").data["tests"] == [test]
+
+
+def test_a_c_function_is_followed_through_a_header_of_another_name(write, project):
+    write(
+        {
+            "all.h": "int reflow(int);\n",
+            "grid.c": '#include "all.h"\nint reflow(int n) { return n; }\n',
+            "screen.c": '#include "all.h"\nint resize(void) { return reflow(1); }\n',
+            "idle.c": '#include "all.h"\nint idle(void) { return 0; }\n',
+            "screen_test.c": '#include "all.h"\nint main(void) { return resize(); }\n',
+        }
+    )
+    found = project("refactor", "reflow").data
+    assert {use["path"] for use in found["uses"]} == {"all.h", "screen.c"}
+    assert (found["importers"], found["tests"]) == (["screen.c"], ["screen_test.c"])
+
+
+def test_users_in_the_same_package_count_as_importers(write, project):
+    write({"a.go": "package p\nfunc Brew() {}\n", "b.go": "package p\nfunc f() { Brew() }\n", "c.go": "package p\n"})
+    assert project("impact", "Brew").data["importers"] == ["b.go"]
+    assert project("impact", "Brew", direction="dependencies").data["importers"] == []
+
+
+@pytest.mark.parametrize(
+    ("target", "path"),
+    [("shop.cart.Cart.total", "shop/cart.py"), ("store::Batch::Put", "a.cc"), ("crate::net::dial", "src/net.rs")],
+)
+def test_a_name_may_carry_its_module_or_namespace(shop, write, project, target, path):
+    write({"a.cc": "namespace store {\nvoid Batch::Put() {}\n}\n", "src/net.rs": "fn dial() {}\n"})
+    write({"src/phone.rs": "fn dial() {}\n"})
+    assert [each["path"] for each in project("impact", target=target).data["targets"]] == [path]
+    with pytest.raises(PayloadError, match="No indexed file or symbol"):
+        project("impact", target=f"elsewhere.{target}")

@@ -8,6 +8,7 @@ from capsule_core import Engine, hookimpl
 from capsule_plugins.project.chunks import chunks_of
 from capsule_plugins.project.language import Language, Outline, Symbol
 from capsule_plugins.project.languages import BUILT_IN
+from capsule_plugins.project.languages.preprocessor import without_export_macros, without_macros
 
 SAMPLES = {
     ".py": (
@@ -85,6 +86,53 @@ def test_a_macro_after_a_namespaces_name_does_not_hide_its_functions():
     assert [each[:4] for each in found.symbols] == [("f", "function", 3, 4)]
 
 
+MACROS = {
+    "exported class": (".h", "class LIB_API A : B {\n public:\n  int m() {\n  }\n};\n", "A 1-5, A.m 3-4"),
+    "class in capitals": (".h", "class HTTP_URL final {\n  int m() {}\n};\n", "HTTP_URL 1-3, HTTP_URL.m 2-2"),
+    "annotations": (
+        ".cc",
+        "class A {\n  int n_ GUARDED_BY(mu_);\n  void m() LOCKS_EXCLUDED(mu_) {\n  }\n};\n",
+        "A 1-5, A.m 3-4",
+    ),
+    "format attribute": (
+        ".c",
+        "static void printflike(1, 2)\nsay(char *f, ...)\n{\n}\nint\nnext(void)\n{\n}\n",
+        "say 1-4, next 5-8",
+    ),
+    "branches that open a brace": (
+        ".c",
+        "int f(void) {\n#ifdef X\n  if (a) {\n#else\n  if (b) {\n#endif\n  }\n}\nint g(void) {\n}\n",
+        "f 1-8, g 9-10",
+    ),
+    "test case": (".cc", "TEST_F(Cart, Adds) {\n}\n", "Cart.Adds 1-2"),
+    "operators": (
+        ".cc",
+        "struct A::B {\n  operator bool() const {}\n  int operator()(int) {}\n  friend int f(B) {}\n};\n",
+        "A.B 1-5, A.B.operator bool 2-2, A.B.operator() 3-3, A.B.f 4-4",
+    ),
+    "items in a macro": (
+        ".rs",
+        "cfg_net! {\n    pub struct S;\n}\nimpl S {\n    cfg_io! {\n        fn m() {\n        }\n    }\n}\n",
+        "S 2-2, S 4-9, S.m 6-7",
+    ),
+}
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("case", MACROS)
+def test_macros_do_not_hide_symbols_or_move_their_ends(case, ending):
+    suffix, source, expected = MACROS[case]
+    found = outline(suffix, source.replace("\n", ending))
+    assert ", ".join(f"{each.name} {each.first}-{each.last}" for each in found.symbols) == expected
+    assert not found.damaged
+
+
+@given(st.lists(st.sampled_from(["#if A", "#else", "#endif", "\n", "\\\n", "LIB_API", "class ", "f", *"(){}; "])))
+def test_blanking_macros_keeps_every_line_in_its_place(parts):
+    source = "".join(parts).encode()
+    assert without_macros(without_export_macros(source)).count(b"\n") == source.count(b"\n")
+
+
 BODIES = [
     "    return 1",
     "    x = (\n1)",
@@ -135,15 +183,18 @@ IMPORTS = {
     "rust": (
         "src/a.rs",
         "mod child;\nuse crate::{b::Thing, c::{self, d}};\nuse std::no;\nfn f() { crate::e::g() }\n"
-        "mod tests { use super::*; }\n",
-        dict.fromkeys(["src/a/child.rs", "src/b.rs", "src/c/mod.rs", "src/c/d.rs", "src/e.rs"], ""),
+        "mod tests { use super::*; }\ncfg_net! {\n    mod gated;\n}\nfn g() { super::up::h() }\n",
+        dict.fromkeys(
+            ["src/a/child.rs", "src/a/gated.rs", "src/up.rs", "src/b.rs", "src/c/mod.rs", "src/c/d.rs", "src/e.rs"], ""
+        ),
         {"src/lib.rs": "", "src/no.rs": ""},
     ),
     "java": (
         "src/main/java/p/A.java",
-        "package p;\nimport q.B;\nimport static q.C.make;\nimport r.*;\nimport java.util.List;\nclass A {}\n",
-        dict.fromkeys(["src/main/java/q/B.java", "src/main/java/q/C.java", "src/main/java/r/D.java"], ""),
-        {"src/main/java/q/List.java": ""},
+        "package p;\nimport q.B;\nimport static q.C.make;\nimport r.*;\nimport java.util.List;\n"
+        "class A extends D implements Beside {} // Not Unused\n",
+        {f"src/main/java/{name}.java": "" for name in ("q/B", "q/C", "r/D", "p/Beside")},
+        {f"src/main/java/{name}.java": "" for name in ("q/List", "r/Unused", "p/Unused", "q/Beside")},
     ),
     "c": (
         "src/a.c",

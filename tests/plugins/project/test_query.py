@@ -116,7 +116,34 @@ def test_a_hub_is_not_crowded_out_by_the_imports_before_it(write, project):
 def test_a_bom_and_crlf_give_the_same_packet(shop, write, project):
     clean = project("query", "cart total", max_tokens=400)
     write({path: "\ufeff" + text.replace("\n", "\r\n") for path, text in SHOP.items()})
-    assert project("query", "\ufeffcart total\r\n", max_tokens=400).text == clean.text
+    saved = project("query", "\ufeffcart total\r\n", max_tokens=400)
+    assert saved.text.replace(saved.capsule_id, clean.capsule_id) == clean.text
+
+
+@pytest.mark.parametrize("operation", ["query", "impact"])
+def test_the_capsule_has_a_bodys_own_bytes(write, project, engine, operation):
+    body = b"def brew():\r\n    return 'caf\xe9'\r\n"
+    write({"a.py": body})
+    assert body in engine.expand(project(operation, "brew").capsule_id)
+
+
+def test_matches_beyond_max_files_are_counted_and_recoverable(write, project, engine):
+    write({f"part{n}.py": f"def brew_tea_{n}():\n    steep(leaves)\n" for n in range(6)})
+    result = project("query", "brew tea", max_files=2)
+    assert "[4 more matches; capsule expand" in result.text
+    assert engine.expand(result.capsule_id).count(b"def brew_tea_") == 6
+
+
+def test_a_cut_body_shows_the_line_that_prints_a_quoted_message(write, project):
+    chatter = "".join(f"    pane = find(pane, missing, {n})\n" for n in range(12))
+    write(
+        {
+            "a.py": LONG.replace("    step_9 =", chatter + "    step_9 =").replace(
+                "reconcile_overdraft(ledger)", "fail('find missing pane')"
+            )
+        }
+    )
+    assert "fail('find missing pane')" in project("query", "find missing pane", max_tokens=400).text
 
 
 def test_other_scripts_are_found(write, project):

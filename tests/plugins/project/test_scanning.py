@@ -25,11 +25,24 @@ def test_only_changed_files_are_parsed_again_also_by_another_process(shop, write
     assert "0 parsed, 10 reused" in capsule("project", "scan").stdout
     write({"shop/mail.py": "def post_parcel(): pass\n", "shop/cart.py": SHOP["shop/cart.py"]})
     (shop / "README.md").unlink()
-    assert (project("status").data["state"], project("status").data["pending"]) == ("stale", 3)
+    assert (project("status").data["state"], project("status").data["pending"]) == ("stale", 2)
     assert "1 parsed, 8 reused, 1 removed" in capsule("project", "scan").stdout
     assert project("status").data["state"] == "fresh"
     assert project("query", "parcel").data["files"][0] == "shop/mail.py"
     assert project("query", "refund").data["files"] == []
+
+
+def test_files_written_just_before_a_scan_are_fresh_after_it(workspace, project):
+    (workspace / "a.py").write_text("x = 1\n")
+    (workspace / "b.bin").write_bytes(b"\0")
+    project("scan")
+    assert project("status").data["state"] == "fresh"
+
+
+def test_a_time_in_the_far_future_does_not_fail_the_scan(workspace, project):
+    (workspace / "a.py").write_text("x = 1\n")
+    os.utime(workspace / "a.py", (10**10, 10**10))
+    assert counts(project("scan")) == (1, 0, 0)
 
 
 def disguise_an_edit(path, old, new):
@@ -45,6 +58,7 @@ def test_hash_validation_sees_an_edit_that_kept_size_and_time(shop, project, mon
     assert counts(project("scan")) == (0, 10, 0)
     if by_variable:
         monkeypatch.setenv("CAPSULE_PROJECT_FAST_CACHE", "0")
+    assert project("status", fast_cache=None if by_variable else False).data["state"] == "stale"
     assert counts(project("scan", fast_cache=None if by_variable else False)) == (1, 9, 0)
 
 

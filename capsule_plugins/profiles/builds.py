@@ -2,8 +2,9 @@
 
 import re
 
-from capsule_plugins.profiles.draft import Draft, is_trouble
+from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.lazy import pattern
+from capsule_plugins.profiles.wording import is_trouble
 
 _STEP = pattern(
     r"""(?:\[\ *\d+%\]|\[\d+/\d+\])\ (?:Building|Built|Linking|Generating|Compiling|Automatic|Completed)\ # cmake, ninja
@@ -47,7 +48,7 @@ def fold(draft: Draft) -> bool:
         after = index + 1
         # The step that went wrong or never ended is part of a failure. The last of a success names the product.
         last = after == len(draft.lines) or (after not in known and is_trouble(draft.lines[after]))
-        telling = last if draft.capture.failed else index == steps[-1] and draft.lines[index].startswith("[")
+        telling = last if draft.capture.failed else index == steps[-1] and draft.lines[index].startswith(("[", " "))
         if not telling or draft.lines[index].startswith(("[INFO]", "[ERROR]")):
             draft.hide([index], "build steps")
     return bool(steps)

@@ -8,7 +8,7 @@ from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.lazy import pattern
 
 _PATH = r"(?P<path>(?:[A-Za-z]:)?[^\s:(]++)"
-_SEVERITY = r"(?P<severity>(?:fatal )?[Ee]rror|\w*[Ww]arning|[Nn]ote|info|information|style|[CRWEF](?=:))"
+_SEVERITY = r"(?P<severity>(?:fatal )?[Ee]rror|ERROR|\w*[Ww]arning|WARNING|[Nn]ote|info|information|style|[CRWEF](?=:))"
 # gcc, clang, javac, mypy, go, tsc, pyright, pylint, flake8, rubocop, MSBuild, Maven, Kotlin
 _LOCATED = pattern(
     rf" {{0,2}}(?:\[(?P<maven>ERROR|WARNING)\] |(?P<kotlin>[ew]): (?:file://)?)?{_PATH}"
@@ -22,17 +22,22 @@ _ARROW = pattern(r" *--> (\S+?):(\d+):\d+$")
 _ROW = pattern(r" +(?P<line>\d+):\d+ +(?P<severity>error|warning|✖|⚠) +(?P<message>.+)")
 _SHELLCHECK = pattern(r"In (\S+) line (\d+):$")
 _SHELLCHECK_MESSAGE = pattern(r" *\^[-^]* (SC\d+ \((\w+)\): .*)")
+# GNU ld gives an offset in a section, or a line if there is debugging information.
 _LINKER = pattern(r"(?:\S*ld(?:\.\w+)?: )?([^\s:]++):(?:\(\S+\)|\d+): (undefined reference to .*)")
+# The chain of includes, functions or instantiations that gcc and ld print above a message.
 _PRELUDE = pattern(
     r"(?:In file included| {16}) from \S+:\d+|[^\s:]++: (?:In |At (?:top level|global scope))"
     r"|[^\s:]++:\d+:\d+:   (?:required|recursively|in )| {4}inlined from |\S*ld: \S+ in function "
 )
+# The margin of quoted source (`12 |`), of a suggested change (`12 +`), or lines left out (`...`).
 _GUTTER = pattern(r" *+\d*+ *+(?:\||\+\+\+ \|)|\d++ [ +~-]| ++\d++ [+~-]|\.\.\.(?:$| )")
 _EXTENSION = pattern(r"\.[A-Za-z][\w+]*$")
 _CARET = pattern(r"\s*+[~^][~^ -]*+$")
+# A rule's name before the message (`E501`, `Style/Alias:`, `[rawtypes]`), and below, after it.
 _CODE = pattern(r"(?:\[Correctable\] )?([A-Z]+\d{2,}|\w+/\w+(?=:))|\[([a-z-]+)\] ")
 _LINT_CODE = pattern(r"(?!TS|CS)[A-Z]+\d{3,}\b")
 _TRAILING_CODE = pattern(r"(?:\[([\w=+,./-]+)\]|\(([\w-]+)\)| {2}([\w@/-]+))$")
+# Quoted names and numbers.
 _PARTICULARS = pattern(r"""‘[^’]{0,200}’|`[^`']{0,200}[`']|'[^']{0,200}'|"[^"]{0,200}"|\d+""")
 
 
@@ -44,8 +49,9 @@ class Diagnostic(NamedTuple):
     message: str
     head: range
     """The lines that give the place and the message."""
-    prelude: range
     body: range
+    prelude: range = range(0)
+    """The lines before the head that say how the place was reached."""
     heading: int | None = None
     """The line that names the file, where the head does not."""
 
@@ -60,8 +66,14 @@ class Diagnostic(NamedTuple):
 
 def kind_of(message: str) -> str:
     """The rule behind a message: its code, or else its wording without names and numbers."""
+    if message.startswith("SC"):  # ShellCheck gives all its findings on a line at once.
+        return " ".join(re.findall(r"SC\d+", message))
     code = _CODE.match(message) or _TRAILING_CODE.search(message[-70:])
-    return code[code.lastindex or 0] if code else _PARTICULARS.sub("…", message[:300])
+    return code[code.lastindex or 0] if code else wording_of(message)
+
+
+def wording_of(message: str) -> str:
+    return _PARTICULARS.sub("…", message[:300])
 
 
 def is_lint(message: str) -> bool:
@@ -92,7 +104,13 @@ def read_diagnostics(draft: Draft) -> list[Diagnostic]:
     for index, line in draft.open_lines():
         if index < end or (":" not in line and not _is_arrow(lines, index + 1)):
             continue
-        if diagnostic := _read(lines, index, found[-1] if found else None):
+        if diagnostic := (
+            _read_annotated(lines, index)
+            or _read_linker(lines, index)
+            or _read_located(lines, index)
+            or _read_row(lines, index, found[-1] if found else None)
+            or _read_shellcheck(lines, index)
+        ):
             start = index
             while start > end and draft.is_open(start - 1) and _PRELUDE.match(lines[start - 1]):
                 start -= 1
@@ -105,42 +123,57 @@ def _is_arrow(lines: Sequence[str], index: int) -> bool:
     return index < len(lines) and "--> " in lines[index]
 
 
-def _read(lines: Sequence[str], index: int, previous: Diagnostic | None) -> Diagnostic | None:
-    line, after = lines[index], index + 1
+def _read_annotated(lines: Sequence[str], index: int) -> Diagnostic | None:
+    arrow = _is_arrow(lines, index + 1) and _ARROW.match(lines[index + 1])
+    if not arrow or not (head := _ANNOUNCED.match(lines[index])):
+        return None
+    body = range(index + 2, _end_of_annotation(lines, index + 2))
+    return Diagnostic(head["severity"] or "error", arrow[1], arrow[2], lines[index], range(index, body.start), body)
 
-    def diagnostic(severity: str, path: str, number: str, message: str, head_end: int, end: int) -> Diagnostic:
-        return Diagnostic(severity, path, number, message, range(index, head_end), range(0), range(head_end, end))
 
-    if _is_arrow(lines, after) and (arrow := _ARROW.match(lines[after])) and (head := _ANNOUNCED.match(line)):
-        end = _end_of_annotation(lines, after + 1)
-        return diagnostic(head["severity"] or "error", arrow[1], arrow[2], line, after + 1, end)
-    if link := "undefined reference" in line and _LINKER.match(line):
-        return diagnostic("error", link[1], "", link[2], after, after)
-    if (match := _LOCATED.match(line)) and (severity := _severity(match)):
-        end = _end_of_body(lines, after, maven=bool(match["maven"]))
-        # Python names the category where a compiler says `warning`.
-        message = line[match.start("severity") :] if "Warning" in (match["severity"] or "") else match["message"]
-        return diagnostic(severity, match["path"], match["line"], message, after, end)
-    if index and (row := _ROW.match(line)):
-        follows = previous is not None and previous.body.stop == index
-        heading = previous.heading if previous and follows else index - 1
-        if heading is not None and lines[heading][:1].strip() and "." in lines[heading]:
-            severity = "error" if row["severity"] in ("error", "✖") else "warning"
-            message = re.sub(" {2,}", "  ", row["message"])
-            return diagnostic(severity, lines[heading], row["line"], message, after, after)._replace(heading=heading)
-    if place := _SHELLCHECK.match(line):
-        end = after + 1
-        findings = []
-        while end < len(lines) and (finding := _SHELLCHECK_MESSAGE.match(lines[end])):
-            findings.append(finding)
-            end += 1
-        if findings:
-            severity = "error" if any(each[2] == "error" for each in findings) else "warning"
-            fixed = [each.rstrip() for each in lines[end : end + 2]] == ["", "Did you mean:"]
-            fixed = fixed and end + 2 < len(lines) and lines[end + 2][:2] == lines[after][:2]
-            message = " ".join(dict.fromkeys(each[1] for each in findings))
-            return diagnostic(severity, place[1], place[2], message, end, end + 3 * fixed)
-    return None
+def _read_linker(lines: Sequence[str], index: int) -> Diagnostic | None:
+    if "undefined reference" not in lines[index] or not (link := _LINKER.match(lines[index])):
+        return None
+    return Diagnostic("error", link[1], "", link[2], range(index, index + 1), range(index + 1, index + 1))
+
+
+def _read_located(lines: Sequence[str], index: int) -> Diagnostic | None:
+    if not (match := _LOCATED.match(lines[index])) or not (severity := _severity(match)):
+        return None
+    body = range(index + 1, _end_of_body(lines, index + 1, maven=bool(match["maven"])))
+    # Python names the category where a compiler says `warning`.
+    message = lines[index][match.start("severity") :] if "Warning" in (match["severity"] or "") else match["message"]
+    return Diagnostic(severity, match["path"], match["line"], message, range(index, body.start), body)
+
+
+def _read_row(lines: Sequence[str], index: int, previous: Diagnostic | None) -> Diagnostic | None:
+    if not index or not (row := _ROW.match(lines[index])):
+        return None
+    heading = previous.heading if previous and previous.body.stop == index else index - 1
+    if heading is None or not lines[heading][:1].strip() or "." not in lines[heading]:
+        return None
+    severity = "error" if row["severity"] in ("error", "✖") else "warning"
+    message = re.sub(" {2,}", "  ", row["message"])
+    head, body = range(index, index + 1), range(index + 1, index + 1)
+    return Diagnostic(severity, lines[heading], row["line"], message, head, body, heading=heading)
+
+
+def _read_shellcheck(lines: Sequence[str], index: int) -> Diagnostic | None:
+    """The place, the line of source, a finding under each caret, and perhaps the line as it should be."""
+    if not (place := _SHELLCHECK.match(lines[index])):
+        return None
+    end = index + 2
+    findings = []
+    while end < len(lines) and (finding := _SHELLCHECK_MESSAGE.match(lines[end])):
+        findings.append(finding)
+        end += 1
+    if not findings:
+        return None
+    severity = "error" if any(each[2] == "error" for each in findings) else "warning"
+    fix = [line.rstrip() for line in lines[end : end + 3]]
+    has_fix = len(fix) == 3 and fix[:2] == ["", "Did you mean:"] and fix[2][:2] == lines[index + 1][:2]
+    message = " ".join(dict.fromkeys(each[1] for each in findings))
+    return Diagnostic(severity, place[1], place[2], message, range(index, end), range(end, end + 3 * has_fix))
 
 
 def _severity(match: re.Match[str]) -> str | None:

@@ -1,7 +1,8 @@
 """Compilers and linters: each distinct error stays where it is, and the warnings follow as a digest."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 
 from capsule_plugins.profiles.diagnostic_formats import (
     Diagnostic,
@@ -10,22 +11,27 @@ from capsule_plugins.profiles.diagnostic_formats import (
     kind_of,
     particulars,
     read_diagnostics,
+    wording_of,
 )
-from capsule_plugins.profiles.draft import Draft, counted, listed
+from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.frames import is_library
+from capsule_plugins.profiles.wording import counted, listed
 
 # Up to this many errors all keep their own line, and this many warnings with no error keep everything.
 _FEW_ERRORS = 8
 _FEW_WARNINGS = 5
 # A rule with more distinct messages than this is a flood, of which the first few are shown.
-_FLOOD = 12
+_FLOOD = 30
+_FLOOD_OF_LINT = 12
 _FIRST_OF_FLOOD = 3
 _BODIES = 15
 _NOTES = 3
 _PLACES_IN_FULL = 12
 _MOST_PLACES = 40
+_FEW_MESSAGES = 6
 
 Notes = Sequence[Diagnostic]
+Report = tuple[Diagnostic, Notes]
 
 
 def fold(draft: Draft) -> bool:
@@ -42,8 +48,7 @@ def fold(draft: Draft) -> bool:
         for warning, notes in warnings:
             _hide(draft, warning, notes, "warnings")
         last, notes = reports[-1]
-        digest = _digest([warning for warning, _ in warnings], brief=bool(errors))
-        draft.note([last, *notes][-1].body.stop, digest)
+        draft.note([last, *notes][-1].body.stop, _digest(draft.lines, [warning for warning, _ in warnings]))
     else:
         draft.keep(index for warning, _ in warnings for index in warning.lines)
     for diagnostic, _ in reports:
@@ -56,7 +61,9 @@ def fold(draft: Draft) -> bool:
 
 
 def _follows(draft: Draft, earlier: Diagnostic, note: Diagnostic) -> bool:
-    return not any(draft.lines[earlier.body.stop : note.prelude.start])
+    # mypy's notes belong to a message only on its own line. A compiler's point elsewhere, and have a column.
+    belongs = note.place == earlier.place or not draft.lines[note.head.start].startswith(f"{note.place}: ")
+    return belongs and not any(draft.lines[earlier.body.stop : note.prelude.start])
 
 
 def _hide(draft: Draft, diagnostic: Diagnostic, notes: Notes, label: str) -> None:
@@ -64,38 +71,56 @@ def _hide(draft: Draft, diagnostic: Diagnostic, notes: Notes, label: str) -> Non
         draft.hide(each.lines, label)
 
 
-def _fold_errors(draft: Draft, errors: Sequence[tuple[Diagnostic, Notes]]) -> None:
-    lines = draft.lines
-    kinds: dict[str, dict[tuple[str, ...], list[tuple[Diagnostic, Notes]]]] = defaultdict(dict)
-    for error, notes in errors:
-        details = () if is_lint(error.message) else filter(None, explanation(lines, error.body))
-        cause = (error.message, *details)
-        kinds[kind_of(error.message)].setdefault(cause, []).append((error, notes))
-    distinct = sum(map(len, kinds.values()))
-    for rank, causes in enumerate(kinds.values()):
-        groups = list(causes.values())
-        flood = groups[_FIRST_OF_FLOOD:] if len(groups) > _FLOOD else []
-        for place, ((first, notes), *repeats) in enumerate(groups[: len(groups) - len(flood)]):
-            explained = distinct <= _BODIES or (not place and rank < _BODIES and not is_lint(first.message))
+def _fold_errors(draft: Draft, errors: Sequence[Report]) -> None:
+    rules = _by_rule_and_cause(draft.lines, errors)
+    few_causes = sum(map(len, rules)) <= _BODIES
+    for rank, causes in enumerate(rules):
+        lint = is_lint(causes[0][0][0].message)
+        flooded = len(causes) > (_FLOOD_OF_LINT if lint else _FLOOD)
+        shown = causes[:_FIRST_OF_FLOOD] if flooded else causes
+        wordings = Counter(cause[0][0].message for cause in causes)
+        for place, cause in enumerate(shown):
+            first, notes = cause[0]
+            leads_rule = not place and rank < _BODIES and not lint
             # Errors of one wording may differ only in their bodies.
-            explained |= sum(group[0][0].message == first.message for group in groups[:_FLOOD]) > 1
-            _show(draft, first, notes, explained=explained)
-            again = []
-            for error, error_notes in repeats:
-                if len(errors) <= _FEW_ERRORS and error.place != first.place and not is_library(error.path):
-                    draft.keep(error.head, essential=True)
-                else:
-                    again.append(error)
-                _hide(draft, error, error_notes, "repeated errors")
-            if again := [error for error in again if error.place != first.place and error.line]:
-                draft.note(_end_of_shown(draft, first, notes), f"same error also at {_places(again)}")
-        if flood:
-            rest = [error for group in flood for error, _ in group]
-            for error, notes in (report for group in flood for report in group):
-                _hide(draft, error, notes, "repeated errors")
-            last, notes = groups[_FIRST_OF_FLOOD - 1][0]
-            note = f"{len(rest)} more errors like this{_differences(last, rest)}, at {_places(rest)}"
-            draft.note(_end_of_shown(draft, last, notes), note)
+            _show(draft, first, notes, explained=few_causes or leads_rule or wordings[first.message] > 1)
+            _fold_repeats(draft, cause, few=len(errors) <= _FEW_ERRORS)
+        if flooded:
+            _fold_flood(draft, shown[-1][0], [report for cause in causes[len(shown) :] for report in cause])
+
+
+def _by_rule_and_cause(lines: Sequence[str], errors: Sequence[Report]) -> list[list[list[Report]]]:
+    rules: dict[str, dict[tuple[str, ...], list[Report]]] = defaultdict(dict)
+    for error, notes in errors:
+        if is_lint(error.message):
+            rule, details = kind_of(error.message), []
+        else:
+            # A type checker files quite different faults under one code.
+            rule, details = wording_of(error.message), list(filter(None, explanation(lines, error.body)))
+        rules[rule].setdefault((error.message, *details), []).append((error, notes))
+    return [list(causes.values()) for causes in rules.values()]
+
+
+def _fold_repeats(draft: Draft, cause: Sequence[Report], *, few: bool) -> None:
+    (first, notes), *repeats = cause
+    elsewhere = []
+    for error, error_notes in repeats:
+        if error.place != first.place:
+            if few and not is_library(error.path):
+                draft.keep(error.head, essential=True)
+            elif error.line:
+                elsewhere.append(error)
+        _hide(draft, error, error_notes, "repeated errors")
+    if elsewhere:
+        draft.note(_end_of_shown(draft, first, notes), f"same error also at {_places(elsewhere)}")
+
+
+def _fold_flood(draft: Draft, last_shown: Report, flood: Sequence[Report]) -> None:
+    for error, notes in flood:
+        _hide(draft, error, notes, "repeated errors")
+    rest = [error for error, _ in flood]
+    note = f"{len(rest)} more errors like this{_differences(last_shown[0], rest)}, at {_places(rest)}"
+    draft.note(_end_of_shown(draft, *last_shown), note)
 
 
 def _show(draft: Draft, error: Diagnostic, notes: Notes, *, explained: bool) -> None:
@@ -122,11 +147,13 @@ def _end_of_shown(draft: Draft, error: Diagnostic, notes: Notes) -> int:
 def _places(diagnostics: Sequence[Diagnostic], most: int = _MOST_PLACES) -> str:
     places = list(dict.fromkeys((each.path, each.line) for each in diagnostics))
     if len(places) <= _PLACES_IN_FULL:
-        return listed([f"{path}:{line}" for path, line in places], most)
+        return listed([f"{path}:{line}".rstrip(":") for path, line in places], most)
     files: dict[str, list[str]] = defaultdict(list)
     for path, line in places[:most]:
         files[path].append(line)
     rest = f", and {len(places) - most} more" if len(places) > most else ""
+    if other_files := list(dict.fromkeys(path for path, _ in places if path not in files)):
+        rest += f", also in {listed(other_files, most)}"
     return ", ".join(f"{path}:{','.join(numbers)}" for path, numbers in files.items()) + rest
 
 
@@ -139,20 +166,27 @@ def _differences(shown: Diagnostic, rest: Sequence[Diagnostic]) -> str:
     return f" (for {listed(list(names), _MOST_PLACES)})" if names else ""
 
 
-def _digest(warnings: Sequence[Diagnostic], *, brief: bool) -> str:
-    """The first warnings of each rule with their places, and a count of the others."""
+def _digest(lines: Sequence[str], warnings: Sequence[Diagnostic]) -> str:
+    """The first warnings of each rule as they were printed, and the names and places of the others."""
     kinds: dict[str, list[Diagnostic]] = defaultdict(list)
     for warning in warnings:
         kinds[kind_of(warning.message)].append(warning)
     rows = [f"{counted(len(warnings), 'warning')} from above:"]
     for alike in kinds.values():
-        firsts = list({each.message: each for each in reversed(alike)}.values())
-        firsts.sort(key=lambda each: each.head.start)
-        shown = firsts if len(firsts) <= (2 if brief else 6) else firsts[: 1 if brief else _FIRST_OF_FLOOD]
-        rows += [f"{each.place}: {each.message.removeprefix('warning: ')}" for each in shown]
-        rest = [each for each in alike if each not in shown]
-        if rest and brief:
-            rows[-1] += f" (and {len(rest)} more)"
-        elif rest:
+        shown = _first_of_each(alike, str)
+        if len(shown) > _FEW_MESSAGES:
+            samples = {*_first_of_each(alike, wording_of)[:_FEW_MESSAGES], *shown[:_FIRST_OF_FLOOD]}
+            shown = [each for each in shown if each in samples]
+        for each in shown:
+            head = "\n".join(lines[each.head.start : each.head.stop])
+            rows.append(head if each.heading is None else f"{each.path} {'  '.join(re.split(' {2,}', head.strip()))}")
+        if rest := [each for each in alike if each not in shown]:
             rows.append(f"  and {len(rest)} more{_differences(shown[-1], rest)} at {_places(rest, _PLACES_IN_FULL)}")
     return "\n".join(rows)
+
+
+def _first_of_each(warnings: Sequence[Diagnostic], key: Callable[[str], str]) -> list[Diagnostic]:
+    firsts: dict[str, Diagnostic] = {}
+    for warning in warnings:
+        firsts.setdefault(key(warning.message), warning)
+    return list(firsts.values())

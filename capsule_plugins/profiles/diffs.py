@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.draft import counted, is_trouble, is_whole, listed
+from capsule_plugins.profiles.draft import is_whole
 from capsule_plugins.profiles.patches import FilePatch, Hunk, read_patch
+from capsule_plugins.profiles.wording import counted, is_trouble, listed
 
 _MOST_FILES = 200
 _MOST_HUNKS = 240

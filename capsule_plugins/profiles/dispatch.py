@@ -8,28 +8,20 @@ recognises something names the profile, and those after it work on the lines tha
 from __future__ import annotations
 
 import importlib
-import re
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from capsule_core import Profile
+from capsule_plugins.profiles.foldable import SEARCHERS, SMALLEST_CHARS, is_data, is_huge_log, is_program_output, size
 
 if TYPE_CHECKING:
     from types import ModuleType
 
     from capsule_core import Capture, Selection
 
-# Below this, markers and the recovery line eat what a fold could save.
-_SMALLEST_CHARS = 700
 _SMALLEST_REST_CHARS = 300
-# What the agent read or searched for is shown whole up to these sizes.
-_HUGE_LOG_CHARS = 8_000
 _HUGE_SEARCH_CHARS = 8_000
-_HUGE_DATA_CHARS = 20_000
 _HUGE_DIFF_CHARS = 120_000
-_SEARCHERS = frozenset({"grep", "egrep", "rg", "findstr", "select-string"})
-_LOG_FILE = r"(?i)(?:[._-]log|\.out|\.err|/syslog|/messages)(?:\.\d+|\.txt)?$|(?:^|/)log/"
-_DATA_FILE = r"(?i)\.(?:json|jsonl|ndjson|geojson|har|csv|tsv)$"
 
 
 class _Fold(NamedTuple):
@@ -45,8 +37,8 @@ class _Fold(NamedTuple):
 
 _FOLDS = (
     _Fold("pytest", "pytest_report", "%]\n|\nE  |test session starts|warnings summary"),
-    _Fold("test", "runners", "ok\n|ok |OK|PASS|Passed|passed (|FAIL|ERROR: |ailure|failing|✓|✔|√|●|(pass)|.........."),
-    _Fold("diagnostic", "diagnostics", "error|arning|ERROR]|WARNING]|.py:|.go:|.rb:|.kt:| SC|--> |✖|⚠|undefined r"),
+    _Fold("test", "runners", "ok\n|ok |OK|PASS|Passed|passed (|FAIL|ERROR: |ailure|failing|✓|✔|√|●|.........."),
+    _Fold("diagnostic", "diagnostics", "error|arning|ERROR|WARNING|.py:|.go:|.rb:|.kt:| SC|--> |✖|⚠|undefined r"),
     _Fold("build", "builds", "\n-- |%] |] Build|] Compil|[INFO]| directory| -c |\nchecking | v0.| v1.|> Task |"
           "copying |  CC | DONE "),
     _Fold("deps", "installers", "ownload|Collecting |satisfied|npm |Unpacking |Fetching |Get:|% (|.whl|Pull |Using "),
@@ -84,40 +76,11 @@ def _select(module: str, capture: Capture) -> Selection | None:
     return selection
 
 
-def _size(capture: Capture) -> int:
-    return sum(map(len, capture.lines)) + len(capture.lines)
-
-
-def _is_huge_file(capture: Capture, pattern: str, chars: int) -> bool:
-    """Whether all that the agent read is files with such names, and much of them."""
-    if _size(capture) < chars or capture.kinds != {"read"}:
-        return False
-    files = [capture.path] if capture.path else []
-    for invocation in capture.invocations:
-        if invocation.program not in ("cd", "echo", "wc"):
-            files += [arg for arg in (*invocation.args, *invocation.inputs) if "." in arg or "/" in arg]
-    return bool(files) and all(re.search(pattern, file) for file in files)
-
-
-def _is_program_output(capture: Capture) -> bool:
-    """False if any of it is source, hits or a diff, or lines that the agent has picked out already."""
-    if capture.tool in ("edit", "write", "plan", "agent") or capture.kinds != {"other"}:
-        return False
-    return _size(capture) >= _HUGE_LOG_CHARS or not any(
-        each.piped and each.program in _SEARCHERS and "-v" not in each.args for each in capture.invocations
-    )
-
-
-def _is_data(capture: Capture) -> bool:
-    return _size(capture) >= _SMALLEST_CHARS and (
-        _is_program_output(capture) or _is_huge_file(capture, _DATA_FILE, _HUGE_DATA_CHARS)
-    )
-
-
 def _huge_diff(capture: Capture) -> Selection | None:
-    if _size(capture) < _HUGE_DIFF_CHARS or not capture.kinds <= {"diff", "other"}:
+    if size(capture) < _HUGE_DIFF_CHARS or not capture.kinds <= {"diff", "other"}:
         return None
-    return _select("diffs", capture)
+    has_files = any(line.startswith(("diff --git ", "+++ ")) for line in capture.lines)
+    return _select("diffs", capture) if has_files else None
 
 
 def _git(module: str, subcommands: tuple[str, ...], capture: Capture) -> Selection | None:
@@ -131,16 +94,16 @@ def _json(capture: Capture) -> Selection | None:
     if not any(line.lstrip("\ufeff \t").startswith(("{", "[")) for line in capture.lines[:8]):
         return None
     asked_as_json = any("--json" in each.args for each in capture.invocations)
-    readable = asked_as_json or _is_data(capture) or _is_huge_file(capture, _LOG_FILE, _HUGE_LOG_CHARS)
+    readable = asked_as_json or is_data(capture) or is_huge_log(capture)
     return _select("json_data", capture) if readable else None
 
 
 def _huge_search(capture: Capture) -> Selection | None:
-    return _select("search", capture) if capture.kinds == {"search"} and _size(capture) >= _HUGE_SEARCH_CHARS else None
+    return _select("search", capture) if capture.kinds == {"search"} and size(capture) >= _HUGE_SEARCH_CHARS else None
 
 
 def _listing(capture: Capture) -> Selection | None:
-    return _select("listing", capture) if capture.kinds == {"list"} and _size(capture) >= _SMALLEST_CHARS else None
+    return _select("listing", capture) if capture.kinds == {"list"} and size(capture) >= SMALLEST_CHARS else None
 
 
 def _table(capture: Capture) -> Selection | None:
@@ -152,15 +115,15 @@ def _table(capture: Capture) -> Selection | None:
         ("  " in top and "  " in row) or any(top.count(mark) == row.count(mark) > 1 for mark in "\t|,;")
         for top, row in pairs
     )
-    return _select("tables", capture) if alike and _is_data(capture) else None
+    return _select("tables", capture) if alike and is_data(capture) else None
 
 
 def _fold_from(place: int, capture: Capture) -> Selection | None:
-    if _size(capture) < _SMALLEST_CHARS:
+    if size(capture) < SMALLEST_CHARS:
         return None
-    if _is_program_output(capture) or _is_huge_file(capture, _LOG_FILE, _HUGE_LOG_CHARS):
+    if is_program_output(capture) or is_huge_log(capture):
         folds = _FOLDS[place:]
-    elif place == 0 and "pytest" in capture.programs and not capture.programs & _SEARCHERS:
+    elif place == 0 and "pytest" in capture.programs and not capture.programs & SEARCHERS:
         # In a chain such as `git diff && pytest`, only pytest's report has ends clear enough to tell it apart.
         folds = _FOLDS[:1]
     else:

@@ -1,47 +1,17 @@
-"""The selection that the folds build together, and what they all need to know of a line."""
+"""The selection that the folds build together."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.lazy import pattern
+from capsule_plugins.profiles.wording import is_tally, is_trouble
 
-# Matched against lower-case text, which is several times quicker than ignoring case.
-_TROUBLE = pattern(
-    r"err(?:or|\b)|fail|fatal|warn|exception|panic|traceback|critical|severe|denied|refused|missing|cannot|can't"
-    r"|could not|unable|not found|no such|invalid|time(?:d )?out|abort|killed|corrupt|mismatch|not ok|[✗✘✖×]"
-)
 # Any gap may tempt the reader into a turn to expand it, which costs more than a few lines do.
 _WORTHWHILE_CHARS = 500
-_EXAMINED_CHARS = 2_000
-_TALLY = pattern(r"\d (?:passed|failed)")
-
-
-def is_trouble(line: str) -> bool:
-    """Whether a line has a word that reports a problem."""
-    return _TROUBLE.search(line[:_EXAMINED_CHARS].lower()) is not None
-
-
-def is_tally(line: str) -> bool:
-    return "ed" in line and _TALLY.search(line) is not None
 
 
 def is_whole(capture: Capture) -> bool:
     """False for the sample that stands for a giant output: totals taken from it would be untrue."""
     return not capture.lines or capture.numbers[-1] == len(capture.lines)
-
-
-def indent_of(line: str) -> int:
-    return len(line) - len(line.lstrip())
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(items: Sequence[str], most: int, separator: str = ", ") -> str:
-    """Join at most *most* items, and say how many others there are."""
-    rest = f"{separator}and {len(items) - most} more" if len(items) > most else ""
-    return separator.join(items[:most]) + rest
 
 
 class Draft:

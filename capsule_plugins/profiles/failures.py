@@ -1,11 +1,13 @@
-"""Groups failed tests by cause: the first of each is shown, and a note names the others."""
+"""Groups the tests that did not pass by their cause, so that the first of each can stand for the others."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
-from capsule_plugins.profiles.draft import Draft, counted, listed
+from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.lazy import pattern
+from capsule_plugins.profiles.wording import counted, listed
 
 _UNSTEADY = pattern(r"0x[0-9a-fA-F]{6,}|\d\d:\d\d:\d\d(?:[.,]\d+)?|duration_ms: [\d.]+")
+_FEW_SKIPS = 10
 _MOST_NAMES = 30
 _MOST_PLACES = 12
 
@@ -13,6 +15,13 @@ _MOST_PLACES = 12
 def steady(line: str) -> str:
     """The line without the addresses and times that differ between two failures with one cause."""
     return _UNSTEADY.sub("", line)
+
+
+def hide_repeated_skips(draft: Draft, reasons: Mapping[int, str]) -> None:
+    """A few skipped tests all stay. Of more, the first with each reason does."""
+    if len(reasons) > _FEW_SKIPS:
+        firsts = {reason: index for index, reason in reversed(list(reasons.items()))}
+        draft.hide(reasons.keys() - firsts.values(), "skipped tests")
 
 
 class Repeats:

@@ -2,7 +2,8 @@
 
 import re
 
-from capsule_plugins.profiles.draft import Draft, is_trouble
+from capsule_plugins.profiles.draft import Draft
+from capsule_plugins.profiles.wording import is_trouble
 
 _STEP = re.compile(
     r"""\s*+(?:
@@ -13,18 +14,20 @@ _STEP = re.compile(
           |Building\ (?:wheel|editable)\ for|Checking\ if\ build\ backend).*(?:started|done'?)$
       | Attempting\ uninstall:\ | Uninstalling\ \S+:$ | Found\ existing\ installation:
       | npm\ (?:http\ (?:fetch\ \w+\ [23]\d\d|cache)|timing|sill|silly|verb|verbose)\ | Progress:\ resolved\ \d
-      | go:\ (?:downloading|finding)\ | Fetching\ \S+\ \d | -\ Downloading\ \S+/    # go, bundler, composer
+      | go:\ finding\ | Fetching\ \S+\ \d | -\ Downloading\ \S+/    # go, Bundler, Composer
       | (?:Get|Hit):\d+\ | Selecting\ previously\ unselected\ | Preparing\ to\ unpack\ | Unpacking\ \S+\ \(
       | Processing\ triggers\ | \(?Reading\ (?:database|package\ lists|state\ information) | Building\ dependency\ tree
       | [0-9a-f]{12}:\ (?:Pulling\ fs|Waiting|Verifying|Download\ complete|Pull\ complete|Already\ exists)
       | (?:remote:\ )?(?:\w+ing\ objects|Resolving\ deltas|Updating\ files):\ +\d+%
-      | (?P<result>Setting\ up\ \S+\ \(|(?:-\ )?(?:Installing|Using)\ \S+\ \(?v?\d|Requirement\ already\ satisfied:)
+      | (?P<result>Setting\ up\ \S+\ \(|(?:-\ )?(?:Installing|Using)\ \S+\ \(?v?\d|Requirement\ already\ satisfied:
+          |go:\ downloading\ )
     )""",
     re.VERBOSE,
 )
 _NAME = re.compile(r"[\w.+-]+")
 _FEWEST_STEPS = 4
 _FEW_RESULTS = 25
+_MOST_RESULTS = 200
 
 
 def fold(draft: Draft) -> bool:
@@ -32,13 +35,19 @@ def fold(draft: Draft) -> bool:
     matches = {index: step for index, line in draft.open_lines() if (step := _STEP.match(line))}
     if len(matches) < _FEWEST_STEPS and not draft.hidden:
         return False
-    results = {index for index, step in matches.items() if step["result"]}
-    asked = set(_NAME.findall(draft.capture.command.lower())) - {"install", "-", "in", "up"}
+    draft.keep(_wanted_results(draft, [index for index, step in matches.items() if step["result"]]))
     for index in matches:
         after = index + 1
-        if index in results and (len(results) <= _FEW_RESULTS or asked & set(_NAME.findall(lines[index].lower()))):
-            continue
         last = after == len(lines) or (after not in matches and is_trouble(lines[after]))
         if not (draft.capture.failed and last):
             draft.hide([index], "fetching and unpacking")
     return bool(matches)
+
+
+def _wanted_results(draft: Draft, results: list[int]) -> list[int]:
+    """Of many installed versions, those that the command names. If it names none, any of them may be the point."""
+    if len(results) <= _FEW_RESULTS:
+        return results
+    asked = set(_NAME.findall(draft.capture.command.lower())) - {"install", "-", "in", "up", "go"}
+    named = [index for index in results if asked & set(_NAME.findall(draft.lines[index].lower()))]
+    return named or results[:_MOST_RESULTS]

@@ -1,14 +1,16 @@
 """A JSON document: whole without its whitespace, or if long, pruned to valid JSON that says what it lacks."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from capsule_core import Capture, Selection
 from capsule_plugins.profiles import json_lines
-from capsule_plugins.profiles.draft import counted, is_whole
-from capsule_plugins.profiles.json_values import Number, Value, fields, parse_start, write
+from capsule_plugins.profiles.draft import is_whole
+from capsule_plugins.profiles.json_values import Number, Value, parse_start, write
 from capsule_plugins.profiles.lazy import pattern
-from capsule_plugins.profiles.rarity import unusual
+from capsule_plugins.profiles.rarity import odd_rows, range_rows
+from capsule_plugins.profiles.wording import counted
 
 _SPACE_OR_STRING = pattern(r'("(?:[^"\\]++|\\.)*+")|\s++')
 _TROUBLE = pattern(r"(?i)(?:errors?|err|fail(?:ed|ures?)?|fatal|critical|invalid|missing|problems?|exception)\b")
@@ -18,6 +20,7 @@ _LONG_OBJECT = 200
 _LONG_STRING = 600
 _FIRST_ITEMS = 3
 _MOST_UNUSUAL = 25
+_MOST_ODD_LEAVES = 60
 _DEEPEST = 12
 _LINES_AROUND = 7
 
@@ -62,13 +65,14 @@ class _Pruner:
     def __init__(self) -> None:
         self._troubled: dict[int, bool] = {}
         self._chosen: dict[int, list[int]] = {}
+        self._around_odd_values: set[int] = set()
 
     def prune(self, value: Value, depth: int) -> Value:
         if isinstance(value, str) and not isinstance(value, Number) and len(value) > 2 * _LONG_STRING:
             return f"{value[:_LONG_STRING]}[{len(value) - _LONG_STRING - 100} characters omitted]{value[-100:]}"
         if not value or not isinstance(value, (dict, list)):
             return value
-        if depth <= 0 and not self._is_troubled(value):
+        if depth <= 0 and id(value) not in self._around_odd_values and not self._is_troubled(value):
             return f"[{counted(len(value), 'key' if isinstance(value, dict) else 'item')} omitted]"
         if isinstance(value, list):
             return self._prune_list(value, depth)
@@ -96,8 +100,10 @@ class _Pruner:
         """The first items, the last, and those that stand out."""
         if id(container) not in self._chosen:
             troubled = [index for index, item in enumerate(items) if self._is_troubled(item)]
-            odd = [*troubled[:_MOST_UNUSUAL], *_unusual_items(items)[:_MOST_UNUSUAL]]
-            self._chosen[id(container)] = sorted({*range(first), len(items) - 1, *odd})
+            odd, typical = _telling_leaves(items)
+            self._around_odd_values.update(parent for leaf in odd for parent in leaf.parents)
+            telling = list(dict.fromkeys(leaf.item for leaf in (*odd, *typical)))[:_MOST_UNUSUAL]
+            self._chosen[id(container)] = sorted({*range(first), len(items) - 1, *troubled[:_MOST_UNUSUAL], *telling})
         return self._chosen[id(container)]
 
     def _is_troubled(self, value: Value) -> bool:
@@ -113,15 +119,42 @@ class _Pruner:
         return self._troubled[id(value)]
 
 
-def _unusual_items(items: Sequence[Value]) -> list[int]:
-    """The first item with each set of keys, and the items with rare values, the rarest shapes first."""
-    shapes: dict[tuple[str, ...], list[tuple[int, list[str]]]] = defaultdict(list)
+class _Leaf(NamedTuple):
+    item: int
+    text: str
+    parents: tuple[int, ...]
+    """The `id` of each container between the item and the leaf."""
+
+
+def _telling_leaves(items: Sequence[Value]) -> tuple[list[_Leaf], list[_Leaf]]:
+    """Compare the items key by key, at any depth. Give the odd leaves, and those that show a key's range."""
+    columns: dict[str, list[_Leaf]] = defaultdict(list)
     for index, item in enumerate(items):
-        flat = dict(fields(item))
-        cells = [f"{len(cell)} items" if isinstance(cell, list) else str(cell) for cell in flat.values()]
-        shapes[tuple(flat)].append((index, cells))
-    found: list[int] = []
-    for members in sorted(shapes.values(), key=len):
-        rows = unusual([cells for _, cells in members]) if len(members) > _FIRST_ITEMS else range(len(members))
-        found += [members[row][0] for row in sorted({0, *rows})]
-    return found
+        for path, text, parents in _leaves(item, "", ()):
+            columns[path].append(_Leaf(index, text, parents))
+    odd: list[_Leaf] = []
+    under_rare_keys: list[_Leaf] = []
+    typical: list[_Leaf] = []
+    for leaves in columns.values():
+        if len(leaves) <= _FIRST_ITEMS:
+            under_rare_keys += leaves
+        else:
+            texts = [leaf.text for leaf in leaves]
+            odd += [leaves[row] for row in odd_rows(texts)]
+            typical += [leaves[row] for row in (0, *range_rows(texts))]
+    # Where keys are names, as in a map of dependencies, most of them are rare and that says nothing.
+    if len({leaf.item for leaf in under_rare_keys}) <= len(items) // 10:
+        odd = under_rare_keys + odd
+    return odd[:_MOST_ODD_LEAVES], typical
+
+
+def _leaves(value: Value, path: str, parents: tuple[int, ...]) -> Iterator[tuple[str, str, tuple[int, ...]]]:
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _leaves(item, f"{path}.{key}", (*parents, id(value)))
+    elif isinstance(value, list):
+        yield path, f"{len(value)} items", parents
+        for item in value:
+            yield from _leaves(item, f"{path}[]", (*parents, id(value)))
+    else:
+        yield path, str(value), parents

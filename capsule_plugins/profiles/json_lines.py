@@ -76,5 +76,5 @@ def _sampled(capture: Capture, records: dict[int, Record], groups: Sequence[Sequ
     for indexes in groups:
         odd = unusual([[str(value) for value in records[index].values()] for index in indexes])
         hidden |= {index: "records" for row, index in enumerate(indexes[:-1]) if row >= 3 and row not in odd}
-    note = "shown are the first and last records with each set of keys, and those with a new or rare value"
+    note = "shown are the first and last records with each set of keys, and those with a new, rare or extreme value"
     return Selection(hidden=hidden, notes={len(capture.lines): note})

@@ -2,17 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
-from capsule_plugins.profiles.draft import Draft, is_trouble
+from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import NO_DIGITS
 from capsule_plugins.profiles.templates import fold_groups
+from capsule_plugins.profiles.wording import is_trouble
 
-_TIME = pattern(r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?")
+# The look-behind steps over the year in an access log's `25/Dec/2026:10:00:00`.
+_TIME = pattern(r"(?:\d{4}-\d\d-\d\d[T ])?(?<!/\d\d)(\d\d):(\d\d):(\d\d)(?:[.,]\d+)?")
 _LEVEL = pattern(r"\W{0,2}(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FINE)\b")
 _TIME_WITHIN = 100
 _FEWEST_LINES = 30
 _FEWEST_ALIKE = 6
+_MOST_PAUSES = 3
+_TIMES_THE_USUAL = 5
 # A word that takes this many values at one place is a name, not part of the template.
 _MANY_WORDS = 5
 
@@ -24,12 +29,26 @@ def fold(draft: Draft) -> bool:
     if len(draft.lines) < _FEWEST_LINES:
         return False
     entries: Members = []
+    clock: dict[int, int] = {}
     for index, line in draft.open_lines():
-        if _TIME.search(line, 0, _TIME_WITHIN):
+        if time := _TIME.search(line, 0, _TIME_WITHIN):
+            clock[index] = 3600 * int(time[1]) + 60 * int(time[2]) + int(time[3])
             entries.append((index, _TIME.sub("0", line).split()))
         elif _LEVEL.match(line):
             entries.append((index, line.split()))
-    return len(entries) >= _FEWEST_LINES and fold_entries(draft, entries)
+    if len(entries) < _FEWEST_LINES:
+        return False
+    draft.keep(_around_pauses(clock))
+    return fold_entries(draft, entries)
+
+
+def _around_pauses(clock: dict[int, int]) -> list[int]:
+    """The lines on both sides of the few silences that are far longer than the log's usual step."""
+    steps = sorted((clock[later] - clock[earlier], earlier, later) for earlier, later in pairwise(clock))
+    if len(steps) <= _MOST_PAUSES:
+        return []
+    least = _TIMES_THE_USUAL * max(1, steps[len(steps) * 9 // 10][0])
+    return [index for seconds, *pair in steps[-_MOST_PAUSES:] if seconds >= least for index in pair]
 
 
 def fold_entries(draft: Draft, entries: Members) -> bool:

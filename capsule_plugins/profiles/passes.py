@@ -1,21 +1,24 @@
 """Folds the lines on which test runners report that a test started, passed or was skipped."""
 
 import re
+from collections import defaultdict
 from itertools import pairwise
 
-from capsule_plugins.profiles.draft import Draft, indent_of, is_tally, is_trouble
+from capsule_plugins.profiles.draft import Draft
+from capsule_plugins.profiles.failures import hide_repeated_skips
 from capsule_plugins.profiles.lazy import pattern
+from capsule_plugins.profiles.notable_passes import notable
+from capsule_plugins.profiles.outcome import verdict
+from capsule_plugins.profiles.wording import indent_of, is_tally, is_trouble
 
 _PASSED = pattern(
     r"""\s*+(?:
-        ok\ (?!.*\#\ TODO)(?!\ *\t)                           # TAP and its imitators; not Go's packages
+        ok\ (?!\ *\t)                                         # TAP and its imitators; not Go's packages
       | [✓✔√]\                                                # jest, vitest, mocha, node, ava
       | ---\ PASS:\ | PASS(?::\ |\ +\S)                       # go, automake, jest's files, nextest
       | \[\ *(?:OK|PASS|PASSED)\ *\]\ (?!\d+\ test)           # GoogleTest and its imitators
-      | \(pass\)\ | Passed\ \S+\ \[                           # bun, dotnet
       | \[INFO\]\ Tests\ run:\ \d+,\ Failures:\ 0,\ Errors:\ 0,.*\ in\  # surefire, for one class
       | \d+/\d+\ (?:Test\ +\#.*\ Passed|.*\ OK)\ +[\d.]+\ ?s  # ctest, meson
-      | Test\ Case\ '.*'\ passed\ \(                          # XCTest
       | test_\w+\ ok$ | \S+\ =\ [\d.]+\ s\ =\ \.$             # sympy, minitest
     )""",
     re.VERBOSE,
@@ -24,9 +27,10 @@ _PASSED = pattern(
 _PASSED_ENDINGS = (".. ok", ".. OK", "..ok", " PASSED")
 _STARTED = pattern(
     r"\s*+(?:=== (?:RUN|PAUSE|CONT|NAME) |# Subtest: |\[ RUN +\] |Start +\d+: |\[INFO\] Running \S+$"
-    r"|Test Case '.*' started|\[-{10}\]|test\w* \([\w.]+\)$)"
+    r"|\[-{10}\]|test\w* \([\w.]+\)$)"
 )
-_SKIPPED = pattern(r"\.\.\. ((?:skipped|ignored|expected failure).*)|(○ skipped|--- SKIP:) ")
+# unittest and cargo, TAP, jest, go. Whatever follows the mark is the reason.
+_SKIPPED = pattern(r"\.\.\. ((?:skipped|ignored|expected failure).*)| # ((?i:skip|todo)\b.*)|(○ skipped|--- SKIP:) ")
 _DOTS = pattern(r"\.{20,}(?: +\d+ / \d+ \( *\d+%\))?$")
 _TAP_DETAIL = pattern(r" +(?:---|\.\.\.|duration_ms: [\d.]+|type: '\w+'|1\.\.\d+)$")
 _GO_PACKAGE = pattern(r"ok  \t|\?   \t")
@@ -37,38 +41,49 @@ _PASSING = "passing tests"
 
 
 def fold(draft: Draft) -> bool:
-    passed, started, skipped, packages, dots = [], [], [], [], []
+    found: dict[str, list[int]] = defaultdict(list)
     for index, line in draft.open_lines():
-        if (line.endswith(_PASSED_ENDINGS) or _PASSED.match(line)) and not is_tally(line):
-            passed.append(index)
-        elif _STARTED.match(line):
-            started.append(index)
-        elif skip := ("... " in line or "○" in line or "SKIP" in line) and _SKIPPED.search(line):
-            skipped.append((index, skip[1] or skip[2]))
-        elif _GO_PACKAGE.match(line):
-            packages.append(index)
-        elif _DOTS.match(line):
-            dots.append(index)
+        found[_sort_of(line)].append(index)
+    passed, started = found["passed"], found["started"]
     if " examples, " in draft.text and _RSPEC_END.search(draft.text):
         passed += _rspec_examples(draft)
-    if len(packages) > _FEW_PACKAGES:
-        draft.hide(packages, "packages that passed or have no tests")
-    if len(dots) > 2:
-        draft.hide(dots, "progress")
-    if len(passed) <= _FEW_TESTS:
-        return len(packages) > _FEW_PACKAGES or len(dots) > 2
-    draft.hide(passed, _PASSING)
-    reasons: set[str] = set()
-    for index, reason in skipped:
-        if reason in reasons:
-            draft.hide([index], "skipped tests")
-        reasons.add(reason)
-    _hide_tap_details(draft)
-    if "\n# pass  " in draft.text:
-        started += _tape_titles(draft)
-    _hide_starts(draft, sorted(started))
-    _hide_headings(draft)
-    return True
+    before = len(draft.hidden)
+    if len(found["package"]) > _FEW_PACKAGES:
+        draft.keep(notable(draft.lines, found["package"]))
+        draft.hide(found["package"], "packages that passed or have no tests")
+    if len(found["dots"]) > 2:
+        draft.hide(found["dots"], "progress")
+    if len(passed) > _FEW_TESTS:
+        draft.keep(notable(draft.lines, passed))
+        if verdict(draft.lines) is None:
+            # With no totals, these may be a script's steps, or a run that was cut short: how far did it get?
+            draft.keep((passed[0], passed[-1]))
+        draft.hide(passed, _PASSING)
+        hide_repeated_skips(draft, {index: _reason(draft.lines[index]) for index in found["skipped"]})
+        _hide_tap_details(draft)
+        if "\n# pass  " in draft.text:
+            started += _tape_titles(draft)
+        _hide_starts(draft, sorted(started))
+        _hide_headings(draft)
+    return len(draft.hidden) > before
+
+
+def _sort_of(line: str) -> str:
+    if _reason(line):
+        return "skipped"
+    if (line.endswith(_PASSED_ENDINGS) or _PASSED.match(line)) and not is_tally(line):
+        return "passed"
+    if _STARTED.match(line):
+        return "started"
+    if _GO_PACKAGE.match(line):
+        return "package"
+    return "dots" if _DOTS.match(line) else "other"
+
+
+def _reason(line: str) -> str:
+    """Why the test on this line was skipped, or nothing if it was not."""
+    skip = _SKIPPED.search(line)
+    return skip[skip.lastindex or 0] if skip else ""
 
 
 def _rspec_examples(draft: Draft) -> list[int]:

@@ -1,59 +1,112 @@
 """Finds the rows that stand out among many of one shape: log lines, table rows and JSON records."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from capsule_plugins.profiles.lazy import pattern
 
 NO_DIGITS = str.maketrans("", "", "0123456789")
+# One number, with a short label before it or a unit after it: `loss=0.31`, `250ms`.
 _NUMBER = pattern(r"[^\d-]{0,40}+(-?\d{1,18}+(?:\.\d{1,18}+)?+)\D{0,12}$")
+_HASH = pattern(r"(?<![a-z])[0-9a-f-]{7,}+(?![a-z])")
+_WORD = pattern(r"[^\W\d_]{3,}")
+_BLANKS = frozenset({"", "None", "null", "NULL", "NaN", "nan", "NA", "N/A"})
 _MOST_VALUES = 12
-_MOST_OUTLIERS = 3
+_MOST_OUTLIERS = 5
 _RARE_ROWS = 5
+_MOST_NAMES = 150
+_LONGEST_NAME = 60
 
 
 def unusual(rows: Sequence[Sequence[str]]) -> set[int]:
-    """The rows that hold the first or a rare use of a value in a column with few values, or an outlying number."""
-    found: set[int] = set()
-    for column in zip(*rows, strict=False):
+    """The rows that are odd, or that show the range of a column."""
+    return {row for column in zip(*rows, strict=False) for row in (*odd_rows(column), *range_rows(column))}
+
+
+def odd_rows(column: Sequence[str]) -> list[int]:
+    """The rows with a rare value, a rare form of value, no value, or a number far from the others."""
+    values = Counter(column)
+    if len(values) == 1:
+        return []
+    blank = [row for row, value in enumerate(column) if value in _BLANKS]
+    return [
+        *_rare(column),
+        *_rare(_shapes(column)),
+        *blank[: _RARE_ROWS if 10 * len(blank) < len(column) else 1],
+        *map(column.index, _outliers(_by_size(column))),
+    ]
+
+
+def range_rows(column: Sequence[str]) -> list[int]:
+    """The first row with each of a few values, the last with a minority's, and the least and greatest numbers."""
+    values = Counter(column)
+    if len(values) == 1:
+        return []
+    numbers = _by_size(column)
+    rows = [column.index(value) for _, value in numbers[:1] + numbers[-1:]]
+    if not _is_categorical(values, len(column)):
+        column = _shapes(column)
         values = Counter(column)
-        if len(values) == 1:
-            continue
-        if _is_categorical(values, len(column)):
-            found.update(_first_and_rare(column, values))
-        else:
-            shapes = [value.translate(NO_DIGITS) for value in column]
-            if _is_categorical(counts := Counter(shapes), len(column)):
-                found.update(_first_and_rare(shapes, counts))
-            elif (common := values.most_common(1)[0])[1] >= 0.9 * len(column):
-                found.update([row for row, value in enumerate(column) if value != common[0]][:_MOST_VALUES])
-        found.update(_outliers(column, values))
-    return found
+    if _is_categorical(values, len(column)):
+        last = {value: row for row, value in enumerate(column)}
+        rows += map(column.index, values)
+        rows += [last[value] for value, count in values.items() if 10 * count < len(column)]
+    return rows
+
+
+def unseen_names(hidden: Iterable[Sequence[str]], shown: Iterable[Sequence[str]]) -> list[str]:
+    """The fields of hidden rows whose words no shown field has. Too many to list give none."""
+    known = {_words(field) for row in shown for field in row} | {()}
+    names: list[str] = []
+    for field in dict.fromkeys(field for row in hidden for field in row):
+        if len(field) <= _LONGEST_NAME and (words := _words(field)) not in known:
+            known.add(words)
+            names.append(field)
+            if len(names) > _MOST_NAMES:
+                return []
+    return names
+
+
+def _words(field: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(_HASH.sub("", field.lower())))
+
+
+def _shapes(column: Sequence[str]) -> list[str]:
+    return [value.translate(NO_DIGITS) for value in column]
 
 
 def _is_categorical(values: Counter[str], rows: int) -> bool:
     return len(values) <= min(_MOST_VALUES, max(2, rows // 4))
 
 
-def _first_and_rare(column: Sequence[str], values: Counter[str]) -> Iterator[int]:
-    for value, count in values.items():
-        row = -1
-        for _ in range(count if count <= min(_RARE_ROWS, len(column) // 20) else 1):
-            row = column.index(value, row + 1)
-            yield row
-
-
-def _outliers(column: Sequence[str], values: Counter[str]) -> list[int]:
-    """Numbers cut off from the rest by a gap that is wider than all the rest together."""
-    if not _NUMBER.match(column[len(column) // 2]):
+def _rare(column: Sequence[str]) -> list[int]:
+    """A value is rare only where nearly all the others recur: among ids or measurements, none is."""
+    values = Counter(column)
+    if len(values) > 2 * _MOST_VALUES and _NUMBER.match(column[0]):
         return []
-    numbers = sorted((float(number[1]), value) for value in values if (number := _NUMBER.match(value)))
+    for most in (min(_RARE_ROWS, len(column) // 20), 1):
+        rows = [row for row, value in enumerate(column) if values[value] <= most]
+        if len(rows) <= min(2 * _MOST_VALUES, len(column) // 10):
+            return rows
+    return []
+
+
+def _by_size(column: Sequence[str]) -> list[tuple[float, str]]:
+    """The distinct numbers of a column that is mostly numbers, the least first."""
+    values = set(column)
+    if not any(_NUMBER.match(column[row]) for row in (0, len(column) // 2, -1)):
+        return []
+    return sorted((float(number[1]), value) for value in values if (number := _NUMBER.match(value)))
+
+
+def _outliers(numbers: Sequence[tuple[float, str]]) -> list[str]:
+    """Numbers cut off from the rest by a gap that is wider than all the rest together."""
     found: list[str] = []
     for ordered in (numbers, numbers[::-1]):
-        tail = ordered[-_MOST_OUTLIERS - 1 :]
+        tail = ordered[-min(_MOST_OUTLIERS, len(ordered) // 3) - 1 :]
         for place, (inner, outer) in enumerate(pairwise(tail)):
-            if len(ordered) > 2 * _MOST_OUTLIERS and abs(outer[0] - inner[0]) > abs(inner[0] - ordered[0][0]):
+            if abs(outer[0] - inner[0]) > abs(inner[0] - ordered[0][0]):
                 found += [value for _, value in tail[place + 1 :]]
                 break
-    return [column.index(value) for value in found]
+    return found

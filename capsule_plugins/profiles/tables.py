@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.draft import is_trouble, is_whole
-from capsule_plugins.profiles.rarity import NO_DIGITS, unusual
+from capsule_plugins.profiles.draft import is_whole
+from capsule_plugins.profiles.rarity import NO_DIGITS, unseen_names, unusual
+from capsule_plugins.profiles.wording import is_trouble
 
 _LONG_CHARS = 16_000
 _LONG_ROWS = 120
@@ -36,15 +37,13 @@ def select(capture: Capture) -> Selection | None:
     if len(rows) < _LONG_ROWS or sum(map(len, lines)) < _LONG_CHARS:
         return Selection()
     shown = {*rows[:_FIRST_ROWS], *rows[-_LAST_ROWS:], *(rows[row] for row in unusual([cells[i] for i in rows]))}
-    # Empty cells and reports of trouble are rare values too, in columns of any variety.
-    shown.update([index for index in rows if "" in cells[index]][:_FIRST_ROWS])
     shown.update([index for index in rows if is_trouble(lines[index])][:_MOST_TROUBLED_ROWS])
     count = f"{len(rows)} rows" if is_whole(capture) else "of a sample of the rows"
-    return Selection(
-        hidden={index: "rows" for index in rows if index not in shown},
-        essential={header},
-        notes={len(lines): f"{count}; shown are the first, the last and those with a new or rare value"},
-    )
+    note = f"{count}; shown are the first, the last and those with a new, rare or extreme value"
+    hidden = [index for index in rows if index not in shown]
+    if names := unseen_names((cells[index] for index in hidden), (cells[index] for index in shown)):
+        note += f"; the others also name: {', '.join(names)}"
+    return Selection(hidden=dict.fromkeys(hidden, "rows"), essential={header}, notes={len(lines): note})
 
 
 def _header(lines: Sequence[str]) -> tuple[int, Splitter] | None:

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from capsule_plugins.profiles.draft import Draft, indent_of
+from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.failures import steady
 from capsule_plugins.profiles.frames import is_library
 from capsule_plugins.profiles.lazy import pattern
+from capsule_plugins.profiles.wording import indent_of
 
 _FRAME = pattern(
     r"""(?P<python>[\s|]*+File\ ".*",\ line\ \d)
@@ -23,6 +24,7 @@ _FRAME = pattern(
     re.VERBOSE,
 )
 _RUST_RUNTIME = pattern(r"\s+\d+: +(?:0x\w+ - )?<?(?:std|core|alloc|test|tokio|rust_begin|__rust|__libc)")
+_FRAME_NUMBER = pattern(r"^ *+#\d+")
 _FEW_FRAMES = 5
 
 
@@ -42,13 +44,16 @@ def fold(draft: Draft) -> bool:
             continue
         seen.add(key)
         times: Counter[str] = Counter()
+        # An installed program has no frames but a library's, and then those near the error are the ones to read.
+        nearest = frames[-_FEW_FRAMES:] if innermost is frames[-1] else frames[:_FEW_FRAMES]
+        own = nearest if all(frame.library for frame in frames) else []
         for frame in frames:
             times[frame.text] += 1
             if frame is innermost:
                 draft.keep(frame.lines, essential=True)
             elif times[frame.text] > 2:
                 draft.hide(frame.lines, "recursion")
-            elif frame.library and (len(frames) > _FEW_FRAMES or not all(each.library for each in frames)):
+            elif frame.library and frame not in own:
                 draft.hide(frame.lines, "library frames")
             else:
                 draft.keep(frame.lines)
@@ -81,7 +86,7 @@ def _traces(draft: Draft) -> Iterator[tuple[list[_Frame], _Frame]]:
             yield frames, frames[-1 if innermost_last else 0]
             frames = []
         innermost_last = bool(match["python"])
-        text = steady("\n".join(lines[index:end]))
+        text = steady(_FRAME_NUMBER.sub("", "\n".join(lines[index:end]), 1))
         frames.append(_Frame(range(start, end), text, library))
     if frames:
         yield frames, frames[-1 if innermost_last else 0]

@@ -42,13 +42,13 @@ def test_a_document_without_its_whitespace_is_the_same_document(value):
     assert json.loads(selection.summary.split("\n")[1]) == document
 
 
-def test_a_long_list_keeps_its_ends_and_rare_items_and_counts_the_rest(engine):
+def test_a_long_list_keeps_its_ends_extremes_and_rare_items_and_counts_the_rest(engine):
     rows = orders()
     rows[250]["note"] = "gift"
     items = shown_json(engine.reduce(json.dumps({"items": rows}, indent=1), command="./orders"))["items"]
-    assert [item for item in items if isinstance(item, dict)] == [rows[n] for n in (0, 1, 2, 250, 400, 731, 899)]
+    assert [item for item in items if isinstance(item, dict)] == [rows[n] for n in (0, 1, 2, 49, 250, 400, 731, 899)]
     spans = [re.fullmatch(r"\[items (\d+)-(\d+) of 900 omitted\]", item) for item in items if isinstance(item, str)]
-    assert sum(int(span[2]) - int(span[1]) + 1 for span in spans) == 900 - 7
+    assert sum(int(span[2]) - int(span[1]) + 1 for span in spans) == 900 - 8
 
 
 def test_a_deep_tree_loses_its_depths_but_not_a_problem_in_them(engine):
@@ -94,7 +94,9 @@ def test_json_lines_become_a_table_that_holds_every_value(engine):
 def test_very_many_json_lines_are_sampled(engine):
     lines = list(map(json.dumps, orders(3_000)))
     view = engine.reduce(text_of(lines), command="cat orders.jsonl", exit_code=0)
-    assert [line for line in view.text.splitlines() if line[0] == "{"] == [lines[n] for n in (0, 1, 2, 400, 731, 2999)]
+    assert [line for line in view.text.splitlines() if line[0] == "{"] == [
+        lines[n] for n in (0, 1, 2, 49, 400, 731, 2999)
+    ]
 
 
 @pytest.mark.parametrize("layout", ["{},{},{}", "{}\t{}\t{}", "| {} | {} | {} |", "{:10}{:12}{}", '"{}";"{}";"{}"'])

@@ -1,6 +1,7 @@
 """A server that runs for long, and a store that grows large."""
 
 import collections
+import hashlib
 import os
 import re
 import statistics
@@ -8,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import zstandard
 from stress_support import check_exact, in_child, output_of, replacement_in, server, show, tool_event
 
 from capsule_core import CacheSettings, recovery_id
@@ -78,11 +80,16 @@ def large_store(trial):
     small, large = (trial._replace(folder=trial.folder / name) for name in ("small", "large"))
 
     def fill():
-        os.fsync = lambda descriptor: None  # Only to set the scene, in a process of its own.
-        engine = large.engine(max_entries=2 * entries)
+        """Write the documented format directly: storing each capsule durably would take minutes."""
+        engine, compressor = large.engine(max_entries=2 * entries), zstandard.ZstdCompressor()
+        for shard in range(256):
+            engine.state.folder(f"capsules/{shard:02x}")
         for number in range(entries):
-            engine.store.put(f"filler {number}".encode(), series=f"series {number % 1000}")
-        engine.maintain(force=True)
+            name = hashlib.sha256(data := f"filler {number}".encode()).hexdigest()
+            (large.state / f"capsules/{name[:2]}/{name}.zst").write_bytes(compressor.compress(data))
+        engine.maintain(force=True)  # It lists the bodies that it finds.
+        origins = "INSERT INTO origin SELECT id, 'output', substr(id, 5, 3), NULL, used FROM capsule"
+        engine.state.database("capsules/catalogue.db", "").execute(origins)
 
     def round_trip(engine, name):
         check_exact(engine, {show(engine, name): name})

@@ -106,9 +106,10 @@ class Bodies:
             path.unlink(missing_ok=True)
         return path is not None
 
-    def ids(self) -> set[str]:
+    def names(self) -> dict[str, str]:
+        """Give each id with its file, relative to the folder."""
         names = (name for shard in self.folder.glob("??/") for name in os.listdir(shard))  # noqa: PTH208
-        return {id_of(name) for name in names if re.fullmatch(r"[0-9a-f]{64}\.zst", name)}
+        return {id_of(name): f"{name[:2]}/{name}" for name in names if re.fullmatch(r"[0-9a-f]{64}\.zst", name)}
 
     def sweep_drafts(self, older_than: float = _ABANDONED_SECONDS) -> None:
         """Remove what killed writers left behind."""

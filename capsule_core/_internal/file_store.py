@@ -107,7 +107,7 @@ class FileStore:
 
     def clear(self) -> int:
         with self._catalogue() as catalogue, transaction(catalogue):
-            count = sum(map(self._bodies.delete, self._bodies.ids()))
+            count = sum(map(self._bodies.delete, self._bodies.names()))
             self._bodies.sweep_drafts(older_than=0)
             catalogue.execute("DELETE FROM capsule")
             catalogue.execute("DELETE FROM pin")
@@ -123,7 +123,7 @@ class FileStore:
         removed, now = 0, time.time()
         with self._catalogue() as catalogue:
             self._bodies.sweep_drafts()
-            on_disk = self._bodies.ids()
+            on_disk = self._bodies.names()
             with transaction(catalogue):
                 self._adopt(catalogue, on_disk)
                 catalogue.execute("DELETE FROM pin WHERE until < ?", (now,))
@@ -153,23 +153,25 @@ class FileStore:
         """Make the catalogue agree with the bodies. Gives the ids of damaged bodies, which are set aside."""
         if not self._is_sound():
             self._state.remove_database(_CATALOGUE)
-        damaged = sorted(filter(self._is_damaged, self._bodies.ids()))
+        damaged = sorted(filter(self._is_damaged, self._bodies.names()))
         with self._catalogue() as catalogue, transaction(catalogue):
             for capsule_id in damaged:
                 if self._is_damaged(capsule_id) and (path := self._bodies.find(capsule_id)):
                     path.replace(self._state.folder("capsules/damaged") / path.name)
-            on_disk = self._bodies.ids()
-            catalogue.executemany("DELETE FROM capsule WHERE id = ?", ((id_,) for id_ in _listed(catalogue) - on_disk))
+            on_disk = self._bodies.names()
+            catalogue.executemany(
+                "DELETE FROM capsule WHERE id = ?", ((id_,) for id_ in _listed(catalogue) - on_disk.keys())
+            )
             self._adopt(catalogue, on_disk)
             catalogue.execute("DELETE FROM usage")
             catalogue.execute("INSERT INTO usage SELECT count(*), coalesce(sum(size), 0) FROM capsule")
         return damaged
 
-    def _adopt(self, catalogue: sqlite3.Connection, on_disk: set[str]) -> None:
+    def _adopt(self, catalogue: sqlite3.Connection, on_disk: dict[str, str]) -> None:
         """List the bodies that the catalogue lacks, as after a writer's death. Unlisted, they would never expire."""
-        for capsule_id in on_disk - _listed(catalogue):
-            if path := self._bodies.find(capsule_id):
-                status = path.stat()
+        for capsule_id in on_disk.keys() - _listed(catalogue):
+            with contextlib.suppress(FileNotFoundError):
+                status = (self._bodies.folder / on_disk[capsule_id]).stat()
                 catalogue.execute("INSERT INTO capsule VALUES (?, ?, ?)", (capsule_id, status.st_size, status.st_mtime))
 
     def _is_sound(self) -> bool:

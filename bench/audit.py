@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -120,14 +121,17 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         home = options.keep or Path(scratch)
         write_logs(home, options.runs, options.gigabytes * 1e9)
-        bare = measure([sys.executable, "-c", BARE_LOOP, home], home)
-        ours = measure([sys.executable, "-m", "capsule_cli", "audit", "--output", home / "audit.json"], home)
+        loop = [sys.executable, "-c", BARE_LOOP, home]
+        audit = [sys.executable, "-m", "capsule_cli", "audit", "--output", home / "audit.json"]
+        # Side by side: on shared cores even CPU time drifts from one minute to the next.
+        with ThreadPoolExecutor(2) as threads:
+            bare, ours = threads.map(measure, [loop, audit], [home, home])
         report = json.loads((home / "audit.json").read_text())
     integrity = report["integrity"]
     assert integrity["size"] >= options.gigabytes * 1e9 and not integrity["damaged"], integrity
     print(f"{report['files']['read']:,} logs, {integrity['size'] / 1e9:.2f} GB, {integrity['lines']:,} lines")
     print(f"json.loads {bare[0]:.1f} s; audit {ours[0]:.1f} s in {ours[2] / 1e6:.0f} MB")
-    print(f"ratio {ours[0] / bare[0]:.2f} ({ours[1] / bare[1]:.2f} in CPU time)")
+    print(f"ratio {ours[0] / bare[0]:.2f} ({ours[1] / bare[1]:.2f} in CPU time: {ours[1]:.1f} s to {bare[1]:.1f} s)")
     return int(ours[1] > 1.5 * bare[1] or ours[2] >= 150e6)
 
 

@@ -14,6 +14,10 @@ _USUAL = frozenset(row[0] + letter for row in _USUAL_PAIRS.split() for letter in
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]{4,}")
 _ODD_CASE = re.compile(r"[a-z][A-Z](?![a-z]{2})")
+_UNMERGED = re.compile(
+    r"[\0-\x08\x0b-\x1f\x7f]|(?<=\t) (?= *\t)|(?<=[\x0b-\r]) |([!$%&*+?^|~@#`])(?!\1)(?=[!$%&*+?^|~@#`])"
+)
+"""Control characters, spaces among them or among tabs, and rare signs side by side take a token each."""
 _MARGIN, _SPREAD = 1.06, 1.4
 ANY_ID = "cap_1a2b3c4d5e6f7a8b"
 """Holds the place of an id that is not known yet. No id takes more tokens."""
@@ -34,7 +38,7 @@ def _surcharge(text: str) -> float:
         word = word.lower()
         extra += sum(word[at : at + 2] not in _USUAL for at in range(len(word) - 1)) + 0.4 * max(len(word) - 12, 0)
     extra += 0.4 * sum(max(len(re.findall(r"(.)\1*", run)) - 3, 0) for run in _PUNCTUATION.findall(text))
-    return extra + 0.5 * len(_ODD_CASE.findall(text))
+    return extra + len(_UNMERGED.findall(text)) + 0.5 * len(_ODD_CASE.findall(text))
 
 
 class Budget:

@@ -161,6 +161,9 @@ def costly_files():
         "key": lambda: base64.b64encode(choose.randbytes(45)).decode(),
         "han": lambda: "".join(chr(choose.randint(0x4E00, 0x9FFF)) for _ in range(20)),
         "noise": lambda: " ".join("".join(choose.choices("abcdefghijklmnopqrstuvwxyz", k=7)) for _ in range(8)),
+        "control": lambda: "".join(choose.choices("\x01\x02\x0b\x0c ", k=40)) + "x",
+        "blanks": lambda: "".join(choose.choices(" \t", k=60)) + "x",
+        "triples": lambda: " ".join("".join(choose.choices("!$%&*+?^|~@#`", k=3)) for _ in range(15)),
         "signs": lambda: "".join(choose.choices("!$%&()*+,-./:;<=>?[]^{|}~", k=50)),
     }
     return {f"{name}.txt": "".join(f"{name}blob {line()}\n" for _ in range(150)) for name, line in lines.items()}
@@ -189,6 +192,14 @@ def test_no_answer_is_over_either_budget(shop, write, project, o200k, call, max_
     assert recovery_id(result.text)
     if call[0] == "query":
         assert_spans_are_what_is_printed(result, shop)
+
+
+@pytest.mark.parametrize("name", ["control", "blanks", "triples"])
+def test_characters_that_do_not_merge_into_tokens_are_paid_for(write, project, o200k, name):
+    write(costly_files())
+    result = project("query", f"{name}blob", max_tokens=1000)
+    assert result.data["spans"]
+    assert len(o200k.encode(result.text)) <= 1000
 
 
 def test_the_hosts_own_limit_is_a_budget_too(shop, project):

@@ -1,5 +1,6 @@
 """CPU time on ten times the output, and late in a long conversation: python bench/scaling.py"""
 
+import itertools
 import random
 import statistics
 import sysconfig
@@ -19,19 +20,18 @@ def numbered(first, count):
     return "\n".join(f"{number}\t{line}" for number, line in enumerate(SOURCE[first : first + count], first + 1))
 
 
-def outputs(count):
+def outputs(first, count):
     """A call of each kind, as the hosts' replay takes it."""
-    hits = "".join(f"src/module_{n // 20}.py:{n + 1}:{SOURCE[n]}\n" for n in range(count))
-    tests = "".join(f"tests/test_a.py::test_case[{n}] PASSED [{n * 100 // count:3}%]\n" for n in range(count))
-    log = "".join(
-        f"2026-01-01 10:{n // 60 % 60:02}:{n % 60:02} INFO request {n} took {n % 97} ms\n" for n in range(count)
-    )
+    span = range(first, first + count)
+    hits = "".join(f"src/module_{n // 20}.py:{n + 1}:{SOURCE[n]}\n" for n in span)
+    tests = "".join(f"tests/test_a.py::test_case[{n}] PASSED [{n % 100:3}%]\n" for n in span)
+    log = "".join(f"2026-01-01 10:{n // 60 % 60:02}:{n % 60:02} INFO request {n} took {n % 97} ms\n" for n in span)
     return {
-        "read": ("read", {"path": "a.py"}, numbered(0, count)),
+        "read": ("read", {"path": "a.py"}, numbered(first, count)),
         "search": ("grep", {"pattern": "x"}, hits),
         "tests": ("shell", {"command": "pytest -v"}, tests, 0),
         "log": ("shell", {"command": "./serve"}, log, 0),
-        "unknown text": ("shell", {"command": "./report"}, "\n".join(SOURCE[:count]), 0),
+        "unknown text": ("shell", {"command": "./report"}, "\n".join(SOURCE[first : first + count]), 0),
     }
 
 
@@ -42,15 +42,15 @@ def seconds(replay, call):
 
 
 def by_size(engine):
-    small, large = outputs(LINES), outputs(10 * LINES)
-    for kind in small:
-        rounds = [
-            [
-                seconds(Replay(engine, "claude", session=f"{kind} {n} {len(call[2])}"), call)
-                for call in (small[kind], large[kind])
-            ]
-            for n in range(9)
-        ]
+    """An output against the mean of its own tenths, so that both are the same text."""
+    whole, tenths = outputs(0, 10 * LINES), [outputs(part * LINES, LINES) for part in range(10)]
+    sessions = map(str, itertools.count())
+
+    def fresh(call):
+        return seconds(Replay(engine, "claude", session=next(sessions)), call)
+
+    for kind, call in whole.items():
+        rounds = [(statistics.fmean(fresh(tenth[kind]) for tenth in tenths), fresh(call)) for _ in range(5)]
         one, ten = map(statistics.median, zip(*rounds, strict=True))
         print(f"{kind}: {one * 1000:.1f} ms, and {ten / one:.1f} times that on ten times the output")
 

@@ -119,7 +119,7 @@ class Filter:
         return failures
 
     def _plain_result(self, text: str) -> str:
-        lines = terminal_lines(text)
+        lines = terminal_lines(text.encode(errors="replace").decode())
         selection = self.select(Capture(lines=lines, numbers=range(1, len(lines) + 1)))
         if selection.summary is not None:
             return selection.notes[0]

@@ -64,6 +64,7 @@ def freeze(capsule: Capsule) -> Prereg:
         claim=prereg.claim,
         code=files.digest(files.hash_code(capsule.path)) if (capsule.path / "run.py").exists() else None,
         results_existed=results_existed(capsule),
+        seems_irrefutable=prereg.seems_irrefutable,
     )
     capsule.record(entry)
     files.write_file(capsule.path / LOCK, texts[LOCK])

@@ -16,6 +16,7 @@ from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Judgement, Verdict
 from capsule_plugins.research.record.history import History
 from capsule_plugins.research.record.index import Index
+from capsule_plugins.research.record.ledger import Chain
 from capsule_plugins.research.record.standing import Standing, standing
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.reports.dossier import CONTROL_FAILED, check_line, judge_lines, revision_count
@@ -103,8 +104,15 @@ def verify(workspace: Workspace, capsule: Capsule, options: VerifyOptions, calle
 
 def _lost_elsewhere(workspace: Workspace, capsule: Capsule, prereg: Prereg) -> tuple[str, ...]:
     """A fresh capsule for each try is one more way to try twenty times."""
-    others = [row for row in Index(workspace).rows() if row["name"] != capsule.path.name]
-    return tuple(row["id"] for row in (*others, *workspace.removed()) if prereg.claim in row.get("failed_claims", ()))
+    rows = Index(workspace).rows()
+    others = [row for row in rows if row["name"] != capsule.path.name]
+    lost = {row["id"] for row in (*others, *workspace.removed()) if prereg.claim in row.get("failed_claims", ())}
+    # A capsule that was deleted by hand, or made unreadable, still has the copy of its ledger.
+    readable = {row["id"] for row in rows if row["status"] != "unreadable"}
+    for name in workspace.mirrored_ids() - readable:
+        if any(prereg.claim in History(Chain.read(copy).entries).failed_claims for copy in workspace.mirrors(name)):
+            lost.add(name)
+    return tuple(sorted(lost))
 
 
 def _tampered(capsule: Capsule, message: str) -> Result:

@@ -78,6 +78,17 @@ class Expression:
         """The keys of the results that it reads, as far as they are spelt out."""
         self._admit(self._tree, 0)
 
+    @property
+    def numbers(self) -> set[float]:
+        return {float(each) for each in self._literals() if isinstance(each, (int, float)) and each < 1e300}
+
+    @property
+    def strings(self) -> set[str]:
+        return {each for each in self._literals() if isinstance(each, str)}
+
+    def _literals(self) -> list[object]:
+        return [node.value for node in ast.walk(self._tree) if isinstance(node, ast.Constant)]
+
     def constant_part(self) -> str | None:
         """Give a condition in the expression that comes out the same whatever the results are."""
         conditions = [self._tree]

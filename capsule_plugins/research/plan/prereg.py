@@ -11,6 +11,7 @@ import attrs
 from capsule_plugins.research.documents import Toml
 from capsule_plugins.research.errors import CheckError, ResearchError
 from capsule_plugins.research.plan.expressions import Expression, KeyPath
+from capsule_plugins.research.plan.refutability import seems_always_true
 
 MAX_CHECKS = 200
 _MANY_ASSUMPTIONS = 6
@@ -83,9 +84,21 @@ class Prereg:
 
     @property
     def warnings(self) -> list[str]:
+        warnings = []
         if len(self.assumptions) > _MANY_ASSUMPTIONS:
-            return [f"{len(self.assumptions)} assumptions leave much room to explain a result away."]
-        return []
+            warnings.append(f"{len(self.assumptions)} assumptions leave much room to explain a result away.")
+        if self.seems_irrefutable:
+            warnings.append(
+                "every value that was tried passes the prediction checks, which qualifies the verdict. "
+                "Revise them before any run, or add a negative control to show that they can fail."
+            )
+        return warnings
+
+    @property
+    def seems_irrefutable(self) -> bool:
+        """A negative control settles the question by experiment."""
+        predictions = (check for check in self.checks if check.predicts)
+        return not self.negative_control and all(each.expr and seems_always_true(each.expr) for each in predictions)
 
     def declares(self, path: KeyPath) -> bool:
         return any(".".join(map(str, path[: n + 1])) in self.results_contract for n in range(len(path)))

@@ -86,6 +86,7 @@ class Frozen(_Timed):
     """The digest of the code, if run.py was there already."""
     results_existed: bool = False
     adopted: bool = False
+    seems_irrefutable: bool = False
 
 
 @attrs.frozen(kw_only=True)

@@ -16,7 +16,7 @@ from capsule_plugins.research.record.entries import (
     Unfrozen,
     Verdict,
 )
-from capsule_plugins.research.record.files import digest
+from capsule_plugins.research.record.files import PREREG, digest
 from capsule_plugins.research.wording import count
 
 E = TypeVar("E", bound=Entry)
@@ -106,6 +106,13 @@ class History:
         noted: list[Opened | Frozen | Unfrozen] = [self.opened, *self.all(Frozen), *self.revisions]
         return ran or any(entry.results_existed for entry in noted)
 
+    @property
+    def failed_claims(self) -> list[str]:
+        """The claims that lost a confirming run. One that never ended is lost too: it may have been killed for it."""
+        claims = {plan.hashes.get(PREREG): plan.claim for plan in self.all(Frozen)}
+        lost = [each for each in self.attempts if each.counts and not (each.end and each.end.outcome == "verified")]
+        return sorted({claims[each.start.plan] for each in lost if each.start.plan in claims})
+
     def role(self, attempt: Attempt) -> str:
         if attempt.start.pilot:
             return "pilot"
@@ -120,6 +127,8 @@ class History:
         """Every way in which this was more than one try, on an unseen seed, at a plan fixed in advance."""
         if self.opened.id != capsule_id:
             yield f"this is a copy of capsule {self.opened.id}, with its ledger"
+        if self.plan and self.plan.seems_irrefutable:
+            yield "the predictions may be impossible to refute: every value that was tried passes their checks"
         if late := sum(revision.results_existed for revision in self.revisions):
             yield f"the plan was revised after results existed ({count(late, 'time')})"
         elif self.plan and (self.plan.results_existed or len(self.confirming) < sum(a.counts for a in self.attempts)):

@@ -6,7 +6,7 @@ import attrs
 
 from capsule_plugins.research.record import files, integrity
 from capsule_plugins.research.record.capsule import Capsule
-from capsule_plugins.research.record.entries import Frozen, Phase
+from capsule_plugins.research.record.entries import Phase
 
 
 @attrs.frozen(kw_only=True)
@@ -102,8 +102,6 @@ def basis(capsule: Capsule) -> list[str]:
 def summary(capsule: Capsule, found: Standing) -> dict[str, Any]:
     """The facts that a listing gives."""
     history = capsule.history
-    claims = {plan.hashes[files.PREREG]: plan.claim for plan in history.all(Frozen)}
-    lost = [each for each in history.attempts if each.counts and each.end and each.end.outcome != "verified"]
     return {
         "id": capsule.id,
         "name": capsule.path.name,
@@ -117,5 +115,5 @@ def summary(capsule: Capsule, found: Standing) -> dict[str, Any]:
         "revisions": len(history.revisions),
         "updated_at": str(capsule.manifest.get("updated_at", "")),
         "decided": history.deciding is not None,
-        "failed_claims": sorted({claims[each.start.plan] for each in lost if each.start.plan in claims}),
+        "failed_claims": history.failed_claims,
     }

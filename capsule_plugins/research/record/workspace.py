@@ -148,6 +148,13 @@ class Workspace:
             return {name.removesuffix(".jsonl").partition("-")[0] for name in names if name.endswith(".jsonl")}
         return set()
 
+    def mirrors(self, capsule_id: str) -> list[Path]:
+        """The copies of the ledgers that have this id. After a merge there can be several."""
+        if not (name := self.mirror_folder()):
+            return []
+        folder = self.engine.state.path / name
+        return [folder / f"{capsule_id}.jsonl", *folder.glob(f"{capsule_id}-*.jsonl")]
+
     def next_id(self) -> str:
         """No id is given twice, even if its capsule was deleted by hand."""
         used = {id_of(folder.rpartition("/")[2]) for folder in self.folders()} | self.mirrored_ids()

@@ -1,6 +1,7 @@
 """A reviewer's check of a bundle. It runs none of the bundle's code, and needs no workspace and no network."""
 
 import contextlib
+import re
 import tempfile
 import zipfile
 import zlib
@@ -8,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsule_core import Result
-from capsule_plugins.research.documents import read_json, read_prose
+from capsule_plugins.research.documents import MAX_TEXT_BYTES, read_json, read_prose
 from capsule_plugins.research.errors import Exit, ResearchError
 from capsule_plugins.research.lifecycle.attempt import evaluate_attempt
 from capsule_plugins.research.lifecycle.verifying import decide, exit_code
@@ -27,6 +28,9 @@ _SHOWN_FLAGS = 40
 
 
 def check_bundle(path: Path, *, head: str | None = None) -> Result:
+    # An empty one is most often a shell variable that was not set, and must not pass for a check.
+    if head is not None and not re.fullmatch(r"[0-9a-f]{12,64}", head := head.strip().lower()):
+        raise ResearchError(f"head {head[:80]!r} is no ledger hash. Give 12 to 64 of its hexadecimal digits.")
     with _unpacked(path) as folder:
         notes = read_json(folder / BUNDLE_NOTES) if (folder / BUNDLE_NOTES).exists() else {}
         withheld = [str(name) for name in notes["withheld"]] if isinstance(notes.get("withheld"), dict) else []
@@ -36,8 +40,8 @@ def check_bundle(path: Path, *, head: str | None = None) -> Result:
         problems += [each for attempt in history.attempts for each in integrity.archive_problems(capsule, attempt)]
         if isinstance(known := notes.get("problems"), list):
             problems += [f"at export, {each}" for each in known if each not in problems]
-        if head and not (len(head) >= 12 and any(each.startswith(head.lower()) for each in capsule.ledger.hashes)):
-            problems.append(f"no entry of the ledger has the hash {head[:64]} (give at least 12 digits)")
+        if head and not any(each.startswith(head) for each in capsule.ledger.hashes):
+            problems.append(f"no entry of the ledger has the hash {head}")
         evaluation = None if problems else _evaluate_again(capsule, problems)
         flags = _report_flags(capsule, evaluation)
         label = "tampered" if problems else found.label
@@ -131,6 +135,8 @@ def _report_flags(capsule: Capsule, evaluation: Evaluation | None) -> list[str]:
         for each in numbers.unbacked(report, results, plan, also)
         if each.text != capsule.id
     ]
+    if len(report) == MAX_TEXT_BYTES:
+        flags.insert(0, f"{files.REPORT} was checked only as far as its first {MAX_TEXT_BYTES:,} characters")
     said = list(numbers.mentions(report))
     for check in prereg.checks if evaluation else ():
         if check.predicts and check.expr and check.id not in report:

@@ -117,6 +117,17 @@ def test_a_reviewer_checks_a_bundle_with_no_workspace(lab, tmp_path, monkeypatch
     said = reviewer("check", bundle, "--head", head)
     assert (said.code, "entries, unbroken" in said.text) == (code, True), said.text
     assert reviewer("check", bundle, "--head", "0" * 64).code == 5
+    assert reviewer("check", bundle, "--head", f" {head.upper()}\r\n").code == code
+    for mistyped in ("", head[:7]):
+        said = reviewer("check", bundle, "--head", mistyped)
+        assert (said.code, "is no ledger hash" in said.text) == (1, True)
+
+
+def test_a_report_too_long_to_check_is_flagged(lab):
+    lab.decided()
+    lab.write("REPORT.md", f"x is 0.9.{' ' * 2**20}The gain is 77%.")
+    said = lab("check", _export(lab))
+    assert (said.code, "checked only as far as" in said.text) == (6, True)
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,12 @@ import subprocess
 import threading
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
 from capsule_core import Caller, CapsuleError
+from capsule_plugins.research.lifecycle import attempt
 from tests.plugins.research.lab import SEEDED, check, experiment, plan
 
 WRITES = "pathlib.Path('results/results.json').write_text(json.dumps({}))\n"
@@ -275,6 +277,21 @@ def test_a_claim_that_lost_in_another_capsule_is_disclosed_even_after_rm(lab):
     lab.ok("rm", "1", "-y")
     assert "the same claim did not hold in 1 other capsule: 0001" in lab.decided().text
     assert lab.decided(plan("results.x > 0.6")).text.startswith("0003 verified:")
+
+
+@pytest.mark.parametrize("hide", [shutil.rmtree, lambda path: (path / "capsule.toml").write_text("?")])
+def test_a_claim_that_lost_is_disclosed_after_its_capsule_was_deleted_or_broken_by_hand(lab, hide):
+    lab.decided(code=experiment("0.1"))
+    hide(lab.path)
+    assert "the same claim did not hold in 1 other capsule: 0001" in lab.decided().text
+    assert lab.label == "verified (qualified)"
+
+
+def test_a_run_that_was_killed_in_another_capsule_counts_as_a_try_at_the_claim(lab):
+    lab.frozen()
+    with mock.patch.object(attempt, "_execute", side_effect=KeyboardInterrupt):
+        assert lab.run().code == 130
+    assert "the same claim did not hold in 1 other capsule: 0001" in lab.decided().text
 
 
 def test_of_two_runs_at_once_exactly_one_decides(lab, engine):

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from capsule_plugins.research.documents import Toml, read_json
 from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.plan.refutability import seems_always_true
 from capsule_plugins.research.record.files import flat_toml
-from tests.plugins.research.lab import HEAD, check, plan
+from tests.plugins.research.lab import HEAD, check, experiment, plan
 
 
 @pytest.mark.parametrize(
@@ -66,6 +67,46 @@ def test_a_plan_that_git_turned_to_crlf_is_named_as_such_and_restored(lab):
     assert "ledger.jsonl" not in said.text
     lab.ok("restore", "1")
     assert lab.label == "verified"
+
+
+def test_a_plan_that_nothing_would_refute_draws_a_warning_and_a_qualification(lab):
+    lab.new().write("prereg.toml", plan("results.x > 0.5 or results.x <= 0.5"))
+    assert "Warning: every value that was tried passes" in lab.ok("freeze", "1")
+    lab.write("run.py", experiment())
+    lab.run()
+    said = lab.verify("--unqualified")
+    assert (said.code, "may be impossible to refute" in said.text) == (6, True)
+
+
+@pytest.mark.parametrize(
+    "source", ['"x" in results', "abs(results.a.b) >= 0", "results.x * 0 == 0", "results.ok or not results.ok"]
+)
+def test_a_check_that_no_value_makes_false_is_found(source):
+    assert seems_always_true(source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "results.x < 1e12",
+        "results.x * 3 != 1.5",
+        "abs(results.x / 2 - 0.37) > 0.001",
+        "results.x < 0.49 or results.x > 0.51",
+        'results.x not in ["bad"]',
+        'len(results["failures"]) < 100',
+        "results.x != None",
+        "results.x[0] > 0",
+        "results.a / results.b != 1.7",
+        f"results.x < 1{'0' * 299}",
+    ],
+)
+def test_a_check_that_can_be_false_is_not_suspected(source):
+    assert not seems_always_true(source)
+
+
+@given(st.floats(-1e6, 1e6), st.floats(1e-6, 1e6), st.sampled_from(["<", "<=", ">", ">="]))
+def test_no_band_around_a_number_is_suspected(centre, width, sign):
+    assert not seems_always_true(f"abs(results.x - {centre}) {sign} {width}")
 
 
 def test_many_assumptions_draw_a_warning(lab):

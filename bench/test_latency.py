@@ -1,11 +1,13 @@
 """What the hooks and the shell shims cost, as ratios taken in one run: `pytest bench/test_latency.py -s`.
 
 The things compared take turns, so that a busy machine slows them alike. Figures are medians.
+The aims are for wall time. CPU time is printed too, for a machine so busy that waits drown the work.
 """
 
 import itertools
 import json
 import os
+import resource
 import shlex
 import statistics
 import subprocess
@@ -43,21 +45,36 @@ def run(argv, **options):
     return subprocess.run(argv, **options)
 
 
-def take_turns(benchmark, rounds, *, before=lambda: None, **tasks):
-    """Give each task's median in milliseconds. What *before* gives is passed to every task of a round."""
-    times = {name: [] for name in tasks}
+def cpu_of_children():
+    """Seconds used by those that have ended and, on Linux, by those that still run."""
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    listing = Path(f"/proc/self/task/{os.getpid()}/children")
+    running = listing.read_text().split() if listing.exists() else []
+    # This is how the kernel numbers a process's CPU clock.
+    return ended.ru_utime + ended.ru_stime + sum(time.clock_gettime(~int(pid) << 3 | 2) for pid in running)
+
+
+def take_turns(benchmark, rounds, *, before=lambda: None, settle=0, **tasks):
+    """Give each task's median in milliseconds. What *before* gives is passed to every task of a round.
+
+    *settle* is the time that a server gets after each task for the work that follows its answer.
+    """
+    times, cpu = ({name: [] for name in tasks} for _ in range(2))
 
     def one_round():
         prepared = before()
         for name, task in tasks.items():
-            began = time.perf_counter()
+            used, began = cpu_of_children(), time.perf_counter()
             task(prepared)
             times[name].append((time.perf_counter() - began) * 1000)
+            time.sleep(settle)
+            cpu[name].append((cpu_of_children() - used) * 1000)
 
     benchmark.pedantic(one_round, rounds=rounds, warmup_rounds=3)
     medians = {name: statistics.median(each[3:]) for name, each in times.items()}
     benchmark.extra_info.update(medians)
     print("\n" + ", ".join(f"{name} {median:.1f} ms" for name, median in medians.items()))
+    print("CPU: " + ", ".join(f"{name} {statistics.median(each[3:]):.1f} ms" for name, each in cpu.items()))
     return medians
 
 
@@ -94,7 +111,7 @@ def test_the_warm_hook_adds_at_most_one_start_to_an_empty_call(benchmark, kind):
             assert len(view_in(call(event))) < len(event["tool_response"]["stdout"])
 
         tasks = {"bare": lambda _: run(BARE), "empty": lambda _: call({}), "hook": hook}
-        took = take_turns(benchmark, 60, before=lambda: event_with(kind), **tasks)
+        took = take_turns(benchmark, 60, before=lambda: event_with(kind), settle=0.05, **tasks)
     print(f"warm hook, {kind}: {(starts := (took['hook'] - took['empty']) / took['bare']):.2f} starts")
     assert starts <= 1
 

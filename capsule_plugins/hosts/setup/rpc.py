@@ -17,13 +17,14 @@ _PATIENCE_SECONDS = 60
 def conversation(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> Iterator[Callable[..., Any]]:
     """Give `ask(method, **params)`, which gives the result or raises `OSError`."""
     pipe = subprocess.PIPE
-    with start_process(argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0) as child:
+    with start_process(argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as child:
 
         def ask(method: str, /, **params: object) -> Any:
             assert child.stdin and child.stdout
             is_notice = method.startswith("notifications/")
             message = {"jsonrpc": "2.0", "method": method, "params": params} | ({} if is_notice else {"id": 1})
             child.stdin.write(json.dumps(message).encode() + b"\n")
+            child.stdin.flush()
             if is_notice:
                 return None
             for line in child.stdout:

@@ -156,6 +156,8 @@ class Host:
             "-c",
             f"model_providers.scripted={provider}",
         ]
+        if (self.config / "capsule/launch.py").exists():
+            choice += ["-c", "mcp_servers.capsule.startup_timeout_sec=120"]  # Tests share a busy machine.
         return choice, {"SCRIPTED_KEY": "scripted"}
 
     def play(self, steps, *args, prompt="Go.", subagents=None, timeout=150):

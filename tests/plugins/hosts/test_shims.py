@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -121,9 +122,9 @@ def test_a_killed_relay_loses_nothing(wrapped, tmp_path):
     process = wrapped("./awkward; cat gate; echo after; exit 3", python=str(python))
     with Path("gate").open("w"):
         while not Path("relay.pid").exists() or not (pid := Path("relay.pid").read_text().strip()):
-            os.sched_yield()
+            time.sleep(0.02)
         while Path(f"/proc/{pid}/fd/5").stat().st_size < len(AWKWARD):
-            os.sched_yield()
+            time.sleep(0.02)
         os.kill(int(pid), signal.SIGKILL)
     assert outcome(process) == (AWKWARD + b"after\n", 3)
 

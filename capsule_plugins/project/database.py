@@ -8,7 +8,7 @@ from typing import NamedTuple
 from capsule_core import transaction
 from capsule_plugins.project.segment import Segment
 
-VERSION = 2
+VERSION = 1
 SCHEMA = """
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE files (

@@ -1,7 +1,6 @@
 """Settings: sections of `settings.toml` in the state folder, each overridden by environment variables."""
 
 import functools
-import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
@@ -90,9 +89,6 @@ def _variables_of(section: Any) -> list[tuple[str, str]]:
         (field.name, field.metadata.get("variable") or f"CAPSULE_{section.section}_{field.name}".upper())
         for field in attrs.fields(section)
     ]
-
-
-_variables_of = functools.cache(variables_of)
 
 
 class SettingsFile:

@@ -1,5 +1,6 @@
 """One call of a hook: the host's event, what the plugins say to it, and the view that goes back."""
 
+import abc
 import typing
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,7 +15,7 @@ Answer = dict[str, Any]
 _SOURCES = typing.get_args(Start.__annotations__["source"])
 
 
-class Exchange:
+class Exchange(abc.ABC):
     """The part of the hook protocol that both hosts share. A subclass handles its host's tools."""
 
     host: ClassVar[str]
@@ -69,14 +70,14 @@ class Exchange:
             self.issue_ticket(call)
         return self.say(reply)
 
-    def tool_call(self) -> ToolCall:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def tool_call(self) -> ToolCall: ...
 
-    def issue_ticket(self, call: ToolCall) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def issue_ticket(self, call: ToolCall) -> None: ...
 
-    def after_tool(self) -> Answer:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def after_tool(self) -> Answer: ...
 
     def revoke_ticket(self) -> tickets.Ticket | None:
         if ticket := tickets.revoke(self.engine, self.call_id):

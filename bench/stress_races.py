@@ -1,8 +1,10 @@
 """Processes that race each other, and processes that are killed."""
 
 import collections
+import functools
 import hashlib
 import random
+import signal
 import sys
 import time
 from typing import NamedTuple
@@ -131,17 +133,25 @@ def check_catalogue(trial):
 def kill_at_random(trial, count, work, check):
     """Kill `work(turn, tell)` between its telling "begun" and "ended", *count* times. *check* gets what it told."""
     landed, turn, window = 0, 0, None
+
+    def doomed(tell, turn, delay):
+        def listen(message):
+            if message == "begun":
+                # The kernel ends the process, as with SIGKILL. On a busy machine a parent's kill would come late.
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.setitimer(signal.ITIMER_REAL, delay)
+            tell((message, time.monotonic()))
+
+        work(turn, listen)
+
     while landed < count:
         turn += 1
-        child, told = Child(lambda tell, turn=turn: work(turn, tell)), []
-        while (message := child.receive()) != "begun":
-            told.append(message)
-        began = time.monotonic()
-        if window:
-            time.sleep(trial.random.uniform(0, window))
-            child.process.kill()
-        told += child
-        window = window or time.monotonic() - began
+        delay = trial.random.uniform(1e-5, window) if window else 0
+        child = Child(functools.partial(doomed, turn=turn, delay=delay))
+        timed = list(child)
+        told = [message for message, _ in timed if message != "begun"]
+        assert "ended" in told or child.process.exitcode == -signal.SIGALRM, "it died by itself"
+        window = window or timed[-1][1] - next(at for message, at in timed if message == "begun")
         # The window settles where one kill in five comes too late, so that it covers the whole of the work.
         window *= 0.7 if "ended" in told else 1.09
         landed += "ended" not in told

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from capsule_core import CapsuleError, StoreError, transaction
+from capsule_core import CapsuleError, StoreError, __version__, transaction
 from capsule_plugins.research.record.workspace import Workspace, id_of
 from capsule_plugins.research.wording import printable
 
@@ -45,7 +45,8 @@ class Index:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._root = os.fsencode(workspace.capsules)
-        self._name = f"research/index/{workspace.engine.state.fingerprint(str(workspace.root))}.db"
+        # It holds statuses, and another version of Capsule may derive them otherwise.
+        self._name = f"research/index/{workspace.engine.state.fingerprint(str(workspace.root), __version__)}.db"
 
     def rows(self) -> list[Row]:
         """Every capsule's summary, in the order of their ids."""

@@ -68,6 +68,15 @@ def test_nothing_is_lost_with_the_index(lab, engine, capsule, harm):
     assert "0002" in lab.ok("search", "-n1", "other")
 
 
+def test_another_version_of_capsule_derives_each_status_again(lab, monkeypatch):
+    lab.new()
+    _settle(lab)
+    monkeypatch.setattr("capsule_plugins.research.record.standing.stage", lambda capsule: "designed")
+    assert "draft" in lab.ok("list")
+    monkeypatch.setattr("capsule_plugins.research.record.index.__version__", "99")
+    assert "designed" in lab.ok("list")
+
+
 def test_one_malformed_capsule_breaks_no_other(lab, monkeypatch):
     monkeypatch.setenv("PATH", path_without("pi"))
     lab.new("Broken").write("capsule.toml", 'id = "0001"\ntitle = \n')

@@ -191,7 +191,7 @@ def _substitute(step: Replace, line: str) -> str:
             number = 0 if name == "&" else int(name)
             return (match.group(number) or "") if number <= match.re.groups else reference[0]
 
-        return re.sub(r"\$([$&]|\d|<\w+>)", group, step.replacement)
+        return re.sub(r"\$([$&]|\d|<\w+>)", group, step.replacement.encode(errors="replace").decode())
 
     pattern = compile_pattern(step.pattern, ignore_case="i" in step.flags)
     if not pattern.search(line):

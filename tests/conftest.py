@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,14 @@ hypothesis.settings.load_profile("quick")
 
 EVERY_TOOL_IS_REQUIRED = os.environ.get("CAPSULE_TEST_REQUIRE_TOOLS") == "1"
 SCRIPTS = Path(sys.executable).parent
+
+
+@pytest.fixture(autouse=True, scope="session")
+def signals_as_at_a_terminal():
+    """A run in the background or under `nohup` ignores these, and so would the children that tests send them to."""
+    for name in ("SIGINT", "SIGQUIT", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_IGN:
+            signal.signal(getattr(signal, name), lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

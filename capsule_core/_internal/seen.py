@@ -20,6 +20,8 @@ NUMBER_MASK = (1 << 22) - 1
 _PAIR_BYTES = 16
 # More lines than this do not fit a context window, and the bound keeps every call equally quick.
 _WINDOW = 20_000
+# Then the window is read afresh, which drops what has fallen out of it and keeps a server's memory flat.
+_LOADED_AT_MOST = _WINDOW * 5 // 4
 _READERS_IN_MEMORY = 16
 _STALE_SECONDS = 86_400
 
@@ -100,7 +102,7 @@ class SeenFiles:
                     header, size = file.read(_PAIR_BYTES), os.fstat(file.fileno()).st_size
                     if size % _PAIR_BYTES or _unpacked(header)[:1] != [FORMAT]:
                         return Seen()
-                    if header != seen.header or size < seen.read_to or len(seen.hashes) > 2 * _WINDOW:
+                    if header != seen.header or size < seen.read_to or len(seen.hashes) > _LOADED_AT_MOST:
                         seen = Seen()
                     start = file.seek(
                         max(seen.read_to, _PAIR_BYTES, 0 if seen.read_to else size - _PAIR_BYTES * _WINDOW)

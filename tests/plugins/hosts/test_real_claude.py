@@ -129,9 +129,10 @@ def test_text_that_the_host_cuts_is_never_referred_to_and_uninstall_leaves_nothi
     assert not [path for path in host.config.glob("plugins/*.json") if "capsule@" in path.read_text()]
 
 
-def test_in_the_sandbox_a_view_is_spooled_and_expands(host_with, need):
+def test_in_the_sandbox_a_view_is_spooled_and_expands(host_with, need, tmp_path_factory):
     need("bwrap"), need("socat")
-    host = host_with("claude")
+    # The sandbox has sockets in the host's temporary folder, and a socket's path must be short.
+    host = host_with("claude", folder=tmp_path_factory.mktemp("s"))
     settle(host, sandbox={"enabled": True, "failIfUnavailable": True, "enableWeakerNestedSandbox": True})
     steps = [Shell("./noisy 3"), expansion_as_printed(0), expand(0), Shell(f"touch {host.state}/key")]
     view, printed, expanded, writing = host.play(steps, "--allowedTools", "Bash").results

@@ -36,7 +36,7 @@ def private_world(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("CAPSULE_", "CLAUDE", "CODEX", "ANTHROPIC", "OPENAI", "XDG_")):
             monkeypatch.delenv(name)
-    for name in ("BASH_ENV", "ZDOTDIR"):
+    for name in ("BASH_ENV", "PYTEST_ADDOPTS", "ZDOTDIR"):
         monkeypatch.delenv(name, raising=False)
     for name, folder in (("HOME", "home"), ("TMPDIR", "tmp")):
         (root / folder).mkdir()

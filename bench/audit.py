@@ -83,7 +83,9 @@ def as_log(run):
         events.append((number, event, tokens, cached))
         cached = tokens if event["kind"] == "assistant" else cached
         tokens += len(event.get("output") or event.get("text") or "") // 4
-    rows = (codex_rows if host == "codex" else claude_rows)(events, f"/home/user/{run.name.split('--')[1].split('__')[0]}")
+    rows = (codex_rows if host == "codex" else claude_rows)(
+        events, f"/home/user/{run.name.split('--')[1].split('__')[0]}"
+    )
     lines = (json.dumps({"timestamp": "@WHEN@", **row}, separators=(",", ":"), ensure_ascii=False) for row in rows)
     return host, "".join(f"{line}\n" for line in lines).encode(errors="replace")
 

@@ -61,15 +61,7 @@ def view_of(
     """Give the view to send. An original that passes is left for the next hook to book."""
     if not engine.settings(HostSettings).claude_trap:
         return None
-    view = engine.reduce(
-        output,
-        command=command,
-        exit_code=exit_code,
-        cwd=ticket.cwd,
-        reader=ticket.reader,
-        host=limits.shell_failure(ticket.limit),
-        record=False,
-    )
+    view = tickets.reduce(engine, ticket, command, output, exit_code, limits.shell_failure(ticket.limit))
     return view if view.shortened else None
 
 

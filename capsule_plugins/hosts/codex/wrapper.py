@@ -23,15 +23,7 @@ def view_of(
     """Give the view to send. An original that passes is left for the next hook to book."""
     if ticket.command != engine.state.fingerprint(command):
         return None  # Not the model's command but a shell inside it, whose output may go to a pipe.
-    view = engine.reduce(
-        output,
-        command=command,
-        exit_code=exit_code,
-        cwd=ticket.cwd,
-        reader=ticket.reader,
-        host=limits.output_limits(ticket.limit),
-        record=False,
-    )
+    view = tickets.reduce(engine, ticket, command, output, exit_code, limits.output_limits(ticket.limit))
     if not view.shortened:
         return None
     return view if len(view.text.encode(errors="replace")) <= ticket.limit * limits.BYTES_PER_TOKEN else None

@@ -51,9 +51,10 @@ class Member:
         self.number, self.chance = number, random.Random(f"{trial.random.random()} {number}")
         self.shown, self.pinned, self.tally = {}, None, collections.Counter()
 
-    def write(self, name=None):
+    def write(self, name=None, purges_before=None):
         name = name or self.chance.choice([f"own {self.chance.random()}", f"shared {self.chance.randrange(60)}"])
-        entry = Shown(name, self.counts["write ended"], self.counts["purge ended"])
+        purges_before = self.counts["purge ended"] if purges_before is None else purges_before
+        entry = Shown(name, self.counts["write ended"], purges_before)
         if capsule_id := self.counts.during("write", lambda: show(self.engine, name)):
             self.shown[capsule_id] = entry
             self.check(capsule_id)
@@ -65,8 +66,7 @@ class Member:
         name, purges = f"pinned {self.chance.random()}", self.counts["purge ended"]
         self.pinned = f"cap_{hashlib.sha256(output_of(name)).hexdigest()[:16]}"
         self.engine.store.pin(f"member {self.number}", [self.pinned])
-        if self.write(name):
-            self.shown[self.pinned] = self.shown[self.pinned]._replace(purges_before=purges)
+        self.write(name, purges)  # A purge since the pin has taken the pin too.
 
     def expand(self):
         for capsule_id in {*list(self.shown)[-4:], self.pinned} & set(self.shown):

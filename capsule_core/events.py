@@ -9,7 +9,7 @@ from typing import Literal
 
 import attrs
 
-from capsule_core._internal.capture import Reader, ToolKind
+from capsule_core._internal.views.capture import Reader, ToolKind
 
 __all__ = [
     "AfterTool",

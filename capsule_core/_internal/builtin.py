@@ -21,11 +21,11 @@ _LEAST_SHARE_SAVED = 0.003
 @hookimpl(trylast=True)
 def capsule_store(backend: str, engine: Engine) -> Store | None:
     if backend == "files":
-        from capsule_core._internal.file_store import FileStore
+        from capsule_core._internal.storage.file_store import FileStore
 
         return FileStore(engine.state)
     if backend == "memory":
-        from capsule_core._internal.memory_store import MemoryStore
+        from capsule_core._internal.storage.memory_store import MemoryStore
 
         return MemoryStore()
     return None
@@ -58,7 +58,7 @@ def capsule_settings() -> Iterable[type[SettingsSection]]:
 
 @hookimpl
 def capsule_actions() -> Iterable[Action]:
-    from capsule_core._internal import discover, doctor, expand, purge
+    from capsule_core._internal.actions import discover, doctor, expand, purge
     from capsule_core._internal.filters import action
 
     return [expand.ACTION, discover.ACTION, action.ACTION, doctor.ACTION, purge.ACTION]
@@ -66,6 +66,6 @@ def capsule_actions() -> Iterable[Action]:
 
 @hookimpl
 def capsule_checks(engine: Engine, caller: Caller, repair: bool) -> Iterable[Check]:
-    from capsule_core._internal import doctor
+    from capsule_core._internal.actions import doctor
 
     return doctor.check_core(engine, caller, repair)

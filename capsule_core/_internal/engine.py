@@ -8,24 +8,25 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from capsule_core._internal import passing, pipeline, upkeep
-from capsule_core._internal.capture import Capture
 from capsule_core._internal.errors import SettingsError, UnknownCapsuleError
 from capsule_core._internal.plugins import Plugins
-from capsule_core._internal.seen import SeenFiles
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
-from capsule_core._internal.spool import Spools
 from capsule_core._internal.state import State, default_state_dir
-from capsule_core._internal.view import HostLimits, Receipt, View
+from capsule_core._internal.storage import upkeep
+from capsule_core._internal.storage.spool import Spools
+from capsule_core._internal.views import passing, pipeline
+from capsule_core._internal.views.capture import Capture
+from capsule_core._internal.views.seen import SeenFiles
+from capsule_core._internal.views.view import HostLimits, Receipt, View
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
 
-    from capsule_core._internal.actions import Action, Caller, Result
-    from capsule_core._internal.capture import Reader, ToolKind
-    from capsule_core._internal.selection import Profile
+    from capsule_core._internal.actions.declaration import Action, Caller, Result
     from capsule_core._internal.settings import S
-    from capsule_core._internal.store import Content, Store
+    from capsule_core._internal.storage.store import Content, Store
+    from capsule_core._internal.views.capture import Reader, ToolKind
+    from capsule_core._internal.views.selection import Profile
     from capsule_core.events import Event, Reply
 
 
@@ -190,7 +191,7 @@ class Engine:
 
     def call(self, action: str, payload: Any = None, *, caller: Caller | None = None) -> Result:
         """Run an action. *payload* is a mapping or its JSON. Raises a `CapsuleError` that says what to do."""
-        from capsule_core._internal import dispatch
+        from capsule_core._internal.actions import dispatch
 
         return dispatch.call(action, payload, self, caller)
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import attrs
 
-from capsule_core._internal.actions import Action, Caller, Effect, Result
+from capsule_core._internal.actions.declaration import Action, Caller, Effect, Result
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.filters import library

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Literal, NamedTuple
 
-from capsule_core._internal.capture import SEARCHERS, Capture
+from capsule_core._internal.views.capture import SEARCHERS, Capture
 
 Shape = Literal["plain", "numbered", "hit", "context", "listed", "diff"]
 

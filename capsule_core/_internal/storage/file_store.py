@@ -10,11 +10,11 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 
-from capsule_core._internal.bodies import Bodies
 from capsule_core._internal.errors import DamagedCapsuleError, StoreError, UnknownCapsuleError
 from capsule_core._internal.settings import CacheSettings
 from capsule_core._internal.state import State, transaction
-from capsule_core._internal.store import Content, Origin, Usage, parse_id
+from capsule_core._internal.storage.bodies import Bodies
+from capsule_core._internal.storage.store import Content, Origin, Usage, parse_id
 
 FORMAT = 1
 _CATALOGUE = "capsules/catalogue.db"
@@ -118,7 +118,7 @@ class FileStore:
             return Usage(*catalogue.execute("SELECT entries, size FROM usage").fetchone() or (0, 0))
 
     def collect(self, limits: CacheSettings) -> int:
-        from capsule_core._internal.collector import Entry, choose_victims
+        from capsule_core._internal.storage.collector import Entry, choose_victims
 
         removed, now = 0, time.time()
         with self._catalogue() as catalogue:

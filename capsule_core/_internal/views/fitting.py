@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import attrs
 
-from capsule_core._internal.capture import Capture
-from capsule_core._internal.selection import Selection
+from capsule_core._internal.views.capture import Capture
+from capsule_core._internal.views.selection import Selection
 
 _TROUBLE = re.compile(
     r"(?i)error|fail|fatal|exception|panic|traceback|assert|abort|denied|refused|cannot|can't|could not|unable"

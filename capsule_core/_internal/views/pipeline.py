@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import attrs
 
-from capsule_core._internal import passing
-from capsule_core._internal.intake import baseline_of, take_in
-from capsule_core._internal.rendering import Renderer, Rendering
-from capsule_core._internal.selection import Selection
 from capsule_core._internal.settings import OutputSettings
 from capsule_core._internal.text import terminal_lines
-from capsule_core._internal.view import HostLimits, Receipt, View, ViewLimit, recovery_id, recovery_line
+from capsule_core._internal.views import passing
+from capsule_core._internal.views.intake import baseline_of, take_in
+from capsule_core._internal.views.rendering import Renderer, Rendering
+from capsule_core._internal.views.selection import Selection
+from capsule_core._internal.views.view import HostLimits, Receipt, View, ViewLimit, recovery_id, recovery_line
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from capsule_core._internal.capture import Capture
     from capsule_core._internal.engine import Engine
-    from capsule_core._internal.seen import Seen, SeenFiles
-    from capsule_core._internal.store import Content
+    from capsule_core._internal.storage.store import Content
+    from capsule_core._internal.views.capture import Capture
+    from capsule_core._internal.views.seen import Seen, SeenFiles
 
 _GIANT_VIEW_CHARS = 24_000
 _TYPICAL_ID = "cap_7f3a9c1e5b2d8046"
@@ -131,7 +131,7 @@ class _Reduction:
     def _host_loses_cause(self, selection: Selection) -> bool:
         if not self.capture.failed or self.baseline.cut_text is None:
             return False
-        from capsule_core._internal.fitting import troubled_lines
+        from capsule_core._internal.views.fitting import troubled_lines
 
         lines = self.capture.lines
         causes = [*sorted(selection.essential or troubled_lines(self.capture))[:200], len(lines) - 1]
@@ -139,7 +139,7 @@ class _Reduction:
         return any(lines[at].strip() not in delivered for at in causes)
 
     def _fit(self, render: Callable[[Selection], Rendering], selection: Selection, size: int) -> Rendering:
-        from capsule_core._internal.fitting import fit
+        from capsule_core._internal.views.fitting import fit
 
         selection, budget = attrs.evolve(selection, summary=None), size - 80
         while True:

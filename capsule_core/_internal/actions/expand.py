@@ -7,13 +7,13 @@ from typing import Any
 
 import attrs
 
-from capsule_core._internal.actions import Action, Caller, Result
+from capsule_core._internal.actions.declaration import Action, Caller, Result
+from capsule_core._internal.actions.lines import Line, LineReader, with_context
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
-from capsule_core._internal.lines import Line, LineReader, with_context
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import compile_pattern
-from capsule_core._internal.store import parse_id
+from capsule_core._internal.storage.store import parse_id
 
 _MOST_RANGES = 32
 _MOST_CHARS = 4_000_000

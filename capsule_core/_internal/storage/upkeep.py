@@ -7,11 +7,11 @@ import time
 from typing import TYPE_CHECKING
 
 from capsule_core._internal.settings import CacheSettings
-from capsule_core._internal.store import Usage
+from capsule_core._internal.storage.store import Usage
 
 if TYPE_CHECKING:
     from capsule_core._internal.engine import Engine
-    from capsule_core._internal.seen import SeenFiles
+    from capsule_core._internal.views.seen import SeenFiles
 
 _STAMP = "maintained"
 _PERIOD_SECONDS = 3600

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from capsule_core._internal.collector import Entry, choose_victims
 from capsule_core._internal.errors import StoreError, UnknownCapsuleError
 from capsule_core._internal.settings import CacheSettings
-from capsule_core._internal.store import Content, Origin, Usage, chunks_of, id_of, parse_id
+from capsule_core._internal.storage.collector import Entry, choose_victims
+from capsule_core._internal.storage.store import Content, Origin, Usage, chunks_of, id_of, parse_id
 
 
 @attrs.define

@@ -18,14 +18,14 @@ import attrs
 
 from capsule_core._internal.errors import DamagedCapsuleError, StoreError, UnknownCapsuleError
 from capsule_core._internal.state import State
-from capsule_core._internal.store import parse_id
-from capsule_core._internal.view import Gap, Receipt
+from capsule_core._internal.storage.store import parse_id
+from capsule_core._internal.views.view import Gap, Receipt
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
 
-    from capsule_core._internal.bodies import Bodies
-    from capsule_core._internal.store import Content, Store
+    from capsule_core._internal.storage.bodies import Bodies
+    from capsule_core._internal.storage.store import Content, Store
 
 FORMAT = 1
 _WATCHED = "spools"
@@ -154,7 +154,7 @@ class Spools:
 
 
 def _bodies(folder: Path) -> Bodies:
-    from capsule_core._internal.bodies import Bodies
+    from capsule_core._internal.storage.bodies import Bodies
 
     return Bodies(folder)
 

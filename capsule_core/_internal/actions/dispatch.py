@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 
-from capsule_core._internal.actions import Action, Caller, Effect, Result
-from capsule_core._internal.discover import example_call
+from capsule_core._internal.actions.declaration import Action, Caller, Effect, Result
+from capsule_core._internal.actions.discover import example_call
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.structuring import structure

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 import attrs
 
 from capsule_core import __version__
-from capsule_core._internal import passing
-from capsule_core._internal.actions import Action, Caller, Check, Effect, Result
+from capsule_core._internal.actions.declaration import Action, Caller, Check, Effect, Result
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import CapsuleError
-from capsule_core._internal.file_store import FileStore
 from capsule_core._internal.filters import library
 from capsule_core._internal.options import option
 from capsule_core._internal.settings import OutputSettings, SettingsFile
+from capsule_core._internal.storage.file_store import FileStore
+from capsule_core._internal.views import passing
 
 
 @attrs.frozen(kw_only=True)

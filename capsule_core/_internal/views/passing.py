@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from capsule_core._internal.capture import SEARCHERS, Capture, is_source
 from capsule_core._internal.errors import PayloadError, SettingsError
 from capsule_core._internal.patterns import compile_pattern
 from capsule_core._internal.settings import OutputSettings
 from capsule_core._internal.shell import Invocation, parse_command
+from capsule_core._internal.views.capture import SEARCHERS, Capture, is_source
 
 RAW_PROFILES = ("raw", "benchmark", "exact", "full", "verbatim")
 _RAW_WORD = "|".join(RAW_PROFILES)

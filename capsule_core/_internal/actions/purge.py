@@ -7,12 +7,12 @@ from typing import Literal
 
 import attrs
 
-from capsule_core._internal.actions import Action, Caller, Effect, Result
+from capsule_core._internal.actions.declaration import Action, Caller, Effect, Result
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError, UnknownCapsuleError
 from capsule_core._internal.options import option
-from capsule_core._internal.seen import SeenFiles
-from capsule_core._internal.store import parse_id
+from capsule_core._internal.storage.store import parse_id
+from capsule_core._internal.views.seen import SeenFiles
 
 Scope = Literal["capsules", "projects", "index", "cache", "jobs", "history", "hooks", "all"]
 

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Sequence
 
-from capsule_core._internal.pieces import Piece
-from capsule_core._internal.rows import Row
+from capsule_core._internal.views.pieces import Piece
+from capsule_core._internal.views.rows import Row
 
 _NUMBER_EVERY = 10
 _BREAK = "--"

@@ -1,0 +1,1 @@
+"""How actions are declared and called, and the five that the core brings."""

@@ -1,0 +1,1 @@
+"""Where originals are kept, and when they go."""

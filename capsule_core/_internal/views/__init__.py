@@ -1,0 +1,1 @@
+"""From a tool's output to what the model sees. Start at `pipeline`."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from capsule_core._internal.errors import SettingsError, UnknownCapsuleError
+from capsule_core._internal.never_store import holds_secret, is_secret_source
 from capsule_core._internal.plugins import Plugins
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
 from capsule_core._internal.state import State, default_state_dir
@@ -49,7 +50,7 @@ class Engine:
         self.environ = os.environ if environ is None else environ
         self.state = State(Path(state_dir).absolute() if state_dir else default_state_dir(self.environ))
         self.plugins = Plugins(plugins, installed=installed_plugins, on_error=self.state.log_error)
-        self.spools = Spools(self.state, self.environ)
+        self._spools = self.spools = Spools(self.state, self.environ)
         self._store = store
         self._settings = SettingsFile(self.state.path / "settings.toml", self.environ)
         self._seen = SeenFiles(self.state)
@@ -145,7 +146,7 @@ class Engine:
             yield from self.store.chunks(capsule_id)
         except UnknownCapsuleError:
             self.import_spool()
-            yield from self.spools.chunks(capsule_id) or self.store.chunks(capsule_id)
+            yield from self._spools.chunks(capsule_id) or self.store.chunks(capsule_id)
 
     def count_tokens(self, text: str) -> int:
         """Estimate the tokens in *text*."""
@@ -154,7 +155,7 @@ class Engine:
     def never_stores(self, *, path: str | os.PathLike[str] = "", command: str = "", content: bytes = b"") -> bool:
         """Say whether a file, a command's output or these bytes are on the never-store list."""
         capture = Capture(command=command, path=os.fspath(path))
-        return passing.is_secret_source(capture, self.settings(OutputSettings)) or passing.holds_secret(content)
+        return is_secret_source(capture, self.settings(OutputSettings)) or holds_secret(content)
 
     @functools.cached_property
     def profiles(self) -> list[Profile]:
@@ -229,13 +230,17 @@ class Engine:
                 raise SettingsError(f"No plugin has a store named {backend!r}. Set cache.backend to files.")
         return self._store
 
+    def watch_spool(self, temporary_folder: Path) -> None:
+        """Also look for a spool there: for a host whose shell has another `TMPDIR` than its hooks."""
+        self._spools.watch(temporary_folder)
+
     def import_spool(self) -> None:
         """Take in what sandboxed wrappers could not store themselves. Never raises."""
         try:
-            for receipt in self.spools.drain(self.store):
+            for receipt in self._spools.drain(self.store):
                 self._book(receipt, spool=False)
         except Exception as error:
-            if not self.spools.sandboxed:
+            if not self.state.read_only:
                 self.state.log_error("spool", error)
 
     def maintain(self, *, force: bool = False) -> None:
@@ -247,8 +252,8 @@ class Engine:
 
     def _book(self, receipt: Receipt, *, spool: bool = True) -> None:
         try:
-            if spool and self.spools.sandboxed:
-                self.spools.put_receipt(receipt)
+            if spool and self.state.read_only:
+                self._spools.put_receipt(receipt)
                 return
             self._seen.add(receipt.reader, receipt.seen, receipt.time)
             self.plugins.each("capsule_receipt", receipt=receipt, engine=self)

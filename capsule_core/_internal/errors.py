@@ -17,6 +17,10 @@ class StoreError(CapsuleError):
     """The state folder cannot be read or written."""
 
 
+class DamagedDatabaseError(StoreError):
+    """Only a rebuild mends it."""
+
+
 class UnknownCapsuleError(CapsuleError):
     """No capsule has this id."""
 

@@ -2,9 +2,11 @@
 
 import functools
 import re
+from collections.abc import Iterable
 from typing import Any
 
-from capsule_core._internal.errors import PayloadError
+from capsule_core._internal.errors import PayloadError, SettingsError
+from capsule_core._internal.shell import parse_command
 
 _LONGEST = 2_000
 
@@ -29,3 +31,15 @@ def compile_pattern(pattern: str, *, ignore_case: bool = True) -> Any:
             f"the pattern {pattern[:80]!r} is invalid ({reason}). Patterns are RE2: "
             "escape ( [ * + ? with a backslash, and use no look-around or back-reference"
         ) from None
+
+
+def matches_command(patterns: Iterable[str], command: str) -> bool:
+    """Try each pattern on the whole line and on each program in it, so that `^make` sees through `cd x &&`."""
+    try:
+        compiled = [compile_pattern(pattern) for pattern in patterns]
+    except PayloadError as error:
+        raise SettingsError(f"In settings.toml, {error}.") from None
+    if not compiled or not command:
+        return False
+    forms = [command, *(" ".join([each.program, *each.args]) for each in parse_command(command))]
+    return any(pattern.search(form.encode(errors="replace").decode()) for pattern in compiled for form in forms)

@@ -97,6 +97,11 @@ def parse_command(command: str) -> tuple[Invocation, ...]:
     return tuple(found)
 
 
+def operands(args: tuple[str, ...], *, valued: tuple[str, ...]) -> list[str]:
+    """The words that are neither options nor values of the *valued* ones."""
+    return [word for before, word in zip(("", *args), args, strict=False) if word[:1] != "-" and before not in valued]
+
+
 def _unquote(word: str) -> str:
     return _QUOTING.sub(lambda part: part[1] or part[3] or (part[2] or "").replace('\\"', '"'), word)
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from capsule_core._internal.errors import SettingsError, StoreError
+from capsule_core._internal.errors import DamagedDatabaseError, SettingsError, StoreError
 
 _ERROR_LOG_BYTES = 128 * 1024
 _BUSY_SECONDS = 10
@@ -59,6 +59,18 @@ class State:
         self._key: bytes | None = None
         self._local = threading.local()
 
+    @property
+    def read_only(self) -> bool:
+        """The folder is set up and readable, but this process may not write to it, as in a host's sandbox."""
+        if not os.access(self.path / "key", os.R_OK):
+            return False
+        try:
+            # Sandboxes that filter system calls refuse only the real attempt.
+            os.close(os.open(self.path / "key", os.O_WRONLY))
+        except OSError:
+            return True
+        return False
+
     def folder(self, name: str) -> Path:
         """Give a private subfolder, creating it if need be."""
         return make_private_folder(self.path / name)
@@ -105,10 +117,10 @@ class State:
         connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
         connection.executescript("PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA foreign_keys=ON")
         if (found := connection.execute("PRAGMA user_version").fetchone()[0]) != version:
-            raise StoreError(
-                f"{path} has format {found}, and this Capsule reads format {version}. "
-                + ("Upgrade Capsule." if found > version else "Run `capsule doctor --repair`.")
-            )
+            problem = f"{path} has format {found}, and this Capsule reads format {version}."
+            if found > version:
+                raise StoreError(f"{problem} Upgrade Capsule.")
+            raise DamagedDatabaseError(f"{problem} Run `capsule doctor --repair`.")  # An emptied file has format 0.
         connections[name] = ((os.getpid(), path.stat().st_ino), connection)
         return connection
 

@@ -12,6 +12,12 @@ def terminal_lines(text: str) -> list[str]:
     return [_last_frames(line) if "\r" in line else line for line in lines] if "\r" in text else lines
 
 
+def mixed_lines(text: str) -> list[str]:
+    """As `terminal_lines`, but a line that was not drawn over keeps the carriage return that ends it."""
+    lines = source_lines(text)
+    return [_last_frames(line) if "\r" in line[:-1] else line for line in lines] if "\r" in text else lines
+
+
 def source_lines(text: str, *, coloured: bool = True) -> list[str]:
     """Give the lines of *text* verbatim, carriage returns included, apart from colour."""
     lines = (re.sub(_ESCAPE, "", text) if coloured and "\x1b" in text else text).split("\n")

@@ -36,6 +36,16 @@ def test_a_read_is_numbered_every_ten_lines_and_each_line_is_verbatim(read, core
     assert core.expand(view.capsule_id) == numbered(lines, 5).encode()
 
 
+@pytest.mark.parametrize(
+    "command", ["git log -p", "git format-patch --stdout -1", "git fetch && git diff", "make; cat a.patch"]
+)
+def test_source_among_other_output_keeps_its_carriage_returns(core, command):
+    progress = "".join(f"\rReceiving objects: {percent}%" for percent in range(101))
+    hunk = ["@@ -1,2 +1,2 @@", " kept = 1\r", "-price = 2\r", "+price = 3\r"]
+    view = core.reduce("\n".join([progress, *hunk, ""]), command=command)
+    assert view.text.split("\n")[:5] == ["Receiving objects: 100%", *hunk]
+
+
 def test_a_line_that_looks_like_a_number_keeps_its_own(read):
     assert "4\t99\tcolumn" in body(read([*source(1, 3), "99\tcolumn", *source(5, 30)]))
 

@@ -13,9 +13,9 @@ from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import CapsuleError
 from capsule_core._internal.filters import library
 from capsule_core._internal.options import option
+from capsule_core._internal.patterns import matches_command
 from capsule_core._internal.settings import OutputSettings, SettingsFile
 from capsule_core._internal.storage.file_store import FileStore
-from capsule_core._internal.views import passing
 
 
 @attrs.frozen(kw_only=True)
@@ -60,7 +60,7 @@ def _settings(engine: Engine, caller: Caller) -> Check:
         for section in sections:
             engine.settings(section)
         output = engine.settings(OutputSettings)
-        passing.matches_command([*output.exclude_commands, *output.never_store_commands], "")
+        matches_command([*output.exclude_commands, *output.never_store_commands], "")
         known = sorted({section.section for section in sections})
         if unknown := sorted(set(file.tables()) - set(known)):
             return Check(
@@ -79,7 +79,7 @@ def _settings(engine: Engine, caller: Caller) -> Check:
 
 def _store(engine: Engine, repair: bool) -> Check:
     path = engine.state.path
-    if engine.spools.sandboxed:
+    if engine.state.read_only:
         fix = f"Make {path} writable or set CAPSULE_STATE to a folder that is. In a sandbox, run doctor outside."
         return Check("store", f"{path} cannot be written", fix)
     try:

@@ -11,6 +11,7 @@ from capsule_core._internal.actions.declaration import Action, Caller, Effect, R
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError, UnknownCapsuleError
 from capsule_core._internal.options import option
+from capsule_core._internal.storage.spool import Spools
 from capsule_core._internal.storage.store import parse_id
 from capsule_core._internal.views.seen import SeenFiles
 
@@ -60,7 +61,7 @@ def _purge_scope(scope: str, engine: Engine) -> list[str]:
     # Not `plugins.each`: a purge that failed must not be reported as done.
     notes = list(engine.plugins.hook.capsule_purge(scope=scope, engine=engine))
     if scope == "capsules":
-        engine.spools.clear()
+        Spools(engine.state, engine.environ).clear()
         shutil.rmtree(engine.state.path / "capsules/damaged", ignore_errors=True)
         notes.append(f"{engine.store.clear():,} capsules")
     if scope == "hooks":

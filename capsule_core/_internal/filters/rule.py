@@ -10,11 +10,10 @@ import attrs
 
 from capsule_core._internal.errors import SettingsError
 from capsule_core._internal.options import option
-from capsule_core._internal.patterns import compile_pattern
+from capsule_core._internal.patterns import compile_pattern, matches_command
 from capsule_core._internal.text import terminal_lines
 from capsule_core._internal.views.capture import Capture
 from capsule_core._internal.views.fitting import troubled_lines
-from capsule_core._internal.views.passing import matches_command
 from capsule_core._internal.views.selection import Selection
 
 _SECONDS_PER_OUTPUT = 1.5

@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,13 +66,7 @@ class Bodies:
         return capsule_id
 
     def find(self, capsule_id: str) -> Path | None:
-        prefix = capsule_id.removeprefix("cap_")
-        shard = self.folder / prefix[:2]
-        try:
-            names = os.listdir(shard)  # noqa: PTH208 - a Path for each name would cost more than the search
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        return next((shard / name for name in names if name.startswith(prefix) and len(name) == _NAME_CHARS), None)
+        return next(self._paths([capsule_id]), None)
 
     def chunks(self, capsule_id: str) -> Iterator[bytes]:
         try:
@@ -101,10 +95,12 @@ class Bodies:
                 raise DamagedCapsuleError(capsule_id)
             yield from held if size <= _HELD_WHILE_VERIFYING else decompressed()
 
-    def delete(self, capsule_id: str) -> bool:
-        if path := self.find(capsule_id):
+    def delete(self, capsule_ids: Iterable[str]) -> int:
+        """Give the number of these that were there."""
+        paths = list(self._paths(capsule_ids))
+        for path in paths:
             path.unlink(missing_ok=True)
-        return path is not None
+        return len(paths)
 
     def names(self) -> dict[str, str]:
         """Give each id with its file, relative to the folder."""
@@ -117,3 +113,11 @@ class Bodies:
             with contextlib.suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime >= older_than:
                     path.unlink()
+
+    def _paths(self, capsule_ids: Iterable[str]) -> Iterator[Path]:
+        """An id is only the start of a body's name, so each shard is listed, once."""
+        starts = {capsule_id.removeprefix("cap_") for capsule_id in capsule_ids}
+        for shard in {self.folder / start[:2] for start in starts}:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                names = os.listdir(shard)  # noqa: PTH208 - a Path for each name would cost more than the search
+                yield from (shard / name for name in names if name[:16] in starts and len(name) == _NAME_CHARS)

@@ -10,7 +10,7 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 
-from capsule_core._internal.errors import DamagedCapsuleError, StoreError, UnknownCapsuleError
+from capsule_core._internal.errors import DamagedCapsuleError, DamagedDatabaseError, StoreError, UnknownCapsuleError
 from capsule_core._internal.settings import CacheSettings
 from capsule_core._internal.state import State, transaction
 from capsule_core._internal.storage.bodies import Bodies
@@ -20,6 +20,7 @@ FORMAT = 1
 _CATALOGUE = "capsules/catalogue.db"
 _SCHEMA = """
 CREATE TABLE capsule (id TEXT PRIMARY KEY, size INTEGER NOT NULL, used REAL NOT NULL) WITHOUT ROWID;
+CREATE INDEX capsule_by_use ON capsule (used);
 CREATE TABLE origin (
     id TEXT REFERENCES capsule ON DELETE CASCADE, kind TEXT, series TEXT, predecessor TEXT, at REAL NOT NULL,
     PRIMARY KEY (id, kind, series)
@@ -46,10 +47,6 @@ _COLUMNS = {
 _DELETIONS_PER_LOCK = 200
 # What SQLite says of a sound file that is out of reach for now. Rebuilding that would drop its pins for nothing.
 _OUT_OF_REACH = ("BUSY", "CANTOPEN", "FULL", "IOERR", "LOCKED", "NOMEM", "PERM", "PROTOCOL", "READONLY")
-
-
-class _DamagedCatalogueError(StoreError):
-    """Only a rebuild mends it."""
 
 
 class FileStore:
@@ -103,11 +100,11 @@ class FileStore:
         capsule_id = parse_id(capsule_id)
         with self._catalogue() as catalogue, transaction(catalogue):
             catalogue.execute("DELETE FROM capsule WHERE id = ?", (capsule_id,))
-            return self._bodies.delete(capsule_id)
+            return bool(self._bodies.delete([capsule_id]))
 
     def clear(self) -> int:
         with self._catalogue() as catalogue, transaction(catalogue):
-            count = sum(map(self._bodies.delete, self._bodies.names()))
+            count = self._bodies.delete(self._bodies.names())
             self._bodies.sweep_drafts(older_than=0)
             catalogue.execute("DELETE FROM capsule")
             catalogue.execute("DELETE FROM pin")
@@ -132,7 +129,7 @@ class FileStore:
                 predecessors = _grouped(earlier)
                 references = _grouped(catalogue.execute("SELECT id, target FROM reference"))
                 pinned = [row[0] for row in catalogue.execute("SELECT id FROM pin")]
-            victims = choose_victims(
+            chosen = choose_victims(
                 [Entry(*row) for row in entries],
                 predecessors=predecessors,
                 references=references,
@@ -140,13 +137,13 @@ class FileStore:
                 limits=limits,
                 now=now,
             )
+            victims = sorted(chosen)  # By id, so that a batch touches few folders and few pages.
             for at in range(0, len(victims), _DELETIONS_PER_LOCK):
                 with transaction(catalogue):
-                    claimed = _claimed_since(catalogue, now)
-                    for victim in victims[at : at + _DELETIONS_PER_LOCK]:
-                        if victim.capsule_id not in claimed:
-                            catalogue.execute("DELETE FROM capsule WHERE id = ?", (victim.capsule_id,))
-                            removed += self._bodies.delete(victim.capsule_id)
+                    batch = {victim.capsule_id for victim in victims[at : at + _DELETIONS_PER_LOCK]}
+                    doomed = batch - _claimed_since(catalogue, now)
+                    catalogue.executemany("DELETE FROM capsule WHERE id = ?", zip(doomed))
+                    removed += self._bodies.delete(doomed)
         return removed
 
     def repair(self) -> list[str]:
@@ -183,12 +180,8 @@ class FileStore:
                     collections.deque(catalogue.execute(f"SELECT {columns} FROM {table}"), maxlen=0)
                 intact = catalogue.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
                 return intact and not catalogue.execute(mistyped).fetchone()
-        except _DamagedCatalogueError:
+        except DamagedDatabaseError:
             return False
-        except StoreError as error:
-            if "doctor --repair" in str(error):  # An emptied file has format 0.
-                return False
-            raise
 
     def _is_damaged(self, capsule_id: str) -> bool:
         try:
@@ -210,7 +203,7 @@ class FileStore:
                     f"The store in {self._state.path} cannot be written: {error}. "
                     "Free some space or mend its permissions, or set CAPSULE_STATE to a writable folder."
                 ) from error
-            raise _DamagedCatalogueError(
+            raise DamagedDatabaseError(
                 f"The catalogue in {self._state.path} is damaged: {error}. Run `capsule doctor --repair`."
             ) from error
 
@@ -232,7 +225,7 @@ def _claimed_since(catalogue: sqlite3.Connection, moment: float) -> set[str]:
         WITH RECURSIVE claimed(id) AS (
             SELECT id FROM capsule WHERE used >= ?1
             UNION SELECT id FROM pin
-            UNION SELECT predecessor FROM origin WHERE at >= ?1
+            UNION SELECT predecessor FROM capsule CROSS JOIN origin USING (id) WHERE used >= ?1
             UNION SELECT target FROM reference JOIN claimed USING (id)
         ) SELECT id FROM claimed
     """

@@ -41,18 +41,9 @@ class Spools:
 
     @property
     def sandboxed(self) -> bool:
-        """The state folder is set up and readable, but this process may not write to it."""
-        if not os.access(self._state.path / "key", os.R_OK):
-            return False
-        try:
-            # Sandboxes that filter system calls refuse only the real attempt.
-            os.close(os.open(self._state.path / "key", os.O_WRONLY))
-        except OSError:
-            return True
-        return False
+        return self._state.read_only
 
     def watch(self, temporary_folder: Path) -> None:
-        """Also look for a spool there: for a host whose shell has another `TMPDIR` than its hooks."""
         watched = self._watched()
         if str(temporary_folder) not in watched:
             self._state.write(_WATCHED, "\n".join([str(temporary_folder), *watched][:_MOST_WATCHED]).encode())
@@ -76,7 +67,7 @@ class Spools:
         """Move the bodies into *store*, and give the receipts, oldest first and each to one process only."""
         for folder in self._existing():
             notes = sorted(folder.glob("*.json"))
-            if not notes or self.sandboxed:
+            if not notes or self._state.read_only:
                 continue
             for path in notes:
                 note = self._read_note(path)
@@ -108,7 +99,7 @@ class Spools:
                 return  # Another process has imported it.
             except DamagedCapsuleError as error:
                 self._state.log_error("spool", error)
-        bodies.delete(capsule_id)
+        bodies.delete([capsule_id])
 
     def _note(self, note: dict[str, Any]) -> None:
         import json

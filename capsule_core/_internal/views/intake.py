@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
+from capsule_core._internal.never_store import holds_secret
 from capsule_core._internal.storage.store import Content, chunks_of
-from capsule_core._internal.text import source_lines, terminal_lines
-from capsule_core._internal.views.passing import holds_secret
+from capsule_core._internal.text import mixed_lines, source_lines, terminal_lines
 from capsule_core._internal.views.sample import WHOLE_UP_TO_BYTES, take_sample
 
 if TYPE_CHECKING:
@@ -48,12 +48,20 @@ def take_in(content: Content, capture: Capture, *, is_excerpt: bool) -> Intake:
     else:
         data = b"".join(chunks_of(content))
         text, secret = data.decode(errors="replace"), holds_secret(data)
-    lines = terminal_lines(text) if "other" in capture.kinds else source_lines(text, coloured=capture.tool == "shell")
+    lines = _lines_of(text, capture)
     if is_excerpt:
         numbers = [int(line.partition("\t")[0]) for line in lines]
     capture = attrs.evolve(capture, lines=lines, numbers=numbers[: len(lines)] or range(1, len(lines) + 1))
     verbatim = not sampled and sum(map(len, lines)) + len(lines) >= len(text) and "\ufffd" not in text
     return Intake(capture, text, size, sampled, verbatim, secret)
+
+
+def _lines_of(text: str, capture: Capture) -> list[str]:
+    """A carriage return that ends a line of source is part of it: an edit that lacks it does not apply."""
+    if "other" not in capture.kinds:
+        return source_lines(text, coloured=capture.tool == "shell")
+    holds_source = capture.kinds != {"other"} or ("\r" in text and "@@ -" in text)
+    return mixed_lines(text) if holds_source else terminal_lines(text)
 
 
 def baseline_of(content: Content, intake: Intake, host: HostLimits, count_tokens: Callable[[str], int]) -> Baseline:

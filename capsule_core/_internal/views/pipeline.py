@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import attrs
 
+from capsule_core._internal.never_store import is_secret_source
 from capsule_core._internal.settings import OutputSettings
+from capsule_core._internal.storage.spool import Spools
 from capsule_core._internal.text import terminal_lines
 from capsule_core._internal.views import passing
 from capsule_core._internal.views.intake import baseline_of, take_in
@@ -62,7 +64,7 @@ class _Reduction:
         capture, settings = self.capture, self.settings
         if recovery_id(self.intake.text) and not self.is_giant:
             return View(original=self.request.content)
-        if self.intake.holds_secret or passing.is_secret_source(capture, settings):
+        if self.intake.holds_secret or is_secret_source(capture, settings):
             return self._original("never stored", [])
         limits = self.engine.plugins.each("capsule_view_limit", capture=capture, engine=self.engine)
         if passing.asks_for_raw(capture, self.request.profile) or any(limit.raw for limit in limits):
@@ -179,7 +181,7 @@ class _Reduction:
         capture, content, engine = self.capture, self.request.content, self.engine
         origin = capture.command or capture.path
         series = engine.state.fingerprint("output", str(capture.cwd or ""), origin) if origin else ""
-        store = engine.spools if engine.spools.sandboxed else engine.store
+        store = Spools(engine.state, engine.environ) if engine.state.read_only else engine.store
         capsule_id = self.request.stored_as or store.put(content, series=series)
         ends_line = self.intake.text.endswith("\n") and not self.request.host.ends_only
         text = self._text(rendering, capsule_id) + "\n" * ends_line

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from capsule_core._internal.never_store import holds_secret
 from capsule_core._internal.storage.store import Content, chunks_of
-from capsule_core._internal.views.passing import holds_secret
 
 WHOLE_UP_TO_BYTES = 4 << 20
 _END_BYTES = 128 << 10

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import json
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -158,7 +157,7 @@ def run_event(text, chance, engine):
     arguments = {"host": chance.choice(["claude", "codex"]), **event}
     afterwards = []
     answer = engine.plugins.hook.capsule_host_call(
-        arguments=arguments, meta={"threadId": session}, engine=engine, expired=threading.Event(), afterwards=afterwards
+        arguments=arguments, meta={"threadId": session}, engine=engine, afterwards=afterwards
     )
     for work in afterwards:
         work()

@@ -108,11 +108,10 @@ class Scene:
 
     def mcp_server(self):
         """More hooks than the server has threads: a plugin that hangs must not use them up."""
-        variables = self.variables | {"CAPSULE_MCP_HOOK_DEADLINE_MS": "60000"}
-        with server(self.capsule, cwd=self.folder, env=variables) as (_, call):
+        with server(self.capsule, cwd=self.folder, env=self.variables) as (_, call):
             for number in range(40):
                 event = tool_event("PostToolUse", COMMAND, f"call_{number}", OUTPUT) | {"session_id": f"s{number}"}
-                answer = call("hook", host="claude", **event)
+                answer = call("hook", host="claude", timeout_seconds=75, **event)
             assert "expand" in call("capsule_read", action="discover")
         return replacement_in(answer) or OUTPUT
 

@@ -54,12 +54,11 @@ class Root(click.Group):
                 close = difflib.get_close_matches(args[0].lower(), names, n=1)
                 hint = f"Did you mean {close[0]}?" if close else "To run a program: capsule run -- PROGRAM"
                 ctx.fail(f"There is no command {args[0]!r}. {hint}")
-        if not ctx.resilient_parsing and (args[0] == "call" or args[0] not in self.commands):
-            ctx.with_resource(terminal.interrupted_by_signals())  # Other hand-made commands see to their own signals.
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         ctx.color = terminal.has_colour()
+        ctx.with_resource(terminal.interrupted_by_signals())
         ctx.meta[CALLER] = ctx.with_resource(terminal.caller())
         return super().invoke(ctx)
 

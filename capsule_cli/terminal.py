@@ -55,7 +55,7 @@ def caller() -> Iterator[Caller]:
 
 @contextlib.contextmanager
 def interrupted_by_signals() -> Iterator[None]:
-    """Take `kill` and a closed terminal for Ctrl-C, so that an action ends the commands that it has started."""
+    """Take `kill` and a closed terminal for Ctrl-C, so that a command ends the children that it has started."""
     with contextlib.ExitStack() as restoring:
         for name in ("SIGTERM", "SIGHUP"):
             if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:

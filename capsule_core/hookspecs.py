@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 if TYPE_CHECKING:
-    import threading
     from collections.abc import Callable, Iterable
     from pathlib import Path
 
@@ -107,12 +106,11 @@ def capsule_host_call(
     arguments: dict[str, Any],
     meta: dict[str, Any],
     engine: Engine,
-    expired: threading.Event,
     afterwards: list[Callable[[], None]],
 ) -> str | None:
-    """Answer a host's hook that was sent to the running server. Once *expired* is set, the answer is dropped.
+    """Answer a host's hook that was sent to the running server.
 
-    What is appended to *afterwards* runs once the answer has been sent, and never if it is dropped.
+    What is appended to *afterwards* runs once the answer has been sent, and never if it came too late.
     """
 
 

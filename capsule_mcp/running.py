@@ -3,22 +3,22 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Generic, TypeVar
 
-T = TypeVar("T")
+from capsule_mcp.tools import Answer
+
 _THREADS = 32
 # Long enough for a child that ignores the polite signal to be killed.
 _STOP_SECONDS = 3
 
 
-class Running(Generic[T]):
+class Running:
     """Threads are kept between calls, and their database connections with them."""
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_THREADS)
-        self._calls: dict[Future[T], threading.Event] = {}
+        self._calls: dict[Future[Answer], threading.Event] = {}
 
-    def start(self, work: Callable[[threading.Event], T], stop: threading.Event) -> Future[T]:
+    def start(self, work: Callable[[threading.Event], Answer], stop: threading.Event) -> Future[Answer]:
         future = self._threads.submit(work, stop)
         self._calls[future] = stop
         future.add_done_callback(self._calls.pop)

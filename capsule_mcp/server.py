@@ -31,7 +31,7 @@ class CapsuleServer:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._actions: Running[Answer] = Running()
+        self._actions = Running()
         self._hooks = Hooks(engine)
         self._worker = Worker(engine)
         self._charged = False
@@ -86,7 +86,7 @@ class CapsuleServer:
         call, stop = _call(context, params.name, params.arguments or {}), threading.Event()
         try:
             if call.tool == tools.HOOK_TOOL["name"]:
-                answer = await self._hooks.answer(call, stop)
+                answer = await self._hooks.answer(call)
             else:
                 answer = await asyncio.wrap_future(self._actions.start(functools.partial(self._act, call), stop))
         except asyncio.CancelledError:

@@ -15,6 +15,3 @@ class McpSettings:
     execute: bool = option(
         "Let the `capsule` tool run commands, which it does outside the host's sandbox.", default=True
     )
-    hook_deadline_ms: int = option(
-        "How long a hook may take before the original passes.", default=8_000, minimum=50, maximum=60_000
-    )

@@ -97,7 +97,7 @@ def _serve(state_dir: str) -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    engine, running, lock = Engine(state_dir), Running[Answer](), threading.Lock()
+    engine, running, lock = Engine(state_dir), Running(), threading.Lock()
     stops: dict[int, threading.Event] = {}
 
     def reply(number: int, future: Future[Answer]) -> None:

@@ -21,6 +21,15 @@ def wait_until(condition, seconds=60):
     return found
 
 
+def timed_out_once_begun(run):
+    """Call `run(timeout_ms)` with ever longer limits, until its command has had the time to make the file `begun`."""
+    for timeout_ms in (300, 1_500, 7_500, 40_000):
+        result = run(timeout_ms)
+        if Path("begun").exists():
+            return result
+    raise AssertionError("the command never began")
+
+
 def written_pid(path):
     return int(wait_until(lambda: path.exists() and path.read_text().strip()))
 

@@ -11,7 +11,17 @@ import sys
 import pytest
 
 from capsule_core import recovery_id
-from tests.cli.support import CAPSULE, PAD, PRINT_PAD, at_terminal, install_plugin, is_gone, wait_until, written_pid
+from tests.cli.support import (
+    CAPSULE,
+    PAD,
+    PRINT_PAD,
+    at_terminal,
+    install_plugin,
+    is_gone,
+    timed_out_once_begun,
+    wait_until,
+    written_pid,
+)
 
 COLOURED = "".join(f"\x1b[32mstep {number} ok\x1b[0m\n" for number in range(400)).encode()
 """Shortened whichever profiles are installed."""
@@ -101,8 +111,9 @@ def test_a_background_child_lives_on_and_is_still_heard(workspace):
         assert process.stdout.read() == b"early\nlate\n"
 
 
-def test_a_time_out_ends_the_whole_group(capsule):
-    done = capsule("run", "--timeout-ms", 2000, "--json", "--", "sh", "-c", "sleep 600 & echo $!; wait")
+def test_a_time_out_ends_the_whole_group(capsule, workspace):
+    line = "sleep 600 & echo $!; touch begun; wait"
+    done = timed_out_once_begun(lambda ms: capsule("run", "--timeout-ms", ms, "--json", "--", "sh", "-c", line))
     result = json.loads(done.stdout)
     assert (done.returncode, result["timed_out"]) == (124, True) and "timed out" in done.stderr
     wait_until(lambda: is_gone(int(result["text"])))

@@ -11,8 +11,10 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 
 from capsule_core import recovery_id
+from capsule_core._internal.storage.spool import Spools
 from tests.cli.support import CAPSULE, PRINT_PAD, install_plugin, is_gone, wait_until, written_pid
 
+PATIENT = {"timeout_seconds": 120}
 PLUGIN = """
 import os, pathlib, time
 import attrs
@@ -42,13 +44,13 @@ def capsule_host_caller(meta, client):
     return Caller(cwd=pathlib.Path(meta["folder"], client)) if "folder" in meta else None
 
 @hookimpl(tryfirst=True)
-def capsule_host_call(arguments, meta, expired, afterwards):
+def capsule_host_call(arguments, meta, afterwards):
     print("noise in a hook")
     if "note" in arguments:
         afterwards += [lambda: 1 / 0, pathlib.Path(arguments["note"]).touch]
     if "hang" in arguments:
-        expired.wait()
-        pathlib.Path("expired").touch()
+        while not pathlib.Path("go").exists():
+            time.sleep(0.02)
     return f"{arguments['say']} {meta.get('threadId')}"
 """
 
@@ -64,7 +66,7 @@ def connect(name="test", **options):
 
 
 async def call(client, tool, meta=None, **arguments):
-    result = await client.call_tool(tool, arguments, meta=meta)
+    result = await client.call_tool(tool, PATIENT | arguments if tool == "hook" else arguments, meta=meta)
     assert result.structured_content is None
     (block,) = result.content
     return block.text, result.is_error
@@ -97,17 +99,16 @@ def test_hooks_are_answered_or_fail_without_harm_to_the_next(workspace, plugin, 
             hook = (await client.list_tools()).tools[-1]
             assert (hook.name, hook.meta) == ("hook", {"ui": {"visibility": ["app"]}})
             assert (await call(client, "hook", note="failed"))[1]
-            engine.state.write("settings.toml", b"[mcp]\nhook_deadline_ms = 500")
-            assert await call(client, "hook", hang=True, note="late") == ("Capsule's hook timed out.", True)
-            wait_until((workspace / "expired").exists)
-            engine.state.write("settings.toml", b"")
+            late = await call(client, "hook", hang=True, note="late", timeout_seconds=0.5)
+            assert late == ("Capsule's hook timed out.", True)
+            (workspace / "go").touch()
             assert await call(client, "hook", {"threadId": "t"}, say="hi", note="sent") == ("hi t", False)
             await asyncio.to_thread(wait_until, (workspace / "sent").exists)
 
     asyncio.run(conversation())
-    assert sorted(path.name for path in workspace.iterdir()) == ["expired", "sent"]
+    assert sorted(path.name for path in workspace.iterdir()) == ["go", "sent"]
     log = (engine.state.path / "errors.log").read_text()
-    assert "hook: KeyError" in log and "hook: ZeroDivisionError" in log and "no answer within 500 ms" in log
+    assert "hook: KeyError" in log and "hook: ZeroDivisionError" in log and "no answer within 0.4 seconds" in log
 
 
 def test_the_worker_stays_warm_is_replaced_when_it_dies_and_never_holds_up_a_hook(workspace, plugin):
@@ -163,7 +164,7 @@ def test_no_child_outlives_its_caller(workspace, ending):
 def test_stdout_holds_only_the_protocol_even_after_rubbish_and_noise(workspace, plugin):
     with started() as server:
         server.stdin.write(b"\xff not json\n")
-        send(server, id=1, method="tools/call", params={"name": "hook", "arguments": {"say": "hi"}})
+        send(server, id=1, method="tools/call", params={"name": "hook", "arguments": {"say": "hi", **PATIENT}})
         while (reply := json.loads(server.stdout.readline())).get("id") != 1:
             assert "error" in reply
         assert reply["result"]["content"][0]["text"] == "hi None"
@@ -176,7 +177,7 @@ def test_a_host_that_leaves_during_a_reply_is_no_error(engine):
     with started() as server:
         server.stdout.close()
         send(server, id=1, method="tools/list")
-        # Time for the reply to be tried before stdin closes too.
+        # Time for the reply to be tried before stdin closes too. On a slow machine it is not, with the same result.
         with contextlib.suppress(subprocess.TimeoutExpired):
             server.wait(1)
     assert server.returncode == 0
@@ -184,7 +185,7 @@ def test_a_host_that_leaves_during_a_reply_is_no_error(engine):
 
 
 def test_the_spool_is_imported_at_the_start(engine):
-    capsule_id = engine.spools.put(b"from a sandbox", series="")
+    capsule_id = Spools(engine.state, engine.environ).put(b"from a sandbox", series="")
     assert engine.store.usage().entries == 0
     with started():
         wait_until(lambda: engine.store.usage().entries)

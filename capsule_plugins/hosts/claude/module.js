@@ -1,18 +1,19 @@
 // Hands Capsule the text of a Read, or of a failed command, just before the model gets it.
 // Whatever goes wrong here, the host keeps its own text.
 
-const PATIENCE_MS = 8000
+const TIMEOUT_SECONDS = 10
 const inputs = new Map()
 let announced
 
 async function ask($, fields) {
   const session = { host: 'claude', session_id: await $.session.id(), cwd: await $.session.cwd() }
   // The deadline tells a late server that nobody will see its answer.
-  const request = { ...session, ...fields, deadline_ms: Date.now() + PATIENCE_MS - 500 }
+  const limits = { timeout_seconds: TIMEOUT_SECONDS, deadline_ms: Date.now() + TIMEOUT_SECONDS * 900 }
+  const request = { ...session, ...limits, ...fields }
   let timer
   const reply = await Promise.race([
     $.mcp.call('plugin:capsule:capsule', 'hook', request, { asApp: true }),
-    new Promise((resolve) => (timer = $.clock.after(PATIENCE_MS, resolve))),
+    new Promise((resolve) => (timer = $.clock.after(TIMEOUT_SECONDS * 1000, resolve))),
   ]).finally(() => timer?.cancel())
   if (!reply || reply.isError) throw new Error('Capsule did not answer')
   return JSON.parse(reply.content[0].text)

@@ -1,6 +1,7 @@
 """Capsule in Claude Code is a plugin, since only a plugin can have a module."""
 
 import json
+import re
 from typing import Any
 
 from capsule_core import __version__
@@ -16,10 +17,10 @@ READ_TOOL = "mcp__plugin_capsule_capsule__capsule_read"
 DESCRIPTION = "Shorter tool output, with every original kept byte-exact."
 
 
-def plugin_files(argv: list[str], module: str) -> dict[str, Any]:
+def plugin_files(argv: list[str], module: str, hook_timeout: int) -> dict[str, Any]:
     """Give the JSON files of a plugin that starts Capsule by *argv*. *module* is relative to `hooks/`."""
     plugin = {"name": "capsule", "description": DESCRIPTION}
-    groups = hook_groups("claude", hook_command("claude", argv))
+    groups = hook_groups("claude", hook_command("claude", argv), hook_timeout)
     return {
         ".claude-plugin/marketplace.json": {
             "name": "capsule",
@@ -37,11 +38,17 @@ def plugin_files(argv: list[str], module: str) -> dict[str, Any]:
     }
 
 
+def module_source(hook_timeout: int) -> str:
+    """The file is no template, since a clone that is loaded as a plugin uses it as it is."""
+    source = (templates.FOLDER / "claude/module.js").read_text(encoding="utf-8")
+    return re.sub(r"(?<=const TIMEOUT_SECONDS = )\d+", str(hook_timeout), source)
+
+
 def plan_install(plan: Plan, setup: Setup) -> None:
     write_launchers(plan, setup)
-    for name, content in plugin_files(capsule_argv(plan.folder, setup), "./module.js").items():
+    for name, content in plugin_files(capsule_argv(plan.folder, setup), "./module.js", setup.hook_timeout).items():
         plan.write(plan.folder / name, json.dumps(content, indent=2) + "\n", "the plugin: hooks and the server")
-    module = (templates.FOLDER / "claude/module.js").read_bytes()
+    module = module_source(setup.hook_timeout)
     plan.write(plan.folder / "hooks/module.js", module, "the plugin's module, which lays out a Read")
     entries = [
         Entry(("extraKnownMarketplaces", "capsule"), {"source": {"source": "directory", "path": str(plan.folder)}}),

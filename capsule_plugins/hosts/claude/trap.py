@@ -29,7 +29,7 @@ def install(engine: Engine) -> None:
     if not name or os.name != "posix" or not engine.settings(HostSettings).claude_trap:
         return
     # In the host's sandbox a command gets this folder as its TMPDIR, so its spool will be there.
-    engine.spools.watch(Path(engine.environ.get("CLAUDE_CODE_TMPDIR") or "/tmp", f"claude-{os.getuid()}"))
+    engine.watch_spool(Path(engine.environ.get("CLAUDE_CODE_TMPDIR") or "/tmp", f"claude-{os.getuid()}"))
     trap = os.fsencode(script(engine))
     with Path(name).open("a+b") as file:
         file.seek(0)

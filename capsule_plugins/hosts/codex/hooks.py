@@ -34,7 +34,7 @@ class CodexExchange(Exchange):
             tickets.issue(self.engine, self.call_id, ticket)
             return
         held = holding.prepare(self.engine.environ.get("TMPDIR"))
-        self.engine.spools.watch(Path(held).parent)
+        self.engine.watch_spool(Path(held).parent)
         for_shell = holding.instructions(
             held,
             call.command,

@@ -31,9 +31,15 @@ def _exit_code() -> str:
     return os.pread(_STATUS_TO_READ, 8, 0).decode().strip()
 
 
+def _has_no_writer() -> bool:
+    pipe = select.poll()
+    pipe.register(0, select.POLLHUP)
+    return bool(pipe.poll(0))
+
+
 def _hold(deadline: float) -> bool:
     """Keep the output in the file. True if all of it has come."""
-    while time.monotonic() < deadline:
+    while time.monotonic() < deadline or _has_no_writer():
         if _exit_code():
             deadline = min(deadline, time.monotonic() + 4 * _POLL_SECONDS)
         if select.select([0], [], [], _POLL_SECONDS)[0]:

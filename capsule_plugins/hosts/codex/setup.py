@@ -26,9 +26,9 @@ _TOOL_SECONDS = 600
 _ALWAYS_FORWARDED = ("CAPSULE_RAW", "CAPSULE_STATE", "CODEX_HOME", "TMPDIR", "XDG_DATA_HOME")
 
 
-def plugin_files(description: str) -> dict[str, Any]:
+def plugin_files(description: str, hook_timeout: int) -> dict[str, Any]:
     """Give the JSON files that make a folder a Codex plugin, for a `capsule` that is on PATH."""
-    groups = hook_groups("codex", "capsule hook codex", registered_by="plugin")
+    groups = hook_groups("codex", "capsule hook codex", hook_timeout, registered_by="plugin")
     server = {"command": "capsule", "args": ["mcp"], "env_vars": list(_ALWAYS_FORWARDED)}
     return {
         ".codex-plugin/plugin.json": {
@@ -46,17 +46,17 @@ def plugin_files(description: str) -> dict[str, Any]:
 
 def with_startup_files(plan: Plan, setup: Setup, environ: Mapping[str, str]) -> Setup:
     """Note the start-up files that Capsule's will stand in for, so that it can go on to them."""
-    config, earlier = documents.load(plan.folder.parent / "config.toml"), plan.record.get("setup", {})
+    config = documents.load(plan.folder.parent / "config.toml")
 
-    def users(variable: str) -> str:
-        values = (documents.lookup(config, *_SHELL, variable), earlier.get(variable.lower()), environ.get(variable))
+    def users(variable: str, earlier: str) -> str:
+        values = (documents.lookup(config, *_SHELL, variable), earlier, environ.get(variable))
         return next((str(each) for each in values if each and not Path(str(each)).is_relative_to(plan.folder)), "")
 
-    return setup._replace(bash_env=users("BASH_ENV"), zdotdir=users("ZDOTDIR"))
+    return setup._replace(bash_env=users("BASH_ENV", setup.bash_env), zdotdir=users("ZDOTDIR", setup.zdotdir))
 
 
 def groups_for(folder: Path, setup: Setup) -> dict[str, dict[str, Any]]:
-    return hook_groups("codex", hook_command("codex", capsule_argv(folder, setup)))
+    return hook_groups("codex", hook_command("codex", capsule_argv(folder, setup)), setup.hook_timeout)
 
 
 def startup_script(folder: Path, setup: Setup) -> str:

@@ -30,6 +30,7 @@ _capsule_wrap() {
       trap : HUP INT TERM
       _CAPSULE_WRAPPED=1 "$shell" "$flags" "$command" 2>&1 5>&- 6<&- 7>&- 8<&-
       code=$?
+      exec >/dev/null # Once the status is there, only a child that was left behind can hold the pipe.
       echo "$code" >&7
       exit "$code"
     ) | (

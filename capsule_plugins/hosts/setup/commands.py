@@ -3,6 +3,7 @@
 import click
 
 from capsule_core import Engine, PayloadError
+from capsule_plugins.hosts.setup.hook_table import TIMEOUT_SECONDS
 from capsule_plugins.hosts.setup.installer import TITLES, plan_install, plan_uninstall
 from capsule_plugins.hosts.setup.plan import Plan
 
@@ -24,11 +25,17 @@ To turn that off, put `execute = false` under `[mcp]` in {settings}."""
     default=None,
     help="Also add a marked block to the host's global instructions, for where hooks cannot run.",
 )
+@click.option(
+    "--hook-timeout",
+    type=click.IntRange(1, 600),
+    metavar="SECONDS",
+    help=f"How long the host waits for a hook before the original passes.  [default: {TIMEOUT_SECONDS}]",
+)
 @click.pass_context
-def install(context: click.Context, host: str, yes: bool, dry_run: bool, global_policy: bool | None) -> None:
+def install(context: click.Context, /, host: str, yes: bool, dry_run: bool, **choices: object) -> None:
     """Set Capsule up in Codex or Claude Code, for this user. Your own settings and hooks stay."""
     engine: Engine = context.obj
-    plan = plan_install(host, engine, global_policy=global_policy)
+    plan = plan_install(host, engine, **choices)
     if not plan.changes:
         click.echo("\n".join([f"Capsule is already installed in {TITLES[host]}. Nothing was changed.", *plan.notes]))
         return

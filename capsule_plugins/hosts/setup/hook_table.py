@@ -18,19 +18,19 @@ _WARM = {
 }
 
 
-def hook_groups(host: str, command: str, **constants: str) -> dict[str, dict[str, Any]]:
+def hook_groups(host: str, command: str, timeout: int, **constants: str) -> dict[str, dict[str, Any]]:
     """Give one group for each event. *constants* are sent with every call to the server."""
-    cold = {"type": "command", "command": command, "timeout": _COLD_TIMEOUT_SECONDS}
+    cold = {"type": "command", "command": command, "timeout": max(timeout, _COLD_TIMEOUT_SECONDS)}
     groups: dict[str, dict[str, Any]] = {event: {"hooks": [cold]} for event in ("SessionStart", "PreCompact")}
-    is_claude = host == "claude"
+    is_claude, fixed = host == "claude", {"host": host, "timeout_seconds": timeout, **constants}
     common = ("hook_event_name", "session_id", "cwd", "transcript_path", *(["agent_id"] if is_claude else []))
     for event, names in (_WARM | ({"PostToolUseFailure": (*_TOOL, "error")} if is_claude else {})).items():
         handler = {
             "type": "mcp_tool",
             "server": "plugin:capsule:capsule" if is_claude else "capsule",
             "tool": "hook",
-            "input": {"host": host, **constants, **{name: f"${{{name}}}" for name in (*common, *names)}},
-            "timeout": TIMEOUT_SECONDS,
+            "input": fixed | {name: f"${{{name}}}" for name in (*common, *names)},
+            "timeout": timeout,
         }
         # The module's calls to the server fire tool hooks too.
         matcher = {"matcher": "^(?!mcp__plugin_capsule_capsule__hook$)"} if is_claude and "tool_name" in names else {}

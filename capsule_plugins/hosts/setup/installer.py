@@ -1,6 +1,7 @@
 """Plan an install or an uninstall."""
 
 import sys
+from typing import Any
 
 from capsule_core import Engine, variables_of
 from capsule_plugins.hosts.claude import setup as claude
@@ -22,12 +23,12 @@ _OWN_FILES = (
 )
 
 
-def plan_install(host: str, engine: Engine, *, global_policy: bool | None = None) -> Plan:
-    """With *global_policy* `None`, an earlier install's choice stands."""
+def plan_install(host: str, engine: Engine, **choices: Any) -> Plan:
+    """*choices* are `global_policy` and `hook_timeout`. Where one is `None`, an earlier install's stands."""
     plan = Plan(own_folder(host, engine.environ))
-    if global_policy is None:
-        global_policy = bool(plan.record.get("setup", {}).get("global_policy"))
-    setup = Setup(sys.executable, str(engine.state.path), global_policy)
+    chosen = {name: value for name, value in choices.items() if value is not None}
+    here = {"python": sys.executable, "state": str(engine.state.path)}
+    setup = Setup(**plan.record.get("setup", {}) | here | chosen)
     if host == "codex":
         setup = codex.with_startup_files(plan, setup, engine.environ)
     lay_out(host, plan, setup, engine)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from capsule_plugins.hosts.setup.hook_table import TIMEOUT_SECONDS
 from capsule_plugins.hosts.setup.plan import Plan
 
 _LAUNCHER = '''\
@@ -25,6 +26,7 @@ class Setup(NamedTuple):
     python: str
     state: str
     global_policy: bool = False
+    hook_timeout: int = TIMEOUT_SECONDS
     bash_env: str = ""
     zdotdir: str = ""
 

@@ -42,7 +42,7 @@ class Probe:
         self._env = {name: value for name, value in os.environ.items() if not name.startswith(("CAPSULE_", "CLAUDE_"))}
         self._env |= {"CAPSULE_STATE": str(scratch / "state"), "CLAUDE_ENV_FILE": str(scratch / "env.sh")}
         self._engine = Engine(environ=self._env)
-        self._event = {"host": host, "session_id": "probe", "cwd": str(scratch)}
+        self._event = {"host": host, "session_id": "probe", "cwd": str(scratch), "timeout_seconds": _SECONDS}
 
     def hook_command(self) -> str:
         is_powershell = self._host == "codex" and sys.platform == "win32"

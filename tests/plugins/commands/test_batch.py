@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from capsule_core import CacheSettings, Caller, Effect, Engine, HostLimits, PayloadError, Reader
 from capsule_plugins.commands.batch_view import _share
-from tests.cli.support import is_gone, wait_until, written_pid
+from tests.cli.support import is_gone, timed_out_once_begun, wait_until, written_pid
 
 SLEEPER = "sh -c 'echo $$ > {0}.tmp; mv {0}.tmp {0}; exec sleep 600'; true"
 
@@ -34,13 +34,15 @@ def batch(engine, workspace):
 
 
 def test_each_command_keeps_its_place_its_status_and_its_exact_output(batch, engine):
-    result = batch(
-        {"command": "sleep 0.1; printf 'caf\\351'", "label": "slow"},
-        "echo bad >&2; exit 3",
-        {"command": "no-such-program"},
-        {"command": "echo partial; sleep 600", "timeout_ms": 1_000},
-        {"command": "true", "cwd": "gone"},
-        {"command": "echo", "args": ["$HOME;"]},
+    result = timed_out_once_begun(
+        lambda timeout_ms: batch(
+            {"command": "sleep 0.1; printf 'caf\\351'", "label": "slow"},
+            "echo bad >&2; exit 3",
+            {"command": "no-such-program"},
+            {"command": "echo partial; touch begun; sleep 600", "timeout_ms": timeout_ms},
+            {"command": "true", "cwd": "gone"},
+            {"command": "echo", "args": ["$HOME;"]},
+        )
     )
     parts = result.data["results"]
     assert [part["exit_code"] for part in parts] == [0, 3, 127, 124, 1, 0]

@@ -9,7 +9,7 @@ import pytest
 
 from capsule_core import Caller, CapsuleError, Effect, PayloadError
 from capsule_plugins.commands import execute_jobs
-from tests.cli.support import wait_until
+from tests.cli.support import timed_out_once_begun, wait_until
 from tests.plugins.commands.test_batch import SLEEPER, has_ended
 
 GATE = 'until [ -e "$WORKSPACE/go" ]; do sleep 0.02; done; '
@@ -95,7 +95,8 @@ def test_a_failing_program_gives_its_error_and_status(execute):
 
 
 def test_time_is_bounded_and_partial_output_kept(execute):
-    result = execute(code="import time\nprint('so far')\ntime.sleep(600)", timeout_ms=1_500)
+    code = "import time\nprint('so far')\nopen('begun', 'w')\ntime.sleep(600)"
+    result = timed_out_once_begun(lambda ms: execute(code=code, cwd=".", timeout_ms=ms))
     assert result.text.startswith("so far\n[exit 124; timed out")
     assert execute("jq", "last(repeat(1))", timeout_ms=300).exit_code == 124
 

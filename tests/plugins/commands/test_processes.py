@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from capsule_plugins._support import spooling
 from capsule_plugins._support.launching import command_argv, launch_plan
 from capsule_plugins._support.processes import run_process
-from tests.cli.support import is_gone, wait_until, written_pid
+from tests.cli.support import is_gone, timed_out_once_begun, wait_until, written_pid
 
 
 def script(path, text):
@@ -37,8 +37,9 @@ def test_statuses_are_a_shell_s(workspace):
     assert [run_process(argv).exit_code for argv in calls] == [127, 126, 126, 7, 137]
 
 
-def test_a_time_out_keeps_the_output_and_ends_a_grandchild_that_ignores_the_signal():
-    finished = run_process(["sh", "-c", "trap '' TERM; sleep 600 & echo $!; wait"], timeout=2)
+def test_a_time_out_keeps_the_output_and_ends_a_grandchild_that_ignores_the_signal(workspace):
+    line = "trap '' TERM; sleep 600 & echo $!; touch begun; wait"
+    finished = timed_out_once_begun(lambda ms: run_process(["sh", "-c", line], timeout=ms / 1000))
     assert (finished.exit_code, finished.timed_out) == (124, True)
     wait_until(lambda: is_gone(int(finished.text)))
 

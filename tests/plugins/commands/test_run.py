@@ -1,7 +1,7 @@
 import pytest
 
 from capsule_core import Caller, Effect, PayloadError, Reader, recovery_id
-from tests.cli.support import PAD, PRINT_PAD
+from tests.cli.support import PAD, PRINT_PAD, timed_out_once_begun
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,8 @@ def test_a_view_states_the_status_once_and_its_id_gives_the_original(engine, wor
 
 
 def test_a_time_out_shows_the_output_so_far_and_the_way_out(engine, workspace):
-    result = engine.call("run", {"command": "echo begun; sleep 600", "timeout_ms": 2000})
+    line = "echo begun; touch begun; sleep 600"
+    result = timed_out_once_begun(lambda ms: engine.call("run", {"command": line, "timeout_ms": ms}))
     assert result.text == "begun\n[exit 124; timed out, output is partial; raise timeout_ms]"
 
 

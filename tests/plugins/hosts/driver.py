@@ -30,6 +30,7 @@ from tests.plugins.hosts.scripted_model import (
     ScriptedModel,
     Shell,
     Tool,
+    Until,
 )
 
 __all__ = [
@@ -42,10 +43,13 @@ __all__ = [
     "ScriptedModel",
     "Shell",
     "Tool",
+    "Until",
     "run_isolated",
 ]
 
 SCRIPTS = Path(sys.executable).parent
+PATIENCE_SECONDS = 150
+"""Every limit that a test does not mean to reach is set to this, so that no result depends on the machine's speed."""
 _UNSHARE = ["unshare", "--map-root-user", "--net"]
 # In the new namespace: raise loopback, hand the model a socket that listens there, and become the program.
 _ENTER = """
@@ -64,7 +68,7 @@ def _can_unshare():
     return bool(shutil.which("unshare")) and not subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode
 
 
-def run_isolated(command, *, env, cwd, model=None, timeout=120):
+def run_isolated(command, *, env, cwd, model=None, timeout=2 * PATIENCE_SECONDS):
     """Run any program with exactly *env*. Of the network, it and its children reach only `model.url`."""
     ours, theirs = socket.socketpair()
     with ours:
@@ -127,6 +131,7 @@ class Host:
         self.env["SHELL"] = "/bin/bash"
         if name == "claude":
             self.env |= {"CLAUDE_CODE_TMPDIR": str(self.tmp), "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+            self.env["MCP_TIMEOUT"] = str(PATIENCE_SECONDS * 1000)
         self.env |= env or {}
 
     def run(self, *command, **options):
@@ -136,9 +141,10 @@ class Host:
     def capsule(self, *args):
         return self.run(SCRIPTS / "capsule", *args)
 
-    def install(self, *args):
+    def install(self, *args, python=sys.executable):
         """Install Capsule with its real installer."""
-        done = self.capsule("install", self.name, "--yes", *args)
+        words = ["install", self.name, "--yes", "--hook-timeout", PATIENCE_SECONDS, *args]
+        done = self.run(python, "-m", "capsule_cli", *words)
         assert done.returncode == 0, done.stdout + done.stderr
         return done
 
@@ -157,10 +163,10 @@ class Host:
             f"model_providers.scripted={provider}",
         ]
         if (self.config / "capsule/launch.py").exists():
-            choice += ["-c", "mcp_servers.capsule.startup_timeout_sec=120"]  # Tests share a busy machine.
+            choice += ["-c", f"mcp_servers.capsule.startup_timeout_sec={PATIENCE_SECONDS}"]
         return choice, {"SCRIPTED_KEY": "scripted"}
 
-    def play(self, steps, *args, prompt="Go.", subagents=None, timeout=150):
+    def play(self, steps, *args, prompt="Go.", subagents=None, timeout=2 * PATIENCE_SECONDS):
         """Have the host follow *steps*. *args* are its own options."""
         with ScriptedModel(steps, subagents) as model:
             access, variables = self.model_access(model)

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -48,13 +47,6 @@ def capsule_in(text):
 def printed_result(cell_output):
     """The object that a code-mode cell printed."""
     return json.loads(cell_output[cell_output.index("{") :])
-
-
-def copy_of_plugin(root, folder):
-    """Hosts copy a plugin's whole folder, which in a working tree can hold a virtual environment."""
-    for name in (".claude-plugin", ".codex-plugin", "hooks", "capsule_plugins/hosts/claude"):
-        shutil.copytree(root / name, folder / name)
-    return folder
 
 
 def disposable_python(parent):

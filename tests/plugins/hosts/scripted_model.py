@@ -11,11 +11,14 @@ import json
 import socket
 import threading
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 DIRECT_MODEL = "gpt-5.5"
 CODE_MODE_MODEL = "gpt-6.1-sol"
+_LONGEST_YIELD_MS = 30_000
+"""Codex is asked to wait as long as it can, or a slow machine would get a first part of the result."""
 _ASKS_FOR_SUMMARY = ("CONTEXT CHECKPOINT COMPACTION", "create a detailed summary of")
 
 
@@ -57,6 +60,14 @@ class Shell(Step):
 
 
 @dataclass
+class Until:
+    """Plays *step* again and again, until *met* is true of the latest result's text. That may be at once."""
+
+    met: Callable[[str], object]
+    step: object
+
+
+@dataclass
 class Result:
     """A tool result as the model first received it."""
 
@@ -71,8 +82,8 @@ class ScriptedModel:
         self.requests = []
         self._results = {}
         self._issued = []
-        self._main = iter(steps)
-        self._subagents = {word: iter(script) for word, script in (subagents or {}).items()}
+        self._main = self._unrolled(steps)
+        self._subagents = {word: self._unrolled(script) for word, script in (subagents or {}).items()}
         self._lock = threading.Lock()
         self._servers = []
         self.port = self.serve(socket.create_server(("127.0.0.1", 0)))
@@ -108,6 +119,14 @@ class ScriptedModel:
             self._issued.append(call_id)
         stream = _messages_stream if "messages" in request else _responses_stream
         return stream(step, call_id, request["model"])
+
+    def _unrolled(self, steps):
+        for step in steps:
+            if isinstance(step, Until):
+                while not step.met(self.results[-1].text):
+                    yield step.step
+            else:
+                yield step
 
     def _take_in(self, request):
         prompts = []
@@ -195,7 +214,7 @@ def _responses_stream(step, call_id, model):
 
 def _response_item(step, call_id, model):
     if isinstance(step, Shell):
-        arguments = {"cmd": step.command, **step.options}
+        arguments = {"cmd": step.command, "yield_time_ms": _LONGEST_YIELD_MS, **step.options}
         cell = Cell(f"text(await tools.exec_command({json.dumps(arguments)}))")
         step = Tool("exec_command", arguments) if model == DIRECT_MODEL else cell
     if isinstance(step, Cell):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -14,6 +13,7 @@ from capsule_plugins.hosts.claude import limits as claude_limits
 from capsule_plugins.hosts.claude import tools as claude_tools
 from capsule_plugins.hosts.codex import tools as codex_tools
 from capsule_plugins.hosts.replay import Replay
+from tests.plugins.hosts.log_rows import append, codex_item
 from tests.plugins.hosts.scenes import NOISE, SOURCE
 
 NUMBERED = "\n".join(f"{number}\t{line}" for number, line in enumerate(SOURCE.split("\n"), 1))
@@ -51,7 +51,7 @@ def hook(engine, workspace):
         meta = {"threadId": "s"} if meta is None else meta
         afterwards = []
         answer = engine.plugins.hook.capsule_host_call(
-            arguments=arguments, meta=meta, engine=engine, expired=threading.Event(), afterwards=afterwards
+            arguments=arguments, meta=meta, engine=engine, afterwards=afterwards
         )
         for work in afterwards if in_time else ():
             work()
@@ -241,6 +241,14 @@ def test_tickets_hold_no_command_and_are_purged(hook, engine, private_world):
     assert not any(b"FAKE-123456" in path.read_bytes() or path.stat().st_mode & 0o077 for path in files)
     engine.call("purge", {"scope": "hooks", "confirm": True})
     assert not [*private_world.rglob("call_1"), *private_world.rglob("capsule-held-*")]
+
+
+@pytest.mark.parametrize(("options", "hold_ms"), [({}, 8_500), ({"yield_time_ms": 1_000}, 400)])
+def test_the_shell_is_told_to_let_output_go_before_codex_yields(hook, engine, tmp_path, options, hold_ms):
+    row = codex_item("function_call", name="exec_command", call_id="call_1", arguments=json.dumps(options))
+    call = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": "call_1"}
+    hook("codex", "PreToolUse", transcript_path=str(append(tmp_path / "log.jsonl", row)), **call)
+    assert int((engine.state.path / "hosts/tickets/call_1").read_text().split()[1]) == hold_ms
 
 
 _JSON = st.recursive(

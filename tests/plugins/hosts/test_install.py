@@ -101,6 +101,15 @@ def test_only_the_reading_tool_is_approved_and_variables_are_forwarded(engine, h
     assert {"CAPSULE_STATE", "CAPSULE_UNIVERSAL_HARD_CAP", "CAPSULE_CACHE_GC"} <= set(server["env_vars"])
 
 
+def test_the_hosts_the_server_and_the_module_get_one_time_out_which_a_later_install_keeps(engine, home):
+    for host, name in (("claude", ".claude/capsule/hooks/claude.json"), ("codex", ".codex/hooks.json")):
+        plan_install(host, engine, hook_timeout=45).apply()
+        assert plan_install(host, engine, hook_timeout=None).changes == []
+        [hook] = json.loads((home / name).read_text())["hooks"]["PostToolUse"][0]["hooks"]
+        assert hook["timeout"] == hook["input"]["timeout_seconds"] == 45
+    assert "const TIMEOUT_SECONDS = 45\n" in (home / ".claude/capsule/hooks/module.js").read_text()
+
+
 def test_what_the_user_changes_later_survives_uninstall(engine, home):
     folder = furnish(home, "codex")
     plan_install("codex", engine).apply()

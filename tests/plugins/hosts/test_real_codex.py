@@ -15,7 +15,6 @@ pytestmark = pytest.mark.host
 SANDBOX = ("-s", "workspace-write")
 # A scratch home lies in /tmp, where the sandbox would let a command write.
 TIGHT = (*SANDBOX, "-c", "sandbox_workspace_write.exclude_slash_tmp=true")
-PATIENT = {"yield_time_ms": 30_000}
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
@@ -39,7 +38,7 @@ def test_a_failing_suite_arrives_short_and_rules_decide_as_before(host_with, fai
             f"text(await tools.mcp__capsule__capsule_read({json.dumps({'action': 'expand', 'payload': payload})}))"
         )
 
-    options = {**PATIENT, "shell": need(shell)}
+    options = {"shell": need(shell)}
     steps = [
         Shell("./suite", options),
         expansion_as_printed(0),
@@ -79,7 +78,7 @@ def test_a_cell_that_parses_gets_the_original_and_one_that_prints_gets_the_view(
 def test_references_go_only_to_a_reader_who_was_sent_the_text(host_with):
     host = host_with("codex")
     host.install()
-    read, call = Shell("cat -n a.py", PATIENT), "tools.exec_command({cmd: 'cat -n a.py', yield_time_ms: 30000})"
+    read, call = Shell("cat -n a.py"), "tools.exec_command({cmd: 'cat -n a.py', yield_time_ms: 30000})"
     spawn = {"task_name": "child", "message": "SECOND_READER", "fork_turns": "none"}
     steps = [
         Cell(f"await {call}; text('unread')"),
@@ -89,9 +88,9 @@ def test_references_go_only_to_a_reader_who_was_sent_the_text(host_with):
         Tool("spawn_agent", spawn, "collaboration"),
         Tool("wait_agent", {"timeout_ms": 100_000}, "collaboration"),
         Shell("true", input_tokens=990_000),
-        Shell("cat -n a.py; echo compacted", PATIENT),
+        Shell("cat -n a.py; echo compacted"),
     ]
-    by_subagent = Shell("cat -n a.py; echo child", PATIENT)
+    by_subagent = Shell("cat -n a.py; echo child")
     outputs = host.play(steps, *TIGHT, subagents={"SECOND_READER": [by_subagent]}).outputs
     _, cut, first, again = outputs[:4]
 
@@ -110,9 +109,9 @@ def test_in_direct_mode_the_exit_code_arrives_and_each_result_is_booked_once(hos
     (host.config / "config.toml").write_text(config)
     host.install()
     steps = [
-        Shell("./noisy 3", PATIENT),
-        Shell("cat -n a.py", PATIENT),
-        Shell("seq -f 'part %g done' 3000; echo 'error: late'; exit 4", {**PATIENT, "max_output_tokens": 500}),
+        Shell("./noisy 3"),
+        Shell("cat -n a.py"),
+        Shell("seq -f 'part %g done' 3000; echo 'error: late'; exit 4", {"max_output_tokens": 500}),
         Tool("emit", {"lines": 50_000}, "mcp__other"),
     ]
     failure, read, limited, giant = host.play(steps, *TIGHT).outputs
@@ -130,10 +129,10 @@ def test_the_users_own_limits_and_environment_policy_are_heeded(host_with):
     config = 'tool_output_token_limit = 900\n[shell_environment_policy]\ninclude_only = ["PATH", "HOME", "TMPDIR"]\n'
     (host.config / "config.toml").write_text(config)
     host.install()
-    [failure] = host.play([Shell("seq 7 13 90000 | shuf | paste - - -; exit 3", PATIENT)], *TIGHT).outputs
+    [failure] = host.play([Shell("seq 7 13 90000 | shuf | paste - - -; exit 3")], *TIGHT).outputs
     assert recovery_id(failure) and "truncated" not in failure
 
-    steps = [Shell("cat -n a.py", PATIENT), Shell("cat -n a.py | sed -n 50,70p", PATIENT)]
+    steps = [Shell("cat -n a.py"), Shell("cat -n a.py | sed -n 50,70p")]
     cut, middle = host.play(steps, *TIGHT, "-c", "tool_output_token_limit=200").outputs
     assert "value_60 " not in cut and "value_60 = " in middle
 
@@ -141,7 +140,7 @@ def test_the_users_own_limits_and_environment_policy_are_heeded(host_with):
 def test_under_a_read_only_sandbox_output_passes(host_with):
     host = host_with("codex")
     host.install()
-    [output] = host.play([Shell("cat noise.txt; exit 3", PATIENT)], "-s", "read-only").outputs
+    [output] = host.play([Shell("cat noise.txt; exit 3")], "-s", "read-only").outputs
     assert (printed_result(output)["output"], printed_result(output)["exit_code"]) == (NOISE, 3)
 
 

@@ -7,12 +7,11 @@ import signal
 import pytest
 
 from capsule_core import recovery_id
-from tests.plugins.hosts.driver import DIRECT_MODEL, Shell, Tool
+from tests.plugins.hosts.driver import DIRECT_MODEL, Shell, Tool, Until
 from tests.plugins.hosts.scenes import NOISE, after, disposable_python, process_with, write_program
 
 pytestmark = pytest.mark.host
 RIGHTS = {"claude": ("--allowedTools", "Bash"), "codex": ("-s", "workspace-write")}
-PATIENT = {"claude": {}, "codex": {"yield_time_ms": 30_000}}
 MODEL = {"claude": None, "codex": DIRECT_MODEL}
 
 
@@ -25,13 +24,13 @@ def test_a_command_runs_once_and_arrives_when_parts_of_capsule_die(host_with, tm
     # Without a second route, which would shorten what the dead reducer left.
     alone = {"CAPSULE_HOSTS_CLAUDE_MODULE": "0", "CAPSULE_HOSTS_REPLACE_RESULTS": "0"}
     host, python = host_with(name, model=MODEL[name], env=alone), disposable_python(tmp_path)
-    assert host.run(python, "-m", "capsule_cli", "install", name, "--yes").returncode == 0
+    host.install(python=python)
 
     def kill_server():
         os.kill(process_with(host.config / "capsule/launch.py"), signal.SIGKILL)
 
     words = ["sound", "kill-reducer", "no-interpreter", "no-server"]
-    sound, *steps = (Shell(f"./noisy 3 {word}", PATIENT[name]) for word in words)
+    sound, *steps = (Shell(f"./noisy 3 {word}") for word in words)
     steps = [sound, steps[0], after(python.unlink, steps[1]), after(kill_server, steps[2])]
     view, *outputs = host.play(steps, *RIGHTS[name]).outputs
 
@@ -45,59 +44,73 @@ def test_a_command_runs_once_and_arrives_when_parts_of_capsule_die(host_with, tm
 @pytest.mark.parametrize("name", ["claude", "codex"])
 def test_a_hung_server_delays_a_command_and_no_more(host_with, name):
     host = host_with(name, model=MODEL[name])
-    host.install()
+    host.install("--hook-timeout", 2)
 
     def signal_server(number):
         return lambda: os.kill(process_with(host.config / "capsule/launch.py"), number)
 
     steps = [
         Shell("true"),
-        after(signal_server(signal.SIGSTOP), Shell("./noisy 3", PATIENT[name])),
-        after(signal_server(signal.SIGCONT), Shell("./noisy 3 again", PATIENT[name])),
+        after(signal_server(signal.SIGSTOP), Shell("./noisy 3")),
+        after(signal_server(signal.SIGCONT), Shell("true")),
+        # On a slow machine a sound server can miss so short a time-out too.
+        Until(recovery_id, Shell("./noisy 3 again")),
     ]
-    _, while_hung, afterwards = host.play(steps, *RIGHTS[name]).outputs
+    _, while_hung, _, *afterwards = host.play(steps, *RIGHTS[name]).outputs
 
     assert arrived_whole(while_hung)
-    assert "error: boom" in afterwards and recovery_id(afterwards)
-    assert (host.project / "runs").read_text() == "3\n3 again\n"
+    assert "error: boom" in afterwards[-1] and recovery_id(afterwards[-1])
+    assert (host.project / "runs").read_text() == "3\n" + "3 again\n" * len(afterwards)
 
 
 def _session(results):
     return int(re.findall(r"session ID (\d+)", "".join(result.text for result in results))[-1])
 
 
-def _without_noise(output):
-    return re.sub(r"(?m)^(Chunk ID|Wall time|Original token count).*\n|(?<=session ID )\d+", "", output)
+def _by_command(outputs):
+    """Join the parts of each command's result, since where the host parts them depends on the machine's speed."""
+    commands, text = [], ""
+    for output in outputs:
+        header, _, part = output.partition("Output:\n")
+        text += part
+        if status := re.search(r"exited with code (\d+)", header):
+            commands, text = [*commands, (text, int(status[1]))], ""
+    return commands
 
 
 def test_codex_long_lived_commands_behave_as_without_capsule(host_with):
     def write(chars):
-        return lambda results: Tool(
-            "write_stdin", {"session_id": _session(results), "chars": chars, "yield_time_ms": 30_000}
-        )
+        return lambda results: Tool("write_stdin", {"session_id": _session(results), "chars": chars})
+
+    def poll_for(words):
+        return Until(lambda output: words in output, write(""))
 
     def play(host):
         write_program(host.project, "serve", "cat noise.txt; while [ ! -e stop ]; do sleep 0.1; done; echo bye; exit 2")
         write_program(host.project, "ask", 'stty -echo; echo "Name?"; read name; echo "Hello, $name."')
         steps = [
-            Shell("./ask", {"tty": True, "yield_time_ms": 4_000}),
+            Shell("./ask", {"tty": True, "yield_time_ms": 1_000}),
+            poll_for("Name?"),
             write("Ada\n"),
-            Shell("./serve", {"yield_time_ms": 5_000}),
+            poll_for("exited"),
+            Shell("./serve", {"yield_time_ms": 1_000}),
+            poll_for("error: boom"),
             lambda results: (host.project / "stop").touch() or write("")(results),
-            Shell("sleep 100 & cat noise.txt; exit 3", PATIENT["codex"]),
-            Shell("echo before; kill -TERM $$", PATIENT["codex"]),
-            Shell("echo one; echo two >/dev/stdout; no-such-program 2>&1; exec echo three", PATIENT["codex"]),
+            poll_for("exited"),
+            Shell("sleep 100 & cat noise.txt; exit 3"),
+            Shell("echo before; kill -TERM $$"),
+            Shell("echo one; echo two >/dev/stdout; no-such-program 2>&1; exec echo three"),
         ]
-        return [_without_noise(output) for output in host.play(steps, *RIGHTS["codex"]).outputs]
+        return _by_command(host.play(steps, *RIGHTS["codex"]).outputs)
 
     plain = host_with("codex", model=DIRECT_MODEL, folder="plain")
     # In direct mode the hook after the call would shorten what the wrapper rightly let go.
     host = host_with("codex", model=DIRECT_MODEL, env={"CAPSULE_HOSTS_REPLACE_RESULTS": "0"})
     host.install()
-    outputs = play(host)
+    commands = play(host)
 
-    assert outputs == play(plain)
-    assert "Hello, Ada." in outputs[1] and "running" in outputs[2] and NOISE in outputs[2] and "bye" in outputs[3]
+    assert commands == play(plain) and len(commands) == 5
+    assert commands[:3] == [("Name?\r\nHello, Ada.\r\n", 0), (f"{NOISE}bye\n", 2), (NOISE, 3)]
 
 
 def test_claude_long_lived_commands_behave_as_without_capsule(host_with):

@@ -9,18 +9,23 @@ import pytest
 from capsule_core import __version__, recovery_id
 from capsule_plugins.hosts.claude import setup as claude
 from capsule_plugins.hosts.codex import setup as codex
-from tests.plugins.hosts.driver import DIRECT_MODEL, SCRIPTS, Host, Shell, Tool
-from tests.plugins.hosts.scenes import SOURCE, copy_of_plugin, write_noisy
+from capsule_plugins.hosts.setup.hook_table import TIMEOUT_SECONDS
+from tests.plugins.hosts.driver import DIRECT_MODEL, PATIENCE_SECONDS, SCRIPTS, Host, Shell, Tool
+from tests.plugins.hosts.scenes import SOURCE, write_noisy
 
 ROOT = Path(__file__).parents[3]
-FILES = claude.plugin_files(["capsule"], "../capsule_plugins/hosts/claude/module.js") | codex.plugin_files(
-    claude.DESCRIPTION
-)
+MODULE = "capsule_plugins/hosts/claude/module.js"
 
 
-@pytest.mark.parametrize("name", FILES)
+def plugin_files(timeout):
+    files = claude.plugin_files(["capsule"], f"../{MODULE}", timeout) | codex.plugin_files(claude.DESCRIPTION, timeout)
+    texts = {name: json.dumps(content, indent=2) + "\n" for name, content in files.items()}
+    return texts | {MODULE: claude.module_source(timeout)}
+
+
+@pytest.mark.parametrize("name", plugin_files(TIMEOUT_SECONDS))
 def test_files_match_what_the_installer_registers(name):
-    assert (ROOT / name).read_text() == json.dumps(FILES[name], indent=2) + "\n"
+    assert (ROOT / name).read_text() == plugin_files(TIMEOUT_SECONDS)[name]
 
 
 def test_codex_version_carries_build_metadata():
@@ -29,9 +34,13 @@ def test_codex_version_carries_build_metadata():
 
 
 def _with_plugin(name, tmp_path, verb, **options):
+    """The clone has the root's files, as the test above shows, except that its hooks are given longer."""
+    for path, text in plugin_files(PATIENCE_SECONDS).items():
+        (tmp_path / "clone" / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "clone" / path).write_text(text)
     host = Host(name, tmp_path, **options)
     host.env["PATH"] = f"{SCRIPTS}{os.pathsep}{host.env['PATH']}"
-    for words in (["marketplace", "add", copy_of_plugin(ROOT, tmp_path / "clone")], [verb, "capsule@capsule"]):
+    for words in (["marketplace", "add", tmp_path / "clone"], [verb, "capsule@capsule"]):
         done = host.run(name, "plugin", *words)
         assert done.returncode == 0, done.stderr
     write_noisy(host.project)

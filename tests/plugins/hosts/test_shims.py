@@ -129,6 +129,13 @@ def test_a_killed_relay_loses_nothing(wrapped, tmp_path):
     assert outcome(process) == (AWKWARD + b"after\n", 3)
 
 
+def test_a_relay_that_first_runs_after_its_time_is_up_still_shortens_what_has_ended(wrapped, tmp_path):
+    late = f'until [ -s "$4.status" ]; do sleep 0.02; done; exec {shlex.quote(sys.executable)} "$@"'
+    write_program(tmp_path, "python", late)
+    view, status = outcome(wrapped("./noisy 3", python=str(tmp_path / "python"), hold_ms=0))
+    assert status == 3 and recovery_id(view.decode())
+
+
 def test_output_is_let_go_while_a_long_command_runs(wrapped):
     os.mkfifo("gate")
     process = wrapped("cat noise.txt; cat gate; exit 2", hold_ms=50)

@@ -32,7 +32,7 @@ def build(root, count):
     lab, rng = Lab(root), random.Random(0)
     figure = f"open('results/figures/x.svg', 'w').write({SVG!r})"
     lab.decided(plan(more=check("artifact", "results/figures/x.svg", "figure")), experiment(before=figure))
-    opened, *rest = Chain.read(lab.path / "ledger.jsonl").entries
+    opened, frozen, *rest = Chain.read(lab.path / "ledger.jsonl").entries
     for number in range(2, count + 1):
         name, path = f"{number:04}", root / f"capsules/topic-{number % 100}/{number:04}-trial"
         shutil.copytree(lab.path, path, ignore=shutil.ignore_patterns("code-*", ".git*"))
@@ -40,7 +40,8 @@ def build(root, count):
         manifest = lab.read("capsule.toml").replace('"0001"', f'"{name}"').replace('"Trial"', f'"{title}"')
         (path / "capsule.toml").write_text(manifest)
         (path / "REPORT.md").write_text(" ".join(rng.choices(WORDS, k=100)))
-        (path / "ledger.jsonl").write_text(Chain().extended([attrs.evolve(opened, id=name), *rest]).text)
+        entries = [attrs.evolve(opened, id=name), attrs.evolve(frozen, title=title), *rest]
+        (path / "ledger.jsonl").write_text(Chain().extended(entries).text)
 
 
 def timed(root, *args):

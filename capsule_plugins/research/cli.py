@@ -1,11 +1,13 @@
 """The research commands. Those that the `research` action has only pass their flags on to it."""
 
+import contextlib
 import functools
 import json
 import os
+import signal
 import subprocess
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,8 @@ def _command(name: str) -> Callable[[Callable[..., Result]], click.Command]:
     def register(function: Callable[..., Result]) -> click.Command:
         @functools.wraps(function)
         def show(as_json: bool, **arguments: Any) -> None:
-            result = function(**arguments)
+            with _interruptible():
+                result = function(**arguments)
             if as_json:
                 click.echo(json.dumps({"text": result.text, **result.data}))
             elif result.text:
@@ -48,6 +51,16 @@ def _command(name: str) -> Callable[[Callable[..., Result]], click.Command]:
         return COMMANDS[name]
 
     return register
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """An experiment or an agent has a session of its own, so it would outlive a `kill` or a closed terminal."""
+    numbers = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+    with contextlib.ExitStack() as restoring:
+        for number in (each for each in numbers if signal.getsignal(each) == signal.SIG_DFL):
+            restoring.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        yield
 
 
 def _engine() -> Engine:
@@ -210,7 +223,7 @@ def export(**fields: Any) -> Result:
 @click.argument("bundle")
 @click.option("--head", help="A ledger hash that was published earlier, and must be in the chain.")
 def check(**fields: Any) -> Result:
-    """Exits as verify does, and 6 if the verdict stands but REPORT.md is flagged."""
+    """Exits as verify does, and 6 if the verdict stands but something is flagged."""
     return _call("check", **fields)
 
 

@@ -56,4 +56,5 @@ def _tools(workspace: Workspace, caller: Caller) -> Iterator[Check]:
     if lack := lacks.get(executors.default.lower()):
         yield Check("research executors", detail, f"The default is {executors.default}: give it {lack}.")
     else:
-        yield Check("research executors", f"{detail}; the default is {choose_executor(workspace, None).name}")
+        choose_executor(workspace, executors.default.lower())
+        yield Check("research executors", f"{detail}; the default is {executors.default}")

@@ -1,6 +1,8 @@
 """Errors and exit codes of research capsules."""
 
+import contextlib
 import enum
+from collections.abc import Iterator
 
 from capsule_core import CapsuleError
 
@@ -14,7 +16,7 @@ class TamperedError(ResearchError):
 
 
 class NotStartedError(ResearchError):
-    """An executor turned a run away before any of its code ran, so it was no try."""
+    """A run was refused or cancelled before any of its code ran, so it was no try."""
 
 
 class CheckError(ResearchError):
@@ -29,3 +31,17 @@ class Exit(enum.IntEnum):
     FAILED = 4
     TAMPERED = 5
     RESERVATIONS = 6
+
+
+def cancellation(*, started: bool) -> ResearchError:
+    return ResearchError("it was cancelled") if started else NotStartedError("it was cancelled before it started")
+
+
+@contextlib.contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise ResearchError(
+            f"Running on {extra} needs {error.name}. Install Capsule with its extra: pip install '.[{extra}]'."
+        ) from None

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 from capsule_core import hookspec
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from capsule_core import Engine
     from capsule_plugins.research.executors.base import Executor
     from capsule_plugins.research.runners.base import Runner
-    from capsule_plugins.research.settings import Settings
 
 
 @hookspec(firstresult=True)
@@ -18,5 +20,8 @@ def capsule_research_runner(name: str) -> Runner | None:
 
 
 @hookspec(firstresult=True)
-def capsule_research_executor(name: str, settings: Settings) -> Executor | None:
-    """Give the executor that `executors.default` or `--on` names, or `None` if the name is not yours."""
+def capsule_research_executor(name: str, root: Path, engine: Engine) -> Executor | None:
+    """Give the executor that `executors.default` or `--on` names, or `None` if the name is not yours.
+
+    *root* is the folder that holds `capsules/`.
+    """

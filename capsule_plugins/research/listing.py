@@ -29,7 +29,9 @@ def refusal(workspace: Workspace, folder: str, name: str, caller: Caller) -> str
 
 
 def _readable(workspace: Workspace, rows: list[Row], caller: Caller) -> list[Row]:
-    return [row for row in rows if not (caller.confined and refusal(workspace, row["folder"], row["name"], caller))]
+    if not caller.confined:
+        return rows
+    return [row for row in rows if not refusal(workspace, row["folder"], row["name"], caller)]
 
 
 def in_folder(workspace: Workspace, rows: list[Row], folder: str) -> list[Row]:
@@ -82,8 +84,7 @@ def list_capsules(workspace: Workspace, folder: str, status: str | None, limit: 
     lines = _lines(rows) or ["No capsule matches." if every else "No capsules yet. Start with `capsule new TITLE`."]
     if len(rows) < len(matching):
         lines.append(f"The newest {len(rows):,} of {len(matching):,}; limit shows more.")
-    text = printable("\n".join([*lines, *_gone_line(gone)]))
-    return Result(text, data={"capsules": _public(rows), "removed": gone})
+    return Result("\n".join([*lines, *_gone_line(gone)]), data={"capsules": _public(rows), "removed": gone})
 
 
 def tree(workspace: Workspace) -> Result:
@@ -95,14 +96,14 @@ def tree(workspace: Workspace) -> Result:
     for folder in workspace.groups(frozenset("/".join(parts) for parts in leaves)):
         leaves[tuple(folder.split("/"))] = "/"
     lines = ["capsules/", *(f"{'  ' * len(parts)}{parts[-1]}{rest}" for parts, rest in sorted(leaves.items()))]
-    text = printable("\n".join([*lines, *_gone_line(_gone(workspace, rows))]))
+    text = "\n".join([*lines, *_gone_line(_gone(workspace, rows))])
     return Result(text, data={"capsules": _public(rows)})
 
 
 def search(workspace: Workspace, query: str, limit: int, caller: Caller) -> Result:
     rows = _readable(workspace, Index(workspace).search(query, limit), caller)
     text = "\n".join(_lines(rows)) or "No research capsule has all of those words."
-    return Result(printable(text), data={"capsules": _public(rows)})
+    return Result(text, data={"capsules": _public(rows)})
 
 
 def search_hits(query: str, limit: int, engine: Engine, caller: Caller) -> str | None:
@@ -110,11 +111,11 @@ def search_hits(query: str, limit: int, engine: Engine, caller: Caller) -> str |
         found = search(open_workspace(engine, caller), query, limit, caller)
     except CapsuleError:
         return None
-    return f"Research capsules:\n{found.text}" if found.data["capsules"] else None
+    return f"Research capsules:\n{printable(found.text)}" if found.data["capsules"] else None
 
 
 def reindex(workspace: Workspace) -> Result:
     rows = Index(workspace).rebuild()
     broken = [row["title"] for row in rows if row["status"] == "unreadable"]
     lines = [f"Indexed {count(len(rows) - len(broken), 'capsule')}.", *(f"Unreadable: {each}" for each in broken)]
-    return Result(printable("\n".join(lines)), data={"indexed": len(rows) - len(broken), "unreadable": broken})
+    return Result("\n".join(lines), data={"indexed": len(rows) - len(broken), "unreadable": broken})

@@ -144,14 +144,15 @@ def _run(payload: Research, workspace: Workspace, caller: Caller) -> Result:
     from capsule_plugins.research.lifecycle import attempt, running
 
     options = attempt.RunOptions(
+        on=(payload.on or workspace.settings.executors.default).lower(),
         pilot=payload.pilot,
         seed=payload.seed,
         timeout=payload.timeout or workspace.settings.agent.timeout_seconds,
         use_pixi=workspace.settings.pixi.use and not payload.no_pixi,
     )
     if payload.ident is None:
-        return running.run_all(workspace, payload.folder, payload.on, payload.jobs, options, caller)
-    return running.run_one(workspace, payload.ident, payload.on, options, caller)
+        return running.run_all(workspace, payload.folder, payload.jobs, options, caller)
+    return running.run_one(workspace, payload.ident, options, caller)
 
 
 def _verify(payload: Research, workspace: Workspace, capsule: "Capsule", caller: Caller) -> Result:

@@ -8,11 +8,11 @@ from capsule_core import hookimpl
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from pathlib import Path
 
     from capsule_core import Action, Caller, Check, Command, Engine
     from capsule_plugins.research.executors.base import Executor
     from capsule_plugins.research.runners.base import Runner
-    from capsule_plugins.research.settings import Settings
 
 
 @hookimpl
@@ -70,7 +70,8 @@ def capsule_research_runner(name: str) -> Runner | None:
 
 
 @hookimpl(trylast=True)
-def capsule_research_executor(name: str, settings: Settings) -> Executor | None:
+def capsule_research_executor(name: str, root: Path) -> Executor | None:
     from capsule_plugins.research.executors.builtin import executor_named
+    from capsule_plugins.research.settings import load_settings
 
-    return executor_named(name, settings)
+    return executor_named(name, load_settings(root).executors)

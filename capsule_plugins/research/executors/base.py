@@ -1,60 +1,32 @@
-"""What an executor is: a way to get a staged folder to the worker, and its `out/` back."""
+"""What a plugin implements to add a place where experiments run."""
 
 import contextlib
-import io
-import tarfile
 import threading
-from collections.abc import Iterator
-from pathlib import Path
 from typing import IO, Protocol
 
-from capsule_plugins.research.errors import ResearchError
-from capsule_plugins.research.executors import worker
+
+class Job(Protocol):
+    """One run. Any Python from 3.9 on carries it out, with nothing of Capsule installed."""
+
+    def arguments(self) -> list[str]:
+        """Give what follows `python` on the command line."""
+
+    def stdin(self) -> bytes:
+        """Give all that this process must read."""
+
+    def receive(self, stdout: IO[bytes], stderr: bytes, exit_code: int) -> None:
+        """Take what the process wrote. Raises `CapsuleError` if the results did not arrive whole."""
+
+    def run_here(self, cancelled: threading.Event) -> None:
+        """Carry it out on this machine, in place of the three calls above."""
 
 
 class Executor(Protocol):
-    name: str
-    """As the record should give it."""
-    image: str | None
-    """The container image in which experiments run, if any."""
-
     def connect(self, jobs: int | None) -> contextlib.AbstractContextManager[int]:
-        """Make sure that runs can start, or raise `CapsuleError`. Gives how many to keep going at once."""
+        """Give how many runs to keep going at once. A `CapsuleError` from here costs no capsule a try."""
 
-    def execute(self, stage: Path, cancelled: threading.Event) -> list[str]:
-        """Have `worker.perform` fill `stage/out`, and name each place where it was started.
+    def execute(self, job: Job, cancelled: threading.Event) -> list[str]:
+        """Carry *job* out, and name the place of each start: more than one if it was started again.
 
-        It is called from several threads. An executor that starts a run again must name every start.
+        It is called from several threads. A `CapsuleError` from here is recorded as a run that failed.
         """
-
-
-def worker_arguments(scratch: str = "") -> list[str]:
-    """The arguments of a Python that takes `outbound` on standard input, and answers with a tar."""
-    return ["-c", Path(worker.__file__).read_text(encoding="utf-8"), scratch]
-
-
-def outbound(stage: Path) -> bytes:
-    stream = io.BytesIO()
-    worker.pack(stage, ["job.json", "code"], stream)
-    return stream.getvalue()
-
-
-def receive(stream: IO[bytes], stage: Path, complaint: bytes, status: int) -> None:
-    """Unpack the worker's answer. Results that did not arrive whole are an error, never an empty run."""
-    if status == 0:
-        with contextlib.suppress(tarfile.TarError):
-            worker.unpack(stream, stage, ("out",))
-            return
-    last = " ".join(complaint.decode(errors="replace").strip().splitlines()[-2:])[-300:]
-    hint = "a login script may have printed something" if status == 0 else f"status {status}"
-    raise ResearchError(f"the results did not come back ({hint}): {last}".rstrip(": "))
-
-
-@contextlib.contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise ResearchError(
-            f"Running on {extra} needs {error.name}. Install Capsule with its extra: pip install '.[{extra}]'."
-        ) from None

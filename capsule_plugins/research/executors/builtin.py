@@ -4,13 +4,12 @@ from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.executors.base import Executor
 from capsule_plugins.research.executors.dask import Dask
 from capsule_plugins.research.executors.local import Local
-from capsule_plugins.research.executors.slurm import Slurm, through_login_node
+from capsule_plugins.research.executors.slurm import Slurm, SlurmOverSsh
 from capsule_plugins.research.executors.ssh import Ssh
-from capsule_plugins.research.settings import Settings
+from capsule_plugins.research.settings import ExecutorSettings
 
 
-def executor_named(name: str, settings: Settings) -> Executor | None:
-    chosen = settings.executors
+def executor_named(name: str, chosen: ExecutorSettings) -> Executor | None:
     match name:
         case "local":
             return Local()
@@ -19,7 +18,7 @@ def executor_named(name: str, settings: Settings) -> Executor | None:
         case "ssh":
             return Ssh(chosen.ssh)
         case "slurm":
-            return through_login_node(chosen.slurm, chosen.ssh) if chosen.slurm.host else Slurm(chosen.slurm)
+            return SlurmOverSsh(chosen.slurm, chosen.ssh) if chosen.slurm.host else Slurm(chosen.slurm)
         case "modal":
             raise ResearchError(
                 "Capsule has no Modal executor, because it could not be tested against Modal. "

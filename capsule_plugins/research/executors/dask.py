@@ -7,29 +7,28 @@ import os
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
-from capsule_plugins.research.errors import ResearchError
-from capsule_plugins.research.executors.base import needs_extra, outbound, receive, worker_arguments
+from capsule_plugins.research.errors import ResearchError, cancellation, needs_extra
+from capsule_plugins.research.executors.base import Job
 from capsule_plugins.research.settings import DaskSettings
 
-_CONNECT_SECONDS = 20
+_CONNECT_SECONDS = 30
 _FEWEST_JOBS = 16
 
 
 def _task() -> Callable[..., Any]:
     """A nested function is pickled by value, so a worker does not have to import it."""
 
-    def run(key: str, arguments: list[str], job: bytes) -> Any:
+    def run(key: str, arguments: list[str], stdin: bytes) -> Any:
         import subprocess
         import sys
 
         import distributed
 
         here: Any = distributed.get_worker()
-        # Dask starts a task again when its worker dies. The scheduler keeps this note of each start.
-        here.log_event(key, here.address)
+        # Dask starts a task again when its worker dies. The client's call returns once the scheduler has this note.
+        distributed.get_client().log_event(key, here.address)
         pipe = subprocess.PIPE
         with subprocess.Popen([sys.executable, *arguments], stdin=pipe, stdout=pipe, stderr=pipe) as child:
             ended = threading.Event()
@@ -41,7 +40,7 @@ def _task() -> Callable[..., Any]:
 
             threading.Thread(target=end_if_cancelled, daemon=True).start()
             try:
-                return (*child.communicate(job), child.returncode)
+                return (*child.communicate(stdin), child.returncode)
             finally:
                 ended.set()
 
@@ -49,9 +48,6 @@ def _task() -> Callable[..., Any]:
 
 
 class Dask:
-    name = "dask"
-    image: str | None = None
-
     def __init__(self, settings: DaskSettings) -> None:
         self._address = settings.address or os.environ.get("DASK_SCHEDULER_ADDRESS")
 
@@ -83,16 +79,16 @@ class Dask:
             # More than there are threads, so that a cluster which scales on demand sees the demand.
             yield jobs or max(2 * sum(self._client.nthreads().values()), _FEWEST_JOBS)
 
-    def execute(self, stage: Path, cancelled: threading.Event) -> list[str]:
+    def execute(self, job: Job, cancelled: threading.Event) -> list[str]:
         key = f"capsule-{uuid.uuid4().hex}"
-        future = self._client.submit(_task(), key, worker_arguments(), outbound(stage), key=key, pure=False)
+        future = self._client.submit(_task(), key, job.arguments(), job.stdin(), key=key, pure=False)
         while not future.done():
             if cancelled.wait(0.05):
                 future.cancel()
-                raise ResearchError("it was cancelled")
+                raise cancellation(started=bool(self._client.get_events(key)))
         try:
             answer, complaint, status = future.result()
         except Exception as error:
             raise ResearchError(f"Dask lost the run: {type(error).__name__}: {str(error)[:300]}") from None
-        receive(io.BytesIO(answer), stage, complaint, status)
+        job.receive(io.BytesIO(answer), complaint, status)
         return [str(address) for _, address in self._client.get_events(key)]

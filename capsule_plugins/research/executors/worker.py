@@ -1,7 +1,8 @@
 """Run one attempt in a folder of its own. This is all that a remote machine executes.
 
 It is sent there as source, so it uses only the standard library of Python 3.9.
-As a program it reads a tar of `job.json` and `code/` and writes a tar of `out/`:
+As a program it may be given a folder to work in and a container image.
+It reads a tar of `job.json` and `code/` and writes a tar of `out/`:
 
     out/report.json    how it went
     out/results/       what the experiment wrote, with stdout.log
@@ -25,14 +26,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
+# An enclosing pixi shell, or a seed or control that was left set, must not reach the experiment.
+_NOT_INHERITED = ("CAPSULE_SEED", "CAPSULE_CONTROL", "PIXI_PROJECT_MANIFEST")
 _CALL_CHECKS = """
 import json, os, runpy, sys
-sys.path.insert(0, os.getcwd())
+os.chdir(os.path.dirname(os.path.abspath(__file__)))
 answers = {}
 for check, target in json.loads(os.environ["CAPSULE_CHECKS"]).items():
     try:
         module, function = target.split(":")
-        # By its path: an import could find a package of the same name, which is not frozen.
         names = runpy.run_path(module.replace(".", "/") + ".py")
         with open("results/results.json", encoding="utf-8-sig") as file:
             answer = names[function](json.load(file))
@@ -49,9 +51,10 @@ class _Failure(Exception):
     """Ends the attempt. Its message goes into the record."""
 
 
-def perform(stage: Path, stopped: Callable[[], bool]) -> None:
+def perform(stage: Path, stopped: Callable[[], bool], image: str = "") -> None:
     """Turn `job.json` and `code/` in *stage* into `out/`."""
-    job = json.loads((stage / "job.json").read_text())
+    job = json.loads((stage / "job.json").read_text()) | {"image": image}
+    (stage / "job.json").unlink()
     out = stage / "out"
     (out / "results").mkdir(parents=True)
     report: dict[str, Any] = {"ran": False, "host": platform.node()}
@@ -66,6 +69,7 @@ class _Attempt:
     def __init__(self, job: dict[str, Any], stage: Path, stopped: Callable[[], bool], report: dict[str, Any]):
         self.job, self.stage, self.stopped, self.report = job, stage, stopped, report
         self.work = stage / "work"
+        self.frozen = {name: (stage / "code" / name).read_bytes() for name in job["frozen"]}
         self.pixi = job["pixi"] and bool(job["image"] or shutil.which("pixi"))
         if self.pixi:
             self.python = ["pixi", "run", "--locked", "python"]
@@ -90,6 +94,7 @@ class _Attempt:
         if self.pixi or self.job["image"]:
             log = self.stage / "out/results/stdout.log"
             command = ["pixi", "install", "--locked"] if self.pixi else [*self.python, "--version"]
+            # A package's build code gets no seed: a set-up that fails is no try, so it must not know the outcome.
             if self._call(command, {}, log):
                 raise _Failure(f"the environment could not be set up: {_last_words(log)}")
             log.unlink()
@@ -115,41 +120,42 @@ class _Attempt:
         command = ["pixi", "run", "--locked", "run"] if self.pixi and self.job["task"] else [*self.python, "run.py"]
         log, kept = self.stage / f"{name}.log", self.stage / "out" / name
         try:
-            status = self._call(command, variables, log)
+            status = self._call(command, {"CAPSULE_SEED": str(self.job["seed"]), **variables}, log)
         finally:
             _copy_regular(self.work / "results", kept)
             shutil.copyfile(log, kept / "stdout.log")
         self.report["exit_code"] = status
-        for frozen in self.job["frozen"]:
-            file = self.work / frozen
-            if not file.is_file() or file.read_bytes() != (self.stage / "code" / frozen).read_bytes():
+        for frozen, content in self.frozen.items():
+            if not (self.work / frozen).is_file() or (self.work / frozen).read_bytes() != content:
                 raise _Failure(f"the run changed the frozen file {frozen}")
         if status:
             raise _Failure(f"run.py exited {status}: {_last_words(log)}".rstrip(": "))
 
     def _call_checks(self, name: str) -> dict[str, Any]:
+        """The scripts get a folder with only frozen files and results, so that no later code can change an answer."""
         if not self.job["scripts"]:
             return {}
         self._fresh_code()
-        _copy_regular(self.stage / "out" / name, self.work / "results")
-        (self.work / ".call_checks.py").write_text(_CALL_CHECKS)
-        (self.work / "answers.json").unlink(missing_ok=True)
-        variables = {"CAPSULE_CHECKS": json.dumps(self.job["scripts"])}
-        self._call([*self.python, ".call_checks.py"], variables, self.stage / "checks.log")
+        folder = Path(tempfile.mkdtemp(prefix=".checks-", dir=self.work))
+        _copy_regular(self.stage / "out" / name, folder / "results")
+        for file, content in {**self.frozen, ".call.py": _CALL_CHECKS.encode()}.items():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).write_bytes(content)
+        variables = {"CAPSULE_SEED": str(self.job["seed"]), "CAPSULE_CHECKS": json.dumps(self.job["scripts"])}
+        self._call([*self.python, f"{folder.name}/.call.py"], variables, self.stage / "checks.log")
         with contextlib.suppress(OSError, ValueError):
-            return dict(json.loads((self.work / "answers.json").read_text()))
+            return dict(json.loads((folder / "answers.json").read_text()))
         return {}
 
     def _call(self, command: list[str], variables: dict[str, str], log: Path) -> int:
-        variables = {"CAPSULE_SEED": str(self.job["seed"]), "PYTHONUNBUFFERED": "1", **variables}
+        variables = {"PYTHONUNBUFFERED": "1", **variables}
         if self.job["image"]:
             command = [
                 *("docker", "run", "--rm", "--init", f"--user={os.getuid()}", "--env=HOME=/tmp"),
                 *(f"--volume={self.work}:/work", "--workdir=/work", *(f"--env={name}" for name in variables)),
                 *("--", self.job["image"], *command),
             ]
-        # An enclosing pixi shell, or a control left switched on, must not reach the experiment.
-        inherited = {k: v for k, v in os.environ.items() if k not in ("CAPSULE_CONTROL", "PIXI_PROJECT_MANIFEST")}
+        inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         deadline = time.monotonic() + self.job["timeout"]
         with log.open("ab") as output:
             try:
@@ -223,7 +229,8 @@ def unpack(stream: IO[bytes], folder: Path, within: tuple[str, ...]) -> None:
 
 
 def main() -> None:
-    root = Path(sys.argv[1]).expanduser() if sys.argv[1] else None
+    scratch, image, *_ = *sys.argv[1:], "", ""
+    root = Path(scratch).expanduser() if scratch else None
     if root:
         root.mkdir(parents=True, exist_ok=True)
     parent, signals = os.getppid(), []
@@ -231,7 +238,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=root, prefix="capsule-run-") as stage:
         unpack(sys.stdin.buffer, Path(stage), ("job.json", "code"))
         # A new parent means that the connection or the cluster's worker has gone.
-        perform(Path(stage).resolve(), lambda: bool(signals) or os.getppid() != parent)
+        perform(Path(stage).resolve(), lambda: bool(signals) or os.getppid() != parent, image)
         pack(Path(stage), ["out"], sys.stdout.buffer)
 
 

@@ -14,6 +14,7 @@ from capsule_plugins.research.documents import read_json
 from capsule_plugins.research.errors import NotStartedError, ResearchError, TamperedError
 from capsule_plugins.research.executors import pixi
 from capsule_plugins.research.executors.base import Executor
+from capsule_plugins.research.executors.staging import StagedJob
 from capsule_plugins.research.lifecycle import seeds
 from capsule_plugins.research.lifecycle.phases import problems_since
 from capsule_plugins.research.plan.checks import Evaluation, control_faults, evaluate
@@ -30,6 +31,8 @@ _LARGEST_KEPT = 8 * 2**20
 
 @attrs.frozen(kw_only=True)
 class RunOptions:
+    on: str
+    """The executor's name."""
     pilot: bool = False
     seed: int | None = None
     timeout: float
@@ -68,8 +71,8 @@ def run_attempt(capsule: Capsule, executor: Executor, options: RunOptions, cance
     job = pixi.prepare(capsule.path, use=use_pixi, cancelled=cancelled)
     with tempfile.TemporaryDirectory(prefix="capsule-run-", ignore_cleanup_errors=True) as scratch:
         staged = Path(scratch).resolve()
-        start = _start(capsule, staged / "code", executor.name, options)
-        job |= _job(capsule, prereg, start) | {"timeout": options.timeout, "image": executor.image}
+        start = _start(capsule, staged / "code", options)
+        job |= _job(capsule, prereg, start) | {"timeout": options.timeout}
         (staged / "job.json").write_text(json.dumps(job))
         report = _execute(executor, staged, cancelled)
         for name in ("results", "control"):
@@ -85,7 +88,7 @@ def run_attempt(capsule: Capsule, executor: Executor, options: RunOptions, cance
     return attempt
 
 
-def _start(capsule: Capsule, code_copy: Path, executor: str, options: RunOptions) -> Started:
+def _start(capsule: Capsule, code_copy: Path, options: RunOptions) -> Started:
     """The copy is what is hashed and what runs, so no edit can come between the two."""
     plan, runs = capsule.history.plan, capsule.path / "runs"
     files.copy_files(capsule.path, files.walk(capsule.path, code=True, links=True), code_copy)
@@ -99,7 +102,7 @@ def _start(capsule: Capsule, code_copy: Path, executor: str, options: RunOptions
         code=code,
         seed=seeds.draw() if options.seed is None else options.seed,
         reads_seed=seeds.reads_seed(code_copy, code),
-        executor=executor,
+        executor=options.on,
         git_sha=git_sha(capsule.path),
         unrecorded_results=_holds_unrecorded_results(capsule),
     )
@@ -130,7 +133,7 @@ def _job(capsule: Capsule, prereg: Prereg | None, start: Started) -> dict[str, A
 
 def _execute(executor: Executor, staged: Path, cancelled: threading.Event) -> dict[str, Any]:
     try:
-        starts = executor.execute(staged, cancelled)
+        starts = executor.execute(StagedJob(staged), cancelled)
         return read_json(staged / "out/report.json") | {"starts": starts}
     except (CapsuleError, OSError) as error:
         return {"error": str(error).rstrip("."), "ran": not isinstance(error, NotStartedError)}
@@ -152,8 +155,9 @@ def _end(capsule: Capsule, prereg: Prereg | None, start: Started, report: dict[s
         starts=tuple(report.get("starts", ())),
     )
     if not end.error:
-        evaluation = evaluate_attempt(capsule, prereg or Prereg(hypothesis=""), end)
-        values = seeds.values_digest(evaluation.results, start.seed) if evaluation.results else None
+        plan = prereg or Prereg(hypothesis="")
+        evaluation = evaluate_attempt(capsule, plan, end)
+        values = seeds.values_digest(evaluation.results, plan, start.seed) if evaluation.results else None
         end = attrs.evolve(end, outcome=evaluation.outcome if prereg else None, values=values)
     capsule.record(end)
     return end

@@ -61,6 +61,8 @@ def freeze(capsule: Capsule) -> Prereg:
         at=now,
         hashes={name: files.sha256(text) for name, text in texts.items()},
         texts=texts,
+        title=capsule.title,
+        question=capsule.manifest["question"],
         claim=prereg.claim,
         code=files.digest(files.hash_code(capsule.path)) if (capsule.path / "run.py").exists() else None,
         results_existed=results_existed(capsule),

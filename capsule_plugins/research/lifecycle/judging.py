@@ -31,9 +31,10 @@ def ask_judge(workspace: Workspace, agent: Agent, capsule: Capsule, prereg: Prer
     prompt = prompts.judge(prereg, read_prose(capsule.path / files.QUESTION), evidence)
     with tempfile.TemporaryDirectory(prefix="capsule-judge-", ignore_cleanup_errors=True) as empty:
         phase, transcript = agent.work(capsule.path, "judge", prompt, Path(empty), caller)
-    if transcript.steps and not phase.error:
-        phase = attrs.evolve(phase, error=f"it called a tool ({transcript.steps[0]}), so it may not have been blind")
-    conclude(capsule, attrs.evolve(phase, blind=not transcript.steps))
+    if transcript.calls and not phase.error:
+        tool = transcript.calls[0].partition(" ")[0]
+        phase = attrs.evolve(phase, error=f"it called a tool ({tool}), so it may not have been blind")
+    conclude(capsule, attrs.evolve(phase, blind=not transcript.calls))
     if phase.error:
         return Judgement(reasoning=f"The judge gave no verdict: {phase.error}", provenance=phase.provenance)
     return attrs.evolve(parse_judgement(transcript.reply), provenance=phase.provenance)
@@ -61,10 +62,9 @@ def _evidence(workspace: Workspace, capsule: Capsule, attempt: Attempt) -> dict[
     paths |= {f"results/{name}": capsule.path / "results" / name for name in attempt.end.outputs}
     evidence, room = {}, _EVIDENCE_CHARS
     for name, path in paths.items():
-        if name.lower().endswith(_WITHHELD) or files.is_linked(capsule.path, str(path)):
-            continue
-        text = read_prose(path)
-        if "\0" in text or (text and files.is_secret(workspace.engine, path)):
+        withheld = name.lower().endswith(_WITHHELD) or files.is_linked(capsule.path, str(path))
+        text = "" if withheld else read_prose(path)
+        if withheld or "\0" in text or (text and files.is_secret(workspace.engine, path)):
             text = "[not shown]"
         elif len(text) > (limit := max(0, min(room, _FILE_CHARS))):
             text = f"{text[:limit]}\n[cut after {limit:,} characters]"

@@ -4,8 +4,9 @@ The agent works in a scratch folder that holds only what it may see, and only wh
 """
 
 import contextlib
+import itertools
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import attrs
@@ -69,8 +70,17 @@ def _workbench(capsule: Capsule, names: list[str]) -> Iterator[tuple[Path, files
         yield Path(scratch), given
 
 
-def _take_back(capsule: Capsule, bench: Path, given: files.Hashes, names: list[str], phase: Phase) -> None:
-    """Copy what changed. What that replaces is kept with the phase."""
+def _take_back(capsule: Capsule, bench: Path, given: files.Hashes, names: Iterable[str], phase: Phase) -> Phase:
+    """Whatever the agent left behind, the phase has to reach the record and the check that follows it."""
+    try:
+        _copy_changes(capsule, bench, given, sorted(set(names)), phase)
+    except (ResearchError, OSError) as error:
+        return attrs.evolve(phase, error=f"its files could not be taken back: {str(error).rstrip('.')}")
+    return phase
+
+
+def _copy_changes(capsule: Capsule, bench: Path, given: files.Hashes, names: list[str], phase: Phase) -> None:
+    """What a change replaces is kept with the phase."""
     found = files.hash_files(bench, [name for name in names if not files.is_linked(bench, name)])
     changed = [name for name in found if found[name] != given.get(name)]
     gone = [name for name in given if name in names and not (bench / name).exists()]
@@ -93,7 +103,9 @@ def design(
     with _workbench(capsule, [QUESTION, *[PREREG] * revising]) as (bench, given):
         phase, _ = agent.work(capsule.path, "revise" if revising else "design", prompt, bench, caller)
         wrote = (bench / PREREG).is_file()
-        _take_back(capsule, bench, given, [name for name in (QUESTION, PREREG) if (bench / name).exists()], phase)
+        phase = _take_back(
+            capsule, bench, given, (name for name in (QUESTION, PREREG) if (bench / name).exists()), phase
+        )
     if not (wrote or phase.error):
         phase = attrs.evolve(phase, error=f"the agent wrote no {PREREG}")
     _require_success(capsule, conclude(capsule, phase))
@@ -122,8 +134,8 @@ def implement(workspace: Workspace, capsule: Capsule, caller: Caller, *, runner:
         phase, _ = agent.work(capsule.path, "implement", prompts.implement(prereg, blind=blind), bench, caller)
         frozen = files.hash_files(bench, {PREREG, LOCK, *plan.hashes})
         tampered = [f"it wrote {name}" for name in sorted(frozen) if frozen[name] != plan.hashes.get(name)]
-        written = [name for name in files.walk(bench, code=True) if name not in plan.hashes]
-        _take_back(capsule, bench, given, sorted({*code, *written}), phase)
+        written = (name for name in files.walk(bench, code=True) if name not in plan.hashes)
+        phase = _take_back(capsule, bench, given, itertools.chain(code, written), phase)
     if not (phase.error or (capsule.path / "run.py").is_file()):
         phase = attrs.evolve(phase, error="the agent wrote no run.py")
     phase = conclude(capsule, attrs.evolve(phase, blind=blind), tampered)

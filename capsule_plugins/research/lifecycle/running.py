@@ -19,20 +19,19 @@ from capsule_plugins.research.reports.dossier import check_line
 from capsule_plugins.research.wording import count
 
 
-def choose_executor(workspace: Workspace, name: str | None) -> Executor:
-    name = (name or workspace.settings.executors.default).lower()
+def choose_executor(workspace: Workspace, name: str) -> Executor:
     workspace.engine.plugins.add_hookspecs(hookspecs)
     hook = workspace.engine.plugins.hook.capsule_research_executor
-    executor: Executor | None = hook(name=name, settings=workspace.settings)
+    executor: Executor | None = hook(name=name, root=workspace.root, engine=workspace.engine)
     if executor is None:
         raise ResearchError(f"There is no executor {name[:40]!r}. Use local, dask, slurm or ssh.")
     return executor
 
 
-def run_one(workspace: Workspace, ident: str, on: str | None, options: RunOptions, caller: Caller) -> Result:
+def run_one(workspace: Workspace, ident: str, options: RunOptions, caller: Caller) -> Result:
     capsule = Capsule.open(workspace, ident)
     require_runnable(capsule, pilot=options.pilot)
-    [done] = _run(workspace, [capsule.path], on, 1, options, caller)
+    [done] = _run(workspace, [capsule.path], 1, options, caller)
     if isinstance(done, CapsuleError):
         raise done
     capsule, attempt = done
@@ -47,14 +46,12 @@ def run_one(workspace: Workspace, ident: str, on: str | None, options: RunOption
     return Result("\n".join(lines), data=_facts(capsule, attempt), exit_code=0 if attempt.finished else Exit.FAILED)
 
 
-def run_all(
-    workspace: Workspace, folder: str, on: str | None, jobs: int | None, options: RunOptions, caller: Caller
-) -> Result:
+def run_all(workspace: Workspace, folder: str, jobs: int | None, options: RunOptions, caller: Caller) -> Result:
     """Run each capsule that waits for its deciding run, so that the same command resumes a batch."""
     chosen = in_folder(workspace, Index(workspace).rows(), folder)
     due = [row for row in chosen if _is_due(workspace, row, pilot=options.pilot)]
     paths = [workspace.capsules / row["folder"] / row["name"] for row in due]
-    done = list(zip(paths, _run(workspace, paths, on, jobs, options, caller) if due else [], strict=True))
+    done = list(zip(paths, _run(workspace, paths, jobs, options, caller) if due else [], strict=True))
     runs = [
         {"name": path.name, "error": str(each)} if isinstance(each, CapsuleError) else _facts(*each)
         for path, each in done
@@ -80,9 +77,9 @@ def _is_due(workspace: Workspace, row: Row, *, pilot: bool) -> bool:
 
 
 def _run(
-    workspace: Workspace, paths: list[Path], on: str | None, jobs: int | None, options: RunOptions, caller: Caller
+    workspace: Workspace, paths: list[Path], jobs: int | None, options: RunOptions, caller: Caller
 ) -> list[tuple[Capsule, Attempt] | CapsuleError]:
-    executor, stop = choose_executor(workspace, on), threading.Event()
+    executor, stop = choose_executor(workspace, options.on), threading.Event()
 
     def run(path: Path) -> tuple[Capsule, Attempt] | CapsuleError:
         try:
@@ -99,11 +96,11 @@ def _run(
         futures = [pool.submit(run, path) for path in paths]
         pending = set(futures)
         try:
-            caller.progress(f"Running on {executor.name}", 0, len(paths))
+            caller.progress(f"Running on {options.on}", 0, len(paths))
             while pending and not caller.cancelled.is_set():
                 ended, pending = concurrent.futures.wait(pending, 0.1, concurrent.futures.FIRST_COMPLETED)
                 if ended:
-                    caller.progress(f"Running on {executor.name}", len(paths) - len(pending), len(paths))
+                    caller.progress(f"Running on {options.on}", len(paths) - len(pending), len(paths))
         finally:
             # Also on Ctrl-C: each run then ends its processes and is recorded as cancelled.
             stop.set()

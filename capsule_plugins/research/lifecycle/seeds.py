@@ -1,17 +1,23 @@
 """The seed of a run, and the signs that code does not use it."""
 
 import ast
+import json
+import re
 import secrets
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from capsule_plugins.research.plan.checks import values_read
+from capsule_plugins.research.plan.expressions import Expression
+from capsule_plugins.research.plan.prereg import Prereg
 from capsule_plugins.research.record import files
 
 VARIABLE = "CAPSULE_SEED"
 MAX_SEED = 2**31 - 1
 """NumPy, R and C all take a seed of this size."""
 _PROSE = (".md", ".rst", ".txt", ".lock")
+_MANY_DECIMALS = re.compile(r"\.\d{6}")
 
 
 def draw() -> int:
@@ -37,14 +43,20 @@ def reads_seed(folder: Path, names: Iterable[str]) -> bool:
     return False
 
 
-def values_digest(results: dict[str, Any], seed: int) -> str:
-    """Hash results apart from the seed itself, which code may report and still not use."""
+def values_digest(results: dict[str, Any], prereg: Prereg, seed: int) -> str:
+    """Hash what another seed should change. Two runs with one digest show code that does not use its seed."""
+    expressions = (Expression(check.expr) for check in prereg.checks if check.predicts and check.expr)
+    predicted = {name: value for each in expressions for name, value in values_read(each, results).items()}
+    # A time or a date would make any two sets of results differ. But a count or a round number may well repeat.
+    if _MANY_DECIMALS.search(json.dumps(predicted)):
+        return files.digest(predicted)
+    return files.digest(_without_seed(results, seed))
 
-    def without_seed(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: without_seed(each) for key, each in value.items() if "seed" not in key.lower()}
-        if isinstance(value, list):
-            return [without_seed(each) for each in value]
-        return None if seed > 9999 and value in (seed, str(seed)) else value
 
-    return files.digest(without_seed(results))
+def _without_seed(value: Any, seed: int) -> Any:
+    """Code may report its seed and still not use it."""
+    if isinstance(value, dict):
+        return {key: _without_seed(each, seed) for key, each in value.items() if "seed" not in key.lower()}
+    if isinstance(value, list):
+        return [_without_seed(each, seed) for each in value]
+    return None if seed > 9999 and value in (seed, str(seed)) else value

@@ -1,6 +1,7 @@
 """Reach a verdict on the deciding run, and tie it to the plan, code and outputs that earned it."""
 
 import json
+from collections import Counter
 from typing import Any
 
 import attrs
@@ -11,10 +12,10 @@ from capsule_plugins.research.lifecycle.attempt import evaluate_attempt, set_asi
 from capsule_plugins.research.lifecycle.judging import ask_judge
 from capsule_plugins.research.plan.checks import Evaluation, Outcome
 from capsule_plugins.research.plan.prereg import Prereg
-from capsule_plugins.research.record import files, integrity
+from capsule_plugins.research.record import caveats, files, integrity
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Judgement, Verdict
-from capsule_plugins.research.record.history import History
+from capsule_plugins.research.record.history import Attempt, History
 from capsule_plugins.research.record.index import Index
 from capsule_plugins.research.record.ledger import Chain
 from capsule_plugins.research.record.standing import Standing, standing
@@ -70,7 +71,7 @@ def verify(workspace: Workspace, capsule: Capsule, options: VerifyOptions, calle
     faults = evaluation.faults
     if status == "failed" and not faults:
         faults = ("a strict verify needs the judge's verdict, and there is none",)
-    twins = _lost_elsewhere(workspace, capsule, prereg) if status == "verified" else ()
+    twins = _lost_elsewhere(workspace, capsule, deciding) if status == "verified" else ()
     verdict = Verdict(
         run=deciding.name, status=status, strict=options.strict, judge=judge, faults=faults, lost_elsewhere=twins
     )
@@ -102,15 +103,17 @@ def verify(workspace: Workspace, capsule: Capsule, options: VerifyOptions, calle
     return Result("\n".join(lines), data=data, exit_code=code)
 
 
-def _lost_elsewhere(workspace: Workspace, capsule: Capsule, prereg: Prereg) -> tuple[str, ...]:
+def _lost_elsewhere(workspace: Workspace, capsule: Capsule, deciding: Attempt) -> tuple[str, ...]:
     """A fresh capsule for each try is one more way to try twenty times."""
-    rows = Index(workspace).rows()
+    claims, rows = capsule.history.claims(deciding), Index(workspace).rows()
     others = [row for row in rows if row["name"] != capsule.path.name]
-    lost = {row["id"] for row in (*others, *workspace.removed()) if prereg.claim in row.get("failed_claims", ())}
-    # A capsule that was deleted by hand, or made unreadable, still has the copy of its ledger.
-    readable = {row["id"] for row in rows if row["status"] != "unreadable"}
-    for name in workspace.mirrored_ids() - readable:
-        if any(prereg.claim in History(Chain.read(copy).entries).failed_claims for copy in workspace.mirrors(name)):
+    lost = {row["id"] for row in (*others, *workspace.removed()) if claims.intersection(row.get("failed_claims", ()))}
+    # A ledger's copy may be all that is left if its capsule is gone or unreadable, or if two folders share its id.
+    holders = Counter(row["id"] for row in rows if row["status"] != "unreadable")
+    for name in workspace.mirrored_ids():
+        copies = map(Chain.read, workspace.mirrors(name)) if holders[name] != 1 or name == capsule.id else ()
+        histories = (History(copy.entries) for copy in copies if not capsule.chain.continues(copy))
+        if any(claims.intersection(history.failed_claims) for history in histories):
             lost.add(name)
     return tuple(sorted(lost))
 
@@ -150,7 +153,7 @@ def _document(capsule: Capsule, prereg: Prereg, evaluation: Evaluation, verdict:
         **({"judge": table(verdict.judge)} if verdict.judge else {}),
         "status": verdict.status,
         "faults": list(verdict.faults),
-        "qualifications": list(History([*capsule.history.entries, verdict]).qualifications(capsule.id)),
+        "qualifications": list(caveats.qualifications(capsule, History([*capsule.history.entries, verdict]))),
         "revisions": len(capsule.history.revisions),
         "run": deciding.name,
         "seed": deciding.start.seed,

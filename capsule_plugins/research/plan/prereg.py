@@ -1,5 +1,6 @@
 """prereg.toml: its shape, and the faults that must be mended before it is frozen."""
 
+import ast
 import hashlib
 import re
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from typing import Literal
 
 import attrs
 
-from capsule_plugins.research.documents import Toml
+from capsule_plugins.research.documents import Toml, read_bytes
 from capsule_plugins.research.errors import CheckError, ResearchError
 from capsule_plugins.research.plan.expressions import Expression, KeyPath
 from capsule_plugins.research.plan.refutability import seems_always_true
@@ -78,9 +79,10 @@ class Prereg:
 
     @property
     def claim(self) -> str:
-        """The same for two capsules that test the same thing in the same way."""
-        parts = [self.hypothesis, *sorted(check.subject for check in self.checks if check.predicts)]
-        return hashlib.sha256("".join("\0".join(parts).casefold().split()).encode()).hexdigest()[:16]
+        """A digest of the hypothesis, a colon, and a digest of the prediction checks."""
+        checks = "\0".join(sorted(check.subject for check in self.checks if check.predicts))
+        texts = ("".join(text.casefold().split()) for text in (self.hypothesis, checks))
+        return ":".join(hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts)
 
     @property
     def warnings(self) -> list[str]:
@@ -154,9 +156,7 @@ def _check_fault(check: Check, prereg: Prereg, folder: Path | None) -> str | Non
     if check.kind == "script":
         if not re.fullmatch(r"\w+(\.\w+)*:\w+", check.script):
             return "write it as module:function"
-        if folder and not (folder / check.script_file).is_file():
-            return f"{check.script_file} is missing. It is frozen with the plan, so write it first"
-        return None
+        return _script_fault(folder, check.script_file, prereg) if folder else None
     try:
         expression = Expression(check.expr)
     except CheckError as error:
@@ -166,4 +166,22 @@ def _check_fault(check: Check, prereg: Prereg, folder: Path | None) -> str | Non
     if undeclared := [str(path[0]) for path in expression.reads if not prereg.declares(path)]:
         declared = ", ".join(prereg.results_contract) or "nothing"
         return f"it reads {undeclared[0]}, but results_contract declares {declared}. Declare it or mend the name"
+    return None
+
+
+def _script_fault(folder: Path, script: str, prereg: Prereg) -> str | None:
+    if not (folder / script).is_file():
+        return f"{script} is missing. It is frozen with the plan, so write it first"
+    try:
+        nodes = list(ast.walk(ast.parse(read_bytes(folder / script))))
+    except (SyntaxError, ValueError, RecursionError):
+        return None  # The capsule's own Python may be newer than this one.
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and node.module:
+            modules += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    for path in (module.replace(".", "/") for module in modules):
+        for file in (f"{path}.py", f"{path}/__init__.py"):
+            if (folder / file).is_file() and file not in prereg.script_files:
+                return f"{script} imports {file}, which could change after the freeze. Move what it needs into {script}"
     return None

@@ -9,12 +9,13 @@ import attrs
 
 from capsule_core import PayloadError, structure
 from capsule_plugins.research.documents import Toml, read_bytes, read_json
-from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.errors import CheckError, ResearchError
 from capsule_plugins.research.plan.prereg import parse_prereg
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.entries import Entry, Frozen, Opened, Phase, Provenance, Unfrozen
 from capsule_plugins.research.record.files import HISTORY, LOCK, PREREG, QUESTION, VERIFICATION
 from capsule_plugins.research.runners.pi import PiTranscript
+from capsule_plugins.research.runners.stream import feed
 
 _VERDICTS = ("verified", "refuted", "failed")
 
@@ -29,7 +30,7 @@ def adopted_entries(folder: Path, manifest: dict[str, Any]) -> list[Entry]:
         results_existed=(folder / "results/results.json").exists(),
         verdict=verdict if verdict in _VERDICTS else None,
     )
-    return [opened, *_phases(folder), *_revisions(folder), *_freeze(folder)]
+    return [opened, *_phases(folder), *_revisions(folder), *_freeze(folder, manifest)]
 
 
 def exact_texts(folder: Path, names: list[str]) -> dict[str, str]:
@@ -54,7 +55,7 @@ def _phases(folder: Path) -> Iterator[Phase]:
             transcript = PiTranscript()
             if (events := meta.with_name("events.jsonl")).is_file():
                 # meta.json may hold only the last reply's usage.
-                transcript.feed(events.read_bytes())
+                feed(transcript, events.read_bytes().split(b"\n"))
                 provenance = attrs.evolve(provenance, total_tokens=transcript.tokens, cost_usd=transcript.cost)
             yield Phase(
                 at=provenance.finished_at or "",
@@ -79,17 +80,28 @@ def _revisions(folder: Path) -> Iterator[Unfrozen]:
         )
 
 
-def _freeze(folder: Path) -> Iterator[Frozen]:
+def _freeze(folder: Path, manifest: dict[str, Any]) -> Iterator[Frozen]:
     if not (folder / LOCK).exists():
         return
     document = Toml.read(folder / LOCK)
     if not isinstance(expected := document.data.get("sha256"), str):
         raise ResearchError(f"{document.at('sha256')}: the hash is missing. Restore the lock from git.")
-    names, claim = [LOCK, QUESTION], ""
+    names, claim, irrefutable = [LOCK, QUESTION], "", False
     if files.hash_file(folder / PREREG) == expected:
         prereg = parse_prereg(Toml.read(folder / PREREG))
         scripts = [name for name in prereg.script_files if not name.startswith("/")]
         names, claim = [*names, PREREG, *scripts], prereg.claim
+        with contextlib.suppress(CheckError):
+            irrefutable = prereg.seems_irrefutable
     texts = exact_texts(folder, names)
     hashes = {name: files.sha256(text) for name, text in texts.items()} | {PREREG: expected}
-    yield Frozen(at=str(document.data.get("frozen_at", "")), hashes=hashes, texts=texts, claim=claim, adopted=True)
+    yield Frozen(
+        at=str(document.data.get("frozen_at", "")),
+        hashes=hashes,
+        texts=texts,
+        title=manifest["title"],
+        question=manifest["question"],
+        claim=claim,
+        adopted=True,
+        seems_irrefutable=irrefutable,
+    )

@@ -81,6 +81,9 @@ class Frozen(_Timed):
     """prereg.toml, its lock, the question and the check scripts."""
     texts: dict[str, str] = attrs.field(validator=_inside)
     """The same files in full, so that they can be put back."""
+    title: str | None = None
+    question: str | None = None
+    """These two are as the manifest had them."""
     claim: str = ""
     code: str | None = None
     """The digest of the code, if run.py was there already."""
@@ -127,7 +130,7 @@ class Ended(_Timed):
     control_scripts: dict[str, bool | str] = attrs.Factory(dict)
     outcome: Outcome | None = None
     values: str | None = None
-    """The digest of the results, apart from the seed itself."""
+    """A digest of the results that the seed should bear on."""
     environment: str = ""
     host: str = ""
     starts: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ from typing import Any
 
 import attrs
 
-from capsule_plugins.research.record import files, integrity
+from capsule_plugins.research.record import caveats, files, integrity
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Phase
 
@@ -59,8 +59,8 @@ def standing(capsule: Capsule) -> Standing:
         problems=(*problems, *integrity.output_problems(capsule)),
         code_changes=integrity.code_changes(capsule),
         unconfirmed=bool(inherited),
-        qualifications=tuple(history.qualifications(capsule.id)),
-        notes=tuple(history.notes()),
+        qualifications=tuple(caveats.qualifications(capsule, history)),
+        notes=tuple(caveats.notes(history)),
     )
 
 

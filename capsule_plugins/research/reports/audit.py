@@ -8,6 +8,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import attrs
+
 from capsule_core import Result
 from capsule_plugins.research.documents import MAX_TEXT_BYTES, read_json, read_prose
 from capsule_plugins.research.errors import Exit, ResearchError
@@ -36,6 +38,8 @@ def check_bundle(path: Path, *, head: str | None = None) -> Result:
         withheld = [str(name) for name in notes["withheld"]] if isinstance(notes.get("withheld"), dict) else []
         capsule = Capsule(folder, None, withheld=frozenset(withheld))
         found, history = standing(capsule), capsule.history
+        # A file that was left out may be the very one that changed.
+        found = attrs.evolve(found, code_changes=found.code_changes or str(notes.get("stale") or ""))
         problems = [*found.problems]
         problems += [each for attempt in history.attempts for each in integrity.archive_problems(capsule, attempt)]
         if isinstance(known := notes.get("problems"), list):
@@ -43,7 +47,7 @@ def check_bundle(path: Path, *, head: str | None = None) -> Result:
         if head and not any(each.startswith(head) for each in capsule.ledger.hashes):
             problems.append(f"no entry of the ledger has the hash {head}")
         evaluation = None if problems else _evaluate_again(capsule, problems)
-        flags = _report_flags(capsule, evaluation)
+        flags = [*_missing_code(capsule), *_report_flags(capsule, evaluation)]
         label = "tampered" if problems else found.label
         lines = [f"{capsule.id} {capsule.title}: {label}; {revision_count(capsule)}."]
         lines += [f"Tampered: {problem}." for problem in problems] or _chain(capsule, evaluation)
@@ -116,6 +120,12 @@ def _chain(capsule: Capsule, evaluation: Evaluation | None) -> list[str]:
         *map(check_line, evaluation.checks),
         *(f"Broken: {fault}." for fault in evaluation.faults),
     ]
+
+
+def _missing_code(capsule: Capsule) -> list[str]:
+    code = capsule.history.deciding.start.code if capsule.history.deciding else {}
+    missing = [name for name in code if name.endswith(".py") and not (capsule.path / name).exists()]
+    return [f"{name} ran, and is not in the bundle" for name in missing if name in capsule.withheld]
 
 
 def _report_flags(capsule: Capsule, evaluation: Evaluation | None) -> list[str]:

@@ -55,7 +55,8 @@ def _bundle(engine: Engine, dossier: Dossier, target: Path, *, transcripts: bool
                     bundle.write(folder / name, f"{folder.name}/{name}")
             bundle.writestr(f"{folder.name}/EXPORT.md", as_markdown(dossier, folder))
             notes = {"format": 1, "exported_at": files.now(), "problems": dossier.standing.problems}
-            bundle.writestr(f"{folder.name}/{BUNDLE_NOTES}", json.dumps({**notes, "withheld": withheld}, indent=2))
+            notes |= {"stale": dossier.standing.code_changes, "withheld": withheld}
+            bundle.writestr(f"{folder.name}/{BUNDLE_NOTES}", json.dumps(notes, indent=2))
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -1,7 +1,6 @@
-"""What a runner is: a command line, and a reader of the JSON lines that it prints."""
+"""What a plugin implements to add an agent: a command line, and a reader of the JSON lines that it prints."""
 
-import contextlib
-import json
+import abc
 from typing import Any, Protocol
 
 import attrs
@@ -17,39 +16,29 @@ class Request:
     """False for the judge, which must get no tool, no instruction file and no extension."""
 
 
-class Transcript:
-    """The facts of one phase, gathered as its events arrive. A runner overrides `take`."""
+@attrs.define(kw_only=True)
+class Transcript(abc.ABC):
+    """The facts of one phase, which `take` fills in as its events arrive."""
 
-    def __init__(self) -> None:
-        self.tokens = 0
-        self.cost: float | None = None
-        self.provider: str | None = None
-        self.model: str | None = None
-        self.thinking: str | None = None
-        self.reply = ""
-        self.error: str | None = "the agent ended before its work was done"
-        self.steps: list[str] = []
-        """One short line for each tool call."""
-        self.commands = 0
-        self._partial = bytearray()
+    finished: bool = False
+    """Whether the agent reported the end of its work. Without that the phase has failed."""
+    error: str | None = None
+    reply: str = ""
+    """The text of its last message."""
+    calls: list[str] = attrs.Factory(list)
+    """Each tool call, as the tool's name and its subject."""
+    commands: int = 0
+    """How many of the calls ran a shell command."""
+    tokens: int = 0
+    cost: float | None = None
+    """In US dollars."""
+    provider: str | None = None
+    model: str | None = None
+    thinking: str | None = None
 
-    def feed(self, data: bytes) -> None:
-        self._partial += data
-        if b"\n" not in data:
-            return
-        *lines, self._partial = self._partial.split(b"\n")
-        for line in lines:
-            # Warnings and events of other shapes stay in events.jsonl, and say nothing here.
-            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
-                self.take(json.loads(line))
-
+    @abc.abstractmethod
     def take(self, event: dict[str, Any]) -> None:
-        raise NotImplementedError
-
-    def note_call(self, tool: str, arguments: dict[str, Any], *, shell: bool) -> None:
-        subject = arguments.get("command") or arguments.get("path") or arguments.get("file_path") or ""
-        self.steps.append(" ".join(f"{tool} {subject}".split())[:100])
-        self.commands += shell
+        """Take one line of output. An event that lacks a key which this reads is skipped."""
 
 
 class Runner(Protocol):

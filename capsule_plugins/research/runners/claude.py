@@ -3,6 +3,7 @@
 from typing import Any
 
 from capsule_plugins.research.runners.base import Request, Transcript
+from capsule_plugins.research.runners.stream import note_call
 
 _REPLY_TOKENS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _TOTAL_TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
@@ -20,12 +21,12 @@ class ClaudeTranscript(Transcript):
                 self.model = message["model"]
             for part in message["content"]:
                 if part["type"] == "tool_use":
-                    self.note_call(part["name"], part["input"], shell=part["name"] == "Bash")
+                    note_call(self, part["name"], part["input"], shell=part["name"] == "Bash")
             # A running count for a phase that is stopped. Each block of a reply repeats its usage.
             self._replies[message["id"]] = sum(message["usage"].get(name) or 0 for name in _REPLY_TOKENS)
             self.tokens = sum(self._replies.values())
         elif event["type"] == "result":
-            self.reply = event.get("result") or ""
+            self.finished, self.reply = True, event.get("result") or ""
             self.error = (self.reply or event["subtype"]) if event["is_error"] else None
             self.cost = round(event["total_cost_usd"], 9) or None
             models = event["modelUsage"].values()

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from capsule_plugins.research.runners.base import Request, Transcript
+from capsule_plugins.research.runners.stream import note_call
 
 _TOOL_FEATURES = "shell_tool unified_exec view_image multi_agent apps plugins hooks browser_use computer_use"
 _NOT_CALLS = ("agent_message", "reasoning", "error", "todo_list")
@@ -13,7 +14,7 @@ class CodexTranscript(Transcript):
     def take(self, event: dict[str, Any]) -> None:
         if event["type"] == "turn.completed":
             self.tokens += event["usage"]["input_tokens"] + event["usage"]["output_tokens"]
-            self.error = None
+            self.finished = True
         elif event["type"] == "turn.failed":
             self.error = event["error"]["message"]
         elif event["type"] == "item.completed":
@@ -21,7 +22,7 @@ class CodexTranscript(Transcript):
             if item["type"] == "agent_message":
                 self.reply = item["text"]
             elif item["type"] not in _NOT_CALLS:
-                self.note_call(item["type"], item, shell=item["type"] == "command_execution")
+                note_call(self, item["type"], item, shell=item["type"] == "command_execution")
 
 
 class Codex:

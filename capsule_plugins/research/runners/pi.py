@@ -3,23 +3,24 @@
 from typing import Any
 
 from capsule_plugins.research.runners.base import Request, Transcript
+from capsule_plugins.research.runners.stream import note_call
 
 _SEALED = ["--no-tools", "--no-context-files", "--no-extensions", "--no-skills", "--no-prompt-templates"]
 
 
 class PiTranscript(Transcript):
-    _last_error: str | None = "the model never replied"
+    _replied = False
 
     def take(self, event: dict[str, Any]) -> None:
         if event["type"] == "agent_settled":
-            self.error = self._last_error
+            self.finished = self._replied
         elif event["type"] == "compaction_end":
             self._add(event["result"]["usage"])
         elif event["type"] == "tool_execution_start":
-            self.note_call(event["toolName"], event["args"], shell=event["toolName"] == "bash")
+            note_call(self, event["toolName"], event["args"], shell=event["toolName"] == "bash")
         elif event["type"] == "message_end" and (message := event["message"])["role"] == "assistant":
-            stop = message["stopReason"]
-            self._last_error = None if stop == "stop" else message.get("errorMessage", f"the reply ended in {stop}")
+            stop, self._replied = message["stopReason"], True
+            self.error = None if stop == "stop" else message.get("errorMessage", f"the reply ended in {stop}")
             self.reply = "".join(part["text"] for part in message["content"] if part["type"] == "text")
             self.provider, self.thinking = message.get("provider"), message.get("thinkingLevel")
             self.model = message.get("responseModel") or message.get("model")

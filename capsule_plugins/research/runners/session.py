@@ -22,6 +22,7 @@ from capsule_plugins.research.record import files
 from capsule_plugins.research.record.entries import Phase, Provenance
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.runners.base import Request, Runner, Transcript
+from capsule_plugins.research.runners.stream import feed
 
 PINNED = {"provider": "defaultProvider", "model": "defaultModel", "thinking": "defaultThinkingLevel"}
 
@@ -67,14 +68,14 @@ class Agent:
         return found[0] if found and answer.exit_code == 0 else None
 
     def work(self, capsule: Path, phase: str, prompt: str, cwd: Path, caller: Caller) -> Session:
-        request = self._request(capsule, tools=phase != "judge")
+        request, version = self._request(capsule, tools=phase != "judge"), self.version()
         folder = capsule / "runs" / files.unused_name(capsule / "runs", phase)
         files.write_file(folder / "prompt.md", prompt)
         transcript, started = self._runner.transcript(), files.now()
         error = self._follow(request, folder, cwd, transcript, caller)
         provenance = Provenance(
             runner=self.name,
-            runner_version=self.version(),
+            runner_version=version,
             provider=transcript.provider or request.provider,
             model=transcript.model or request.model,
             thinking=transcript.thinking or request.thinking,
@@ -105,20 +106,24 @@ class Agent:
 
     def _follow(self, request: Request, folder: Path, cwd: Path, transcript: Transcript, caller: Caller) -> str | None:
         deadline, budget = time.monotonic() + self.settings.timeout_seconds, self.settings.max_tokens
+        unread = bytearray()
 
         def reason_to_stop() -> Stop | None:
             if caller.cancelled.is_set():
                 return "cancelled"
-            if budget and transcript.tokens > budget:
+            if budget and transcript.tokens > budget and not transcript.finished:
                 return "output limit"
             return "timeout" if time.monotonic() > deadline else None
 
         def arrive(data: bytes) -> None:
             events.write(data)
-            shown = len(transcript.steps)
-            transcript.feed(data)
-            for number, step in enumerate(transcript.steps[shown:], shown + 1):
-                caller.progress(step, number, None)
+            unread.extend(data)
+            if b"\n" in data:
+                *lines, unread[:] = unread.split(b"\n")
+                shown = len(transcript.calls)
+                feed(transcript, lines)
+                for number, call in enumerate(transcript.calls[shown:], shown + 1):
+                    caller.progress(" ".join(call.split())[:100], number, None)
 
         with (
             (folder / "prompt.md").open("rb") as prompt,
@@ -138,7 +143,7 @@ class Agent:
             finally:
                 # Nothing that the agent left running may outlive the check that follows.
                 end_group(process)
-            transcript.feed(b"\n")
+            feed(transcript, [unread])
             errors.seek(0)
             complaint = errors.read().decode(errors="replace").strip()[-400:]
         if stopped:
@@ -148,9 +153,8 @@ class Agent:
                 "output limit": f"the phase used more than {budget} tokens (agent.max_tokens)",
             }[stopped]
         if process.returncode:
-            known = transcript.error not in (None, Transcript().error)
-            return f"{argv[0]} exited {process.returncode}: {transcript.error if known else complaint}"
-        return transcript.error
+            return f"{argv[0]} exited {process.returncode}: {transcript.error or complaint}"
+        return transcript.error or (None if transcript.finished else "the agent ended before its work was done")
 
 
 def write_meta(capsule: Path, phase: Phase) -> None:

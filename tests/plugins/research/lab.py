@@ -5,6 +5,7 @@ import functools
 import io
 import json
 import os
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -133,3 +134,21 @@ def path_without(*programs):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def hangs_once(marker):
+    """Code that notes its process and its worker's parent, and hangs, the first time that it is started."""
+    return experiment(
+        before=f"""
+        import time
+        if not os.path.exists({str(marker)!r}):
+            grandparent = open(f"/proc/{{os.getppid()}}/stat").read().rpartition(") ")[2].split()[1]
+            pathlib.Path({str(marker)!r}).write_text(f"{{os.getpid()}} {{grandparent}}")
+            time.sleep(600)
+        """
+    )
+
+
+def documented_plugin(hook):
+    manual = (Path(__file__).parents[3] / "docs/research-plugins.md").read_text(encoding="utf-8")
+    return next(code for code in re.findall(r"```python\n(.*?)```", manual, re.DOTALL) if hook in code)

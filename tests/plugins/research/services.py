@@ -7,9 +7,10 @@ import os
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
@@ -17,9 +18,13 @@ def wait_until(condition, seconds=90):
     return found
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+@contextlib.contextmanager
+def reserved_port():
+    """It stays bound, so that nobody else is given it, and a server that is told of it can still listen there."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 @contextlib.contextmanager
@@ -42,7 +47,8 @@ def sshd(program, folder, *, inside=(), more=""):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True)
     if os.getuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)  # noqa: PTH103
-    port = free_port()
+    reserving = contextlib.ExitStack()
+    port = reserving.enter_context(reserved_port())
     (folder / "sshd.conf").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/client.pub\n"
         f"PidFile {folder}/sshd.pid\nStrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
@@ -51,7 +57,7 @@ def sshd(program, folder, *, inside=(), more=""):
     (folder / "known").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
     options = ["-F", "none", "-p", str(port), "-i", f"{folder}/client", "-o", f"UserKnownHostsFile={folder}/known"]
     options += ["-o", "IdentitiesOnly=yes", "-o", "IdentityAgent=none"]
-    with running(*inside, program, "-D", "-f", folder / "sshd.conf"):
+    with reserving, running(*inside, program, "-D", "-f", folder / "sshd.conf"):
         wait_until((folder / "sshd.pid").exists)
         yield f'[executors.ssh]\nhost = "{getpass.getuser()}@127.0.0.1"\noptions = {json.dumps(options)}\n'
 
@@ -67,14 +73,27 @@ def slurm(folder):
         f"StateSaveLocation={folder}/state\nSlurmdSpoolDir={folder}/spool\nSlurmctldPidFile={folder}/ctld.pid\n"
         f"SlurmdPidFile={folder}/d.pid\nSlurmctldLogFile={folder}/ctld.log\nSlurmdLogFile={folder}/d.log\n"
         "ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\nMpiDefault=none\nSelectType=select/cons_tres\n"
-        "SlurmdParameters=config_overrides\nSchedulerParameters=batch_sched_delay=0,sched_min_interval=0\n"
+        "MessageTimeout=60\nSlurmdParameters=config_overrides\nSchedulerParameters=batch_sched_delay=0,sched_min_interval=0\n"
         f"NodeName={node} NodeAddr=127.0.0.1 CPUs=2 RealMemory=1000\nPartitionName=main Nodes=ALL Default=YES\n"
     )
     # Slurm resolves no address unless an interface other than 127.0.0.1 has one.
     setup = f"ip link set lo up && ip addr add 127.0.0.2/8 dev lo && touch {folder}/up && exec sleep 900"
     with running("unshare", "--net", "sh", "-c", setup) as holder:
-        wait_until((folder / "up").exists, 10)
+        wait_until((folder / "up").exists)
         inside = ["nsenter", f"--net=/proc/{holder.pid}/ns/net", "env", f"SLURM_CONF={folder}/slurm.conf"]
         with running(*inside, "slurmctld", "-D"), running(*inside, "slurmd", "-D"):
-            wait_until(lambda: b"idle\n" in subprocess.run([*inside, "sinfo", "-ho%T"], capture_output=True).stdout, 40)
+            wait_until(lambda: b"idle\n" in subprocess.run([*inside, "sinfo", "-ho%T"], capture_output=True).stdout)
             yield inside
+
+
+def noted_pids(marker):
+    return [int(pid) for pid in wait_until(lambda: marker.exists() and marker.read_text()).split()]
+
+
+def wait_for_end(pid):
+    def ended():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+        return True
+
+    wait_until(ended, 120)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from capsule_plugins.research.runners.pi import PiTranscript
+from capsule_plugins.research.runners.stream import feed
 from tests.plugins.research.lab import experiment, plan, snapshot
 
 SAMPLES = Path(__file__).parents[4] / "shared/research/samples"
@@ -85,22 +86,23 @@ def test_an_old_plan_that_no_longer_fits_its_lock_is_tampered(old):
         ([reply("stop", 5), {"type": "turn_end", "message": reply("stop", 5)["message"]}, [], SETTLED], None, 5),
         ([reply("error", errorMessage="401"), SETTLED], "401", 0),
         ([reply("length", 9), SETTLED], "the reply ended in length", 9),
-        ([reply("stop", 9)], "the agent ended before its work was done", 9),
+        ([reply("stop", 9)], None, 9),
     ],
 )
 def test_a_pi_stream_is_judged_by_its_last_reply_and_summed(events, error, tokens):
     transcript = PiTranscript()
-    for byte in b"a warning\n" + stream(*events):
-        transcript.feed(bytes([byte]))
+    feed(transcript, [b"a warning", *stream(*events).splitlines()])
     assert (transcript.error, transcript.tokens, transcript.cost) == (error, tokens, None)
+    assert transcript.finished == (SETTLED in events)
 
 
 @with_samples
 def test_the_sample_streams():
     good, refused = PiTranscript(), PiTranscript()
-    good.feed((SAMPLES / "pi-events.jsonl").read_bytes())
-    refused.feed((SAMPLES / "pi-events-401.jsonl").read_bytes())
+    feed(good, (SAMPLES / "pi-events.jsonl").read_bytes().splitlines())
+    feed(refused, (SAMPLES / "pi-events-401.jsonl").read_bytes().splitlines())
     assert (good.error, good.tokens, round(good.cost, 6), good.thinking) == (None, 4320, 0.005453, "high")
+    assert good.finished
     assert refused.error.startswith("401")
 
 

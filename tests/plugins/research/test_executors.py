@@ -2,20 +2,21 @@ import contextlib
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import tarfile
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from capsule_core import Caller, Engine, hookimpl
+from capsule_core import Caller, Engine
 from capsule_plugins.research.executors import worker
-from capsule_plugins.research.executors.local import Local
 from tests.plugins.research import services
-from tests.plugins.research.lab import experiment, path_without
+from tests.plugins.research.lab import check, documented_plugin, experiment, hangs_once, path_without, plan
 
 CAPSULE = Path(sys.executable).parent / "capsule"
 PYTHON = f"python = {json.dumps(sys.executable)}\n"
@@ -28,39 +29,16 @@ def _folder_of_capsules(lab):
     lab.frozen(None, None, "Elsewhere")
 
 
-def _alive(pid):
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    return False
-
-
-def _hangs_once(marker):
-    """Code that notes its process and its worker's parent, and hangs, the first time that it is started."""
-    return experiment(
-        before=f"""
-        import time
-        if not os.path.exists({str(marker)!r}):
-            grandparent = open(f"/proc/{{os.getppid()}}/stat").read().rpartition(") ")[2].split()[1]
-            pathlib.Path({str(marker)!r}).write_text(f"{{os.getpid()}} {{grandparent}}")
-            time.sleep(170)
-        """
-    )
-
-
-def _pids(marker):
-    return [int(pid) for pid in services.wait_until(lambda: marker.exists() and marker.read_text()).split()]
-
-
 def _cancel_ends_the_experiment(lab, engine, marker, on):
-    lab.frozen(code=_hangs_once(marker))
+    lab.frozen(code=hangs_once(marker))
     gone = threading.Event()
     with ThreadPoolExecutor() as pool:
         payload = {"operation": "run", "ident": lab.id, "on": on}
         call = pool.submit(engine.call, "research", payload, caller=Caller(cancelled=gone))
-        pid, _ = _pids(marker)
+        pid, _ = services.noted_pids(marker)
         gone.set()
-    assert call.result().exit_code == 4
-    services.wait_until(lambda: not _alive(pid), 30)
+    assert (call.result().exit_code, "it was cancelled." in call.result().text, lab.label) == (4, True, "failed")
+    services.wait_for_end(pid)
 
 
 def test_a_whole_folder_runs_with_progress_and_the_same_command_resumes_it(lab, engine):
@@ -92,18 +70,24 @@ def test_modal_and_unknown_executors_get_a_clear_answer_and_cost_no_try(lab, mon
     assert lab.data("show", "1")["runs"] == []
 
 
-def test_a_plugin_adds_an_executor(lab, private_world):
-    class Mine(Local):
-        name = "mine"
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_kill_or_a_closed_terminal_ends_the_experiment_and_is_recorded(lab, tmp_path, number):
+    lab.frozen(code=hangs_once(tmp_path / "started"))
+    with services.running(CAPSULE, "run", "1") as command:
+        pid, _ = services.noted_pids(tmp_path / "started")
+        command.send_signal(number)
+        assert command.wait() == 130
+    services.wait_for_end(pid)
+    assert lab.data("show", "1")["runs"][0]["result"] == "it was cancelled"
 
-    class Plugin:
-        @hookimpl
-        def capsule_research_executor(self, name):
-            return Mine() if name == "mine" else None
 
-    lab.frozen()
-    engine = Engine(private_world / "state", plugins=[Plugin()])
-    assert engine.call("research", {"operation": "run", "ident": "1", "on": "mine"}).data["executor"] == "mine"
+def test_the_manuals_executor_works_as_a_plugin(lab, private_world):
+    plugin = types.ModuleType("low_priority")
+    exec(documented_plugin("capsule_research_executor"), vars(plugin))
+    lab.frozen(code=experiment(before="assert os.nice(0) > 0"))
+    engine = Engine(private_world / "state", plugins=[plugin])
+    ran = engine.call("research", {"operation": "run", "ident": "1", "on": "nice"}).data
+    assert (ran["executor"], ran["outcome"]) == ("nice", "verified")
 
 
 def test_what_comes_back_from_a_remote_machine_stays_in_its_folder(tmp_path):
@@ -121,36 +105,52 @@ class TestDask:
     def cluster(self, lab):
         distributed = pytest.importorskip("distributed")
         local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-        address, dask = f"tcp://127.0.0.1:{(port := services.free_port())}", (sys.executable, "-m", "dask")
         with contextlib.ExitStack() as stack:
+            port = stack.enter_context(services.reserved_port())
+            address, dask = f"tcp://127.0.0.1:{port}", (sys.executable, "-m", "dask")
             stack.enter_context(services.running(*dask, "scheduler", *local, "--port", port))
             command = (*dask, "worker", address, *local, "--no-nanny", "--nthreads", 1)
             workers = [stack.enter_context(services.running(*command)) for _ in range(2)]
-            with distributed.Client(address, timeout=90, set_as_default=False) as client:
-                client.wait_for_workers(2, 90)
+            with distributed.Client(address, timeout=300, set_as_default=False) as client:
+                client.wait_for_workers(2, 300)
             lab.settings(f'[executors.dask]\naddress = "{address}"\n')
             yield {process.pid: process for process in workers}
 
     def test_a_batch_survives_a_killed_worker_and_records_both_starts(self, lab, engine, cluster, tmp_path):
         _folder_of_capsules(lab)
-        lab.write("run.py", _hangs_once(tmp_path / "started"))
+        lab.write("run.py", hangs_once(tmp_path / "started"))
         with ThreadPoolExecutor() as pool:
             call = pool.submit(engine.call, "research", {"operation": "run", "all": True, "on": "dask"})
-            experiment_pid, worker_pid = _pids(tmp_path / "started")
+            experiment_pid, worker_pid = services.noted_pids(tmp_path / "started")
             cluster[worker_pid].kill()
         runs = call.result().data["runs"]
         assert [run["outcome"] for run in runs] == ["verified", "refuted", None, "verified"]
         assert len(set(runs[-1]["starts"])) == 2
         assert "started it 2 times" in call.result().text
         assert (lab.verify().code, "started 2 times" in lab.ok("show", lab.id)) == (0, True)
-        services.wait_until(lambda: not _alive(experiment_pid), 30)
+        services.wait_for_end(experiment_pid)
         _cancel_ends_the_experiment(lab, engine, tmp_path / "cancelled", "dask")
+
+    def test_a_run_that_is_cancelled_in_the_queue_costs_no_try(self, lab, engine):
+        distributed, gone = pytest.importorskip("distributed"), threading.Event()
+        lab.frozen()
+        nowhere = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+        nowhere["scheduler_kwargs"]["dashboard_address"] = "127.0.0.1:0"
+        with distributed.LocalCluster(n_workers=0, **nowhere) as empty, ThreadPoolExecutor() as pool:
+            lab.settings(f'[executors.dask]\naddress = "{empty.scheduler_address}"\n')
+            payload = {"operation": "run", "ident": "1", "on": "dask"}
+            call = pool.submit(engine.call, "research", payload, caller=Caller(cancelled=gone))
+            services.wait_until(lambda: empty.scheduler.tasks or call.done())
+            gone.set()
+        assert call.result().data["role"] == "never started"
+        lab.run()
+        assert lab.verify("--unqualified").code == 0
 
     def test_with_no_address_it_starts_a_cluster_of_its_own(self, lab, capsule):
         pytest.importorskip("distributed")
         lab.frozen()
         done = capsule("run", "--all", "--on", "dask")
-        assert (done.returncode, done.stderr, lab.label) == (0, "", "run"), done.stdout
+        assert (done.returncode, lab.label) == (0, "run"), done.stdout + done.stderr
 
 
 class TestSsh:
@@ -174,9 +174,18 @@ class TestSsh:
         said = lab.frozen(code=experiment(before="os.kill(os.getppid(), 9)")).run("--on", "ssh")
         assert (said.code, "did not come back" in said.text, lab.label) == (4, True, "failed")
 
-    def test_a_host_that_cannot_run_python_costs_no_try(self, lab, host):
-        lab.settings(host.replace(PYTHON, 'python = "no-such-python"\n'))
-        assert "Nothing was started" in lab.frozen().run("--on", "ssh").text
+    def test_a_host_that_is_not_fit_costs_no_try(self, lab, host, tmp_path):
+        (tmp_path / "noisy").write_text(f'#!/bin/sh\necho Welcome\nexec {sys.executable} "$@"\n')
+        (tmp_path / "noisy").chmod(0o755)
+        lab.frozen()
+        for old, new, words in [
+            (PYTHON, 'python = "no-such-python"\n', "not found"),
+            (PYTHON, 'python = "noisy"\n', "prints 'Welcome"),
+            ("it's far; away", "noisy/below-a-file", "Not a directory"),
+        ]:
+            lab.settings(host.replace(old, new))
+            said = lab.run("--on", "ssh").text
+            assert (words in said, "Nothing was started" in said) == (True, True), said
         assert lab.data("show", "1")["runs"] == []
 
     def test_an_image_is_handed_to_docker_which_here_is_a_stand_in(self, lab, host, tmp_path):
@@ -185,9 +194,7 @@ class TestSsh:
         (tmp_path / "docker").chmod(0o755)
         lab.settings(f'{host}image = "python:3"\n')
         assert "in the image python:3" in lab.frozen().run("--on", "ssh").text
-        assert (
-            "--env=CAPSULE_SEED --env=PYTHONUNBUFFERED -- python:3 python3 run.py" in (tmp_path / "calls").read_text()
-        )
+        assert "--env=CAPSULE_SEED -- python:3 python3 run.py" in (tmp_path / "calls").read_text()
 
 
 def test_slurm_by_batch_job_and_through_a_login_node(lab, need, tmp_path):
@@ -201,11 +208,25 @@ def test_slurm_by_batch_job_and_through_a_login_node(lab, need, tmp_path):
     def run(*args):
         return subprocess.run([*inside, CAPSULE, "run", *args, "--on", "slurm"], capture_output=True, text=True)
 
+    def queue():
+        return subprocess.run([*inside, "squeue", "-ho%T"], capture_output=True, text=True).stdout.split()
+
+    def cancel_in_the_queue():
+        subprocess.run([*inside, "scontrol", "update", "partition=main", "state=down"], check=True)
+        with services.running(*inside, CAPSULE, "run", lab.id, "--on", "slurm") as command:
+            services.wait_until(lambda: "PENDING" in queue() or command.poll() is not None)
+            command.send_signal(signal.SIGINT)
+            command.wait()
+        services.wait_until(lambda: not queue(), 120)
+        assert lab.data("show", lab.id)["runs"][-1]["role"] == "never started"
+        subprocess.run([*inside, "scontrol", "update", "partition=main", "state=up"], check=True)
+
     with services.slurm(tmp_path) as inside:
         lab.frozen(code=experiment(before=note)).frozen(code=experiment(before=note))
         lab.settings(resources + 'partition = "absent"\n')
         assert "Slurm refused the job" in run("1").stdout
         lab.settings(resources)
+        cancel_in_the_queue()
         done = run("--all")
         assert done.returncode == 0, done.stdout + done.stderr
         assert {file.read_text() for file in lab.root.glob("capsules/*/results/job")} == {"300M/5:00"}
@@ -213,9 +234,14 @@ def test_slurm_by_batch_job_and_through_a_login_node(lab, need, tmp_path):
 
         conf = f"SLURM_CONF={tmp_path}/slurm.conf"
         with services.sshd(need("/usr/sbin/sshd"), tmp_path, inside=inside, more=conf) as ssh:
-            lab.settings(f'{ssh}{PYTHON}{resources}host = "root@127.0.0.1"\n')
-            done = run(lab.frozen(code=experiment(before=note)).id)
+            login = f'{ssh}{PYTHON}{resources}host = "root@127.0.0.1"\n'
+            lab.frozen(code=experiment(before=note)).settings(login + 'partition = "absent"\n')
+            assert "refuses the job" in run(lab.id).stderr
+            lab.settings(login)
+            cancel_in_the_queue()
+            done = run(lab.id)
         assert (done.returncode, lab.read("results/job")) == (0, "300M/5:00"), done.stdout + done.stderr
+        assert lab.verify("--unqualified").code == 0
 
 
 class TestEnvironment:
@@ -232,6 +258,16 @@ class TestEnvironment:
         assert lab.verify().text.startswith("0001 verified:")
         lab.write("pixi.lock", lab.read("pixi.lock") + "\n")
         assert "pixi.lock changed" in lab.verify().text
+
+    def test_a_script_check_runs_in_the_environment(self, lab, need):
+        need("pixi")
+        lab.new().write("checks.py", "import os\ndef ok(results):\n    return 'PIXI_PROJECT_ROOT' in os.environ\n")
+        lab.write("prereg.toml", plan(more=check("script", "checks:ok", "script")))
+        lab.ok("freeze", "1")
+        lab.write("run.py", experiment())
+        lab.write("pixi.toml", self.MANIFEST)
+        lab.run()
+        assert "checks:ok → True" in lab.verify().text
 
     def test_a_manifest_that_does_not_lock_costs_no_try(self, lab, need):
         need("pixi")

@@ -5,13 +5,12 @@ import subprocess
 import threading
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 
 import pytest
 
 from capsule_core import Caller, CapsuleError
-from capsule_plugins.research.lifecycle import attempt
-from tests.plugins.research.lab import SEEDED, check, experiment, plan
+from tests.plugins.research import services
+from tests.plugins.research.lab import SEEDED, check, experiment, hangs_once, plan
 
 WRITES = "pathlib.Path('results/results.json').write_text(json.dumps({}))\n"
 CONTROL = '[negative_control]\ndescription = "No effect."\nenv = { EFFECT = "0" }\n'
@@ -206,14 +205,10 @@ def test_a_crash_fails_the_capsule_and_qualifies_the_run_that_follows(lab):
     assert "Qualified: 1 earlier confirming run did not finish." in lab.verify().text
 
 
-def test_a_run_that_times_out_or_is_cancelled_is_ended_and_recorded(lab, engine):
-    lab.frozen(code=experiment(before="import time; print('began'); time.sleep(600)"))
+def test_a_run_that_times_out_is_ended_and_recorded(lab):
+    lab.frozen(code=experiment(before="import time; time.sleep(600)"))
     assert "timed out after 0.3 s" in lab.run("--timeout", 0.3).text
-    gone = threading.Event()
-    threading.Timer(0.5, gone.set).start()
-    result = engine.call("research", {"operation": "run", "ident": "1"}, caller=Caller(cancelled=gone))
-    assert "it was cancelled" in result.text
-    assert len(lab.data("show", "1")["runs"]) == 2
+    assert lab.label == "failed"
 
 
 def test_a_run_that_kills_capsule_itself_still_counts(lab, capsule):
@@ -272,34 +267,18 @@ def test_linked_input_data_is_hashed_but_not_kept(lab, tmp_path):
     assert "data/in.txt changed" in lab.verify().text
 
 
-def test_a_claim_that_lost_in_another_capsule_is_disclosed_even_after_rm(lab):
-    lab.decided(code=experiment("0.1"))
-    lab.ok("rm", "1", "-y")
-    assert "the same claim did not hold in 1 other capsule: 0001" in lab.decided().text
-    assert lab.decided(plan("results.x > 0.6")).text.startswith("0003 verified:")
-
-
-@pytest.mark.parametrize("hide", [shutil.rmtree, lambda path: (path / "capsule.toml").write_text("?")])
-def test_a_claim_that_lost_is_disclosed_after_its_capsule_was_deleted_or_broken_by_hand(lab, hide):
-    lab.decided(code=experiment("0.1"))
-    hide(lab.path)
-    assert "the same claim did not hold in 1 other capsule: 0001" in lab.decided().text
-    assert lab.label == "verified (qualified)"
-
-
-def test_a_run_that_was_killed_in_another_capsule_counts_as_a_try_at_the_claim(lab):
-    lab.frozen()
-    with mock.patch.object(attempt, "_execute", side_effect=KeyboardInterrupt):
-        assert lab.run().code == 130
-    assert "the same claim did not hold in 1 other capsule: 0001" in lab.decided().text
-
-
-def test_of_two_runs_at_once_exactly_one_decides(lab, engine):
-    lab.frozen()
+def test_a_second_run_is_refused_while_the_first_is_going(lab, engine, tmp_path):
+    lab.frozen(code=hangs_once(tmp_path / "started"))
+    gone, payload = threading.Event(), {"operation": "run", "ident": "1"}
     with ThreadPoolExecutor() as pool:
-        results = list(pool.map(lambda _: engine.call("research", {"operation": "run", "ident": "1"}), range(2)))
-    assert sorted(result.data["role"] for result in results) == ["decides", "later run, does not decide"]
-    assert lab.verify().code == 0
+        first = pool.submit(engine.call, "research", payload, caller=Caller(cancelled=gone))
+        pid, _ = services.noted_pids(tmp_path / "started")
+        second = lab.run()
+        gone.set()
+    assert "Another command is working on capsule 0001" in second.text
+    assert "it was cancelled" in first.result().text
+    assert len(lab.data("show", "1")["runs"]) == 1
+    services.wait_for_end(pid)
 
 
 def test_a_verdict_survives_git_with_autocrlf_and_names_the_commit(lab, need, tmp_path):

@@ -1,12 +1,15 @@
 import json
+import os
 import tomllib
+import types
 
 import pytest
 
+from capsule_core import CapsuleError, Engine
 from capsule_plugins.research.lifecycle.judging import parse_judgement
 from tests.plugins.hosts.driver import Say
 from tests.plugins.research.agents import Model, opinion, shell, with_agent, writes
-from tests.plugins.research.lab import check, experiment, path_without, plan
+from tests.plugins.research.lab import check, documented_plugin, experiment, path_without, plan
 
 RUNNERS = ["pi", "codex", "claude"]
 PLAN = plan("results.x > 0.54321", check("expr", "results.x < 9", "sane", 'role = "validity"'))
@@ -122,6 +125,46 @@ class TestWithPi:
         assert lab.label == "verified (qualified)"
         said, model = with_agent(lab, "pi", [opinion(True)], "verify", "1", "--strict")
         assert (said.code, model.requests) == (3, [])
+
+
+class TestAPluginsRunner:
+    """The manual's example, with a shell script for its program."""
+
+    @pytest.fixture
+    def design(self, lab, private_world, tmp_path, monkeypatch):
+        plugin = types.ModuleType("my_agent")
+        exec(documented_plugin("capsule_research_runner"), vars(plugin))
+        monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+        lab.new()
+
+        def call(script, operation="design"):
+            (tmp_path / "my-agent").write_text(f'#!/bin/sh\n[ "$1" = --version ] && exec echo 1.2\n{script}\n')
+            (tmp_path / "my-agent").chmod(0o755)
+            payload = {"operation": operation, "ident": lab.id, "runner": "mine"}
+            return Engine(private_world / "state", plugins=[plugin]).call("research", payload)
+
+        return call
+
+    DONE = """printf '{"type": "done", '; sleep 0.1; printf '"text": "", "tokens": 7}'"""
+
+    def test_its_events_count_however_they_are_cut(self, lab, design):
+        said = design(f"cat > prereg.toml <<'END'\n{PLAN}\nEND\necho a warning\n{self.DONE}")
+        assert "designed, with 2 checks (mine, its default model; 7 tokens" in said.text
+        assert _meta(lab, "design")["provenance"]["runner_version"] == "1.2"
+
+    @pytest.mark.parametrize(
+        ("script", "words"),
+        [("true", "ended before its work was done"), ("echo no key >&2; exit 3", "exited 3: no key")],
+    )
+    def test_an_early_end_fails_the_phase(self, design, script, words):
+        with pytest.raises(CapsuleError, match=words):
+            design(script)
+
+    def test_a_phase_whose_files_cannot_be_taken_back_is_still_checked(self, lab, design):
+        lab.frozen().write("src/data/a", "")
+        with pytest.raises(CapsuleError, match="changed after freezing"):
+            design(f"rm -r src; touch src; echo >> {lab.path}/prereg.toml; {self.DONE}", "implement")
+        assert "the agent tampered during implement" in lab.ok("show", lab.id)
 
 
 def test_without_an_agent_the_way_to_do_it_by_hand_is_named(lab, monkeypatch):

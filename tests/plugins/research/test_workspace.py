@@ -247,7 +247,7 @@ def test_a_long_listing_that_two_processes_check_sees_a_change_in_either_half(la
     for path in (paths[0], paths[3]):
         (path / "prereg.toml").write_text(plan())
     script = (
-        "from capsule_plugins.research.record import index; index._WORTH_A_FORK = 2\n"
+        "from capsule_plugins.research.record import stamps; stamps._WORTH_A_FORK = 2\n"
         "from capsule_cli.main import main; main(['list'])"
     )
     listed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

@@ -79,6 +79,10 @@ def questions_on(number, event, shown):
     lines = true_lines(event)
     counts = collections.Counter(text.strip() for _, _, text in lines)
     is_search = event["tool"] == "grep" or not event["input"].get("command", "sed").startswith("sed")
+    for (path, text), count in collections.Counter((path, text) for path, _, text in lines).items():
+        if is_search and count > 1 and len(text.strip()) > 12 and count == counts[text.strip()]:
+            question = f"By call {number}'s result, on which lines of {path} is `{text.strip()}`? Give all as `lines`."
+            yield "places of equal hits", question, {"lines": [n for _, n, other in lines if other == text]}
     for at, (path, line, text) in enumerate(lines):
         if counts[text.strip()] > 1 or not 25 < len(text.strip()) < 120:
             continue
@@ -142,6 +146,8 @@ def is_right(kind, given, expected):
     if kind == "failure":
         named = Path(given.get("file", "")).name, given.get("line")
         return named == (expected["file"], expected["line"]) and expected["cause"] in given.get("cause", "")
+    if "lines" in expected:
+        return sorted(given.get("lines", [])) == expected["lines"]
     if "old_string" in expected:
         return given.get("old_string", "").strip("\n") == expected["old_string"].strip("\n")
     # A relative path may be given with the folder that it is relative to.

@@ -5,7 +5,6 @@ which it keeps only so that the caller can compare.
 """
 
 import itertools
-import os
 import re
 
 import attrs
@@ -16,7 +15,7 @@ from capsule_core.events import AfterTool, Prompt
 
 BY_COUNT = re.compile(r"([ +-]?)\[(\d+) lines? shown earlier\]")
 BY_NUMBER = re.compile(r"\[(lines |hits )?([\d,-]+) shown earlier(?: as (\d+)-\d+)?\]")
-HEADING = re.compile(r"((?:\w:)?[^\s:]+):(?:(\d+):(.*))?")
+HEADING = re.compile(r"((?:\w:)?[^\s:]+):(?:(\d[\d,]*):(.*))?")
 FOOTER = re.compile(r"\[(?:exit -?\d+; )?capsule expand cap_[0-9a-f]{16}\]")
 END_OF_DELIVERY = Row("plain", "\n")
 
@@ -79,7 +78,7 @@ class Rebuilder:
 class Reading:
     def __init__(self, call, history, shown):
         self.call, self.history, self.rows = call, history, []
-        self.open, self.root, self.folder = None, "", ""
+        self.open, self.root, self.folder, self.waiting = None, "", "", []
         lines = shown.split("\n")
         if len(lines) > 1 and not lines[-1] and FOOTER.fullmatch(lines[-2]):
             lines.pop()
@@ -89,6 +88,7 @@ class Reading:
         self.laid_out = self.numbered.shape == "numbered" or bool(call.kinds & {"search", "list"})
         for line in lines:
             self.take(line)
+        self.add_waiting()
         self.rows = self.with_diff_paths()
 
     def parse(self, lines):
@@ -105,19 +105,22 @@ class Reading:
     def take_layout(self, line):
         searching = "search" in self.call.kinds and self.numbered.shape != "numbered"
         if line == "--" and self.open:
+            self.add_waiting()
             self.open = None
         elif match := re.fullmatch(r"\[paths under (.*)\]", line):
             self.root = match[1]
         elif match := re.fullmatch(r"(?!\d+-)(\S*/): (.*)", line):
             self.rows += [Row("listed", name, match[1]) for name in match[2].split(" ")]
-        elif match := re.fullmatch(r"(\d+)([\t-])(.*)", line):
+        elif match := re.fullmatch(r"(\d+|\d[\d,]*(?=\t))([\t-])(.*)", line):
             shape = "context" if match[2] == "-" else "hit" if searching else "numbered"
-            self.add(shape, match[3], int(match[1]))
+            self.add_at_each(shape, match[3], match[1])
         elif searching and (match := HEADING.fullmatch(line)):
+            self.add_waiting()
             path = match[1].replace("…/", self.folder + "/", 1)
             self.folder, self.open = path.rpartition("/")[0], Row("hit", "", self.root + path)
             if match[2]:
-                self.add("hit", match[3], int(match[2]))
+                self.add_at_each("hit", match[3], match[2])
+                self.add_waiting()
                 self.open = None
         elif self.open:
             self.add_following(line)
@@ -128,13 +131,25 @@ class Reading:
     def file_of(self, path):
         if self.numbered.shape == "numbered":
             return self.numbered.file
-        name = path or self.call.path
-        return name and os.path.normpath(os.path.join(self.call.cwd or "", name))  # noqa: PTH118
+        return self.parse([f"{path}:1:x" if path else "1:x"])[0].file
 
     def add(self, shape, body, number):
+        self.add_waiting(before=number)
         path = self.open.path if self.open else ""
         self.open = Row(shape, body, path, number, self.file_of(path) if number else "")
         self.rows.append(self.open)
+
+    def add_at_each(self, shape, body, numbers):
+        first, *later = map(int, numbers.split(","))
+        self.add(shape, body, first)
+        self.waiting = sorted(
+            [*self.waiting, *(self.open._replace(number=n) for n in later)], key=lambda row: row.number
+        )
+
+    def add_waiting(self, before=None):
+        """Put the later hits of a line like `3,9` back in their order."""
+        while self.waiting and (before is None or self.waiting[0].number < before):
+            self.rows.append(self.waiting.pop(0))
 
     def add_following(self, body):
         if self.open.number:

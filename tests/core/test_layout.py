@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capsule_core import HostLimits, Reader
+from capsule_core import HostLimits, Profile, Reader, Selection, hookimpl
 from capsule_core.events import AfterTool, BeforeCompaction, Prompt, Start, ToolCall
 from capsule_core.testing import isolated_engine
 from tests.core.rebuilding import Rebuilder
@@ -57,16 +57,57 @@ def test_a_data_file_that_looks_numbered_is_left_alone(core):
 def test_hits_stand_under_their_file(core):
     hits = [("src/a.py", 3), ("src/a.py", 40), ("src/b.py", 7)] + [("lib/deep/er/c.py", n) for n in range(1, 20, 2)]
     hits += [("lib/deep/er/d.py", 1), ("lib/deep/er/d.py", 5)]
-    output = "".join(f"{path}:{number}:    use(thing)\n" for path, number in hits) + "grep: x: No such file\n"
+    output = "".join(f"{path}:{number}:    use({number})\n" for path, number in hits) + "grep: x: No such file\n"
     lines = body(core.reduce(output, command="grep -rn thing . x"))
     assert lines[:5] == [
         "src/a.py:",
-        "3\t    use(thing)",
-        "40\t    use(thing)",
-        "src/b.py:7:    use(thing)",
+        "3\t    use(3)",
+        "40\t    use(40)",
+        "src/b.py:7:    use(7)",
         "lib/deep/er/c.py:",
     ]
-    assert lines[-5:] == ["…/d.py:", "1\t    use(thing)", "5\t    use(thing)", "--", "grep: x: No such file"]
+    assert lines[-5:] == ["…/d.py:", "1\t    use(1)", "5\t    use(5)", "--", "grep: x: No such file"]
+
+
+def test_equal_hits_of_a_file_share_a_line_unless_they_have_a_neighbour(core):
+    end, other = "    return NO_MORE_DOCUMENTS_IN_THIS_SEGMENT;", "    if (doc == NO_MORE_DOCUMENTS_IN_THIS_SEGMENT)"
+    hits = [("A.java", 9, end), ("A.java", 20, other), ("A.java", 31, end), ("A.java", 50, other), ("A.java", 51, end)]
+    hits += [("B.java", number, end) for number in (4, 8, 15)]
+    view = core.reduce("".join(f"src/{path}:{number}:{text}\n" for path, number, text in hits), command="rg -n NO_MORE")
+    in_a = ["src/A.java:", f"9,31\t{end}", f"20\t{other}", f"50\t{other}", f"51\t{end}"]
+    assert body(view) == [*in_a, f"src/B.java:4,8,15:{end}"]
+
+
+def test_hits_that_were_apart_are_not_referred_to_as_following_each_other(core):
+    lines = source(1, 12) * 2
+    core.reduce(
+        "".join(f"a/b.py:{3 * n}:{line}\n" for n, line in enumerate(lines, 1)), command="rg -n x", reader=READER
+    )
+    assert "shown earlier" not in core.reduce("\n".join(lines[:12]), command="job", reader=READER).text
+
+
+def test_a_search_of_one_file_refers_to_what_was_read_of_it(read, core, tmp_path):
+    read(source(1, 30))
+    output = "".join(f"{number}:{line}\n" for number, line in enumerate(source(11, 20), 11))
+    views = [core.reduce(output, command=f"rg -n x {name}", cwd=tmp_path, reader=READER) for name in ("b.py", "a.py")]
+    assert [body(view) == ["[hits 11-20 shown earlier]"] for view in views] == [False, True]
+
+
+def test_context_is_laid_out_though_its_path_is_written_in_full(core, tmp_path):
+    context = [f"{tmp_path}/src/a.py-{number}-{line}" for number, line in enumerate(source(8, 15), 8)]
+    view = core.reduce("\n".join(["src/a.py:7:def f():", *context]), tool="search", cwd=tmp_path)
+    assert body(view) == ["src/a.py:", "7\tdef f():", *source(8, 15)]
+
+
+def test_a_clipped_hit_leaves_the_others_their_layout(make_engine):
+    class Clip:
+        @hookimpl
+        def capsule_profiles(self):
+            return [Profile("clip", lambda capture: Selection(reworded={0: "src/min.js:1:[… 900 characters omitted]"}))]
+
+    hits = [f"src/min.js:1:{'x;' * 450}", *(f"src/a.py:{n}:{line}" for n, line in enumerate(source(1, 3), 1))]
+    view = make_engine(Clip()).reduce("\n".join(hits), command="rg -n x")
+    assert body(view)[:3] == ["src/min.js:1:[… 900 characters omitted]", "src/a.py:", f"1\t{source(1, 1)[0]}"]
 
 
 def test_a_listing_names_each_folder_once(core):
@@ -216,7 +257,20 @@ def test_for_a_host_that_numbers_lines_only_the_ends_go(read):
     ]
 
 
-TRICKY = ["", "--", "12\tx", "7-8", "a/b.py:", "a/b.py:3:x", "[2 lines shown earlier]", "x/: y", "else:", "+x", " "]
+TRICKY = [
+    "",
+    "--",
+    "12\tx",
+    "1,2\tx",
+    "7-8",
+    "a/b.py:",
+    "a/b.py:3:x",
+    "[2 lines shown earlier]",
+    "x/: y",
+    "else:",
+    "+x",
+    " ",
+]
 FILES = st.lists(st.sampled_from(source(1, 12) * 3 + TRICKY), min_size=12, max_size=40)
 PATHS = ["a.py", "src/b.py", "src/very/deep/folder/c.py", "src/very/deep/folder/d-1-x.py"]
 
@@ -241,6 +295,8 @@ def call_of(kind, path, lines, first, picks):
         return {"command": "find ."}, "".join(f"{each}{number}\n" for each in PATHS for number in range(picks + 3))
     if kind == "grep":
         return {"command": "grep -r x"}, "".join(f"{each}:{line}\n" for each in PATHS[1:] for line in window)
+    if kind == "rg FILE":
+        return {"command": f"rg -n x {path}"}, "".join(f"{number}:{line}\n" for number, line in rows if number in hits)
     near = {number + offset for number in hits for offset in range(-(kind == "rg -C1"), 1 + (kind == "rg -C1"))}
     output = "".join(
         f"{each}{(mark := ':' if number in hits else '-')}{number}{mark}{line}\n"
@@ -253,7 +309,7 @@ def call_of(kind, path, lines, first, picks):
 
 def test_every_lossless_view_of_a_conversation_can_be_rebuilt_from_the_shown_text():
     rebuilder, sessions, shortened = Rebuilder(), itertools.count(), []
-    kinds = st.sampled_from(["read", "sed", "nl", "diff", "find", "grep", "rg", "rg -C1"])
+    kinds = st.sampled_from(["read", "sed", "nl", "diff", "find", "grep", "rg", "rg -C1", "rg FILE"])
     steps = st.tuples(kinds, st.sampled_from(PATHS), st.integers(1, 6), st.integers(1, 5), st.integers(0, 60))
     with isolated_engine(rebuilder, environ={"CAPSULE_LOSSLESS": "1", "CAPSULE_CACHE_BACKEND": "memory"}) as engine:
 

@@ -1,5 +1,6 @@
 """Write pieces as text: each path once, and line numbers only where a reader would lose count."""
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ _BREAK = "--"
 _SAME_FOLDER = "…/"
 # What the layout itself writes. A line of output that looks like this keeps its number.
 _MARKER = re.compile(r"[ +-]?\[(?:[^]]{1,400} shown earlier|paths under )")
-_OWN_SYNTAX = re.compile(rf"{_MARKER.pattern}|\d+[\t-]|--$|(?:\w:)?[^\s:]+:(?:$|\d+:)|\S*/: |\[lines? \d")
+_OWN_SYNTAX = re.compile(rf"{_MARKER.pattern}|\d+-|\d[\d,]*\t|--$|(?:\w:)?[^\s:]+:(?:$|\d+:)|\S*/: |\[lines? \d")
 _ROOT_LINE_TOKENS = 6
 _WIDEST_LIST = 2_000
 
@@ -43,9 +44,12 @@ def is_ambiguous(pieces: Sequence[Piece]) -> bool:
 
 class _Writer:
     def __init__(self, pieces: Sequence[Piece]) -> None:
-        self._pieces = pieces = [
+        pieces = [
             piece for at, piece in enumerate(pieces) if piece.raw[:2] not in ("--", "++") or not _is_implied(pieces, at)
         ]
+        self._twins = _twins(pieces)
+        merged = {twin.first for twins in self._twins.values() for twin in twins}
+        pieces = [piece for piece in pieces if piece.role != "line" or piece.first not in merged]
         self._root = _common_root(pieces)
         self._open: Row | None = None
         """The row that a line with no prefix would follow."""
@@ -90,7 +94,7 @@ class _Writer:
             and row.number
             and (not following or following.row.path != row.path)
         ):
-            self.lines.append(f"{heading}:{row.number}:{row.body}")
+            self.lines.append(f"{heading}:{self._numbers(piece)}:{row.body}")
             return False
         self.lines.append(f"{heading}:")
         return True
@@ -112,8 +116,11 @@ class _Writer:
             return
         # A tab merges with the indentation after it, where a colon would be a token of its own.
         separator = "-" if row.shape == "context" else "\t"
-        self.lines.append(f"{row.number}{separator}{row.body}")
+        self.lines.append(f"{self._numbers(piece)}{separator}{row.body}")
         self._numbered_at = row.number
+
+    def _numbers(self, piece: Piece) -> str:
+        return ",".join(str(each.row.number) for each in (piece, *self._twins.get(piece.first, ())))
 
     def _write_listed(self, row: Row, following: Piece | None) -> None:
         before, folder = self._open, row.path
@@ -126,6 +133,23 @@ class _Writer:
             self._open = row
         else:
             self.lines.append(folder + row.body)
+
+
+def _twins(pieces: Sequence[Piece]) -> dict[int, list[Piece]]:
+    """For a hit, by its line in the output, the later hits in its file that have the same text."""
+    twins: dict[int, list[Piece]] = {}
+    for (file, _), group in itertools.groupby(pieces, key=lambda piece: (piece.row.file, piece.row.path)):
+        hits = list(group)
+        numbers = {hit.row.number for hit in hits if hit.row.shape == "hit"}
+        if not file or [hit.row.number for hit in hits] != sorted(numbers):
+            continue
+        first_with: dict[str, Piece] = {}
+        for hit in hits:
+            # A hit on the line next to another stays there, as the two are read together.
+            stands_alone = hit.role == "line" and numbers.isdisjoint((hit.row.number - 1, hit.row.number + 1))
+            if stands_alone and (first := first_with.setdefault(hit.row.body, hit)) is not hit:
+                twins.setdefault(first.first, []).append(hit)
+    return twins
 
 
 def _common_root(pieces: Sequence[Piece]) -> str:

@@ -35,7 +35,7 @@ def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict
 
     def shown(at: int) -> Piece:
         if (reworded := selection.reworded.get(at)) is not None:
-            return Piece("line", numbers[at], numbers[at], Row("plain", reworded), reworded)
+            return Piece("line", numbers[at], numbers[at], _reworded_row(rows[at], lines[at], reworded), reworded)
         return Piece("line", numbers[at], numbers[at], rows[at], lines[at])
 
     def noted(at: int) -> list[Piece]:
@@ -74,6 +74,14 @@ def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict
         next_number = number + 1
     close_gap(numbers[-1] + 1 if numbers else 1)
     return pieces + noted(len(lines))
+
+
+def _reworded_row(row: Row, line: str, reworded: str) -> Row:
+    """A clipped hit is still a hit. As plain text it would look like layout, and cost the whole view its own."""
+    prefix = line.removesuffix(row.body)
+    if row.shape in ("hit", "context", "numbered") and reworded.startswith(prefix):
+        return row._replace(body=reworded.removeprefix(prefix))
+    return Row("plain", reworded)
 
 
 def _gap(first: int, last: int, label: str, rows: list[Row]) -> Piece:

@@ -140,16 +140,19 @@ class Referrer:
         if self._wants_numbers and anchor.row.shape == "numbered":
             return 0
         if (place := self._own.get(self._hashes[at])) is not None:
-            return self._following(at, self._hashes, place, at)
+            return self._following(at, self._hashes, self._addresses, place, at)
         if (place := self._seen.place_of(self._hashes[at])) is not None:
-            return self._following(at, self._seen.hashes, place, len(self._seen.hashes))
+            return self._following(at, self._seen.hashes, self._seen.addresses, place, len(self._seen.hashes))
         return 0
 
-    def _following(self, at: int, source: Sequence[int], place: int, end: int) -> int:
+    def _following(self, at: int, hashes: Sequence[int], addresses: Sequence[int], place: int, end: int) -> int:
         """How many pieces after *at* repeat those after *place*, with prefixes that follow from the anchor's."""
         pieces = self._pieces
         length, most = 0, min(len(pieces) - at, end - place) - 1
-        while length < most and source[place + length + 1] == self._hashes[at + length + 1]:
+        while length < most and hashes[place + length + 1] == self._hashes[at + length + 1]:
+            # Hits from lines that are apart were not always shown in this order: equal ones share a line.
+            if addresses[place + length] and addresses[place + length + 1] != addresses[place + length] + 1:
+                break
             before, piece = pieces[at + length : at + length + 2]
             # The marker carries a diff's mark, so the anchor may have another.
             opens_change = not length and before.row.shape == piece.row.shape == "diff"

@@ -6,6 +6,7 @@ import os
 import re
 from typing import Literal, NamedTuple
 
+from capsule_core._internal.shell import Invocation, operands
 from capsule_core._internal.views.capture import SEARCHERS, Capture
 
 Shape = Literal["plain", "numbered", "hit", "context", "listed", "diff"]
@@ -72,10 +73,23 @@ def _file_read(capture: Capture) -> tuple[str, int]:
     first, *rest = capture.invocations
     if _numbers_lines(capture):
         names = [arg for arg in first.args if not arg.startswith("-")]
-        only_cut = all(each.piped and each.program in ("sed", "head", "tail") for each in rest)
-        return (names[0], 1) if first.program in ("nl", "cat") and len(names) == 1 and only_cut else ("", 0)
+        return (names[0], 1) if first.program in ("nl", "cat") and len(names) == 1 and _only_cut(rest) else ("", 0)
     match = None if rest else re.fullmatch(_PLAIN_READ, " ".join([first.program, *first.args]))
     return (match[2], int(match[1] or 1)) if match else ("", 0)
+
+
+def _file_searched(capture: Capture) -> str:
+    """A search of one file does not name it in its hits."""
+    if not capture.invocations or _has_flag(capture, "efh", "--no-filename", "--heading"):
+        return ""
+    first, *rest = capture.invocations
+    words = operands(first.args, valued=("-A", "-B", "-C", "-m"))
+    is_alone = first.program in SEARCHERS and not first.wrappers and _only_cut(rest)
+    return words[1] if is_alone and len(words) == 2 else ""
+
+
+def _only_cut(followers: list[Invocation]) -> bool:
+    return all(each.piped and each.program in ("sed", "head", "tail") for each in followers)
 
 
 def _numbers_lines(capture: Capture) -> bool:
@@ -104,7 +118,7 @@ def _parse_paths(rows: list[Row], pattern: str, shape: Shape) -> None:
 
 def _parse_hits(rows: list[Row], capture: Capture) -> None:
     hit, context = re.compile(_HIT), re.compile(r"([1-9]\d{0,8})-(.*)")
-    files = functools.cache(lambda path: _file_name(capture, path or capture.path))
+    files = functools.cache(lambda path: _file_name(capture, path or capture.path or _file_searched(capture)))
     unparsed = rows.copy()
     for at, row in enumerate(rows):
         if row.shape == "plain" and (match := hit.fullmatch(row.body)):
@@ -121,6 +135,8 @@ def _parse_hits(rows: list[Row], capture: Capture) -> None:
             known, row = rows[at - step], rows[at]
             if row.shape == "plain" and known.shape in ("hit", "context"):
                 prefix = f"{known.path}-" if known.path else ""
+                if known.path and row.body.startswith(f"{known.file}-"):
+                    prefix = f"{known.file}-"  # Claude Code shortens the path of a hit, but not of its context.
                 match = context.fullmatch(row.body, len(prefix)) if row.body.startswith(prefix) else None
                 if match and int(match[1]) == known.number + step:
                     rows[at] = Row("context", match[2], known.path, int(match[1]), known.file)

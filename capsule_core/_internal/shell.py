@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 _LONGEST_COMMAND = 20_000
-_HEREDOC = re.compile(r"<<-?[ \t]*\\?['\"]?(\w+)['\"]?([^\n]*)\n(?:.*?\n)??[ \t]*\1[ \t]*(?:\n|\Z)", re.DOTALL)
+_HEREDOC = re.compile(r"<<-?[ \t]*\\?['\"]?(\w{1,200}+)['\"]?([^\n]*)\n(?:.*?\n)??[ \t]*\1[ \t]*(?:\n|\Z)", re.DOTALL)
 _TOKEN = re.compile(
     r"""(?P<comment>\#[^\n]*)
     |(?P<redirect>(?:\d?>>?|&>>?|<{1,3})(?:&[\d-])?)

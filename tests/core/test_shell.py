@@ -14,6 +14,7 @@ from capsule_core import Capture, parse_command, redact
         ("timeout 9 npx --yes jest; .venv/bin/Ruff.exe check", ["jest", "ruff"]),
         ("bash -lc 'make | tee \"a; b\"'", ["make", "tee"]),
         ("cat > f <<'EOF'\nenv\nEOF\npython f # env", ["cat", "python"]),
+        pytest.param("cat <<'" + "E" * 200_000, ["cat"], id="a delimiter that never ends"),
         ("for f in a b; do wc $(ls); done", ["wc", "ls"]),
     ],
 )

@@ -23,7 +23,7 @@ def call(name: str, payload: object, engine: Engine, caller: Caller | None) -> R
         parsed = structure(_without_force(_as_data(payload, action)), action.payload)  # type: ignore[var-annotated]
     except PayloadError as error:
         raise PayloadError(
-            f"{action.name}: {str(error).rstrip('.')}. A call that works: {example_call(action)}. "
+            f"{action.name}: {str(error).rstrip('.')}. {_suggestion(action)} "
             f'All fields: {{"action":"discover","payload":{{"action":"{action.name}"}}}}'
         ) from None
     needed = action.effects_of(parsed) if action.effects_of else action.effects
@@ -57,11 +57,14 @@ def _without_force(data: object) -> object:
 
 def _unknown_action(name: str, engine: Engine) -> str:
     close = difflib.get_close_matches(name.lower(), engine.actions, n=1)
-    example = example_call(engine.actions[close[0] if close else "discover"])
-    return (
-        f"There is no action {name[:60]!r}. The actions are {', '.join(sorted(engine.actions))}. "
-        f"A call that works: {example}"
-    )
+    suggestion = _suggestion(engine.actions[close[0] if close else "discover"])
+    return f"There is no action {name[:60]!r}. The actions are {', '.join(sorted(engine.actions))}. {suggestion}"
+
+
+def _suggestion(action: Action) -> str:
+    call = example_call(action)
+    proviso = " once its id is one from a view" if '"cap_' in call else ""
+    return f"A call that works: {call}{proviso}."
 
 
 def _refusal(action: Action, refused: Effect, caller: Caller) -> str:

@@ -27,7 +27,7 @@ from capsule_core._internal.shell import Invocation, parse_command
 from capsule_core._internal.state import State, transaction
 from capsule_core._internal.storage.store import Origin, Store, Usage, parse_id
 from capsule_core._internal.text import terminal_lines
-from capsule_core._internal.views.capture import Capture, OutputKind, Reader, ToolKind
+from capsule_core._internal.views.capture import Capture, Reader, ToolKind
 from capsule_core._internal.views.selection import Profile, Selection
 from capsule_core._internal.views.view import Gap, HostLimits, Receipt, View, ViewLimit, recovery_id, recovery_line
 from capsule_core.hookspecs import hookimpl, hookspec
@@ -54,7 +54,6 @@ __all__ = [
     "Invocation",
     "MemoryStore",
     "Origin",
-    "OutputKind",
     "OutputSettings",
     "PayloadError",
     "Profile",

@@ -63,8 +63,8 @@ def capsule_filter(capture: Capture, engine: Engine) -> tuple[str, Selection] | 
 def capsule_profiles(engine: Engine) -> Iterable[Profile] | None:
     """List profiles. Called once for each engine.
 
-    Capsule stores the original, adds the exit status, marks each gap,
-    and sends the original if the view is no smaller or the profile raises.
+    A profile only chooses lines. Storing, markers and the status are the engine's work,
+    and an error in a profile costs nothing but the saving.
     """
 
 

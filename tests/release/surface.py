@@ -75,6 +75,13 @@ def module_lines(module):
             yield name
 
 
+def engine_lines(engine):
+    """What an engine holds, which its class does not show."""
+    for name, holder in (("capsule_core.Engine", engine), ("capsule_core.Engine.plugins", engine.plugins)):
+        yield from (f"{name}.{each}: {type(value).__name__}" for each, value in vars(holder).items() if each[0] != "_")
+    yield from list(class_lines("capsule_core.Engine.plugins", type(engine.plugins)))[2:]
+
+
 def field_lines(prefix, fields):
     for field in fields:
         facts = {key: value for key, value in field.items() if key in ("default", "minimum", "maximum")}
@@ -115,6 +122,7 @@ def surface():
         engine = Engine(state, environ={})
         return [
             *(line for name in MODULES for line in module_lines(importlib.import_module(name))),
+            *engine_lines(engine),
             *(f"tool {tool['name']}({', '.join(tool['inputSchema']['properties'])})" for tool in tools.TOOLS),
             *action_lines(engine),
             *command_lines("capsule", Root(engine, engine.plugins.gather("capsule_commands"), {})),

@@ -50,7 +50,7 @@ class Engine:
         self.environ = os.environ if environ is None else environ
         self.state = State(Path(state_dir).absolute() if state_dir else default_state_dir(self.environ))
         self.plugins = Plugins(plugins, installed=installed_plugins, on_error=self.state.log_error)
-        self._spools = self.spools = Spools(self.state, self.environ)
+        self._spools = Spools(self.state, self.environ)
         self._store = store
         self._settings = SettingsFile(self.state.path / "settings.toml", self.environ)
         self._seen = SeenFiles(self.state)

@@ -39,10 +39,6 @@ class Spools:
         self._state = state
         self._environ = environ
 
-    @property
-    def sandboxed(self) -> bool:
-        return self._state.read_only
-
     def watch(self, temporary_folder: Path) -> None:
         watched = self._watched()
         if str(temporary_folder) not in watched:

@@ -31,6 +31,10 @@ def _exit_code() -> str:
     return os.pread(_STATUS_TO_READ, 8, 0).decode().strip()
 
 
+def _has_ended() -> bool:
+    return b"\n" in os.pread(_STATUS_TO_READ, 8, 0)
+
+
 def _has_no_writer() -> bool:
     pipe = select.poll()
     pipe.register(0, select.POLLHUP)
@@ -40,7 +44,7 @@ def _has_no_writer() -> bool:
 def _hold(deadline: float) -> bool:
     """Keep the output in the file. True if all of it has come."""
     while time.monotonic() < deadline or _has_no_writer():
-        if _exit_code():
+        if _has_ended():
             deadline = min(deadline, time.monotonic() + 4 * _POLL_SECONDS)
         if select.select([0], [], [], _POLL_SECONDS)[0]:
             if not (chunk := os.read(0, _CHUNK)):
@@ -59,7 +63,7 @@ def _stream() -> None:
     """Pass output on as it comes. When the shell has ended, go on in the background for the children it left."""
     is_awaited = True
     while True:
-        has_ended = is_awaited and _exit_code()
+        has_ended = is_awaited and _has_ended()
         if select.select([0], [], [], _POLL_SECONDS if is_awaited else None)[0]:
             if not (chunk := os.read(0, _CHUNK)):
                 return

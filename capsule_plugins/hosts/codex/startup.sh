@@ -30,8 +30,10 @@ _capsule_wrap() {
       trap : HUP INT TERM
       _CAPSULE_WRAPPED=1 "$shell" "$flags" "$command" 2>&1 5>&- 6<&- 7>&- 8<&-
       code=$?
-      exec >/dev/null # Once the status is there, only a child that was left behind can hold the pipe.
-      echo "$code" >&7
+      # The status is there before the pipe closes. Once its line has ended, only a child can still hold the pipe.
+      printf %s "$code" >&7
+      exec >/dev/null
+      echo >&7
       exit "$code"
     ) | (
       # The relay writes what it holds back to descriptor 5. If it dies, cat sends that and the rest.

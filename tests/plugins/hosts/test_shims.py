@@ -40,8 +40,8 @@ def ticket(engine, command, agent="", held=""):
 def wrapped(engine, shell, tmp_path):
     processes = []
 
-    def start(command, *, python=sys.executable, hold_ms=60_000, ticket_for=None, flags="-c", program=shell):
-        (tmp_path / ".zshenv").write_text(startup_script(tmp_path, Setup(python, str(engine.state.path))))
+    def start(command, *, python=sys.executable, hold_ms=60_000, ticket_for=None, flags="-c", program=shell, before=""):
+        (tmp_path / ".zshenv").write_text(before + startup_script(tmp_path, Setup(python, str(engine.state.path))))
         held = holding.prepare(str(tmp_path))
         for_shell = holding.instructions(held, ticket_for or command, hold_ms=hold_ms, min_bytes=240)
         tickets.issue(engine, "call", ticket(engine, ticket_for or command, held=held), for_shell=for_shell)
@@ -133,6 +133,13 @@ def test_a_relay_that_first_runs_after_its_time_is_up_still_shortens_what_has_en
     late = f'until [ -s "$4.status" ]; do sleep 0.02; done; exec {shlex.quote(sys.executable)} "$@"'
     write_program(tmp_path, "python", late)
     view, status = outcome(wrapped("./noisy 3", python=str(tmp_path / "python"), hold_ms=0))
+    assert status == 3 and recovery_id(view.decode())
+
+
+@pytest.mark.parametrize("builtin", ["printf", "echo"])
+def test_a_shell_that_is_slow_to_note_the_status_still_gets_the_view(wrapped, builtin):
+    slow = f'{builtin}() {{ sleep 0.4; builtin {builtin} "$@"; }}\n'
+    view, status = outcome(wrapped("./noisy 3", before=slow))
     assert status == 3 and recovery_id(view.decode())
 
 

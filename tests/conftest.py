@@ -7,6 +7,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from capsule_core import Engine
 
@@ -16,6 +17,9 @@ hypothesis.settings.register_profile(
     "quick", max_examples=60, derandomize=True, deadline=None, database=None, phases=PHASES
 )
 hypothesis.settings.load_profile("quick")
+# Hypothesis also draws the literals of whichever modules are loaded, so a test's examples would depend on the
+# tests that ran before it. It has no setting for that.
+providers.is_local_module_file = lambda path: False
 
 EVERY_TOOL_IS_REQUIRED = os.environ.get("CAPSULE_TEST_REQUIRE_TOOLS") == "1"
 SCRIPTS = Path(sys.executable).parent

@@ -30,7 +30,7 @@ SUMMARIES = {
     "mv": "Move a research capsule to another folder.",
     "rm": "Delete a research capsule, leaving a trace.",
     "scaffold": "Write AGENTS.md, .pi/settings.json and pixi.toml.",
-    "settings": "Show or start the research settings.",
+    "settings": "Show or start the settings of research capsules.",
     "reindex": "Rebuild the index of research capsules from their files.",
     "version": "Print Capsule's version.",
 }
@@ -40,7 +40,10 @@ _RUN_VALUES = ("--on", "--timeout", "--seed", "--jobs", "-j", "--folder", "-f")
 
 def commands() -> list[Command]:
     claims = {"run": _names_a_capsule, "search": _has_short_limit}
-    return [Command(name, summary, _loader(name), "Research", claims.get(name)) for name, summary in SUMMARIES.items()]
+    return [
+        Command(name, summary, _loader(name), "Set-up" if name == "version" else "Research", claims.get(name))
+        for name, summary in SUMMARIES.items()
+    ]
 
 
 def _loader(name: str) -> Callable[[], Any]:

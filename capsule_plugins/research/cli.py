@@ -1,13 +1,11 @@
 """The research commands. Those that the `research` action has only pass their flags on to it."""
 
-import contextlib
 import functools
 import json
 import os
-import signal
 import subprocess
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +13,13 @@ import attrs
 import click
 
 from capsule_core import Caller, Engine, Result, __version__
+from capsule_plugins._support.wording import printable
 from capsule_plugins.research import listing
 from capsule_plugins.research.action import Research, Status
 from capsule_plugins.research.catalog import SUMMARIES
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.operations import perform
 from capsule_plugins.research.record.workspace import Workspace
-from capsule_plugins.research.wording import printable
 
 COMMANDS: dict[str, click.Command] = {}
 
@@ -37,8 +35,7 @@ def _command(name: str) -> Callable[[Callable[..., Result]], click.Command]:
     def register(function: Callable[..., Result]) -> click.Command:
         @functools.wraps(function)
         def show(as_json: bool, **arguments: Any) -> None:
-            with _interruptible():
-                result = function(**arguments)
+            result = function(**arguments)
             if as_json:
                 click.echo(json.dumps({"text": result.text, **result.data}))
             elif result.text:
@@ -51,16 +48,6 @@ def _command(name: str) -> Callable[[Callable[..., Result]], click.Command]:
         return COMMANDS[name]
 
     return register
-
-
-@contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """An experiment or an agent has a session of its own, so it would outlive a `kill` or a closed terminal."""
-    numbers = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
-    with contextlib.ExitStack() as restoring:
-        for number in (each for each in numbers if signal.getsignal(each) == signal.SIG_DFL):
-            restoring.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
-        yield
 
 
 def _engine() -> Engine:
@@ -311,19 +298,23 @@ def scaffold(ident: str, overwrite: bool) -> Result:
 @click.argument("what", type=click.Choice(["show", "path", "init"], case_sensitive=False), default="show")
 @click.option("--project", is_flag=True, help="init: write the workspace's file, not the user's.")
 def settings(what: str, project: bool) -> Result:
+    """Capsule's other settings are in settings.toml in its state folder; `path` names that too."""
     from capsule_plugins.research.record.files import write_file
     from capsule_plugins.research.settings import Settings, as_toml, project_file, user_file
 
     workspace = _workspace(create=True)
     paths = {"user": user_file(), "project": project_file(workspace.root)}
+    others = f"These are for research capsules. Capsule's other settings: {_engine().state.path / 'settings.toml'}"
     if what == "show":
         # A server's table may hold its key, so only the names are shown.
         servers = [str(server.get("name")) for server in workspace.settings.mcp_servers]
         text = as_toml(workspace.settings) + f"\n# mcp_servers, unused: {json.dumps(servers)}" * bool(servers)
-        return Result(text.rstrip(), data=attrs.asdict(workspace.settings) | {"mcp_servers": servers})
+        return Result(
+            f"# {others}\n\n{text.rstrip()}", data=attrs.asdict(workspace.settings) | {"mcp_servers": servers}
+        )
     if what == "path":
         lines = [f"{name}: {path}{'' if path.exists() else ' (not there)'}" for name, path in paths.items()]
-        return Result("\n".join(lines), data={name: str(path) for name, path in paths.items()})
+        return Result("\n".join([*lines, others]), data={name: str(path) for name, path in paths.items()})
     path = paths["project" if project else "user"]
     if path.exists():
         raise ResearchError(f"{path} exists already, and was left as it is.")

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Iterator
 
 from capsule_core import Caller, CapsuleError, Check, Engine
+from capsule_plugins._support.wording import counted, printable
 from capsule_plugins.research.listing import open_workspace
 from capsule_plugins.research.record.index import Index
 from capsule_plugins.research.record.workspace import Workspace
-from capsule_plugins.research.wording import count, printable
 
 
 def checks(engine: Engine, caller: Caller, repair: bool) -> Iterator[Check]:
@@ -17,7 +17,7 @@ def checks(engine: Engine, caller: Caller, repair: bool) -> Iterator[Check]:
     except CapsuleError:
         return
     rows = Index(workspace).rebuild() if repair else Index(workspace).rows()
-    yield Check("research", f"{count(len(rows), 'capsule')} in {workspace.root}")
+    yield Check("research", f"{counted(len(rows), 'capsule')} in {workspace.root}")
     for row in [row for row in rows if row["status"] in ("tampered", "unreadable")][:10]:
         if row["status"] == "tampered":
             yield Check(f"research {row['id']}", row["label"], f"See `capsule show {row['id']}`, then restore it.")

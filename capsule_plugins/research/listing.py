@@ -3,11 +3,11 @@
 from typing import Any
 
 from capsule_core import Caller, CapsuleError, Engine, Result
+from capsule_plugins._support.wording import counted, printable
 from capsule_plugins._support.workspace import read_refusal
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.record.index import Index, Row
 from capsule_plugins.research.record.workspace import Workspace
-from capsule_plugins.research.wording import count, printable
 
 _READ_FILES = ("capsule.toml", "prereg.toml", "QUESTION.md", "REPORT.md", "results/results.json")
 _PRIVATE_FIELDS = ("decided", "failed_claims")
@@ -45,7 +45,7 @@ def in_folder(workspace: Workspace, rows: list[Row], folder: str) -> list[Row]:
 
 
 def _label(row: Row) -> str:
-    return str(row["label"]) + (f", {count(row['revisions'], 'revision')}" if row["revisions"] else "")
+    return str(row["label"]) + (f", {counted(row['revisions'], 'revision')}" if row["revisions"] else "")
 
 
 def _lines(rows: list[Row]) -> list[str]:
@@ -117,5 +117,5 @@ def search_hits(query: str, limit: int, engine: Engine, caller: Caller) -> str |
 def reindex(workspace: Workspace) -> Result:
     rows = Index(workspace).rebuild()
     broken = [row["title"] for row in rows if row["status"] == "unreadable"]
-    lines = [f"Indexed {count(len(rows) - len(broken), 'capsule')}.", *(f"Unreadable: {each}" for each in broken)]
+    lines = [f"Indexed {counted(len(rows) - len(broken), 'capsule')}.", *(f"Unreadable: {each}" for each in broken)]
     return Result("\n".join(lines), data={"indexed": len(rows) - len(broken), "unreadable": broken})

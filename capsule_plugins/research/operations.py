@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import attrs
 
 from capsule_core import Caller, Engine, Result
+from capsule_plugins._support.wording import counted, printable
 from capsule_plugins.research import listing
 from capsule_plugins.research.action import Research
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.record.workspace import Workspace
-from capsule_plugins.research.wording import count, printable
 
 if TYPE_CHECKING:
     from capsule_plugins.research.record.capsule import Capsule
@@ -85,7 +85,7 @@ def _design(payload: Research, workspace: Workspace, capsule: "Capsule", caller:
         )
         credit = f" ({_by_whom(phase)})"
     lines = [
-        f"{capsule.id} designed, with {count(len(prereg.checks), 'check')}{credit}.",
+        f"{capsule.id} designed, with {counted(len(prereg.checks), 'check')}{credit}.",
         f"Hypothesis: {prereg.hypothesis}",
         *(f"Warning: {warning}" for warning in prereg.warnings),
         f"Next: read {capsule.path / 'prereg.toml'}, then `capsule freeze {capsule.id}`.",
@@ -99,7 +99,7 @@ def _freeze(payload: Research, workspace: Workspace, capsule: "Capsule", caller:
     prereg, plan = freeze(capsule), capsule.history.plan
     assert plan
     digest = plan.hashes["prereg.toml"]
-    lines = [f"{capsule.id} frozen: {count(len(prereg.checks), 'check')}, SHA-256 {digest}."]
+    lines = [f"{capsule.id} frozen: {counted(len(prereg.checks), 'check')}, SHA-256 {digest}."]
     lines += [f"Warning: {warning}" for warning in prereg.warnings]
     if plan.results_existed:
         lines.append("Warning: results existed before this freeze, which qualifies the verdict.")
@@ -112,6 +112,7 @@ def _freeze(payload: Research, workspace: Workspace, capsule: "Capsule", caller:
 
 def _unfreeze(payload: Research, workspace: Workspace, capsule: "Capsule", caller: Caller) -> Result:
     from capsule_plugins.research.lifecycle import freezing
+    from capsule_plugins.research.record import integrity
     from capsule_plugins.research.reports.dossier import revision_count
 
     freezing.require_frozen(capsule)
@@ -122,8 +123,10 @@ def _unfreeze(payload: Research, workspace: Workspace, capsule: "Capsule", calle
     late = freezing.results_existed(capsule)
     if late and not payload.confirm and not (caller.confirm and caller.confirm(f"{warning} Unfreeze it?")):
         raise ResearchError(f"{warning} Nothing was changed. To go on, pass --yes (confirm in a payload).")
+    edits = list(integrity.plan_problems(capsule))
     revision = freezing.unfreeze(capsule, payload.reason or "")
     lines = [f"{capsule.id} is designed again; {revision_count(capsule)}. Archive: .prereg-history/{revision.archive}"]
+    lines += [f"Note: {edit}. The archive has the frozen text." for edit in edits]
     lines += [f"Warning: {warning}"] * (late and payload.confirm)
     data = {"id": capsule.id, "status": "designed", "revisions": len(capsule.history.revisions)}
     return Result("\n".join(lines), data={**data, "results_existed": late})

@@ -21,7 +21,7 @@ def executor_named(name: str, chosen: ExecutorSettings) -> Executor | None:
             return SlurmOverSsh(chosen.slurm, chosen.ssh) if chosen.slurm.host else Slurm(chosen.slurm)
         case "modal":
             raise ResearchError(
-                "Capsule has no Modal executor, because it could not be tested against Modal. "
+                "Capsule has no Modal executor. "
                 "Use local, dask, slurm or ssh, or a plugin that implements capsule_research_executor."
             )
     return None

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from capsule_core import Caller, CapsuleError, Result
+from capsule_plugins._support.wording import counted
 from capsule_plugins.research import hookspecs
 from capsule_plugins.research.errors import Exit, ResearchError
 from capsule_plugins.research.executors.base import Executor
@@ -16,7 +17,6 @@ from capsule_plugins.research.record.history import Attempt
 from capsule_plugins.research.record.index import Index, Row
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.reports.dossier import check_line
-from capsule_plugins.research.wording import count
 
 
 def choose_executor(workspace: Workspace, name: str) -> Executor:
@@ -61,7 +61,7 @@ def run_all(workspace: Workspace, folder: str, jobs: int | None, options: RunOpt
     ]
     failed, skipped = sum(bool(run["error"]) for run in runs), len(chosen) - len(due)
     lines.append(
-        f"{count(len(runs) - failed, 'run')} finished, {failed} failed; "
+        f"{counted(len(runs) - failed, 'run')} finished, {failed} failed; "
         f"{skipped} skipped as not frozen, without run.py or already decided."
     )
     data = {"runs": runs, "skipped": skipped}

@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from capsule_core import Caller, Result
+from capsule_plugins._support.wording import counted
 from capsule_plugins.research.errors import Exit, ResearchError, TamperedError
 from capsule_plugins.research.lifecycle.attempt import evaluate_attempt, set_aside
 from capsule_plugins.research.lifecycle.judging import ask_judge
@@ -22,7 +23,6 @@ from capsule_plugins.research.record.standing import Standing, standing
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.reports.dossier import CONTROL_FAILED, check_line, judge_lines, revision_count
 from capsule_plugins.research.runners.session import Agent
-from capsule_plugins.research.wording import count
 
 _EXITS = {"verified": Exit.VERIFIED, "refuted": Exit.REFUTED, "tampered": Exit.TAMPERED, "stale": Exit.TAMPERED}
 
@@ -84,7 +84,7 @@ def verify(workspace: Workspace, capsule: Capsule, options: VerifyOptions, calle
     capsule.update_manifest(status=status)
     found, passed = standing(capsule), sum(check.passed for check in evaluation.checks)
     lines = [
-        f"{capsule.id} {found.label}: {passed} of {count(len(evaluation.checks), 'check')} passed "
+        f"{capsule.id} {found.label}: {passed} of {counted(len(evaluation.checks), 'check')} passed "
         f"on run {deciding.name}; {revision_count(capsule)}.",
         *map(check_line, evaluation.checks),
         *(f"Broken: {fault}." for fault in faults),

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from capsule_plugins._support.wording import counted
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Frozen, Phase, Restored, Verdict
 from capsule_plugins.research.record.files import QUESTION, digest
 from capsule_plugins.research.record.history import Attempt, History
-from capsule_plugins.research.wording import count
 
 
 def qualifications(capsule: Capsule, history: History) -> Iterator[str]:
@@ -17,7 +17,7 @@ def qualifications(capsule: Capsule, history: History) -> Iterator[str]:
     if plan:
         yield from _about_the_plan(capsule, plan)
     if late := sum(revision.results_existed for revision in history.revisions):
-        yield f"the plan was revised after results existed ({count(late, 'time')})"
+        yield f"the plan was revised after results existed ({counted(late, 'time')})"
     elif plan and (plan.results_existed or len(history.confirming) < sum(each.counts for each in history.attempts)):
         yield "results existed before the plan was frozen"
     if deciding and (opened.results_existed or opened.verdict):
@@ -51,11 +51,11 @@ def _about_the_plan(capsule: Capsule, plan: Frozen) -> Iterator[str]:
 
 def _about_runs(history: History, deciding: Attempt) -> Iterator[str]:
     if place := history.confirming.index(deciding):
-        yield f"{count(place, 'earlier confirming run')} did not finish"
+        yield f"{counted(place, 'earlier confirming run')} did not finish"
     if others := [each for each in history.confirming[place + 1 :] if each.end and each.outcome != deciding.outcome]:
-        yield f"{count(len(others), 'later run')} ended otherwise ({others[-1].result}); the first decides"
+        yield f"{counted(len(others), 'later run')} ended otherwise ({others[-1].result}); the first decides"
     if twins := list(dict.fromkeys(twin for each in history.all(Verdict) for twin in each.lost_elsewhere)):
-        yield f"the same claim did not hold in {count(len(twins), 'other capsule')}: {', '.join(twins[:5])}"
+        yield f"the same claim did not hold in {counted(len(twins), 'other capsule')}: {', '.join(twins[:5])}"
     if not deciding.start.reads_seed:
         yield "the code ignores the seed: it never reads CAPSULE_SEED"
     elif twin := _same_on_another_seed(history, deciding):
@@ -85,13 +85,13 @@ def notes(history: History) -> Iterator[str]:
         yield "code existed before the plan was frozen"
     if pilots := [attempt for attempt in history.attempts if attempt.start.pilot]:
         versions = len({digest(attempt.start.code) for attempt in pilots})
-        yield f"{count(len(pilots), 'pilot run')}, on {count(versions, 'version')} of the code"
+        yield f"{counted(len(pilots), 'pilot run')}, on {counted(versions, 'version')} of the code"
     if implementers := [phase for phase in history.all(Phase) if phase.phase == "implement"]:
         shown = "was not given" if all(phase.blind for phase in implementers) else "could read"
-        commands = count(sum(phase.commands for phase in implementers), "shell command")
+        commands = counted(sum(phase.commands for phase in implementers), "shell command")
         yield f"the implementing agent {shown} the predictions, and ran {commands}"
     if repairs := [restored for restored in history.all(Restored) if not restored.reason]:
-        yield f"changed files were restored {count(len(repairs), 'time')}"
+        yield f"changed files were restored {counted(len(repairs), 'time')}"
     if history.deciding:
         yield from _notes_on_runs(history, history.deciding)
 
@@ -100,10 +100,10 @@ def _notes_on_runs(history: History, deciding: Attempt) -> Iterator[str]:
     if deciding.start.unrecorded_results and not history.opened.results_existed:
         yield "results/ already held outputs from outside Capsule; they were set aside"
     if later := len(history.confirming) - history.confirming.index(deciding) - 1:
-        yield f"{count(later, 'later confirming run')}; only the first decides"
+        yield f"{counted(later, 'later confirming run')}; only the first decides"
     repeats = [each for each in _on_other_seeds(history, deciding) if each.start.code == deciding.start.code]
     if deciding.start.reads_seed and not repeats:
         yield "this code ran on one seed only; a pilot run would show whether the seed matters"
     pilots = [each for each in repeats if each.start.pilot and each.start.plan == deciding.start.plan]
     if contrary := sum(each.outcome != deciding.outcome for each in pilots):
-        yield f"{contrary:,} of {count(len(pilots), 'pilot')} of this very code ended otherwise"
+        yield f"{contrary:,} of {counted(len(pilots), 'pilot')} of this very code ended otherwise"

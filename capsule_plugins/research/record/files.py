@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from capsule_core import Engine
+from capsule_plugins._support.saving import replace_file
 from capsule_plugins.research.errors import ResearchError
 
 Hashes = dict[str, str]
@@ -119,12 +120,7 @@ def copy_files(source: Path, names: Iterable[str], target: Path) -> None:
 def write_file(path: Path, data: str | bytes) -> None:
     """Replace a file in one step, with no change to its line ends."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(6).hex()}.draft")
-    try:
-        draft.write_bytes(data.encode(errors="replace") if isinstance(data, str) else data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path, data.encode(errors="replace") if isinstance(data, str) else data)
 
 
 def write_json(path: Path, value: object) -> None:

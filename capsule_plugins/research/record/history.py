@@ -111,7 +111,8 @@ class History:
     @property
     def failed_claims(self) -> list[str]:
         """The claims that lost a confirming run. One that never ended is lost too: it may have been killed for it."""
-        lost = [each for each in self.attempts if each.counts and each.outcome != "verified"]
+        refuted = {verdict.run for verdict in self.all(Verdict) if verdict.status == "refuted"}
+        lost = [each for each in self.attempts if each.counts and (each.outcome != "verified" or each.name in refuted)]
         return sorted({key for attempt in lost for key in self.claims(attempt)})
 
     def claims(self, attempt: Attempt) -> set[str]:

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from capsule_core import CapsuleError, StoreError, __version__, transaction
+from capsule_plugins._support.wording import printable
 from capsule_plugins.research.record.stamps import Stamp, are_unchanged, is_unchanged, take_stamp
 from capsule_plugins.research.record.workspace import Workspace, id_of
-from capsule_plugins.research.wording import printable
 
 T = TypeVar("T")
 Row = dict[str, Any]

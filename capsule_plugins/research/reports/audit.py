@@ -11,6 +11,7 @@ from pathlib import Path
 import attrs
 
 from capsule_core import Result
+from capsule_plugins._support.wording import counted
 from capsule_plugins.research.documents import MAX_TEXT_BYTES, read_json, read_prose
 from capsule_plugins.research.errors import Exit, ResearchError
 from capsule_plugins.research.lifecycle.attempt import evaluate_attempt
@@ -23,7 +24,6 @@ from capsule_plugins.research.record.standing import standing
 from capsule_plugins.research.reports import numbers
 from capsule_plugins.research.reports.dossier import check_line, revision_count
 from capsule_plugins.research.reports.exporting import BUNDLE_NOTES
-from capsule_plugins.research.wording import count
 
 MAX_BYTES, MAX_FILES = 2 * 2**30, 100_000
 _SHOWN_FLAGS = 40
@@ -54,7 +54,7 @@ def check_bundle(path: Path, *, head: str | None = None) -> Result:
         lines += [remark for remark in found.remarks() if not remark.startswith("Tampered")]
         lines += [f"Not checked: {name} was left out of the bundle." for name in withheld[:_SHOWN_FLAGS]]
         lines += [f"Flag: {flag}." for flag in flags[:_SHOWN_FLAGS]]
-        lines += [f"{len(flags) - _SHOWN_FLAGS:,} more flags; --json has them all."] * (len(flags) > _SHOWN_FLAGS)
+        lines += [f"And {len(flags) - _SHOWN_FLAGS:,} more; --json has every flag."] * (len(flags) > _SHOWN_FLAGS)
         if evaluation and not flags and (folder / files.REPORT).exists():
             lines.append(f"{files.REPORT}: every number is in the results or the plan.")
         if capsule.ledger.head:
@@ -111,7 +111,7 @@ def _chain(capsule: Capsule, evaluation: Evaluation | None) -> list[str]:
         return ["There is no chain to check: the bundle holds no recorded run under a frozen plan."]
     scripts = any(check.kind == "script" for check in evaluation.checks)
     return [
-        f"Ledger: {len(capsule.chain.entries):,} entries, unbroken; {count(len(history.attempts), 'run')}.",
+        f"Ledger: {len(capsule.chain.entries):,} entries, unbroken; {counted(len(history.attempts), 'run')}.",
         f"Plan: {plan.hashes[files.PREREG][:12]}, frozen {plan.at[:19]}Z.",
         f"Code: {files.digest(deciding.start.code)[:12]}, hashed before seed {deciding.start.seed} was drawn.",
         f"Outputs: {files.digest(deciding.end.outputs)[:12]}, from run {deciding.name}.",

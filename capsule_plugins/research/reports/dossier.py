@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from capsule_plugins._support.wording import counted
 from capsule_plugins.research.documents import read_json, read_prose
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.plan.artifacts import IMAGE_TYPES, artifact_fault
@@ -16,7 +17,6 @@ from capsule_plugins.research.record import files
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Judgement, Phase, Verdict
 from capsule_plugins.research.record.standing import standing, summary
-from capsule_plugins.research.wording import count
 
 CONTROL_FAILED = "Under the negative control a prediction did not hold, as required."
 _RESULT_CHARS = 4000
@@ -60,7 +60,7 @@ def revision_count(capsule: Capsule) -> str:
     revisions = capsule.history.revisions
     late = sum(revision.results_existed for revision in revisions)
     when = f" ({late} after results existed)" if late else " (before any results)" * bool(revisions)
-    return count(len(revisions), "revision") + when
+    return counted(len(revisions), "revision") + when
 
 
 def judge_lines(judge: Judgement | None) -> list[str]:
@@ -235,7 +235,7 @@ class Dossier:
         ]
         yield Table(("Run", "Role", "Seed", "Code", "Ended"), rows)
         if left_out := len(history.attempts) - len(shown):
-            yield f"{count(left_out, 'earlier pilot')} not shown; {files.LEDGER} has them all."
+            yield f"{counted(left_out, 'earlier pilot')} not shown; {files.LEDGER} has them all."
         if (deciding := history.deciding) and (end := deciding.end):
             again = f", started {len(end.starts)} times" * (len(end.starts) > 1)
             yield f"The deciding run: {deciding.start.executor} on {end.host}{again}; {end.environment}."

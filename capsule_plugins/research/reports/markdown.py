@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from markdown_it import MarkdownIt
 
+from capsule_plugins._support.wording import printable
 from capsule_plugins.research.reports.dossier import Block, Bullets, Code, Dossier, Figure, Prose, Table
-from capsule_plugins.research.wording import printable
 
 
 def as_markdown(dossier: Dossier, folder: Path) -> str:

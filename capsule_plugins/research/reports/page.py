@@ -10,9 +10,9 @@ from urllib.parse import unquote
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from capsule_plugins._support.wording import printable
 from capsule_plugins.research.plan.artifacts import IMAGE_TYPES
 from capsule_plugins.research.reports.dossier import Block, Bullets, Code, Dossier, Figure, Prose, Table
-from capsule_plugins.research.wording import printable
 
 _LARGEST_FIGURE = 20 * 2**20
 _STYLE = """

@@ -2,8 +2,8 @@
 
 import textwrap
 
+from capsule_plugins._support.wording import printable
 from capsule_plugins.research.reports.dossier import Block, Bullets, Code, Dossier, Figure, Prose, Table
-from capsule_plugins.research.wording import printable
 
 _PROSE_CHARS = 6000
 

@@ -36,12 +36,12 @@ description = "With CAPSULE_CONTROL=1, shuffle the labels."
 
 AGENT_RULES = """\
 `python run.py` runs the whole experiment. Helper modules go in `src/`.
-It writes every key of the results contract to `results/results.json`, with no NaN.
+Its `results/results.json` has a value for each key that the plan promises, and no NaN.
 Figures go in `results/figures/`.
 All randomness comes from `int(os.environ.get("CAPSULE_SEED", 0))`.
 The run that counts gets a seed that nobody has seen.
 Compute every value. Do not tune the method towards an outcome: a refuted hypothesis is a good result.
-Leave `QUESTION.md`, `prereg.toml`, `.prereg.lock` and any check scripts as they are.
+Do not edit `QUESTION.md`, the plan, its lock or a check script.
 """
 
 

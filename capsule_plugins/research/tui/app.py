@@ -1,15 +1,16 @@
 """The main screen: capsules by folder, the chosen one in detail, and a log of what was done."""
 
 import threading
+from pathlib import Path
 from typing import Any, ClassVar
 
-from rich.text import Text
 from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.screen import Screen
 from textual.widgets import Footer, Header, RichLog, Static, Tree
+from textual.widgets.tree import TreeNode
 
 from capsule_core import Caller, CapsuleError
 from capsule_plugins.research.record.capsule import Capsule
@@ -17,13 +18,17 @@ from capsule_plugins.research.record.index import Index, Row
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.reports.dossier import Dossier
 from capsule_plugins.research.settings import as_toml, project_file, user_file
-from capsule_plugins.research.tui.detail import detail, plain, tone
-from capsule_plugins.research.tui.screens import CodeScreen, Confirm, TextScreen, open_editor
+from capsule_plugins.research.tui.detail import detail, plain, tree_label
+from capsule_plugins.research.tui.screens import CodeScreen, TextScreen, ask, open_editor
 
 _QUESTIONS = {
     "freeze": "Freeze {}? After this, every change to the plan is on the record.",
     "run": "Start the deciding run of {}? Only the first counts; p starts a pilot instead.",
 }
+
+
+def _place(chosen: Row | str | None) -> str | None:
+    return chosen["name"] if isinstance(chosen, dict) else chosen
 
 
 class Browser(Screen[None]):
@@ -34,6 +39,7 @@ class Browser(Screen[None]):
     #capsules:focus, #pane:focus, #log:focus { border: round $accent }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
+        ("q", "app.quit", "quit"),
         ("d", "step('design')", "design"),
         ("f", "step('freeze')", "freeze"),
         ("i", "step('implement')", "implement"),
@@ -45,21 +51,21 @@ class Browser(Screen[None]):
         ("x", "step('export')", "bundle"),
         ("s", "settings", "settings"),
         Binding("ctrl+r", "reload", "reload", show=False),
-        ("q", "app.quit", "quit"),
     ]
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
         self._chosen: Row | None = None
+        self._branches: dict[str, TreeNode[Row | str]] = {}
         self._cancelled = threading.Event()
 
     def compose(self) -> ComposeResult:
         yield Header(icon="")
         with Horizontal():
-            yield Tree[Row]("capsules", id="capsules")
+            yield Tree[Row | str]("capsules", id="capsules")
             with VerticalScroll(id="pane"):
-                yield Static(Text("No capsules yet. Start with `capsule new TITLE`."), id="detail")
+                yield Static(id="detail")
         yield RichLog(id="log", wrap=True, min_width=40)
         yield Footer(compact=True)
 
@@ -70,42 +76,44 @@ class Browser(Screen[None]):
         self._cancelled.set()
 
     def action_reload(self) -> None:
+        """A capsule's node holds its row, and a folder's its path."""
         self._workspace = Workspace(self._workspace.root, self._workspace.engine)
-        tree: Tree[Row] = self.query_one(Tree).clear()
+        tree: Tree[Row | str] = self.query_one(Tree)
+        was_at = _place(tree.cursor_node.data) if tree.cursor_node else None
+        collapsed = {folder for folder, branch in self._branches.items() if branch.is_collapsed}
+        tree.clear()
         tree.show_root, tree.guide_depth = False, 2
-        branches, cursor = {"": tree.root}, None
+        self._branches, leaves = {}, {}
         for row in sorted(Index(self._workspace).rows(), key=lambda row: row["folder"].split("/")):
-            folder = ""
+            parent, folder = tree.root, ""
             for part in filter(None, row["folder"].split("/")):
-                parent, folder = folder, f"{folder}/{part}"
-                if folder not in branches:
-                    branches[folder] = branches[parent].add(plain(part, "bold"), expand=True)
-            title = row["name"] if row["status"] == "unreadable" else " ".join(row["title"].split())
-            status = row["label"] if row["label"].startswith(("verified", "refuted")) else row["status"]
-            status += f", {row['revisions']} rev." * bool(row["revisions"])
-            label = Text.assemble(f"{row['id']} ", (status, tone(row["label"])), " ", plain(title))
-            leaf = branches[folder].add_leaf(label, row)
-            if cursor is None or (self._chosen and self._chosen["name"] == row["name"]):
-                cursor = leaf
+                if (folder := f"{folder}/{part}") not in self._branches:
+                    self._branches[folder] = parent.add(plain(part, "bold"), folder, expand=folder not in collapsed)
+                parent = self._branches[folder]
+            leaves[row["name"]] = parent.add_leaf(tree_label(row), row)
+        cursor = (self._branches | leaves).get(was_at or "") or next(iter(leaves.values()), None)
+        self._show(cursor.data if cursor else None)
         # Asking for the last line lays the tree out, which gives the cursor's node its line.
-        if cursor and cursor.data and tree.last_line >= 0:
-            self._show(cursor.data)
+        if cursor and tree.last_line >= 0:
             tree.move_cursor(cursor)
 
-    def on_tree_node_highlighted(self, event: Tree.NodeHighlighted[Row]) -> None:
+    def on_tree_node_highlighted(self, event: Tree.NodeHighlighted[Row | str]) -> None:
         if event.node.data:
             self._show(event.node.data)
 
-    def _show(self, row: Row) -> None:
-        self._chosen = row
+    def _show(self, chosen: Row | str | None) -> None:
+        """On a folder no capsule is chosen, so that no key acts on one that is out of sight."""
+        self._chosen = chosen if isinstance(chosen, dict) else None
+        shown: Any = plain(f"capsules{chosen}/" if chosen else "No capsules yet. Start with `capsule new TITLE`.")
         try:
-            shown: Any = detail(Dossier(self._capsule(row)))
+            if self._chosen:
+                shown = detail(Dossier(Capsule(self._folder(self._chosen), self._workspace)))
         except (CapsuleError, OSError) as error:
             shown = plain(str(error), "red")
         self.query_one("#detail", Static).update(shown)
 
-    def _capsule(self, row: Row) -> Capsule:
-        return Capsule(self._workspace.capsules / row["folder"] / row["name"], self._workspace)
+    def _folder(self, row: Row) -> Path:
+        return self._workspace.capsules.joinpath(row["folder"], row["name"])
 
     def _log(self, text: str, style: str = "") -> None:
         self.query_one(RichLog).write(plain(text, style))
@@ -116,16 +124,12 @@ class Browser(Screen[None]):
         # Neither can be taken back, and one slip of a finger would do it.
         ready = {"freeze": row["status"] == "designed", "run": row.get("frozen") and not row["decided"]}
 
-        def answered(yes: bool | None) -> None:
-            if yes:
-                self._perform(step, row)
-
         if ready.get(step):
-            self.app.push_screen(Confirm(_QUESTIONS[step].format(row["id"])), answered)
+            ask(self.app, _QUESTIONS[step].format(row["id"]), lambda: self._perform(step, row))
         else:
-            answered(True)
+            self._perform(step, row)
 
-    @work(thread=True)
+    @work(thread=True, group="steps")
     def _perform(self, step: str, row: Row) -> None:
         def log(text: str, style: str = "") -> None:
             if not self._cancelled.is_set():
@@ -138,12 +142,9 @@ class Browser(Screen[None]):
         log(f"{step} {row['id']}", "bold")
         payload = {"operation": "run", "pilot": True} if step == "pilot" else {"operation": step}
         caller = Caller(cwd=self._workspace.root, progress=progress, cancelled=self._cancelled)
+        payload["ident"] = f"{row['folder']}/{row['name']}"
         try:
-            log(
-                self._workspace.engine.call(
-                    "research", {**payload, "ident": f"{row['folder']}/{row['name']}"}, caller=caller
-                ).text
-            )
+            log(self._workspace.engine.call("research", payload, caller=caller).text)
         except CapsuleError as error:
             log(str(error), "red")
         if not self._cancelled.is_set():
@@ -151,12 +152,12 @@ class Browser(Screen[None]):
 
     def action_browse(self) -> None:
         if row := self._chosen:
-            screen = CodeScreen(self._workspace, self._workspace.capsules / row["folder"] / row["name"])
+            screen = CodeScreen(self._workspace, self._folder(row))
             self.app.push_screen(screen, lambda _: self.action_reload())
 
     def action_edit(self) -> None:
         if row := self._chosen:
-            open_editor(self.app, self._workspace, self._workspace.capsules / row["folder"] / row["name"])
+            open_editor(self.app, self._workspace, self._folder(row))
             self.action_reload()
 
     def action_settings(self) -> None:
@@ -177,3 +178,13 @@ class ResearchApp(App[None]):
 
     def get_default_screen(self) -> Screen[None]:
         return Browser(self._workspace)
+
+    async def action_quit(self) -> None:
+        if any(worker.group == "steps" and not worker.is_finished for worker in self.workers):
+            ask(
+                self,
+                "A step is still going. Cancel it and quit? A cancelled confirming run counts as a try.",
+                self.exit,
+            )
+        else:
+            self.exit()

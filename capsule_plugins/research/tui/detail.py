@@ -4,9 +4,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
 
+from capsule_plugins._support.wording import printable
+from capsule_plugins.research.record.index import Row
 from capsule_plugins.research.reports.dossier import Block, Dossier, Table
 from capsule_plugins.research.reports.text import block_text
-from capsule_plugins.research.wording import printable
 
 _TONES = {"verified": "green", "pass": "green", "refuted": "cyan", "failed": "red", "FAIL": "red", "ERROR": "red"}
 
@@ -19,6 +20,13 @@ def tone(label: str) -> str:
     if label.startswith(("tampered", "unreadable")):
         return "red"
     return _TONES.get(label, "yellow" if "(" in label else "")
+
+
+def tree_label(row: Row) -> Text:
+    title = row["name"] if row["status"] == "unreadable" else " ".join(row["title"].split())
+    status = row["label"] if row["label"].startswith(("verified", "refuted")) else row["status"]
+    status += f", {row['revisions']} rev." * bool(row["revisions"])
+    return Text.assemble(f"{row['id']} ", (status, tone(row["label"])), " ", plain(title))
 
 
 def detail(dossier: Dossier) -> RenderableType:

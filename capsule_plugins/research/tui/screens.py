@@ -1,6 +1,7 @@
 """The screens that open over the main one: the code browser, a question, and plain text."""
 
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,15 +12,17 @@ from textual.screen import ModalScreen, Screen
 from textual.widgets import Footer, OptionList, Static, TextArea
 
 from capsule_core import CapsuleError
+from capsule_plugins._support.wording import printable
 from capsule_plugins.research.documents import read_bytes
 from capsule_plugins.research.editing import editor_command
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.tui.detail import plain
-from capsule_plugins.research.wording import printable
 
 _RECORD = (files.LEDGER, files.LOCK, files.HISTORY, files.VERIFICATION, "runs", "results")
+_TO_WRITE = ["run.py", files.PREREG, files.QUESTION, files.REPORT]
+"""Listed first, and also while they do not exist."""
 
 
 def open_editor(app: App[Any], workspace: Workspace, path: Path) -> None:
@@ -46,6 +49,14 @@ class Confirm(ModalScreen[bool]):
         yield Static(plain(f"{self._question}\n\ny yes    n no"))
 
 
+def ask(app: App[Any], question: str, go_on: Callable[[], object]) -> None:
+    def answered(yes: bool | None) -> None:
+        if yes:
+            go_on()
+
+    app.push_screen(Confirm(question), answered)
+
+
 class TextScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [("escape,q", "dismiss", "back")]
 
@@ -70,10 +81,12 @@ class CodeScreen(Screen[None]):
         super().__init__()
         self._workspace, self._folder = workspace, folder
         names = [name for name in files.walk(folder, limit=None) if not name.startswith(("runs/", files.HISTORY))]
-        self._names = sorted(names, key=lambda name: name != "run.py")[:2000]
+        self._names = list(dict.fromkeys([*_TO_WRITE, *sorted(names, key=lambda name: name[0] == ".")]))[:2000]
         self._file, self._loaded = "", ""
         self._drafts: dict[str, str] = {}
         """Unsaved text, by file, so that looking at another file loses nothing."""
+        self._hashes: dict[str, str | None] = {}
+        """Each file as it was when its text was loaded."""
 
     def compose(self) -> ComposeResult:
         yield Static(id="state")
@@ -107,7 +120,7 @@ class CodeScreen(Screen[None]):
     def _load(self, name: str) -> None:
         editor, why = self.query_one(TextArea), self._locked(name)
         try:
-            text = read_bytes(self._folder / name).decode()
+            text = read_bytes(self._folder / name).decode() if (self._folder / name).exists() else ""
         except (CapsuleError, UnicodeDecodeError):
             text, why = "", "not a small UTF-8 file"
         if printable(text) != text.replace("\r\n", "\n"):
@@ -116,22 +129,29 @@ class CodeScreen(Screen[None]):
         self._file, self._loaded, editor.read_only = name, editor.text, bool(why)
         if name in self._drafts:
             editor.load_text(self._drafts[name])
+        else:
+            self._hashes[name] = files.hash_file(self._folder / name)
         self._say(f"read-only: {why}" if why else "enter to edit")
 
     def _say(self, state: str) -> None:
         self.query_one("#state", Static).update(plain(f"{self._folder.name}/{self._file} ({state})", "bold"))
 
     def action_save(self) -> None:
-        editor, path = self.query_one(TextArea), self._folder / self._file
-        if editor.read_only or self._locked(self._file):
+        if self.query_one(TextArea).read_only or self._locked(self._file):
             self._say("read-only: not saved")
-            return
+        elif files.hash_file(self._folder / self._file) != self._hashes[self._file]:
+            ask(self.app, f"{self._file} has changed since it was opened here. Overwrite it?", self._save)
+        else:
+            self._save()
+
+    def _save(self) -> None:
+        text = self.query_one(TextArea).text
         try:
-            path.write_text(editor.text, encoding="utf-8", newline="")
+            files.write_file(self._folder / self._file, text)
         except OSError as error:
             self._say(f"not saved: {error.strerror}")
         else:
-            self._loaded = editor.text
+            self._loaded, self._hashes[self._file] = text, files.sha256(text)
             self._say("saved")
 
     def action_edit(self) -> None:
@@ -141,12 +161,7 @@ class CodeScreen(Screen[None]):
 
     def action_leave(self) -> None:
         self._keep_draft()
-
-        def answered(yes: bool | None) -> None:
-            if yes:
-                self.dismiss()
-
         if self._drafts:
-            self.app.push_screen(Confirm(f"Drop the unsaved changes to {', '.join(self._drafts)}?"), answered)
+            ask(self.app, f"Drop the unsaved changes to {', '.join(self._drafts)}?", self.dismiss)
         else:
             self.dismiss()

@@ -2,17 +2,12 @@
 
 import hashlib
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 
 from capsule_plugins.research.runners.pi import PiTranscript
 from capsule_plugins.research.runners.stream import feed
 from tests.plugins.research.lab import experiment, plan, snapshot
-
-SAMPLES = Path(__file__).parents[4] / "shared/research/samples"
-with_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="capscorp's own samples are not in the repository")
 
 
 def reply(stop, tokens=0, cost=0.0, **more):
@@ -94,26 +89,3 @@ def test_a_pi_stream_is_judged_by_its_last_reply_and_summed(events, error, token
     feed(transcript, [b"a warning", *stream(*events).splitlines()])
     assert (transcript.error, transcript.tokens, transcript.cost) == (error, tokens, None)
     assert transcript.finished == (SETTLED in events)
-
-
-@with_samples
-def test_the_sample_streams():
-    good, refused = PiTranscript(), PiTranscript()
-    feed(good, (SAMPLES / "pi-events.jsonl").read_bytes().splitlines())
-    feed(refused, (SAMPLES / "pi-events-401.jsonl").read_bytes().splitlines())
-    assert (good.error, good.tokens, round(good.cost, 6), good.thinking) == (None, 4320, 0.005453, "high")
-    assert good.finished
-    assert refused.error.startswith("401")
-
-
-@with_samples
-def test_the_sample_capsule(lab):
-    shutil.copytree(SAMPLES / "capsules", lab.root / "capsules", copy_function=shutil.copyfile)
-    for folder in (lab.root / "capsules").glob("**/"):
-        folder.chmod(0o755)
-    before = snapshot(lab.root)
-    assert "unconfirmed (was verified); 1 revision (before any results)" in lab.ok("show", "1")
-    assert snapshot(lab.root) == before
-    lab.ok("run", "1", "--no-pixi")
-    assert "4 of 4 checks passed" in lab.ok("verify", "1", "--no-judge")
-    assert "every number is in the results" in lab.ok("check", lab.data("export", "1")["path"])

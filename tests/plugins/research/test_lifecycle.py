@@ -76,6 +76,13 @@ def test_unfreezing_before_results_is_housekeeping(lab):
     assert "1 revision (before any results)" in lab.ok("show", "1")
 
 
+def test_unfreezing_an_edited_plan_says_so_and_archives_the_frozen_one(lab):
+    lab.frozen().write("prereg.toml", plan("results.x > 0"))
+    assert "Note: pre-registration of capsule 0001 changed after freezing" in lab.ok("unfreeze", "1", "-r", "hm")
+    assert next(lab.path.glob(".prereg-history/*/prereg.toml")).read_text() == plan()
+    assert lab.read("prereg.toml") == plan("results.x > 0")
+
+
 def test_unfreezing_after_results_asks_first_and_archives_the_verdict(lab, engine):
     lab.decided(code=experiment("0.1"))
     assert "Nothing was changed" in lab("unfreeze", "1", "-r", "hm").text

@@ -125,6 +125,7 @@ class TestWithPi:
         assert lab.label == "verified (qualified)"
         said, model = with_agent(lab, "pi", [opinion(True)], "verify", "1", "--strict")
         assert (said.code, model.requests) == (3, [])
+        assert "the same claim did not hold in 1 other capsule" in lab.decided().text
 
 
 class TestAPluginsRunner:

@@ -1,10 +1,12 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
 import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -154,6 +156,15 @@ def test_settings_overlay_and_name_their_faults(lab, private_world):
     assert tomllib.loads(lab.read("pixi.toml"))["dependencies"]["python"] == "3.12.*"
     lab.settings("[agent]\n\nmodle = 1\n")
     assert "settings.toml, line 3, key agent.modle: unknown field modle (did you mean model?)" in lab("settings").text
+
+
+def test_the_manual_has_every_setting_with_its_default(lab):
+    manual = (Path(__file__).parents[3] / "docs/research.md").read_text(encoding="utf-8")
+    tables = re.findall(r"^\[(.*)\]\n((?:.+\n)+)", lab.ok("settings", "show"), re.MULTILINE)
+    assert len(tables) == 7
+    for table, lines in tables:
+        keys = [line.partition("  # ")[0].strip("#= ") for line in lines.splitlines()]
+        assert f"| `{table}` | `{'`, `'.join(keys)}` |" in manual
 
 
 def test_open_starts_the_editor_on_the_file(lab):

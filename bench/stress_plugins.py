@@ -15,7 +15,7 @@ from stress_support import output_of, replacement_in, server, tool_event
 
 from capsule_core import Engine, recovery_id
 from capsule_plugins.hosts.codex.setup import startup_script
-from capsule_plugins.hosts.setup.launching import Setup
+from capsule_plugins.hosts.setup.launchers import Setup
 
 PLUGIN = """
 import os, pathlib, sys, time

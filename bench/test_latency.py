@@ -21,7 +21,7 @@ from capsule_core import Engine, recovery_id
 from capsule_plugins.hosts.calls import exchange_for
 from capsule_plugins.hosts.claude import trap
 from capsule_plugins.hosts.codex.setup import startup_script
-from capsule_plugins.hosts.setup.launching import Setup
+from capsule_plugins.hosts.setup.launchers import Setup
 from capsule_plugins.hosts.setup.rpc import conversation
 
 CAPSULE = str(Path(sys.executable).with_name("capsule"))

@@ -12,22 +12,23 @@ from capsule_core import Engine, OutputSettings, SettingsError, compile_pattern,
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
-@click.command()
-@_JSON
-@click.pass_obj
-def off(engine: Engine, as_json: bool) -> None:
-    """Leave all output alone, until `capsule on`. Running agents follow at once, and ids still expand."""
-    engine.enabled = False
-    _say("Capsule is off: all output passes unchanged. `capsule on` switches it on.", as_json, enabled=False)
+def _switch(name: str, about: str, report: str) -> click.Command:
+    @click.command(name, help=about)
+    @_JSON
+    @click.pass_obj
+    def switch(engine: Engine, as_json: bool) -> None:
+        engine.enabled = name == "on"
+        _say(report, as_json, enabled=name == "on")
+
+    return switch
 
 
-@click.command()
-@_JSON
-@click.pass_obj
-def on(engine: Engine, as_json: bool) -> None:
-    """Shorten output again."""
-    engine.enabled = True
-    _say("Capsule is on.", as_json, enabled=True)
+on = _switch("on", "Shorten output again.", "Capsule is on.")
+off = _switch(
+    "off",
+    "Leave all output alone, until `capsule on`. Running agents follow at once, and ids still expand.",
+    "Capsule is off: all output passes unchanged. `capsule on` switches it on.",
+)
 
 
 @click.command()

@@ -1,22 +1,14 @@
 """The `doctor` check: does the server start, and does it expand an id that was made outside it?"""
 
-import contextlib
-import json
+import asyncio
 import os
-import subprocess
 import sys
-import threading
-from typing import Any
+from pathlib import Path
 
-from capsule_core import CacheSettings, CapsuleError, Check, Engine, __version__
+from capsule_core import CacheSettings, CapsuleError, Check, Engine
 from capsule_mcp.settings import McpSettings
 
 _SECONDS = 60
-_HELLO = {
-    "protocolVersion": "2025-06-18",
-    "capabilities": {},
-    "clientInfo": {"name": "capsule-doctor", "version": __version__},
-}
 
 
 def check_server(engine: Engine) -> Check:
@@ -29,10 +21,10 @@ def check_server(engine: Engine) -> Check:
     except (CapsuleError, OSError):
         return Check("mcp", "not tried, as no id can be made here", "Mend the settings or the store first.")
     try:
-        reply = _expand_through_server(capsule_id, engine)
-    except (OSError, ValueError) as error:
+        reply = asyncio.run(_expand_through_server(capsule_id, engine))
+    except Exception:
         fix = "Run `capsule mcp` to see its error, and reinstall Capsule if a package is missing."
-        return Check("mcp", f"the server does not start: {error}", fix)
+        return Check("mcp", "the server does not start, or gives no answer", fix)
     finally:
         engine.store.delete(capsule_id)
     if secret not in reply:
@@ -41,36 +33,14 @@ def check_server(engine: Engine) -> Check:
     return Check("mcp", f"the server starts, and expands an id made here; running commands is {commands}")
 
 
-def _expand_through_server(capsule_id: str, engine: Engine) -> str:
-    """Speak the protocol by hand: the SDK's client would take as long to import as the whole check takes."""
+async def _expand_through_server(capsule_id: str, engine: Engine) -> str:
+    from mcp import Client, StdioServerParameters
+    from mcp.client.stdio import stdio_client
+
     # No model is sent this expansion, so it stays out of the accounts.
     env = {**os.environ, "CAPSULE_STATE": str(engine.state.path), "CAPSULE_ACCOUNTS_RECORD": "0"}
-    call = {"name": "capsule_read", "arguments": {"action": "expand", "payload": {"capsule_id": capsule_id}}}
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "capsule_cli", "mcp"],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=env,
-        bufsize=0,
-    ) as server:
-        watchdog = threading.Timer(_SECONDS, server.kill)
-        watchdog.start()
-        try:
-            _exchange(server, id=1, method="initialize", params=_HELLO)
-            _exchange(server, method="notifications/initialized")
-            return _exchange(server, id=2, method="tools/call", params=call)
-        finally:
-            watchdog.cancel()
-
-
-def _exchange(server: "subprocess.Popen[bytes]", **message: Any) -> str:
-    assert server.stdin and server.stdout
-    with contextlib.suppress(BrokenPipeError):
-        server.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
-    if "id" not in message:
-        return ""
-    if not (line := server.stdout.readline()):
-        raise OSError(f"it ended with status {server.wait()}")
-    reply = json.loads(line)
-    return json.dumps(reply.get("result") or reply.get("error"))
+    server = StdioServerParameters(command=sys.executable, args=["-P", "-m", "capsule_cli", "mcp"], env=env)
+    with Path(os.devnull).open("w") as nowhere:
+        async with asyncio.timeout(_SECONDS), Client(stdio_client(server, errlog=nowhere)) as client:
+            result = await client.call_tool("capsule_read", {"action": "expand", "payload": {"capsule_id": capsule_id}})
+    return " ".join(block.text for block in result.content if block.type == "text")

@@ -12,7 +12,7 @@ from capsule_plugins._support.processes import Finished
 from capsule_plugins._support.workspace import resolve_path, workspace_root
 from capsule_plugins.commands import execute_jobs
 from capsule_plugins.commands.batch_parts import keep, workers
-from capsule_plugins.commands.execute_languages import LANGUAGES, commands_for, language_named, source_name
+from capsule_plugins.commands.execute_languages import LANGUAGES, commands_for, language_named, write_source
 from capsule_plugins.commands.execute_program import Program
 from capsule_plugins.commands.run import report, working_folder
 from capsule_plugins.commands.showing import Showing, check_profile
@@ -117,8 +117,7 @@ def _prepare(language: str, files: list[Path], payload: Execute, engine: Engine,
 
     folder = Path(tempfile.mkdtemp(prefix="capsule-execute-"))
     try:
-        source = folder / source_name(language, payload.code)
-        source.write_bytes(payload.code.removeprefix("\ufeff").replace("\r\n", "\n").encode(errors="replace"))
+        source = write_source(language, payload.code, folder)
         inputs = [str(path) for path in (*files, *(_copy(each, folder, engine) for each in payload.capsules))]
         # Unbuffered, or a time-out would lose what had been printed.
         env = {"PYTHONUNBUFFERED": "1", "PYTHONUTF8": "1", "WORKSPACE": str(workspace_root(caller, payload.root))}

@@ -25,7 +25,7 @@ LANGUAGES = {
     "typescript": Language(".ts", (("bun",), ("tsx",), ("deno", "run", "-A"), _TYPED_NODE)),
     "jq": Language(".jq", ((sys.executable, "-P", "-m", "capsule_plugins.commands.execute_jq"),)),
     "awk": Language(".awk", (("awk", "-f"),)),
-    "csharp": Language(".csx", (("dotnet-script",),)),
+    "csharp": Language(".cs", (("dotnet", "run", "--disable-build-servers", "-p:PublishAot=false", "--file"),)),
     "elixir": Language(".exs", (("elixir",),)),
     "go": Language(".go", (("go", "build"),), compiled=True),
     "lua": Language(".lua", (("lua",),)),
@@ -42,6 +42,7 @@ LANGUAGES = {
 _OTHER_NAMES = {
     "bash": "shell",
     "sh": "shell",
+    "c#": "csharp",
     "js": "javascript",
     "node": "javascript",
     "py": "python",
@@ -58,10 +59,17 @@ def language_named(name: str) -> str:
     return language
 
 
-def source_name(language: str, code: str) -> str:
-    """Node before 22 goes by the suffix to tell a module from a script."""
-    is_module = language == "javascript" and "require(" not in code and re.search(r"\b(?:import|await)\b", code)
-    return "main.mjs" if is_module else f"main{LANGUAGES[language].suffix}"
+def write_source(language: str, code: str, folder: Path) -> Path:
+    code, suffix = code.removeprefix("\ufeff").replace("\r\n", "\n"), LANGUAGES[language].suffix
+    if language in ("javascript", "typescript"):
+        # Only the suffix tells every interpreter whether a file is a module or a script that can `require`.
+        signs = r"(?m)^(?:import|export) " if "require(" in code else r"\b(?:import|export|await)\b"
+        suffix = suffix.replace(".", ".m" if re.search(signs, code) else ".c")
+    elif language == "php" and not re.search(r"<\?(?:php|=)", code):
+        code = f"<?php {code}"  # Or PHP would print the program, and succeed.
+    source = folder / f"main{suffix}"
+    source.write_bytes(code.encode(errors="replace"))
+    return source
 
 
 def commands_for(language: str, source: Path, arguments: list[str]) -> list[list[str]]:

@@ -22,10 +22,13 @@ def capsule_actions() -> list[Action]:
 
 @hookimpl
 def capsule_purge(scope: str, engine: Engine) -> str | None:
+    if scope != "jobs":
+        return None
+    from capsule_plugins._support.wording import counted
     from capsule_plugins.commands import execute_jobs
 
-    count = execute_jobs.forget(engine.state, older_than_days=0) if scope == "jobs" else 0
-    return f"{count:,} jobs" if count else None
+    count = execute_jobs.forget(engine.state, older_than_days=0)
+    return counted(count, "job") if count else None
 
 
 @hookimpl

@@ -36,9 +36,9 @@ def answer_warm(arguments: Fields, meta: Fields, engine: Engine, afterwards: lis
         if fields.get("registered_by") == "plugin" and _is_installed(host, engine):
             return "{}"  # Both sets of hooks run, and a result that is reduced twice would refer to itself.
         if host == "claude":
-            # Claude Code fills a hook's input in as text, so that objects arrive as JSON.
-            for name in ("tool_input", "tool_response"):
-                fields[name] = _decoded(fields.get(name))
+            from capsule_plugins.hosts.claude.results import with_objects
+
+            fields = with_objects(fields)
         elif (thread := text(meta, "threadId")) != fields.get("session_id"):
             # Codex skips a hook whose input names a missing field, as `agent_id` is outside subagents.
             fields |= {"agent_id": thread} if thread else {"session_id": ""}
@@ -100,10 +100,3 @@ def _is_installed(host: str, engine: Engine) -> bool:
     from capsule_plugins.hosts.setup.plan import RECORD
 
     return (own_folder(host, engine.environ) / RECORD).exists()
-
-
-def _decoded(value: object) -> object:
-    try:
-        return json.loads(value) if isinstance(value, str) and value.startswith(("{", "[")) else value
-    except ValueError:
-        return value

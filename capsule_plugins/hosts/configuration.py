@@ -15,7 +15,7 @@ _CLAUDE_MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32":
 
 def config_folder(host: str, environ: Mapping[str, str]) -> Path:
     chosen = environ.get({"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}[host])
-    return Path(chosen).resolve() if chosen else Path(environ.get("HOME") or Path.home(), f".{host}")
+    return Path(chosen).expanduser().resolve() if chosen else Path(environ.get("HOME") or Path.home(), f".{host}")
 
 
 def own_folder(host: str, environ: Mapping[str, str]) -> Path:

@@ -27,3 +27,8 @@ def text_of_blocks(blocks: object) -> str | None:
     if not isinstance(blocks, list) or any(table(block).get("type") != "text" for block in blocks):
         return None
     return "\n".join(text(block, "text") for block in blocks)
+
+
+def wrapped_text(structured: object) -> str:
+    """Give the text of a tool that returns nothing else, which the Python SDK wraps as structured content."""
+    return text(table(structured), "result") if len(table(structured)) == 1 else ""

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import IO, Any, ClassVar, Protocol
 
 from capsule_core import Reader
-from capsule_core.logs import Integrity, LogFile, LogFormat, Record, Tail, ToolResult
+from capsule_core.events import ToolCall
+from capsule_core.logs import Integrity, LogFile, Record, Tail, ToolResult
+from capsule_plugins.hosts.configuration import config_folder
 
 Row = dict[str, Any]
 
@@ -19,6 +21,7 @@ LONGEST_LINE = 8 * 2**20
 MOST_OPEN_CALLS = 256
 _BUFFER_BYTES = 2**18
 _ROWS_TO_RECOGNIZE = 20
+_UNKNOWN_CALL = ToolCall(kind="other")
 # What a row of the wrong shape raises on its way through a translator.
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
@@ -32,29 +35,27 @@ class Translator(Protocol):
         """Give what was held back for rows that never came."""
 
 
-def log_formats(environ: Mapping[str, str]) -> list[LogFormat]:
-    from capsule_plugins.hosts.logs_claude import ClaudeLogs
-    from capsule_plugins.hosts.logs_codex import CodexLogs
+class OpenCalls(dict[str, ToolCall]):
+    """Calls that wait for their results. A log may lack a result, so the oldest are dropped."""
 
-    return [ClaudeLogs(environ), CodexLogs(environ)]
+    def begin(self, call: ToolCall) -> None:
+        if len(self) > MOST_OPEN_CALLS:
+            del self[next(iter(self))]
+        self[call.call_id] = call
+
+    def end(self, call_id: str) -> ToolCall:
+        return self.pop(call_id, _UNKNOWN_CALL)
 
 
 class JsonLinesLogs(abc.ABC):
     """All that the two hosts' formats share."""
 
     host: str
-    home_variable: ClassVar[str]
     tail_marks: ClassVar[tuple[bytes, ...]]
     """A row with none of these holds nothing that `tail` reports, and is not parsed."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._environ = environ
-
-    @property
-    def home(self) -> Path:
-        if chosen := self._environ.get(self.home_variable):
-            return Path(chosen).expanduser()
-        return Path(self._environ.get("HOME") or Path.home()) / f".{self.host}"
+        self.home = config_folder(self.host, environ)
 
     @abc.abstractmethod
     def find(self, *, archived: bool = True) -> Iterable[LogFile]: ...
@@ -78,7 +79,7 @@ class JsonLinesLogs(abc.ABC):
             return False
 
     def read(self, path: Path, integrity: Integrity | None = None) -> Iterator[Record]:
-        import orjson
+        from msgspec.json import decode
 
         integrity = integrity or Integrity()
         translator = self.translator(calls=True)
@@ -86,7 +87,7 @@ class JsonLinesLogs(abc.ABC):
         for line in _lines(path, integrity):
             try:
                 try:
-                    row = orjson.loads(line)
+                    row = decode(line)
                 except ValueError:
                     # A host that cuts text inside an emoji logs half a surrogate pair, which only `json` takes.
                     row = json.loads(line)
@@ -134,6 +135,12 @@ def files_under(folder: Path, suffixes: tuple[str, ...]) -> Iterator[LogFile]:
                     continue
                 if stat.S_ISREG(status.st_mode):
                     yield LogFile(path, status.st_size, status.st_mtime)
+
+
+def last_rows(path: Path, max_bytes: int) -> Iterator[Row]:
+    with _open_regular(path, buffering=_BUFFER_BYTES) as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - max_bytes))
+        yield from _rows(file)
 
 
 def time_of(row: Row) -> float:

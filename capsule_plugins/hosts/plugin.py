@@ -52,9 +52,10 @@ def capsule_read_denied(path: Path, caller: Caller) -> str | None:
 
 @hookimpl
 def capsule_log_formats(engine: Engine) -> Iterable[LogFormat]:
-    from capsule_plugins.hosts.logs import log_formats
+    from capsule_plugins.hosts.claude.logs import ClaudeLogs
+    from capsule_plugins.hosts.codex.logs import CodexLogs
 
-    return log_formats(engine.environ)
+    return [ClaudeLogs(engine.environ), CodexLogs(engine.environ)]
 
 
 @hookimpl

@@ -10,9 +10,9 @@ import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-from capsule_core import Engine, HostLimits, Reader, View
+from capsule_core import Engine, Reader
 
 FOLDER = "hosts/tickets"
 _FORMAT = 1
@@ -82,12 +82,3 @@ def _read(path: Path) -> Ticket | None:
     except (OSError, ValueError):
         return None
     return Ticket(*fields) if version == _FORMAT else None
-
-
-def reduce(
-    engine: Engine, ticket: Ticket, command: str, output: bytes | BinaryIO, exit_code: int, host: HostLimits
-) -> View:
-    """Make the view of a ticket's command. It is booked only once the shell has really sent it."""
-    return engine.reduce(
-        output, command=command, exit_code=exit_code, cwd=ticket.cwd, reader=ticket.reader, host=host, record=False
-    )

@@ -56,6 +56,11 @@ def test_one_setting_turns_off_execution_even_when_mistyped(ask, engine, workspa
     assert not ask(action="discover").is_error
 
 
+def test_a_variable_turns_off_execution_too(ask, workspace, monkeypatch):
+    monkeypatch.setenv("CAPSULE_MCP_EXECUTE", "0")
+    assert ask(action="run", payload={"command": "touch made"}).is_error and not (workspace / "made").exists()
+
+
 def test_call_prints_the_tool_s_text_and_exits_1_only_on_an_error(capsule):
     failed = capsule("call", "run", "-", input='\ufeff{"command": "exit 3"}\r\n')
     assert (failed.returncode, failed.stdout) == (0, "[exit 3]\n")

@@ -6,7 +6,7 @@ from capsule_core import recovery_id
 from capsule_core.events import ToolCall
 from capsule_plugins.hosts import tickets
 from capsule_plugins.hosts.claude import limits, presence
-from capsule_plugins.hosts.claude.results import Slot, slot_of, split_numbered
+from capsule_plugins.hosts.claude.results import Slot, slot_of, split_numbered, split_status
 from capsule_plugins.hosts.claude.tools import tool_call
 from capsule_plugins.hosts.exchange import Answer, Exchange
 from capsule_plugins.hosts.fields import table, text
@@ -34,6 +34,21 @@ class ClaudeExchange(Exchange):
             presence.forget(self.engine, text(self.fields, "session_id"))
         trap.install(self.engine)
         return answer
+
+    def before_tool(self) -> Answer:
+        self._forget_if_rewound()
+        return super().before_tool()
+
+    def _forget_if_rewound(self) -> None:
+        """Look once in each turn. The hook for the prompt would be too early: the log has its row only afterwards."""
+        reader, turn = self.reader, text(self.fields, "prompt_id")
+        if not (reader and turn and self.log) or reader.agent or self.engine.was_shown(reader, "turn", turn):
+            return
+        from capsule_plugins.hosts.claude.rewinds import keeps_earlier_results
+
+        if self.log.is_file() and not keeps_earlier_results(self.log, turn):
+            self.engine.forget(reader)
+        self.engine.mark_shown(reader, "turn", turn)
 
     def tool_call(self) -> ToolCall:
         task = table(table(self.fields.get("tool_response")).get("task"))
@@ -80,7 +95,7 @@ class ClaudeExchange(Exchange):
     def _after_failure(self) -> Answer:
         self.revoke_ticket()
         call = self.tool_call()
-        _, output, exit_code = _split_status(text(self.fields, "error"))
+        _, output, exit_code = split_status(text(self.fields, "error"))
         if call.kind == "shell" and exit_code and not self._module_works and not _is_from_trap(output):
             self.let_pass(call, output, limits.UNCUT, exit_code)
         return self.say(self.notify_result(call, output, exit_code or 1))
@@ -95,7 +110,7 @@ class ClaudeExchange(Exchange):
         if call.kind == "read":
             output, after = split_numbered(result)
         else:
-            before, output, exit_code = _split_status(result)
+            before, output, exit_code = split_status(result)
         if not output or (call.kind != "read" and (not exit_code or _is_from_trap(output))):
             return {}
         view = self.send(self.reduce(call, output, limits.UNCUT, exit_code))
@@ -105,8 +120,3 @@ class ClaudeExchange(Exchange):
 def _is_from_trap(output: str) -> bool:
     """The trap's view need not be the end: the host, or a child that the command left, may add to it."""
     return any(recovery_id(line) for line in re.findall(r"(?m)^\[exit \d+; .*", output))
-
-
-def _split_status(failure: str) -> tuple[str, str, int | None]:
-    status = re.match(r"Exit code (\d{1,10})\n?", failure)
-    return (status[0], failure[status.end() :], int(status[1])) if status else ("", failure, None)

@@ -26,9 +26,13 @@ async function remember($, call, input) {
   inputs.set(call.tool_use_id, input)
 }
 
+function takeInput(id) {
+  const input = inputs.get(id)
+  return inputs.delete(id) && input
+}
+
 async function shortened($, event, block) {
-  const input = inputs.get(block.tool_use_id)
-  inputs.delete(block.tool_use_id)
+  const input = takeInput(block.tool_use_id)
   const tool = event.origin.tool
   if (!input || typeof block.content !== 'string' || Boolean(block.is_error) !== (tool === 'Bash')) return block
   const call = { tool_name: tool, tool_input: input, tool_use_id: block.tool_use_id, agent_id: event.agentId }

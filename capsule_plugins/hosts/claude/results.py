@@ -1,14 +1,15 @@
 """Where each of Claude Code's tools keeps its text, and how a view takes its place."""
 
+import json
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from capsule_core import HostLimits
 from capsule_core.events import ToolCall
 from capsule_plugins.hosts.claude import limits
-from capsule_plugins.hosts.fields import Fields, table, text, text_of_blocks
+from capsule_plugins.hosts.fields import Fields, table, text, text_of_blocks, wrapped_text
 
 _NUMBERED_LINE = re.compile(r"(\d+)\t(.*)", re.DOTALL)
 
@@ -22,6 +23,14 @@ class Slot(NamedTuple):
     """Gives the whole result with a view in place of the text, or `None` if the host cannot show that view."""
     file: Path | None = None
     """The exact bytes, if the host has cut the text."""
+
+
+def with_objects(fields: Fields) -> dict[str, Any]:
+    """Claude Code fills the input of a warm hook in as text, so that objects arrive as JSON."""
+    response = _decoded(fields.get("tool_response"))
+    if text(fields, "tool_name").startswith("mcp__") and isinstance(response, dict) and "content" not in response:
+        response = fields["tool_response"]  # Structured content, which is text for the host too.
+    return {**fields, "tool_input": _decoded(fields.get("tool_input")), "tool_response": response}
 
 
 def slot_of(call: ToolCall, response: object, shell_chars: int) -> Slot | None:
@@ -38,11 +47,12 @@ def slot_of(call: ToolCall, response: object, shell_chars: int) -> Slot | None:
         return Slot("\n".join(fields["filenames"]), host, lambda view: {**fields, "filenames": [view]})
     if call.name == "WebFetch":
         return _field(fields, "result", limits.UNCUT)
-    if call.kind == "other" and call.name.startswith("mcp__"):
+    if call.kind == "other":
+        host = limits.MCP if call.name.startswith("mcp__") else limits.UNCUT
         if isinstance(response, str):
-            return Slot(response, limits.MCP, lambda view: view)
+            return Slot(wrapped_text(_decoded(response)) or response, host, lambda view: view)
         if joined := text_of_blocks(response):
-            return Slot(joined, limits.MCP, lambda view: [{"type": "text", "text": view}])
+            return Slot(joined, host, lambda view: [{"type": "text", "text": view}])
     return None
 
 
@@ -50,6 +60,19 @@ def split_numbered(result: str) -> tuple[str, str]:
     """Part the numbered lines of a Read from any notice that the host put after them. Older versions pad."""
     lines = re.match(r" *\d+[\t→][^\n]*(?:\n *\d+[\t→][^\n]*)*", result)
     return (lines[0], result[lines.end() :]) if lines else ("", result)
+
+
+def split_status(failure: str) -> tuple[str, str, int | None]:
+    """Part a failed call's result into the host's line that gives the status, the output, and that status."""
+    status = re.match(r"Exit code (-?\d{1,10})\n?", failure)
+    return (status[0], failure[status.end() :], int(status[1])) if status else ("", failure, None)
+
+
+def _decoded(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) and value.startswith(("{", "[")) else value
+    except ValueError:
+        return value
 
 
 def _field(fields: Fields, name: str, host: HostLimits) -> Slot:

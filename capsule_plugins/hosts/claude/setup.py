@@ -9,7 +9,7 @@ from capsule_plugins.hosts import templates
 from capsule_plugins.hosts.setup import documents
 from capsule_plugins.hosts.setup.documents import Entry
 from capsule_plugins.hosts.setup.hook_table import hook_groups
-from capsule_plugins.hosts.setup.launching import Setup, capsule_argv, hook_command, write_launchers
+from capsule_plugins.hosts.setup.launchers import Setup, capsule_argv, hook_command, write_launchers
 from capsule_plugins.hosts.setup.plan import Plan
 from capsule_plugins.hosts.setup.policy import set_policy
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from capsule_core import Engine, OutputSettings, View
-from capsule_plugins.hosts import tickets
+from capsule_plugins.hosts import shims, tickets
 from capsule_plugins.hosts.claude import limits
 from capsule_plugins.hosts.settings import HostSettings
 from capsule_plugins.hosts.templates import shell_script
@@ -58,11 +58,9 @@ def ticket_for(engine: Engine, session: str, command: str) -> tickets.Ticket | N
 def view_of(
     engine: Engine, ticket: tickets.Ticket, command: str, output: bytes | BinaryIO, exit_code: int
 ) -> View | None:
-    """Give the view to send. An original that passes is left for the next hook to book."""
     if not engine.settings(HostSettings).claude_trap:
         return None
-    view = tickets.reduce(engine, ticket, command, output, exit_code, limits.shell_failure(ticket.limit))
-    return view if view.shortened else None
+    return shims.shortened(engine, ticket, command, output, exit_code, limits.shell_failure(ticket.limit))
 
 
 def _rewrite_stdout(engine: Engine, exit_code: int) -> None:
@@ -94,9 +92,5 @@ def _rewrite_stdout(engine: Engine, exit_code: int) -> None:
 
 
 if __name__ == "__main__":
-    sys.stdout = sys.stderr  # A plugin's print must not reach the output.
-    _engine = Engine()
-    try:
+    with shims.failing_open("exit trap") as _engine:
         _rewrite_stdout(_engine, int(sys.argv[1]))
-    except Exception as error:
-        _engine.state.log_error("exit trap", error)

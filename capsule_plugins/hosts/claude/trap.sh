@@ -5,7 +5,7 @@ _capsule_exit() {
   printf %s "${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-}" |
     CAPSULE_STATE=@STATE@ @PYTHON@ -E -P -m capsule_plugins.hosts.claude.trap "$1" >&$_capsule_fd
 }
-# The descriptor is saved now: at exit, descriptor 1 may be one of the user's files.
+# A command can redirect the shell's own output with `exec`, so the trap keeps a copy of the host's descriptor.
 if [ -n "${ZSH_VERSION-}" ]; then
   eval 'exec {_capsule_fd}>&1'
   trap '{ _capsule_exit $? || :; } 2>/dev/null' EXIT

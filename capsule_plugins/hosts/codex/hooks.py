@@ -1,15 +1,16 @@
 """Codex's hooks."""
 
+import json
 from pathlib import Path
 
 from capsule_core import Capture, OutputSettings
 from capsule_core.events import ToolCall
 from capsule_plugins.hosts import tickets
 from capsule_plugins.hosts.codex import holding, limits
-from capsule_plugins.hosts.codex.rollout import Finished, Request, is_from_cell, rollout_at
+from capsule_plugins.hosts.codex.rollout import Completion, Request, is_from_cell, rollout_at
 from capsule_plugins.hosts.codex.tools import tool_call
 from capsule_plugins.hosts.exchange import Answer, Exchange
-from capsule_plugins.hosts.fields import table, text, text_of_blocks
+from capsule_plugins.hosts.fields import table, text, text_of_blocks, wrapped_text
 
 # The wrapper holds output back only so long that it can still be shortened, or let go, before Codex yields.
 _TIME_TO_SPARE_MS = 1_500
@@ -47,7 +48,7 @@ class CodexExchange(Exchange):
         ticket = self.revoke_ticket()
         call, response = self.tool_call(), self.fields.get("tool_response")
         output = response if isinstance(response, str) else _mcp_text(response)
-        finished = rollout_at(self.log).finished(self.call_id) if call.kind == "shell" and self.log else Finished()
+        finished = rollout_at(self.log).finished(self.call_id) if call.kind == "shell" and self.log else Completion()
         self.workdir, replacement = finished.cwd or self.workdir, None
         if ticket and holding.release(ticket.held):
             if self.reader and output.startswith(limits.CUT_NOTICE):
@@ -66,7 +67,7 @@ class CodexExchange(Exchange):
             return rollout_at(self.log).request(self.call_id)
         return None if is_from_cell(self.call_id) else Request()
 
-    def _replacement(self, call: ToolCall, output: str, finished: Finished, max_tokens: int) -> str | None:
+    def _replacement(self, call: ToolCall, output: str, finished: Completion, max_tokens: int) -> str | None:
         """Replace the whole result of a direct call, with the host's own line that gives the exit code."""
         host, exit_code = limits.output_limits(max_tokens), finished.exit_code
         if call.kind == "shell" and output.startswith(limits.CUT_NOTICE):
@@ -87,7 +88,11 @@ class CodexExchange(Exchange):
 
 
 def _mcp_text(response: object) -> str:
+    """Give the text that Codex would send, which is the structured content if there is any."""
     result = table(response)
-    if result.get("isError") or result.get("structuredContent"):
+    content, structured = text_of_blocks(result.get("content")), result.get("structuredContent")
+    if result.get("isError") or content is None:
         return ""
-    return text_of_blocks(result.get("content")) or ""
+    if not structured:
+        return content
+    return wrapped_text(structured) or json.dumps(structured, ensure_ascii=False, separators=(",", ":"))

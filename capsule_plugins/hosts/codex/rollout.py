@@ -24,7 +24,9 @@ class Request(NamedTuple):
     yield_ms: int = limits.DEFAULT_YIELD_MS
 
 
-class Finished(NamedTuple):
+class Completion(NamedTuple):
+    """How a command ended."""
+
     exit_code: int | None = None
     output: str = ""
     cwd: Path | None = None
@@ -41,7 +43,7 @@ class Rollout:
         self._cells: dict[str, str] = {}
         """The source of cells that are still running, by call id, or by cell id once they have yielded."""
         self._waits: dict[str, str] = {}
-        self._finished: dict[str, Finished] = {}
+        self._finished: dict[str, Completion] = {}
         self._lost_output = False
 
     def request(self, call_id: str) -> Request | None:
@@ -56,10 +58,10 @@ class Rollout:
         # Nothing says which of several running cells made the call.
         return _request("\n".join(sources), in_cell=True) if sources and all(map(only_prints, sources)) else None
 
-    def finished(self, call_id: str) -> Finished:
+    def finished(self, call_id: str) -> Completion:
         with self._lock:
             self._catch_up()
-            return self._finished.get(call_id, Finished())
+            return self._finished.get(call_id, Completion())
 
     def lost_output(self) -> bool:
         """Whether, since this was last asked, a cell failed or was cut, so that the model missed some of it."""
@@ -99,7 +101,7 @@ class Rollout:
         elif kind == "item_completed":
             item = table(payload.get("item"))
             cwd = Path(unquote(text(item, "cwd").removeprefix("file://")))
-            finished = Finished(
+            finished = Completion(
                 item.get("exit_code"), text(item, "aggregated_output"), cwd if cwd.is_absolute() else None
             )
             self._finished[text(item, "id")] = finished

@@ -11,7 +11,7 @@ from capsule_plugins.hosts.codex import trust
 from capsule_plugins.hosts.setup import documents
 from capsule_plugins.hosts.setup.documents import Entry
 from capsule_plugins.hosts.setup.hook_table import hook_groups
-from capsule_plugins.hosts.setup.launching import Setup, capsule_argv, hook_command, write_launchers
+from capsule_plugins.hosts.setup.launchers import Setup, capsule_argv, hook_command, write_launchers
 from capsule_plugins.hosts.setup.plan import Plan
 from capsule_plugins.hosts.setup.policy import set_policy
 
@@ -24,12 +24,19 @@ _SERVER = ("mcp_servers", "capsule")
 _STARTUP_SECONDS = 30
 _TOOL_SECONDS = 600
 _ALWAYS_FORWARDED = ("CAPSULE_RAW", "CAPSULE_STATE", "CODEX_HOME", "TMPDIR", "XDG_DATA_HOME")
+_FORWARDED_BY_PLUGIN = """
+    ADVISOR ADVISOR_TASK_TTL_MS ADVISOR_VISIBLE CACHE_GC CACHE_MAX_BYTES CACHE_MAX_ENTRIES CACHE_MIN_RECENT
+    CACHE_TTL_DAYS MCP_EXECUTE PROJECT_CACHE_MAX_BYTES PROJECT_CACHE_MAX_PROJECTS PROJECT_CACHE_TTL_DAYS
+    PROJECT_FAST_CACHE UNIVERSAL_HARD_CAP UNIVERSAL_HARD_CAP_CHARS
+""".split()
+"""An install forwards the variable of every setting. A plugin's files are fixed, so they name the main ones."""
 
 
 def plugin_files(description: str, hook_timeout: int) -> dict[str, Any]:
     """Give the JSON files that make a folder a Codex plugin, for a `capsule` that is on PATH."""
     groups = hook_groups("codex", "capsule hook codex", hook_timeout, registered_by="plugin")
-    server = {"command": "capsule", "args": ["mcp"], "env_vars": list(_ALWAYS_FORWARDED)}
+    variables = sorted([*_ALWAYS_FORWARDED, *(f"CAPSULE_{name}" for name in _FORWARDED_BY_PLUGIN)])
+    server = {"command": "capsule", "args": ["mcp"], "env_vars": variables}
     return {
         ".codex-plugin/plugin.json": {
             "name": "capsule",

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from capsule_core import Engine, View
-from capsule_plugins.hosts import tickets
+from capsule_plugins.hosts import shims, tickets
 from capsule_plugins.hosts.codex import limits
 
 if TYPE_CHECKING:
@@ -20,16 +20,13 @@ _END_OF_VIEW = b"\xff"
 def view_of(
     engine: Engine, ticket: tickets.Ticket, command: str, output: bytes | BinaryIO, exit_code: int
 ) -> View | None:
-    """Give the view to send. An original that passes is left for the next hook to book."""
     if ticket.command != engine.state.fingerprint(command):
         return None  # Not the model's command but a shell inside it, whose output may go to a pipe.
-    view = tickets.reduce(engine, ticket, command, output, exit_code, limits.output_limits(ticket.limit))
-    if not view.shortened:
-        return None
-    return view if len(view.text.encode(errors="replace")) <= ticket.limit * limits.BYTES_PER_TOKEN else None
+    view = shims.shortened(engine, ticket, command, output, exit_code, limits.output_limits(ticket.limit))
+    return view if view and len(view.text.encode(errors="replace")) <= ticket.limit * limits.BYTES_PER_TOKEN else None
 
 
-class _HeldOutput(io.RawIOBase):
+class _StdinInPlace(io.RawIOBase):
     """Reads stdin without moving its offset, from which the relay or the shell will read if this process dies."""
 
     position = 0
@@ -54,18 +51,14 @@ def _answer(engine: Engine, exit_code: int, command: str) -> None:
     ticket = tickets.find(engine, os.environ.get("CODEX_TOOL_CALL_ID", ""))
     # The call may name another folder than the conversation's.
     ticket = ticket and ticket._replace(cwd=str(Path.cwd()))
-    if ticket and (view := view_of(engine, ticket, command, io.BufferedReader(_HeldOutput()), exit_code)):
+    if ticket and (view := view_of(engine, ticket, command, io.BufferedReader(_StdinInPlace()), exit_code)):
         with open(1, "wb", closefd=False) as relay:
             relay.write(view.text.encode(errors="replace") + _END_OF_VIEW)
         engine.record(view)
 
 
 if __name__ == "__main__":
-    sys.stdout = sys.stderr  # A plugin's print must not reach the output.
-    _engine = Engine()
-    try:
+    with shims.failing_open("shell wrapper") as _engine:
         _answer(_engine, int(sys.argv[1]), sys.argv[2])
-    except Exception as error:
-        _engine.state.log_error("shell wrapper", error)
     # The relay waits for this process, and the interpreter takes longer to shut down than the work took.
     os._exit(0)

@@ -9,6 +9,7 @@ from typing import Any
 TIMEOUT_SECONDS = 10
 _COLD_TIMEOUT_SECONDS = 30
 _TOOL = ("tool_name", "tool_input", "tool_use_id")
+_CLAUDE_ONLY = ("agent_id", "prompt_id")
 _WARM = {
     "UserPromptSubmit": ("prompt",),
     "PreToolUse": _TOOL,
@@ -23,7 +24,7 @@ def hook_groups(host: str, command: str, timeout: int, **constants: str) -> dict
     cold = {"type": "command", "command": command, "timeout": max(timeout, _COLD_TIMEOUT_SECONDS)}
     groups: dict[str, dict[str, Any]] = {event: {"hooks": [cold]} for event in ("SessionStart", "PreCompact")}
     is_claude, fixed = host == "claude", {"host": host, "timeout_seconds": timeout, **constants}
-    common = ("hook_event_name", "session_id", "cwd", "transcript_path", *(["agent_id"] if is_claude else []))
+    common = ("hook_event_name", "session_id", "cwd", "transcript_path", *(_CLAUDE_ONLY if is_claude else ()))
     for event, names in (_WARM | ({"PostToolUseFailure": (*_TOOL, "error")} if is_claude else {})).items():
         handler = {
             "type": "mcp_tool",

@@ -7,7 +7,7 @@ from capsule_core import Engine, variables_of
 from capsule_plugins.hosts.claude import setup as claude
 from capsule_plugins.hosts.codex import setup as codex
 from capsule_plugins.hosts.configuration import own_folder
-from capsule_plugins.hosts.setup.launching import Setup
+from capsule_plugins.hosts.setup.launchers import Setup
 from capsule_plugins.hosts.setup.plan import RECORD, Plan
 
 TITLES = {"codex": "Codex", "claude": "Claude Code"}

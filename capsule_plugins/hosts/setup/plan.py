@@ -3,12 +3,12 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsule_core import SettingsError
+from capsule_plugins._support.saving import replace_file
 from capsule_plugins.hosts.setup import documents
 from capsule_plugins.hosts.setup.documents import Entry
 
@@ -138,12 +138,4 @@ def _put(path: Path, data: bytes | None, mode: int) -> None:
         return
     path = path.resolve()  # A link into the user's dotfiles stays a link.
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".capsule-")
-    draft = Path(name)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-        draft.chmod(path.stat().st_mode & 0o777 if path.exists() else mode)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path, data, mode=mode)

@@ -15,7 +15,7 @@ from capsule_plugins._support.processes import run_process
 from capsule_plugins.hosts import tickets
 from capsule_plugins.hosts.claude import trap
 from capsule_plugins.hosts.codex import holding
-from capsule_plugins.hosts.setup.launching import Setup, capsule_argv, hook_command
+from capsule_plugins.hosts.setup.launchers import Setup, capsule_argv, hook_command
 from capsule_plugins.hosts.setup.rpc import conversation
 
 _SECONDS = 60

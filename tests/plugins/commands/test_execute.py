@@ -32,6 +32,14 @@ def execute(engine, workspace, private_world, monkeypatch):
         ("bash", "bash", '\ufefftotal=0\r\nfor n in $(cat "$1"); do total=$((total+n)); done\r\necho $total\r\n'),
         ("node", "node", "console.log(eval(require('fs').readFileSync(0, 'utf8').trim().replaceAll('\\n', '+')))"),
         ("js", "node", "import fs from 'fs'\nconsole.log(eval(`${fs.readFileSync(0)}0`.replaceAll('\\n', '+')))"),
+        (
+            "ts",
+            "node",
+            "let all: any = require('fs').readFileSync(0)\nconsole.log(eval(`${all}0`.replaceAll('\\n', '+')))",
+        ),
+        ("php", "php", "echo array_sum(file($argv[1])), PHP_EOL;"),
+        ("ruby", "ruby", "puts STDIN.sum(&:to_i)"),
+        ("lua", "lua", "total = 0 for line in io.lines() do total = total + line end print(total)"),
         ("perl", "perl", '$total += $_ while <>; print "$total\\n"'),
         ("awk", "awk", "{ total += $1 } END { print total }"),
         ("zsh", "zsh", "lines=($(<$1)); print $((${(j:+:)lines}))"),
@@ -56,8 +64,11 @@ def test_a_compiled_language_is_built_first_and_a_failed_build_is_the_result(exe
 def test_files_and_capsules_arrive_in_order_and_byte_exact(execute, engine, workspace):
     (workspace / "a").write_bytes(b"\xff\r\n")
     code = "import sys\nfor name in sys.argv[1:]: sys.stdout.buffer.write(open(name, 'rb').read())"
-    result = execute(code=code, path="a", capsule_ids=[engine.store.put(b"\0one"), engine.store.put(b"two")])
-    assert engine.expand(result.capsule_id) == b"\xff\r\n\0onetwo"
+    (workspace / "b").write_bytes(b"b")
+    result = execute(
+        code=code, path="a", paths=["b"], capsule_ids=[engine.store.put(b"\0one"), engine.store.put(b"two")]
+    )
+    assert engine.expand(result.capsule_id) == b"\xff\r\nb\0onetwo"
 
 
 def test_it_runs_in_a_temporary_folder_that_is_then_removed(execute, workspace, private_world):
@@ -109,6 +120,7 @@ def test_output_is_bounded_and_the_intent_picks_what_is_shown(execute, engine):
     assert "1234 walrus" in result.text
     assert len(result.text) < 620
     assert engine.expand(result.capsule_id).count(b"\n") == 3000
+    assert execute(code=code, profile="raw").text.count("\n") == 3000
 
 
 def test_cancelling_ends_the_program(execute, workspace):
@@ -162,7 +174,7 @@ def test_a_job_can_be_stopped(execute, engine, workspace, how):
     if how == "cancel":
         assert execute(job_id=job_id, cancel=True).text == "begun\n[exit 143; cancelled]"
     else:
-        assert "1 jobs" in engine.call("purge", {"scope": "jobs", "confirm": True}).text
+        assert re.search(r"\b1 job\b", engine.call("purge", {"scope": "jobs", "confirm": True}).text)
     wait_until(lambda: has_ended(workspace / "pid"))
 
 

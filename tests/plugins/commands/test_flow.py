@@ -35,6 +35,11 @@ def test_a_step_starts_as_soon_as_its_own_dependencies_are_done(flow):
     assert result.exit_code == 0
 
 
+def test_concurrency_is_a_limit(flow):
+    steps = [step(name, "mkdir lock && sleep 0.05 && rmdir lock") for name in "abcd"]
+    assert flow(*steps, concurrency=1).exit_code == 0
+
+
 def test_a_failure_skips_only_what_needs_its_success(flow):
     result = flow(
         step("test", "exit 2"),

@@ -33,6 +33,11 @@ def test_a_time_out_shows_the_output_so_far_and_the_way_out(engine, workspace):
     assert result.text == "begun\n[exit 124; timed out, output is partial; raise timeout_ms]"
 
 
+def test_endless_output_is_stopped_at_the_size_that_was_asked_for(engine, workspace):
+    result = engine.call("run", {"command": "yes", "max_output_bytes": 1_000})
+    assert "raise max_output_bytes" in result.text and result.data["original_bytes"] < 3 * 2**20
+
+
 def test_cwd_is_relative_to_the_caller_s_workspace(engine, tmp_path):
     (tmp_path / "sub").mkdir()
     result = engine.call("run", {"command": "printenv", "args": ["PWD"], "cwd": "sub"}, caller=Caller(cwd=tmp_path))

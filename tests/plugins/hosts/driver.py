@@ -115,7 +115,7 @@ class Run:
 
 
 class Host:
-    """One scratch installation of `codex` or `claude` under *root*. It can be run many times."""
+    """A scratch installation of `codex` or `claude` under *root*, whose files last from one `play` to the next."""
 
     def __init__(self, name, root, *, model=None, env=None):
         self.name = name

@@ -18,7 +18,8 @@ def _answer(method, params):
         return {"result": {"tools": [TOOL]}}
     if method == "tools/call":
         text = "\n".join(f"step {number} ok" for number in range(params["arguments"]["lines"]))
-        return {"result": {"content": [{"type": "text", "text": text}]}}
+        typed = {"structuredContent": {"result": text}} if params["arguments"].get("typed") else {}
+        return {"result": {"content": [{"type": "text", "text": text}], **typed}}
     return {"error": {"code": -32601, "message": "no such method"}}
 
 

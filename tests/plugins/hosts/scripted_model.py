@@ -26,6 +26,13 @@ _ASKS_FOR_SUMMARY = ("CONTEXT CHECKPOINT COMPACTION", "create a detailed summary
 class Step:
     input_tokens: int = 100
     """The usage to report. A large figure makes the host compact."""
+    cached_tokens: int = 0
+    """Of the input."""
+    reasoning_tokens: int = 0
+
+    @property
+    def output_tokens(self):
+        return 10 + self.reasoning_tokens
 
 
 @dataclass
@@ -178,7 +185,12 @@ def _flatten(content):
 
 
 def _messages_stream(step, call_id, model):
-    usage = {"input_tokens": step.input_tokens, "output_tokens": 10}
+    usage = {
+        "input_tokens": step.input_tokens - step.cached_tokens,
+        "cache_read_input_tokens": step.cached_tokens,
+        "output_tokens": step.output_tokens,
+        "output_tokens_details": {"thinking_tokens": step.reasoning_tokens},
+    }
     if isinstance(step, Shell):
         step = Tool("Bash", {"command": step.command, **step.options})
     if isinstance(step, Tool):
@@ -202,7 +214,13 @@ def _messages_stream(step, call_id, model):
 
 
 def _responses_stream(step, call_id, model):
-    usage = {"input_tokens": step.input_tokens, "output_tokens": 10, "total_tokens": step.input_tokens + 10}
+    usage = {
+        "input_tokens": step.input_tokens,
+        "input_tokens_details": {"cached_tokens": step.cached_tokens},
+        "output_tokens": step.output_tokens,
+        "output_tokens_details": {"reasoning_tokens": step.reasoning_tokens},
+        "total_tokens": step.input_tokens + step.output_tokens,
+    }
     response = {"id": f"resp_{call_id}"}
     item = _response_item(step, call_id, model)
     return [

@@ -1,5 +1,6 @@
 """The hosts' events and Capsule's answers, without the hosts."""
 
+import hashlib
 import json
 import os
 
@@ -134,6 +135,52 @@ def test_an_expansion_is_left_alone(hook, engine):
         assert hook("claude", "PostToolUse", tool_name=name, tool_response=blocks) == {}
     assert hook("codex", "PostToolUse", tool_name="mcp__capsule__capsule", tool_response={"content": blocks}) == {}
     assert hook("codex", "PostToolUse", tool_name="mcp__other__log", tool_response={"content": blocks}) != {}
+
+
+@pytest.mark.parametrize(("parent", "is_kept"), [("reply", True), ("chat", True), ("start", False), (None, False)])
+def test_after_a_rewind_nothing_counts_as_shown(hook, tmp_path, parent, is_kept):
+    """The last prompt continues the conversation, or leaves a turn without tools, or the read, or is not logged yet."""
+
+    def read(turn, *rows):
+        fields = {"prompt_id": turn, "transcript_path": str(append(tmp_path / "log.jsonl", *rows))}
+        hook("claude", "PreToolUse", **fields, **bash("cat -n a.py"))
+        return stdout_of(hook("claude", "PostToolUse", **fields, **bash("cat -n a.py", NUMBERED)))
+
+    assert "value_30" in read("one", {"uuid": "start"}, {"uuid": "prompt", "parentUuid": "start", "promptId": "one"})
+    rows = [
+        {"uuid": "result", "parentUuid": "prompt", "promptId": "one", "toolUseResult": {}},
+        {"uuid": "reply", "parentUuid": "result"},
+        {"uuid": "chat", "parentUuid": "reply", "promptId": "two"},
+    ]
+    rows += [{"uuid": "last", "parentUuid": parent, "promptId": "three"}] if parent else []
+    assert ("value_30" not in read("three", *rows)) == is_kept
+    assert "value_30" not in read("three")
+
+
+def test_structured_content_is_what_codex_would_send(hook, engine):
+    rows = [{"id": number, "state": "running"} for number in range(30_000)]
+    result = {"content": [{"type": "text", "text": "30000 rows"}], "structuredContent": {"rows": rows}}
+    view = hook("codex", "PostToolUse", tool_name="mcp__other__list", tool_response=result)["reason"]
+    assert json.loads(engine.expand(recovery_id(view))) == {"rows": rows}
+    result["content"].append({"type": "image"})
+    assert hook("codex", "PostToolUse", tool_name="mcp__other__list", tool_response=result) == {}
+
+
+def test_the_hard_cap_holds_for_a_tool_that_nobody_knows(hook, engine):
+    giant = "\n".join(hashlib.sha256(b"%d" % number).hexdigest() for number in range(9_000))
+    view = hook("claude", "PostToolUse", tool_name="Novel", tool_response=giant)["hookSpecificOutput"]
+    assert engine.expand(recovery_id(view["updatedToolOutput"])) == giant.encode()
+
+
+@pytest.mark.parametrize(
+    ("switch", "tool", "arguments"),
+    [("CLAUDE_READ_FALLBACK", "read", {"path": "a.py"}), ("REPLACE_RESULTS", "shell", {"command": "cat -n a.py"})],
+)
+def test_the_hook_after_a_tool_can_be_told_to_replace_nothing(engine, workspace, monkeypatch, switch, tool, arguments):
+    replay = Replay(engine, "claude-without-module", cwd=workspace)
+    assert [replay.call(tool, arguments, NUMBERED) for _ in range(2)][1] != NUMBERED
+    monkeypatch.setenv(f"CAPSULE_HOSTS_{switch}", "0")
+    assert replay.call(tool, arguments, NUMBERED) == NUMBERED
 
 
 def test_a_late_answer_is_not_booked_or_referred_to(hook, listener):

@@ -10,9 +10,10 @@ import tomllib
 import pytest
 
 from capsule_core import Caller, SettingsError
+from capsule_plugins.hosts.claude.checks import check_hooks_allowed
 from capsule_plugins.hosts.setup.checks import check_hosts
 from capsule_plugins.hosts.setup.installer import plan_install, plan_uninstall
-from capsule_plugins.hosts.setup.launching import hook_command
+from capsule_plugins.hosts.setup.launchers import hook_command
 from tests.plugins.hosts.scenes import disposable_python
 
 OTHER_HOOK = {"matcher": "Bash", "hooks": [{"type": "command", "command": "other-tool"}]}
@@ -219,6 +220,12 @@ def test_doctor_names_what_is_missing_or_switched_off(engine, home):
     found = fixes(engine)
     assert "settings.json" in found["claude"] and "capsule install claude" in found["claude"]
     assert "--global-policy" in found["claude hooks"]
+
+
+def test_doctor_goes_by_the_strongest_of_claudes_settings(engine, home, workspace):
+    furnish(home, "claude", **{"settings.json": '{"disableAllHooks": true}'})
+    furnish(workspace, "claude", **{"settings.json": '{"disableAllHooks": false}'})
+    assert not list(check_hooks_allowed(engine, workspace)) and list(check_hooks_allowed(engine, home))
 
 
 def test_a_windows_path_survives_each_hosts_shell(tmp_path, need):

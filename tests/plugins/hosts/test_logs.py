@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from capsule_core import Reader
 from capsule_core.logs import Compaction, Integrity, Message, Request, ToolResult
-from capsule_plugins.hosts.logs import LONGEST_LINE, log_formats
+from capsule_plugins.hosts.claude.logs import ClaudeLogs
+from capsule_plugins.hosts.codex.logs import CodexLogs
+from capsule_plugins.hosts.logs import LONGEST_LINE
 from tests.plugins.hosts.log_rows import (
     append,
     claude_call,
@@ -28,7 +30,7 @@ both_hosts = pytest.mark.parametrize("host", ["claude", "codex"])
 
 
 def format_of(host, **environ):
-    return next(each for each in log_formats(environ) if each.host == host)
+    return {"claude": ClaudeLogs, "codex": CodexLogs}[host](environ)
 
 
 @pytest.fixture
@@ -211,7 +213,7 @@ def test_what_is_no_readable_file_gives_nothing_at_once(host, tmp_path):
 @both_hosts
 def test_a_format_recognizes_only_its_own_logs(host, log):
     append(log, *request_rows(host, 1, 1))
-    assert [each.host for each in log_formats({}) if each.recognizes(log)] == [host]
+    assert [each for each in ("claude", "codex") if format_of(each).recognizes(log)] == [host]
 
 
 @both_hosts

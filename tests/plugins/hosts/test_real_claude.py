@@ -154,12 +154,13 @@ def test_only_text_for_the_model_is_shortened(host_with):
         Shell("./long"),
         Shell("trap 'echo mine' EXIT; ./noisy 5"),
         Tool("mcp__other__emit", {"lines": 1500}),
+        Tool("mcp__other__emit", {"lines": 1400, "typed": True}),
         Shell("cd sub"),
         Shell("pwd"),
     ]
     servers = ("--mcp-config", json.dumps({"mcpServers": {"other": other_server.registration()}}))
     run = host.play(steps, *servers, "--allowedTools", "Bash,mcp__other__emit", "--permission-mode", "acceptEdits")
-    counted, _, raw, long, own_trap, other, _, folder = run.outputs
+    counted, _, raw, long, own_trap, other, typed, _, folder = run.outputs
 
     assert counted == f"Exit code 3\n601\n{len(NOISE) - 1}"
     assert (host.project / "copy").read_text() == (host.project / "own.log").read_text() == NOISE
@@ -167,4 +168,5 @@ def test_only_text_for_the_model_is_shortened(host_with):
     assert "error: at the very end" in long and len(Engine(host.state).expand(recovery_id(long))) > 200_000
     assert own_trap.startswith("Exit code 5\n") and "mine" in own_trap and recovery_id(own_trap)
     assert Engine(host.state).expand(recovery_id(other)).count(b"\n") == 1499
+    assert len(typed) < 4_000 and b"step 700 ok" in Engine(host.state).expand(recovery_id(typed)), typed[:300]
     assert folder.endswith("/sub")

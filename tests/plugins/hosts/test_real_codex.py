@@ -25,8 +25,9 @@ def test_a_failing_suite_arrives_short_and_rules_decide_as_before(host_with, fai
     for name in (*rules, "suite"):
         write_program(host.project, name, f"echo run >>{name}.ran; cat log; exit 1")
     (host.config / "rules").mkdir()
-    lines = [f'prefix_rule(pattern=["./{name}"], decision="{rule}")\n' for name, rule in rules.items()]
-    (host.config / "rules/default.rules").write_text("".join(lines))
+    with (host.config / "rules/default.rules").open("w") as file:
+        for program, decision in rules.items():
+            print(f'prefix_rule(["./{program}"], decision="{decision}")', file=file)
     for name in ("mine.sh", ".zshenv"):
         (host.home / name).write_text("mine() { echo from my start-up file; }\n")
     (host.config / "config.toml").write_text(f'[shell_environment_policy.set]\nBASH_ENV = "{host.home}/mine.sh"\n')
@@ -113,14 +114,16 @@ def test_in_direct_mode_the_exit_code_arrives_and_each_result_is_booked_once(hos
         Shell("cat -n a.py"),
         Shell("seq -f 'part %g done' 3000; echo 'error: late'; exit 4", {"max_output_tokens": 500}),
         Tool("emit", {"lines": 50_000}, "mcp__other"),
+        Tool("emit", {"lines": 40_000, "typed": True}, "mcp__other"),
     ]
-    failure, read, limited, giant = host.play(steps, *TIGHT).outputs
+    failure, read, limited, giant, typed = host.play(steps, *TIGHT).outputs
     engine = Engine(host.state)
 
     assert re.search(r"^Process exited with code 3$", failure, re.MULTILINE) and recovery_id(failure)
     assert "code 0\n" in read and "\nvalue_30 = " in read and "shown earlier" not in read
     assert "code 4\n" in limited and engine.expand(recovery_id(limited)).count(b"\n") == 3001
     assert len(giant) < 4_000 and engine.expand(recovery_id(giant)).count(b"\n") == 49_999
+    assert len(typed) < 4_000 and engine.expand(recovery_id(typed)).count(b"\n") == 39_999
     assert engine.call("stats").data["results"] == len(steps)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from capsule_core import __version__, recovery_id
+from capsule_core import __version__, recovery_id, variables_of
 from capsule_plugins.hosts.claude import setup as claude
 from capsule_plugins.hosts.codex import setup as codex
 from capsule_plugins.hosts.setup.hook_table import TIMEOUT_SECONDS
@@ -26,6 +26,13 @@ def plugin_files(timeout):
 @pytest.mark.parametrize("name", plugin_files(TIMEOUT_SECONDS))
 def test_files_match_what_the_installer_registers(name):
     assert (ROOT / name).read_text() == plugin_files(TIMEOUT_SECONDS)[name]
+
+
+def test_codex_forwards_variables_that_settings_really_have(engine):
+    known = {name for each in engine.plugins.gather("capsule_settings") for name in variables_of(each).values()}
+    listed = json.loads((ROOT / ".codex-plugin/mcp.json").read_text())["mcpServers"]["capsule"]["env_vars"]
+    assert {"CAPSULE_ADVISOR", "CAPSULE_MCP_EXECUTE"} <= set(listed)
+    assert {name for name in listed if name.startswith("CAPSULE_")} <= known | {"CAPSULE_RAW", "CAPSULE_STATE"}
 
 
 def test_codex_version_carries_build_metadata():

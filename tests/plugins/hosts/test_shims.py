@@ -18,7 +18,7 @@ from capsule_plugins.hosts import tickets
 from capsule_plugins.hosts.claude import trap
 from capsule_plugins.hosts.codex import holding
 from capsule_plugins.hosts.codex.setup import startup_script
-from capsule_plugins.hosts.setup.launching import Setup
+from capsule_plugins.hosts.setup.launchers import Setup
 from tests.plugins.hosts.scenes import NOISE, write_noisy, write_program
 
 AWKWARD = NOISE.encode() + b"Fehler: ung\xfcltig \0 \x1b[31m\r\n"

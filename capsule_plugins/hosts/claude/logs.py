@@ -6,38 +6,27 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from capsule_core import Reader
-from capsule_core.events import ToolCall
 from capsule_core.logs import Compaction, LogFile, Message, Record, Request, ToolResult
+from capsule_plugins.hosts import logs
+from capsule_plugins.hosts.claude.results import split_status
 from capsule_plugins.hosts.claude.tools import tool_call
-from capsule_plugins.hosts.logs import (
-    MOST_OPEN_CALLS,
-    JsonLinesLogs,
-    Row,
-    Translator,
-    count,
-    files_under,
-    text_of,
-    time_of,
-)
+from capsule_plugins.hosts.logs import OpenCalls, Row, count, text_of, time_of
 
-_FAILURE = re.compile(r"Exit code (-?\d{1,10})\n?")
 _MOST_HELD_RECORDS = 64
 _SMALL_WINDOW, _LARGE_WINDOW = 200_000, 1_000_000
-_UNKNOWN_CALL = ToolCall(kind="other")
 
 
-class ClaudeLogs(JsonLinesLogs):
+class ClaudeLogs(logs.JsonLinesLogs):
     host = "claude"
-    home_variable = "CLAUDE_CONFIG_DIR"
     tail_marks = (b'"assistant"', b'"compact_boundary"')
 
     def find(self, *, archived: bool = True) -> Iterable[LogFile]:
         projects = self.home / "projects"
-        for file in files_under(projects, (".jsonl",)):
+        for file in logs.files_under(projects, (".jsonl",)):
             inside = file.path.relative_to(projects).parts
             yield file._replace(subagent="subagents" in inside or inside[-1].startswith("agent-"))
 
-    def translator(self, *, calls: bool) -> Translator:
+    def translator(self, *, calls: bool) -> logs.Translator:
         return _Translator(calls)
 
     def is_own_row(self, row: Row) -> bool:
@@ -57,7 +46,7 @@ class _Translator:
 
     def __init__(self, calls: bool) -> None:
         self._follows_calls = calls
-        self._calls: dict[str, ToolCall] = {}
+        self._calls = OpenCalls()
         self._request_key = ""
         self._held: list[Record] = []
 
@@ -84,9 +73,7 @@ class _Translator:
             if block["type"] == "text":
                 said.append(Message(time, "agent", block["text"].strip()))
             elif block["type"] == "tool_use" and self._follows_calls:
-                if len(self._calls) > MOST_OPEN_CALLS:
-                    del self._calls[next(iter(self._calls))]
-                self._calls[block["id"]] = tool_call(block["name"], block.get("input") or {}, block["id"])
+                self._calls.begin(tool_call(block["name"], block.get("input") or {}, block["id"]))
         request = _request(message, time)
         finished: Iterable[Record] = ()
         if request and (not request.key or request.key != self._request_key):
@@ -102,11 +89,11 @@ class _Translator:
         content, time = row["message"]["content"], time_of(row)
         results = [] if type(content) is str else [each for each in content if each["type"] == "tool_result"]
         for block in results:
-            call = self._calls.pop(block["tool_use_id"], _UNKNOWN_CALL)
+            call = self._calls.end(block["tool_use_id"])
             output, exit_code = text_of(block.get("content")), 0
             if block.get("is_error"):
-                failure = _FAILURE.match(output)
-                output, exit_code = (output[failure.end() :], int(failure[1])) if failure else (output, 1)
+                _, output, status = split_status(output)
+                exit_code = 1 if status is None else status
             self._held.append(ToolResult(time, call, output, exit_code, str(row.get("cwd") or "")))
         if not results and self._follows_calls and not row.get("isMeta") and not row.get("isCompactSummary"):
             self._held.append(Message(time, "user", text_of(content)))

@@ -7,17 +7,9 @@ from typing import Any, NamedTuple
 
 from capsule_core.events import ToolCall
 from capsule_core.logs import Compaction, LogFile, Message, Record, Request, ToolResult
+from capsule_plugins.hosts import logs
 from capsule_plugins.hosts.codex.tools import tool_call
-from capsule_plugins.hosts.logs import (
-    MOST_OPEN_CALLS,
-    JsonLinesLogs,
-    Row,
-    Translator,
-    count,
-    files_under,
-    text_of,
-    time_of,
-)
+from capsule_plugins.hosts.logs import OpenCalls, Row, count, text_of, time_of
 
 _ROW_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
 _HEADER = re.compile(
@@ -26,30 +18,28 @@ _HEADER = re.compile(
 _STATUS = re.compile(r" code:? (-?\d{1,10})")
 _WRAPPED = ('{"chunk_id"', '{"output"')
 _HARNESS_TEXT = ("<", "# AGENTS.md")
-_UNKNOWN_CALL = ToolCall(kind="other")
 
 
-class CodexLogs(JsonLinesLogs):
+class CodexLogs(logs.JsonLinesLogs):
     host = "codex"
-    home_variable = "CODEX_HOME"
     tail_marks = (b'"token_usage_record"', b'"model_context_window"', b'"compacted"', b'"output_text"')
 
     def find(self, *, archived: bool = True) -> Iterable[LogFile]:
         found: set[str] = set()
         for folder in ("sessions", "archived_sessions") if archived else ("sessions",):
-            for file in files_under(self.home / folder, (".jsonl", ".jsonl.zst")):
+            for file in logs.files_under(self.home / folder, (".jsonl", ".jsonl.zst")):
                 # A rollout's name holds its thread's id, so a second file of that name is a copy.
                 name = file.path.name.removesuffix(".zst")
                 if name not in found or not name.startswith("rollout-"):
                     found.add(name)
                     yield file._replace(archived=folder != "sessions")
 
-    def translator(self, *, calls: bool) -> Translator:
+    def translator(self, *, calls: bool) -> logs.Translator:
         if not calls:
             return _Translator(json.loads)
-        import orjson
+        import msgspec
 
-        return _Translator(orjson.loads)
+        return _Translator(msgspec.json.decode)
 
     def is_own_row(self, row: Row) -> bool:
         return row.get("type") in _ROW_TYPES and "payload" in row
@@ -66,7 +56,7 @@ class _Step(NamedTuple):
 class _Translator:
     def __init__(self, loads: Callable[[str], Any]) -> None:
         self._loads = loads
-        self._calls: dict[str, ToolCall] = {}
+        self._calls = OpenCalls()
         self._steps: list[_Step] = []
         self._cwd = self._model = self._request_key = ""
         self._window = 0
@@ -126,7 +116,7 @@ class _Translator:
             return self._request(row, info.get("last_token_usage") or {}, info.get("total_token_usage"))
         if kind == "task_started":
             self._window = count(event, "model_context_window") or self._window
-        elif kind == "item_completed" and len(self._steps) < MOST_OPEN_CALLS:
+        elif kind == "item_completed" and len(self._steps) < logs.MOST_OPEN_CALLS:
             item = event["item"]
             if item.get("id") not in self._calls and (step := _step(item)):
                 self._steps.append(step)
@@ -135,11 +125,9 @@ class _Translator:
     def _item(self, row: Row, item: Row) -> list[Record]:
         kind = item["type"]
         if kind in ("function_call_output", "custom_tool_call_output"):
-            return self._results(time_of(row), self._calls.pop(item["call_id"], _UNKNOWN_CALL), item["output"])
+            return self._results(time_of(row), self._calls.end(item["call_id"]), item["output"])
         if kind in ("function_call", "custom_tool_call", "local_shell_call"):
-            if len(self._calls) > MOST_OPEN_CALLS:
-                del self._calls[next(iter(self._calls))]
-            self._calls[item["call_id"]] = self._call(item)
+            self._calls.begin(self._call(item))
         elif kind == "message" and not (row.get("metadata") or {}).get("compaction_output"):
             text = text_of(item["content"])
             if item["role"] == "assistant":

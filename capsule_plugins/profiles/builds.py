@@ -16,11 +16,15 @@ _STEP = pattern(
       | \ {2}(?:CC|CXX|AR|LD|CCLD|CXXLD|GEN|AS)\ {2,}\S
       | \ +(?:Compiling|Checking|Fresh|Documenting)\ \S+\ v\d                         # cargo
       | \[INFO\]\ *(?:$|-{3}|Scanning\ for|Download(?:ing|ed)\ from|Using\ |Copying\ \d|skip\ non|Changes\ detected
-                    |Recompiling|Nothing\ to\ compile|No\ sources|Finished\ at|from\ \S*pom\.xml|Deleting\ )
+                    |Recompiling|Nothing\ to\ compile|No\ sources|Finished\ at|from\ \S*pom\.xml|Deleting
+                    |Compiling\ \d|T\ E\ S\ T\ S|Results:$)
       | (?:Download(?:ing|ed)\ from\ \S+:|Progress\ \(\d+\):)\s
-      | \[ERROR\]\ *(?:$|->\ \[Help|\[Help\ \d|To\ see\ the\ full\ stack|Re-run\ Maven|For\ more\ information\ about)
+      | \[ERROR\]\ *(?:$|->\ \[Help|\[Help\ \d|To\ see\ the\ full\ stack|Re-run\ Maven|For\ more\ information\ about
+                     |Please\ refer\ to\ dump)
       | >\ Task\ :\S+(?:\ (?:UP-TO-DATE|NO-SOURCE|FROM-CACHE|SKIPPED))?$
       | \s*(?:copying\ \S+\ ->\ |creating\ \S+/|adding\ '|byte-compiling\ |running\ (?:build|install|egg|bdist)\w*$)
+      | [a-z]++ing\ [a-z ]++\.\.\.\ \[\ *\d+%\]\ | \ .*\ \[built\]\ \[code\ generated\]$     # Sphinx, webpack
+      | (?:writing|reading)\ .*\.egg-info/ | running\ (?:sdist|check)$
       | \#\d+\ (?:sha256:|DONE\ |CACHED$|extracting\ |transferring\ |resolve\ )         # BuildKit
     """,
     re.VERBOSE,

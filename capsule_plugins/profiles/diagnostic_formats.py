@@ -15,9 +15,10 @@ _LOCATED = pattern(
     r"(?::\[?|\()(?P<line>\d++)(?P<column>[:,]\d++)?[\])]?(?::| -)? "
     rf"(?:{_SEVERITY}(?::| (?=[A-Z]+\d)) ?)?(?P<message>.+)"
 )
-# rustc and ruff: the place follows on the next line.
-_ANNOUNCED = pattern(r"(?:(?P<severity>error|warning)(?:\[[\w-]+\])?:|[A-Z]+\d+|[a-z-]+:) ")
-_ARROW = pattern(r" *--> (\S+?):(\d+):\d+$")
+# rustc, ruff and oxlint: the place follows on the next line.
+_ANNOUNCED = pattern(r"(?:(?:error|(?P<warning>warning))(?:\[[\w-]+\])?:|[A-Z]+\d+|[a-z-]+:|  [x×]|  (?P<mark>[!⚠])) ")
+_ARROW = pattern(r" *(?:--> |,-\[|╭─\[)(\S+?):(\d+):\d+\]?$")
+_IN_ANNOTATION = ("  ", " -->", " :::", "help: ", "note: ", "info: ")
 # eslint, stylelint and yamllint: a file's name stands above its rows.
 _ROW = pattern(r" +(?P<line>\d+):\d+ +(?P<severity>error|warning|✖|⚠) +(?P<message>.+)")
 _SHELLCHECK = pattern(r"In (\S+) line (\d+):$")
@@ -30,11 +31,11 @@ _PRELUDE = pattern(
     r"|[^\s:]++:\d+:\d+:   (?:required|recursively|in )| {4}inlined from |\S*ld: \S+ in function "
 )
 # The margin of quoted source (`12 |`), of a suggested change (`12 +`), or lines left out (`...`).
-_GUTTER = pattern(r" *+\d*+ *+(?:\||\+\+\+ \|)|\d++ [ +~-]| ++\d++ [+~-]|\.\.\.(?:$| )")
+_GUTTER = pattern(r"[ >]*+\d*+ *+\d*+ *+(?:[|│]|\+\+\+ \|)|\d++ [ +~-]| ++\d++ [+~-]|\.\.\.(?:$| )")
 _EXTENSION = pattern(r"\.[A-Za-z][\w+]*$")
 _CARET = pattern(r"\s*+[~^][~^ -]*+$")
 # A rule's name before the message (`E501`, `Style/Alias:`, `[rawtypes]`), and below, after it.
-_CODE = pattern(r"(?:\[Correctable\] )?([A-Z]+\d{2,}|\w+/\w+(?=:))|\[([a-z-]+)\] ")
+_CODE = pattern(r"(?:\[Correctable\] )?([A-Z]+\d{2,}|\w+/[\w/]+(?=:))|\[([a-z-]+)\] |  . (\w+\([\w-]+\)):")
 _LINT_CODE = pattern(r"(?!TS|CS)[A-Z]+\d{3,}\b")
 _TRAILING_CODE = pattern(r"(?:\[([\w=+,./-]+)\]|\(([\w-]+)\)| {2}([\w@/-]+))$")
 # Quoted names and numbers.
@@ -90,7 +91,7 @@ def explanation(lines: Sequence[str], body: range) -> Iterator[str]:
     for index in body:
         line = lines[index]
         if _GUTTER.match(line):
-            number, _, rest = line.partition("|")
+            number, _, rest = line.replace("│", "|").partition("|")
             if not number.strip():
                 yield rest.strip(" |^~-_")
         elif not _CARET.match(line) and not (index + 1 in body and _CARET.match(lines[index + 1])):
@@ -120,7 +121,7 @@ def read_diagnostics(draft: Draft) -> list[Diagnostic]:
 
 
 def _is_arrow(lines: Sequence[str], index: int) -> bool:
-    return index < len(lines) and "--> " in lines[index]
+    return index < len(lines) and ("--> " in lines[index] or lines[index].endswith("]"))
 
 
 def _read_annotated(lines: Sequence[str], index: int) -> Diagnostic | None:
@@ -128,7 +129,8 @@ def _read_annotated(lines: Sequence[str], index: int) -> Diagnostic | None:
     if not arrow or not (head := _ANNOUNCED.match(lines[index])):
         return None
     body = range(index + 2, _end_of_annotation(lines, index + 2))
-    return Diagnostic(head["severity"] or "error", arrow[1], arrow[2], lines[index], range(index, body.start), body)
+    severity = "warning" if head["warning"] or head["mark"] else "error"
+    return Diagnostic(severity, arrow[1], arrow[2], lines[index], range(index, body.start), body)
 
 
 def _read_linker(lines: Sequence[str], index: int) -> Diagnostic | None:
@@ -140,10 +142,22 @@ def _read_linker(lines: Sequence[str], index: int) -> Diagnostic | None:
 def _read_located(lines: Sequence[str], index: int) -> Diagnostic | None:
     if not (match := _LOCATED.match(lines[index])) or not (severity := _severity(match)):
         return None
+    if lines[index].endswith("━"):
+        return _read_ruled(lines, index, match)
     body = range(index + 1, _end_of_body(lines, index + 1, maven=bool(match["maven"])))
     # Python names the category where a compiler says `warning`.
     message = lines[index][match.start("severity") :] if "Warning" in (match["severity"] or "") else match["message"]
     return Diagnostic(severity, match["path"], match["line"], message, range(index, body.start), body)
+
+
+def _read_ruled(lines: Sequence[str], index: int, match: re.Match[str]) -> Diagnostic:
+    """Biome: the place and the rule, a marked message two lines down, and indented paragraphs."""
+    end = next((at for at in range(index + 1, len(lines)) if lines[at][:1].strip()), len(lines))
+    head = range(index, min(index + 3, end))
+    said = lines[head[-1]].strip()
+    severity = "warning" if said.startswith(("! ", "i ", "⚠ ", "ℹ ")) else "error"
+    message = f"{match['message'].partition(' ')[0]}: {said}"
+    return Diagnostic(severity, match["path"], match["line"], message, head, range(head.stop, end))
 
 
 def _read_row(lines: Sequence[str], index: int, previous: Diagnostic | None) -> Diagnostic | None:
@@ -194,9 +208,7 @@ def _severity(match: re.Match[str]) -> str | None:
 
 
 def _end_of_annotation(lines: Sequence[str], index: int) -> int:
-    while index < len(lines) and (
-        _GUTTER.match(lines[index]) or lines[index].startswith(("  ", " -->", " :::", "help: ", "note: "))
-    ):
+    while index < len(lines) and (_GUTTER.match(lines[index]) or lines[index].startswith(_IN_ANNOTATION)):
         index += 1
     return index
 
@@ -206,11 +218,12 @@ def _end_of_body(lines: Sequence[str], index: int, *, maven: bool) -> int:
     # `tsc --pretty` leaves a blank line above its excerpt.
     if index + 2 < len(lines) and not lines[index] and _CARET.match(lines[index + 2]):
         index += 1
+    start = index
     while index < len(lines):
         line = lines[index]
         if not line.strip() or _PRELUDE.match(line) or (line[:3].strip() and _LOCATED.match(line)):
             break
-        over_caret = index + 1 < len(lines) and _CARET.match(lines[index + 1])
+        over_caret = index == start and index + 1 < len(lines) and _CARET.match(lines[index + 1])
         indented = line.startswith(("  ", "\t")) and not re.match(r" +[A-Z][a-z]+(?:ing|ed) \S+ v\d", line)
         if not (indented or over_caret or _CARET.match(line) or re.match(r" *\d* \|", line)) and not (
             maven and line.startswith(("[ERROR]   ", "[WARNING]   "))

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
+from capsule_plugins._support.wording import counted
 from capsule_plugins.profiles.diagnostic_formats import (
     Diagnostic,
     explanation,
@@ -15,7 +16,7 @@ from capsule_plugins.profiles.diagnostic_formats import (
 )
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.frames import is_library
-from capsule_plugins.profiles.wording import counted, listed
+from capsule_plugins.profiles.wording import MOST_NAMES, PLACES_IN_FULL, listed, places
 
 # Up to this many errors all keep their own line, and this many warnings with no error keep everything.
 _FEW_ERRORS = 8
@@ -26,8 +27,6 @@ _FLOOD_OF_LINT = 12
 _FIRST_OF_FLOOD = 3
 _BODIES = 15
 _NOTES = 3
-_PLACES_IN_FULL = 12
-_MOST_PLACES = 40
 _FEW_MESSAGES = 6
 
 Notes = Sequence[Diagnostic]
@@ -134,6 +133,8 @@ def _show(draft: Draft, error: Diagnostic, notes: Notes, *, explained: bool) -> 
         own = [note for note in notes if len(notes) <= _NOTES or not is_library(note.path)]
         for note in own[: 2 * _NOTES] or notes[:2]:
             draft.keep(note.head if is_library(note.path) else range(note.head.start, note.body.stop))
+    elif len(error.body) == 1:  # Its marker would cost about as much.
+        draft.keep(error.body)
     draft.hide(error.body, "details")
     for note in notes:
         draft.hide(note.lines, "notes")
@@ -144,17 +145,8 @@ def _end_of_shown(draft: Draft, error: Diagnostic, notes: Notes) -> int:
     return max(shown, default=error.head.start) + 1
 
 
-def _places(diagnostics: Sequence[Diagnostic], most: int = _MOST_PLACES) -> str:
-    places = list(dict.fromkeys((each.path, each.line) for each in diagnostics))
-    if len(places) <= _PLACES_IN_FULL:
-        return listed([f"{path}:{line}".rstrip(":") for path, line in places], most)
-    files: dict[str, list[str]] = defaultdict(list)
-    for path, line in places[:most]:
-        files[path].append(line)
-    rest = f", and {len(places) - most} more" if len(places) > most else ""
-    if other_files := list(dict.fromkeys(path for path, _ in places if path not in files)):
-        rest += f", also in {listed(other_files, most)}"
-    return ", ".join(f"{path}:{','.join(numbers)}" for path, numbers in files.items()) + rest
+def _places(diagnostics: Sequence[Diagnostic], most: int = MOST_NAMES) -> str:
+    return places(((each.path, each.line) for each in diagnostics), most)
 
 
 def _differences(shown: Diagnostic, rest: Sequence[Diagnostic]) -> str:
@@ -163,15 +155,17 @@ def _differences(shown: Diagnostic, rest: Sequence[Diagnostic]) -> str:
     names = dict.fromkeys(
         name for each in rest for name in particulars(each.message) if name not in known and not name.isdigit()
     )
-    return f" (for {listed(list(names), _MOST_PLACES)})" if names else ""
+    return f" (for {listed(list(names), MOST_NAMES)})" if names else ""
 
 
 def _digest(lines: Sequence[str], warnings: Sequence[Diagnostic]) -> str:
     """The first warnings of each rule as they were printed, and the names and places of the others."""
     kinds: dict[str, list[Diagnostic]] = defaultdict(list)
-    for warning in warnings:
+    # MSBuild prints every warning twice, and a compiler those of a header for each file that includes it.
+    distinct = {(each.place, *lines[each.head.start : each.head.stop]): each for each in warnings}
+    for warning in distinct.values():
         kinds[kind_of(warning.message)].append(warning)
-    rows = [f"{counted(len(warnings), 'warning')} from above:"]
+    rows = [f"{counted(len(distinct), 'warning')} from above:"]
     for alike in kinds.values():
         shown = _first_of_each(alike, str)
         if len(shown) > _FEW_MESSAGES:
@@ -181,7 +175,7 @@ def _digest(lines: Sequence[str], warnings: Sequence[Diagnostic]) -> str:
             head = "\n".join(lines[each.head.start : each.head.stop])
             rows.append(head if each.heading is None else f"{each.path} {'  '.join(re.split(' {2,}', head.strip()))}")
         if rest := [each for each in alike if each not in shown]:
-            rows.append(f"  and {len(rest)} more{_differences(shown[-1], rest)} at {_places(rest, _PLACES_IN_FULL)}")
+            rows.append(f"  and {len(rest)} more{_differences(shown[-1], rest)} at {_places(rest, PLACES_IN_FULL)}")
     return "\n".join(rows)
 
 

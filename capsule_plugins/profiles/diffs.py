@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 
 from capsule_core import Capture, Selection
+from capsule_plugins._support.wording import counted
 from capsule_plugins.profiles.draft import is_whole
 from capsule_plugins.profiles.patches import FilePatch, Hunk, read_patch
-from capsule_plugins.profiles.wording import counted, is_trouble, listed
+from capsule_plugins.profiles.rarity import odd_rows
+from capsule_plugins.profiles.wording import is_trouble, listed
 
 _MOST_FILES = 200
 _MOST_HUNKS = 240
 _MOST_OTHER_LINES = 40
 _LONGEST_LINE = 300
+_HEADERS = ("diff ", "--- ", "+++ ", "@@", "Binary files ", "Only in ")
 
 
 def select(capture: Capture) -> Selection | None:
@@ -35,6 +38,16 @@ def select(capture: Capture) -> Selection | None:
     if rest := patch.files[_MOST_FILES:]:
         manifest.append(f"[lines {rest[0].start + 1}-{rest[-1].end} omitted: {counted(len(rest), 'more file')}]")
     return Selection(summary="\n".join([*manifest, *_other_lines(lines, others)]))
+
+
+def signal_lines(capture: Capture) -> Selection:
+    """For text that is no whole diff: its ends, headers, problems and odd lines, and their neighbours."""
+    lines = capture.lines
+    signals = {index for index, line in enumerate(lines) if line.startswith(_HEADERS) or is_trouble(line)}
+    signals.update(odd_rows(lines) if lines else ())
+    context = {index + step for index in (0, *signals, len(lines) - 1) for step in (-1, 0, 1)}
+    hidden = {index: "not a whole unified diff" for index in range(len(lines)) if index not in context}
+    return Selection(hidden=hidden, essential=signals)
 
 
 def _totals(hunks: Sequence[Hunk]) -> str:

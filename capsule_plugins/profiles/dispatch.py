@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _SMALLEST_REST_CHARS = 300
 _HUGE_SEARCH_CHARS = 8_000
 _HUGE_DIFF_CHARS = 120_000
+_GIT_COMMANDS = ("blame", "status", "commit")
 
 
 class _Fold(NamedTuple):
@@ -37,11 +38,14 @@ class _Fold(NamedTuple):
 
 _FOLDS = (
     _Fold("pytest", "pytest_report", "%]\n|\nE  |test session starts|warnings summary"),
-    _Fold("test", "runners", "ok\n|ok |OK|PASS|Passed|passed (|FAIL|ERROR: |ailure|failing|✓|✔|√|●|.........."),
-    _Fold("diagnostic", "diagnostics", "error|arning|ERROR|WARNING|.py:|.go:|.rb:|.kt:| SC|--> |✖|⚠|undefined r"),
+    _Fold("test", "runners", "ok\n|ok |OK|PASS|assed|\t.: |FAIL|ERROR: |ailure|failing|✓|✔|√|●|.........."),
+    _Fold("diagnostic", "diagnostics", "error|arning|ERROR|WARNING|.py:|.go:|.rb:|.kt:| SC|--> |,-[|╭─[|✖|⚠|━\n|"
+          "undefined r"),
     _Fold("build", "builds", "\n-- |%] |] Build|] Compil|[INFO]| directory| -c |\nchecking | v0.| v1.|> Task |"
-          "copying |  CC | DONE "),
-    _Fold("deps", "installers", "ownload|Collecting |satisfied|npm |Unpacking |Fetching |Get:|% (|.whl|Pull |Using "),
+          "copying |  CC |[built]| DONE "),
+    _Fold("deps", "installers", "ownload|Collecting |satisfied|npm |Unpacking |Fetching |Get:|% (|.whl|Pull |Using |"
+          "Locking |\nConf "),
+    _Fold("records", "records", "", 20),
     _Fold("trace", "traces", 'File "|  at |\tat |goroutine |:in |#1 |(node:'),
     _Fold("log", "logs", ":0|:1|:2|:3|:4|:5|INFO|DEBUG|TRACE|WARN|ERROR|NOTICE|FINE", 30),
     _Fold("generic", "generic", "", 15),
@@ -52,9 +56,9 @@ _ALIASES = ("count", "env", "network")
 
 def profiles() -> list[Profile]:
     formats = [
-        Profile("diff", _huge_diff, 90, partial(_format_on_request, "diffs")),
+        Profile("diff", _huge_diff, 90, _diff_on_request),
         Profile("git-log", partial(_git, "git_log", ("log",)), 85, partial(_format_on_request, "git_log")),
-        Profile("git", partial(_git, "git", ("blame", "status")), 80, partial(_format_on_request, "git")),
+        Profile("git", partial(_git, "git", _GIT_COMMANDS), 80, partial(_format_on_request, "git")),
         Profile("json", _json, 75, partial(_format_on_request, "json_data")),
         Profile("grep", _huge_search, 72, partial(_format_on_request, "search")),
         Profile("listing", _listing, 71, partial(_format_on_request, "listing")),
@@ -103,7 +107,10 @@ def _huge_search(capture: Capture) -> Selection | None:
 
 
 def _listing(capture: Capture) -> Selection | None:
-    return _select("listing", capture) if capture.kinds == {"list"} and size(capture) >= SMALLEST_CHARS else None
+    if size(capture) < SMALLEST_CHARS:
+        return None
+    is_tree = any("├─" in line for line in capture.lines[:30]) and is_program_output(capture)
+    return _select("listing", capture) if capture.kinds == {"list"} or is_tree else None
 
 
 def _table(capture: Capture) -> Selection | None:
@@ -153,6 +160,11 @@ def _fold_on_request(capture: Capture) -> Selection:
 
 def _format_on_request(module: str, capture: Capture) -> Selection:
     return _select(module, capture) or _fold_on_request(capture)
+
+
+def _diff_on_request(capture: Capture) -> Selection:
+    selection: Selection = _select("diffs", capture) or _load("diffs").signal_lines(capture)
+    return selection
 
 
 def _unasked(capture: Capture) -> None:

@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.wording import is_tally, is_trouble
+from capsule_plugins.profiles.lazy import pattern
+from capsule_plugins.profiles.wording import is_rule, is_tally, is_trouble
 
 # Any gap may tempt the reader into a turn to expand it, which costs more than a few lines do.
 _WORTHWHILE_CHARS = 500
+# What valgrind, Ant, npm and BuildKit put before each line. The folds read past it; the view keeps it.
+_MARGIN = pattern(r"^(?:==\d+==| {2,8}\[(?:javac?|junit|exec)\]|npm (?:error|ERR!)|#\d+ \d+\.\d+)(?: |$)")
+_SAMPLED_LINES = 10
 
 
 def is_whole(capture: Capture) -> bool:
@@ -21,6 +25,9 @@ class Draft:
         self.capture = capture
         self.lines = capture.lines
         self.text = text
+        if any(map(_MARGIN.match, self.lines[:: len(self.lines) // _SAMPLED_LINES + 1])):
+            self.lines = [_MARGIN.sub("", line) for line in self.lines]
+            self.text = "\n".join(self.lines) + "\n"
         self.hidden: dict[int, str] = {}
         self.kept: set[int] = set()
         self.essential: set[int] = set()
@@ -55,19 +62,23 @@ class Draft:
         self.notes[index] = f"{self.notes[index]}]\n[{text}" if index in self.notes else text
 
     def selection(self) -> Selection:
-        lines, hidden = self.lines, dict(self.hidden)
-        self.keep((i for i, line in self.open_lines() if is_trouble(line) or is_tally(line)), essential=True)
+        lines, printed, hidden = self.lines, self.capture.lines, dict(self.hidden)
+        self.keep((i for i, line in self.open_lines() if is_trouble(printed[i]) or is_tally(line)), essential=True)
         if sum(len(lines[index]) for index in hidden) < _WORTHWHILE_CHARS:
             return Selection(essential=self.essential)
         if self.notes and not is_whole(self.capture):
             self.note(len(lines), "the counts above cover only a sample of this output")
-        # A blank line between two gaps would cost a second marker.
+        # A blank line or a rule between two gaps would cost a second marker.
         for index in sorted(self.hidden):
             after = index + 1
-            while after < len(lines) and after not in hidden and not lines[after].strip():
+            while after < len(lines) and after not in hidden and self._is_filler(after):
                 hidden[after] = hidden[index]
                 after += 1
         return Selection(hidden=hidden, essential=self.essential, notes=self._notes_outside(hidden))
+
+    def _is_filler(self, index: int) -> bool:
+        line = self.lines[index]
+        return not line.strip() or (index + 1 in self.hidden and index not in self.kept and is_rule(line))
 
     def _notes_outside(self, hidden: dict[int, str]) -> dict[int, str]:
         """Move each note to the end of the gap that it is in, which it would otherwise split."""

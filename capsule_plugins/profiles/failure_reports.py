@@ -4,28 +4,34 @@ import re
 from collections.abc import Iterator, Sequence
 
 from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.failures import Repeats, steady
+from capsule_plugins.profiles.failures import Repeats
 from capsule_plugins.profiles.frames import is_library
 from capsule_plugins.profiles.lazy import pattern
-from capsule_plugins.profiles.wording import indent_of, is_tally
+from capsule_plugins.profiles.wording import indent_of, is_tally, steady
 
 # The body of the first sort is indented under its title. That of the second runs up to a rule or a tally.
 _TITLE = pattern(
     r"""\s*+(?:
-        (?:●\ (?!Console$)|✖\ (?!failing\ tests|\d+\ problem)|not\ ok\ (?:\d+\ )?(?:-\ )?|---\ FAIL:\ )(?P<indented>.+)
-      | (?P<flat>(?:ERROR|FAIL):\ \S+\ \(.+|FAIL\ \ \S.*\ >\ .+|\[ERROR\]\ .+<<<\ (?:FAILURE|ERROR)!$)
+        (?:●\ (?!Console$)|✘\ |✖\ (?!failing\ tests|\d+\ problem)
+          |not\ ok\ (?:\d+\ )?(?:-\ )?|---\ FAIL:\ )(?P<indented>.+)
+      | (?P<gradle>\S++\ >\ .+)\ FAILED$
+      | (?P<flat>(?:ERROR|FAIL):\ \S+\ \(.+|FAIL\ \ \S.*\ >\ .+)
+      | \[ERROR\]\ (?P<surefire>\S++).*<<<\ (?:FAILURE|ERROR)!$
       | ----\ (?P<cargo>.+)\ stdout\ ----$
       | \d+\)\ (?P<numbered>\S.*)
     )""",
     re.VERBOSE,
 )
 _NUMBERED_FAILURES = pattern(r"\d failing\n|\d failures?\b|\nFailures:|Failures: [1-9]|Errors: [1-9]")
-_END = pattern(r"={20}|-{20}|⎯{3}|failures:$|\[(?:INFO|ERROR|WARNING)\]|Finished in |Failed examples:|FAILURES!")
+_END = pattern(
+    r"={20}|-{20}|⎯{3}|failures:$|\[(?:INFO|ERROR|WARNING)\]|Finished in |Failed examples:|FAILURES!|ERRORS!"
+    r"|\d+ (?:spec|run|test)s?, "
+)
 _FRAME = pattern(
-    r"""\s++(?:at\ |❯\ |File\ "|\#\ \.?/|location:\ |test\ at\ )|thread\ '.*\ panicked\ at\ |/\S+:\d+$"""
+    r"""\s++(?:at\ |❯\ |File\ "|\#\ \.?/|location:\ |test\ at\ )|thread\ '.*\ panicked\ at\ |[ │]*+/\S+:\d+$"""
     r"|\s++(?:\S+ \(\S+:\d+:\d+\)$|\S+:\d+:(?:\d+$|in ))| {2,3}\d+: [\w<][^ ]*::"
 )
-_PLACE = pattern(r"""(?<![^\s('"])(?:([^\s('":]++):(\d+)|([^\s"]++)",\ line\ (\d+))""")
+_PLACE = pattern(r"""(?<![^\s('"])(?:([^\s('":]++):(\d+)|([^\s("]++)",\ line\ (\d+))""")
 _EXCERPT = pattern(r"\s*+(>\s*+)?(\d*+) ?\|")
 _TIME = pattern(r" \([\d.]+ ?m?s\)$")
 _FEW_CAUSES = 3
@@ -71,7 +77,7 @@ def _blocks(draft: Draft) -> Iterator[tuple[str, int, range]]:
         titles = {index: title for index, title in titles.items() if not title["numbered"]}
     for start, title in titles.items():
         indent = indent_of(lines[start])
-        indented = bool(title["indented"])
+        indented = bool(title["indented"] or title["gradle"])
         end = body = _end_of_title(lines, start, numbered=bool(title["numbered"]))
         while end < len(lines) and end not in titles and end not in draft.hidden:
             line = lines[end]

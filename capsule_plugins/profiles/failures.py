@@ -2,19 +2,13 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 
+from capsule_plugins._support.wording import counted
 from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.lazy import pattern
-from capsule_plugins.profiles.wording import counted, listed
+from capsule_plugins.profiles.wording import listed
 
-_UNSTEADY = pattern(r"0x[0-9a-fA-F]{6,}|\d\d:\d\d:\d\d(?:[.,]\d+)?|duration_ms: [\d.]+")
 _FEW_SKIPS = 10
 _MOST_NAMES = 30
 _MOST_PLACES = 12
-
-
-def steady(line: str) -> str:
-    """The line without the addresses and times that differ between two failures with one cause."""
-    return _UNSTEADY.sub("", line)
 
 
 def hide_repeated_skips(draft: Draft, reasons: Mapping[int, str]) -> None:

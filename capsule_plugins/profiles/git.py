@@ -1,4 +1,4 @@
-"""`git blame` with each commit as a heading, and `git status` without its stock advice."""
+"""`git blame` with each commit as a heading; `status` without stock advice; `commit` without repeated modes."""
 
 import re
 
@@ -7,14 +7,22 @@ from capsule_plugins.profiles.lazy import pattern
 
 _BLAMED = pattern(r"(\^?[0-9a-f]{7,40}) ([^()]*+)\(([^()]{0,200}\d{4}-\d\d-\d\d [\d:]{8} [+-]\d{4}) +(\d+)\) ?(.*)")
 _ADVICE = pattern(r'  \(use "git (?:add|restore|rm|checkout|reset)\b.*\)$')
+_CREATED = " create mode 100644 "
+_FEW_FILES = 20
 
 
 def select(capture: Capture) -> Selection | None:
     lines = capture.lines
     if blamed := {index: match for index, line in enumerate(lines) if (match := _BLAMED.match(line))}:
         return _blame(blamed)
+    if not capture.programs <= {"git", "cd"}:
+        return None
+    created = {index: line.removeprefix(_CREATED) for index, line in enumerate(lines) if line.startswith(_CREATED)}
+    if len(created) > _FEW_FILES:
+        # Every name stays: the one that should not have been added is what the agent needs to see.
+        return Selection(reworded=created, notes={min(created): f"bare paths below are{_CREATED.rstrip()}"})
     advice = [index for index, line in enumerate(lines) if _ADVICE.match(line)]
-    return Selection.hiding(advice, label="advice") if advice and capture.programs <= {"git", "cd"} else None
+    return Selection.hiding(advice, label="advice") if advice else None
 
 
 def _blame(blamed: dict[int, re.Match[str]]) -> Selection:

@@ -14,13 +14,14 @@ _STEP = re.compile(
           |Building\ (?:wheel|editable)\ for|Checking\ if\ build\ backend).*(?:started|done'?)$
       | Attempting\ uninstall:\ | Uninstalling\ \S+:$ | Found\ existing\ installation:
       | npm\ (?:http\ (?:fetch\ \w+\ [23]\d\d|cache)|timing|sill|silly|verb|verbose)\ | Progress:\ resolved\ \d
-      | go:\ finding\ | Fetching\ \S+\ \d | -\ Downloading\ \S+/    # go, Bundler, Composer
+      | go:\ finding\ | Fetching\ \S+\ \d | -\ (?:Downloading|Locking)\ \S+/    # go, Bundler, Composer
       | (?:Get|Hit):\d+\ | Selecting\ previously\ unselected\ | Preparing\ to\ unpack\ | Unpacking\ \S+\ \(
-      | Processing\ triggers\ | \(?Reading\ (?:database|package\ lists|state\ information) | Building\ dependency\ tree
+      | Conf\ \S+\ \( | Processing\ triggers\ | \(?Reading\ (?:database|package\ lists|state\ information)
+      | Building\ dependency\ tree
       | [0-9a-f]{12}:\ (?:Pulling\ fs|Waiting|Verifying|Download\ complete|Pull\ complete|Already\ exists)
       | (?:remote:\ )?(?:\w+ing\ objects|Resolving\ deltas|Updating\ files):\ +\d+%
-      | (?P<result>Setting\ up\ \S+\ \(|(?:-\ )?(?:Installing|Using)\ \S+\ \(?v?\d|Requirement\ already\ satisfied:
-          |go:\ downloading\ )
+      | (?P<result>(?:Setting\ up|Inst)\ \S+\ (?:\[\S+\]\ )?\(
+          |(?:-\ )?(?:Installing|Using)\ \S+\ \(?v?\d|Requirement\ already\ satisfied:|go:\ downloading\ )
     )""",
     re.VERBOSE,
 )

@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from capsule_core import Capture, Selection
+from capsule_plugins._support.wording import counted
 from capsule_plugins.profiles import json_lines
 from capsule_plugins.profiles.draft import is_whole
 from capsule_plugins.profiles.json_values import Number, Value, parse_start, write
 from capsule_plugins.profiles.lazy import pattern
-from capsule_plugins.profiles.rarity import odd_rows, range_rows
-from capsule_plugins.profiles.wording import counted
+from capsule_plugins.profiles.rarity import odd_rows, range_rows, unseen_names
 
 _SPACE_OR_STRING = pattern(r'("(?:[^"\\]++|\\.)*+")|\s++')
+_STRING = pattern(r'"(?:[^"\\]++|\\.)*+"')
+_NAME_KEYS = frozenset({"name", "title", "path", "file", "filename", "key", "id"})
 _TROUBLE = pattern(r"(?i)(?:errors?|err|fail(?:ed|ures?)?|fatal|critical|invalid|missing|problems?|exception)\b")
 _WHOLE_CHARS = 12_000
 _LONG_LIST = 20
@@ -43,6 +45,8 @@ def select(capture: Capture) -> Selection | None:
         heading = "[the whole JSON, without its whitespace]"
         if len(compact) > _WHOLE_CHARS and len(pruned := _fit(value)) < 0.8 * len(compact):
             compact, heading = pruned, '[part of the JSON: each "[… omitted]" in it stands for what is left out]'
+            if names := unseen_names(_names(value), [list(_STRING.findall(pruned))]):
+                after.insert(0, f"[the omitted parts also name: {','.join(names)}]")
         elif len(compact) > 0.9 * end:
             return Selection()
     except (ValueError, RecursionError):
@@ -57,6 +61,18 @@ def _fit(value: Value) -> str:
         if len(text := write(pruner.prune(value, depth))) <= _WHOLE_CHARS:
             break
     return text
+
+
+def _names(value: Value, depth: int = 0) -> Iterator[list[str]]:
+    """What things are called: each key, and each value of a key such as `name`, in a column for its depth."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _names(item, depth + 1)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            is_name = isinstance(item, str) and key.lower() in _NAME_KEYS
+            yield [*[""] * min(depth, _DEEPEST), write(item if is_name else key)]
+            yield from _names(item, depth + 1)
 
 
 class _Pruner:

@@ -23,8 +23,11 @@ _PASSED = pattern(
     )""",
     re.VERBOSE,
 )
-# unittest, cargo, prove, Gradle
-_PASSED_ENDINGS = (".. ok", ".. OK", "..ok", " PASSED")
+# A result after dots or padding, perhaps with a time: unittest, cargo, prove, Gradle, Robot Framework, test-unit.
+_PASSED_AT_END = pattern(
+    r"(?:(?:\.\. ?|  \| |  \[?)(?:ok|OK|PASS|[Pp]assed)(?: \||\])?| PASSED|\t\.:)(?: +\(?[\d.]+ ?m?s?\)?)?$"
+)
+_END_CHARS = 30
 _STARTED = pattern(
     r"\s*+(?:=== (?:RUN|PAUSE|CONT|NAME) |# Subtest: |\[ RUN +\] |Start +\d+: |\[INFO\] Running \S+$"
     r"|\[-{10}\]|test\w* \([\w.]+\)$)"
@@ -48,12 +51,14 @@ def fold(draft: Draft) -> bool:
     if " examples, " in draft.text and _RSPEC_END.search(draft.text):
         passed += _rspec_examples(draft)
     before = len(draft.hidden)
+    if "\nTrying:\n" in draft.text:
+        _hide_doctests(draft)
     if len(found["package"]) > _FEW_PACKAGES:
         draft.keep(notable(draft.lines, found["package"]))
         draft.hide(found["package"], "packages that passed or have no tests")
     if len(found["dots"]) > 2:
         draft.hide(found["dots"], "progress")
-    if len(passed) > _FEW_TESTS:
+    if len(passed) > _FEW_TESTS or min(len(passed), len(started)) > _FEW_TESTS // 2:
         draft.keep(notable(draft.lines, passed))
         if verdict(draft.lines) is None:
             # With no totals, these may be a script's steps, or a run that was cut short: how far did it get?
@@ -71,7 +76,7 @@ def fold(draft: Draft) -> bool:
 def _sort_of(line: str) -> str:
     if _reason(line):
         return "skipped"
-    if (line.endswith(_PASSED_ENDINGS) or _PASSED.match(line)) and not is_tally(line):
+    if (_PASSED_AT_END.search(line[-_END_CHARS:]) or _PASSED.match(line)) and not is_tally(line):
         return "passed"
     if _STARTED.match(line):
         return "started"
@@ -95,6 +100,15 @@ def _rspec_examples(draft: Draft) -> list[int]:
         if line.startswith("  ") and "(FAILED - " not in line and "(PENDING" not in line and ":" not in line:
             found.append(index)
     return []
+
+
+def _hide_doctests(draft: Draft) -> None:
+    """`doctest -v` prints each example before it runs, and again if it fails."""
+    in_example = False
+    for index, line in draft.open_lines():
+        in_example = line == "Trying:" or (in_example and (line == "ok" or line.startswith(("Expecting", "    "))))
+        if in_example:
+            draft.hide([index], "examples tried")
 
 
 def _tape_titles(draft: Draft) -> list[int]:

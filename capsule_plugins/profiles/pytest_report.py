@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.failures import hide_repeated_skips
 from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.pytest_failures import fold_failures
-from capsule_plugins.profiles.wording import is_tally
+from capsule_plugins.profiles.wording import is_tally, is_trouble
 
 _SECTION = pattern(r"={1,200} (.{1,200}?) =+$")
 _PREAMBLE = pattern(r"(?:rootdir|configfile|cachedir|plugins|testpaths|asyncio|benchmark): |hypothesis profile ")
@@ -74,12 +75,24 @@ def _fold_progress(draft: Draft, span: range) -> None:
             draft.hide([index], "results repeated below")
         elif not_run := _NOT_RUN.search(line):
             reasons[index] = not_run[1]
+    if "- live log " in draft.text:
+        _hide_quiet_logs(draft, span)
     hide_repeated_skips(draft, _uncut(reasons))
     if len(passed) > _FEW_TESTS:
         draft.hide(passed, "passing tests")
         # With xdist, each test is also announced by its bare name.
         names = {lines[index].rstrip().partition(" PASSED ")[2] for index in passed} - {""}
         draft.hide((index for index in span if names and lines[index].rstrip() in names), "passing tests")
+
+
+def _hide_quiet_logs(draft: Draft, span: range) -> None:
+    """With `log_cli`, a test's log stands between its name and its result. That of a pass stays if it warns."""
+    lines = draft.lines
+    starts = [index for index in span[:-1] if "::" in lines[index] and "- live log " in lines[index + 1]]
+    for start, limit in pairwise([*starts, span.stop] if len(starts) > _FEW_TESTS else ()):
+        end = next((index for index in range(start, limit) if lines[index].startswith("PASSED ")), start)
+        if end > start and not any(map(is_trouble, lines[start + 1 : end])):
+            draft.hide(range(start, end + 1), "passing tests and their logs")
 
 
 def _uncut(reasons: dict[int, str]) -> dict[int, str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from capsule_plugins.profiles.lazy import pattern
 
@@ -15,7 +15,7 @@ _BLANKS = frozenset({"", "None", "null", "NULL", "NaN", "nan", "NA", "N/A"})
 _MOST_VALUES = 12
 _MOST_OUTLIERS = 5
 _RARE_ROWS = 5
-_MOST_NAMES = 150
+_MOST_NAME_CHARS = 12_000
 _LONGEST_NAME = 60
 
 
@@ -56,15 +56,20 @@ def range_rows(column: Sequence[str]) -> list[int]:
 
 
 def unseen_names(hidden: Iterable[Sequence[str]], shown: Iterable[Sequence[str]]) -> list[str]:
-    """The fields of hidden rows whose words no shown field has. Too many to list give none."""
+    """The fields of hidden rows whose words no shown field has: of each column all, or if they are too many, none."""
     known = {_words(field) for row in shown for field in row} | {()}
     names: list[str] = []
-    for field in dict.fromkeys(field for row in hidden for field in row):
-        if len(field) <= _LONGEST_NAME and (words := _words(field)) not in known:
-            known.add(words)
-            names.append(field)
-            if len(names) > _MOST_NAMES:
-                return []
+    for column in zip_longest(*hidden, fillvalue=""):
+        new: dict[tuple[str, ...], str] = {}
+        room = _MOST_NAME_CHARS - sum(map(len, names))
+        for field in dict.fromkeys(column):
+            if len(field) <= _LONGEST_NAME and (words := _words(field)) not in known and words not in new:
+                new[words] = field
+                if (room := room - len(field)) < 0:
+                    break
+        else:
+            names += new.values()
+            known.update(new)
     return names
 
 

@@ -11,7 +11,7 @@ from capsule_plugins.profiles.draft import is_whole
 from capsule_plugins.profiles.rarity import NO_DIGITS, unseen_names, unusual
 from capsule_plugins.profiles.wording import is_trouble
 
-_LONG_CHARS = 16_000
+_LONG_CHARS = 8_000
 _LONG_ROWS = 120
 _FIRST_ROWS = 6
 _LAST_ROWS = 3
@@ -20,16 +20,17 @@ _SAMPLE_ROWS = 40
 _WIDEST_HEADER = 300
 _LONGEST_ROW = 10_000
 _COLUMN_NAME = re.compile(r"[^\W\d][\w %()/.:#-]{0,60}|%\w+|#|")
+_NUMBERS = re.compile(r"[-\d.]++([,;\t])(?:[-\d.]++\1){2}")
 
 Splitter = Callable[[str], Sequence[str]]
 
 
 def select(capture: Capture) -> Selection | None:
     lines = [line.rstrip("\r") for line in capture.lines]
-    if not (found := _header(lines)):
+    if not (found := _header(lines) or _bare_numbers(lines)):
         return None
     header, split = found
-    width = len(split(lines[header]))
+    width = len(split(lines[len(lines) // 2]))
     cells = {i: split(lines[i]) for i in range(header + 1, len(lines)) if len(lines[i]) < _LONGEST_ROW}
     rows = [index for index, row in cells.items() if len(row) == width]
     if len(rows) < 0.9 * (len(lines) - header - 4):
@@ -65,6 +66,12 @@ def _header(lines: Sequence[str]) -> tuple[int, Splitter] | None:
         ):
             return index, split
     return None
+
+
+def _bare_numbers(lines: Sequence[str]) -> tuple[int, Splitter] | None:
+    """Rows of measurements often come without a header. The first line is then shown in its place."""
+    row = _NUMBERS.match(lines[len(lines) // 2][:_LONGEST_ROW]) if lines else None
+    return (0, _delimited(row[1])) if row and len(row.string) < _LONGEST_ROW else None
 
 
 def _delimited(mark: str) -> Splitter:

@@ -1,55 +1,106 @@
 """Folds lines that differ only in their variable parts, and keeps those among them that stand out."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.rarity import unseen_names, unusual
-from capsule_plugins.profiles.wording import is_tally, is_trouble
+from capsule_plugins.profiles.rarity import NO_DIGITS, unseen_names, unusual
+from capsule_plugins.profiles.wording import indent_of, is_tally, is_trouble
 
 # A few lines that report a problem are each worth reading; a flood of them is not.
 _FEW_PROBLEMS = 20
 _FIRST_PROBLEMS = 5
 _SHORTEST_GAP = 3
+_LONG_LINE = 200
+# A word that takes this many values at one place is a name, not part of the template.
+_MANY_WORDS = 5
+_IN_NAMES = frozenset("/@_")
 
-Group = Sequence[tuple[int, Sequence[str]]]
-"""Lines of one template: the index of each, and its fields."""
+Template = tuple[str, ...]
+Group = list[tuple[int, Sequence[str]]]
+"""The index of each line, and its fields."""
+
+
+def by_template(entries: Iterable[tuple[int, Sequence[str]]]) -> list[Group]:
+    groups: dict[Template, Group] = defaultdict(list)
+    masks: dict[str, str] = {}
+    for entry in entries:
+        groups[tuple([masks.get(word) or masks.setdefault(word, _mask(word)) for word in entry[1]])].append(entry)
+    return _merge(groups)
+
+
+def _mask(word: str) -> str:
+    """Numbers, ids, paths and names from code vary. A word that reports a problem always belongs to the template."""
+    if word.isalpha():
+        return word
+    bare = word.translate(NO_DIGITS)
+    if (bare == word and _IN_NAMES.isdisjoint(word)) or is_trouble(word):
+        return bare
+    name, equals, _ = bare.partition("=")
+    return f"{name}=*" if equals else "*"
+
+
+def _merge(groups: dict[Template, Group]) -> list[Group]:
+    """Join the templates that differ in one word only, where that word takes many values."""
+    for place in range(min(40, max(map(len, groups), default=0))):
+        alike: dict[Template, list[Template]] = defaultdict(list)
+        for template in groups:
+            if place < len(template) and len(template) > 4 and _may_be_name(template[place]):
+                alike[(*template[:place], "*", *template[place + 1 :])].append(template)
+        for general, templates in alike.items():
+            if len(templates) >= _MANY_WORDS:
+                members = [member for template in templates for member in groups.pop(template)]
+                groups[general] = sorted([*groups.get(general, ()), *members])
+    return list(groups.values())
+
+
+def _may_be_name(word: str) -> bool:
+    return word != "*" and not word.isupper() and not is_trouble(word)
 
 
 def fold_groups(draft: Draft, groups: Iterable[Group], *, fewest: int, label: str) -> bool:
-    routine: dict[int, Sequence[str]] = {}
-    shown: set[int] = set()
-    for group in groups:
-        if len(group) >= fewest and (samples := _samples(draft, group)):
-            routine.update(group)
-            shown |= samples
-    # What happened just before and after a surprise is part of it.
+    lines = draft.lines
+    folded = [group for group in groups if len(group) >= fewest and _may_fold(draft, group)]
+    routine = {index: fields for group in folded for index, fields in group}
+    shown = {index for group in folded for index in _samples(draft, group)}
     for index, line in draft.open_lines():
-        if index not in routine and (index - 1 in routine or index + 1 in routine) and is_trouble(line):
-            shown.update((index - 1, index + 1))
+        if index not in routine and (index - 1 in routine or index + 1 in routine):
+            # What happened just before and after a surprise is part of it, and so is a line indented under another.
+            if is_trouble(line):
+                shown.update((index - 1, index + 1))
+            elif index + 1 in routine and indent_of(lines[index + 1]) > indent_of(line):
+                shown.add(index + 1)
     runs = _runs(draft, routine.keys() - shown - draft.kept)
-    hidden = [index for run in runs if len(run) >= _SHORTEST_GAP for index in run]
+    worth_a_gap = (run for run in runs if len(run) >= _SHORTEST_GAP or len(lines[run[0]]) >= _LONG_LINE)
+    hidden = [index for run in worth_a_gap for index in run]
     if not hidden:
         return False
     draft.hide(hidden, label)
-    in_view = (fields for index, fields in routine.items() if index not in draft.hidden)
+    for group in folded:
+        if is_trouble(lines[first := group[0][0]]) and any(index in draft.hidden for index, _ in group):
+            draft.note(first + 1, f"{len(group)} such lines in all")
+    in_view = (routine.get(index) or line.split() for index, line in draft.open_lines())
     if names := unseen_names((routine[index] for index in hidden), in_view):
         draft.note(hidden[-1] + 1, f"the omitted lines also name: {' '.join(names)}")
     return True
 
 
+def _may_fold(draft: Draft, group: Group) -> bool:
+    first = draft.lines[group[0][0]]
+    return not is_tally(first) and not (len(group) <= _FEW_PROBLEMS and _are_problems(draft, group))
+
+
+def _are_problems(draft: Draft, group: Group) -> bool:
+    """Whether the lines report problems, and not all the very same one."""
+    first = draft.lines[group[0][0]]
+    return is_trouble(first) and any(draft.lines[index] != first for index, _ in group)
+
+
 def _samples(draft: Draft, group: Group) -> set[int]:
-    """The lines that stand for a group, or none if it is not to be folded."""
-    lines = draft.lines
+    """The lines that stand for a group."""
     indexes = [index for index, _ in group]
-    first = lines[indexes[0]]
-    troubled = is_trouble(first)
-    varied = len({lines[index] for index in indexes}) > 1
-    if is_tally(first) or (troubled and varied and len(group) <= _FEW_PROBLEMS):
-        return set()
-    if troubled:
-        draft.note(indexes[0] + 1, f"{len(group)} such lines in all")
     odd = (indexes[row] for row in unusual([fields for _, fields in group]))
-    return {*indexes[: _FIRST_PROBLEMS if troubled and varied else 1], indexes[-1], *odd}
+    return {*indexes[: _FIRST_PROBLEMS if _are_problems(draft, group) else 1], indexes[-1], *odd}
 
 
 def _runs(draft: Draft, indexes: set[int]) -> list[list[int]]:

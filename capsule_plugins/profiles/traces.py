@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.failures import steady
 from capsule_plugins.profiles.frames import is_library
 from capsule_plugins.profiles.lazy import pattern
-from capsule_plugins.profiles.wording import indent_of
+from capsule_plugins.profiles.wording import indent_of, steady
 
 _FRAME = pattern(
     r"""(?P<python>[\s|]*+File\ ".*",\ line\ \d)

@@ -1,6 +1,7 @@
 """What every profile needs to know of a line, and the phrases that their notes share."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from capsule_plugins.profiles.lazy import pattern
 
@@ -10,6 +11,10 @@ _TROUBLE = pattern(
     r"|could not|unable|not found|no such|invalid|time(?:d )?out|abort|killed|corrupt|mismatch|not ok|[✗✘✖×]"
 )
 _EXAMINED_CHARS = 2_000
+_UNSTEADY = pattern(r"0x[0-9a-fA-F]{6,}|\d\d:\d\d:\d\d(?:[.,]\d+)?|duration_ms: [\d.]+")
+_RULE = pattern(r"([-=*_─━])\1{14,}+$")
+PLACES_IN_FULL = 12
+MOST_NAMES = 40
 _TALLY = pattern(r"\d (?:passed|failed)")
 
 
@@ -22,15 +27,34 @@ def is_tally(line: str) -> bool:
     return "ed" in line and _TALLY.search(line) is not None
 
 
+def steady(line: str) -> str:
+    """The line without the addresses and times that differ between two failures with one cause."""
+    return _UNSTEADY.sub("", line)
+
+
+def is_rule(line: str) -> bool:
+    return _RULE.match(line) is not None
+
+
 def indent_of(line: str) -> int:
     return len(line) - len(line.lstrip())
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(items: Sequence[str], most: int, separator: str = ", ") -> str:
     """Join at most *most* items, and say how many others there are."""
     rest = f"{separator}and {len(items) - most} more" if len(items) > most else ""
     return separator.join(items[:most]) + rest
+
+
+def places(found: Iterable[tuple[str, str]], most: int = MOST_NAMES) -> str:
+    """Each path with its line. Of many, a path is given once, and past *most* only the files are named."""
+    distinct = list(dict.fromkeys(found))
+    if len(distinct) <= PLACES_IN_FULL:
+        return ", ".join(f"{path}:{line}".rstrip(":") for path, line in distinct)
+    files: dict[str, list[str]] = defaultdict(list)
+    for path, line in distinct[:most]:
+        files[path].append(line)
+    rest = f", and {len(distinct) - most} more" if len(distinct) > most else ""
+    if other_files := list(dict.fromkeys(path for path, _ in distinct if path not in files)):
+        rest += f", also in {listed(other_files, MOST_NAMES)}"
+    return ", ".join(f"{path}:{','.join(numbers)}" for path, numbers in files.items()) + rest

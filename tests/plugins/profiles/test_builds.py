@@ -34,24 +34,6 @@ def test_make_a_compiler_and_a_home_made_test_fold_in_one_output(engine, workspa
     assert "-o s5.o" not in view.text
 
 
-def test_surefire_keeps_the_failed_class_and_the_total(engine):
-    def report(level, failures, name):
-        counts = f"Tests run: 2, Failures: {failures}, Errors: 0, Skipped: 0"
-        return [f"[INFO] Running {name}", f"[{level}] {counts}, Time elapsed: 0.01 s -- in {name}"]
-
-    failure = [
-        *report("ERROR", 1, "TaxTest"),
-        "[ERROR] TaxTest.total -- Time elapsed: 0.004 s <<< FAILURE!",
-        "org.opentest4j.AssertionFailedError: expected: <5> but was: <4>",
-        "\tat TaxTest.total(TaxTest.java:3)",
-    ]
-    frames = [f"\tat java.base/java.util.ArrayList.forEach(ArrayList.java:{1500 + n})" for n in range(9)]
-    passing = [line for n in range(20) for line in report("INFO", 0, f"Cart{n}Test")]
-    total = "[ERROR] Tests run: 42, Failures: 1, Errors: 0, Skipped: 0"
-    view = engine.reduce(text_of([*passing, *failure, *frames, total]), command="mvn test", exit_code=1)
-    assert [line for line in view.text.splitlines()[:-1] if "omitted" not in line] == [*failure, total]
-
-
 def test_a_dry_run_keeps_its_commands(engine):
     commands = text_of(f"gcc -Wall -Wextra -O2 -c -o {name}.o {name}.c" for name in "abcdefghijklmnopqrstuvwxyz")
     assert not omitted(engine.reduce(commands, command="make -n", exit_code=0))

@@ -1,5 +1,6 @@
 """JSON, JSON Lines and tables."""
 
+import itertools
 import json
 import re
 
@@ -49,6 +50,16 @@ def test_a_long_list_keeps_its_ends_extremes_and_rare_items_and_counts_the_rest(
     assert [item for item in items if isinstance(item, dict)] == [rows[n] for n in (0, 1, 2, 49, 250, 400, 731, 899)]
     spans = [re.fullmatch(r"\[items (\d+)-(\d+) of 900 omitted\]", item) for item in items if isinstance(item, str)]
     assert sum(int(span[2]) - int(span[1]) + 1 for span in spans) == 900 - 8
+
+
+@pytest.mark.parametrize("as_list", [True, False])
+def test_what_is_left_out_of_long_json_is_still_named(engine, as_list):
+    names = ["".join(letters) for letters in itertools.permutations("uvwxyz")][:400]
+    packages = {name: {"licence": "MIT", "source": "the usual registry"} for name in names}
+    value = [{"name": name, **rest} for name, rest in packages.items()] if as_list else packages
+    view = engine.reduce(json.dumps(value, indent=1), command="./packages")
+    assert len(shown_json(view)) < 30
+    assert [name for name in names if f'"{name}"' not in view.text] == []
 
 
 def test_a_deep_tree_loses_its_depths_but_not_a_problem_in_them(engine):
@@ -107,6 +118,13 @@ def test_a_long_table_keeps_header_ends_rare_rows_and_lines_that_are_no_rows(eng
     assert {lines[0], rows[0], rows[400], rows[731], rows[-1], lines[901]} <= set(shown)
     assert shown[-2].startswith("[1500 rows;")
     assert len(shown) < 25
+
+
+def test_rows_of_numbers_need_no_header(engine):
+    rows = [f"{n % 7}.25,{n % 5}.5,{9000 if n == 700 else n % 9},{n % 2}" for n in range(2_000)]
+    view = engine.reduce(text_of(rows), command="cat points.csv", exit_code=0)
+    assert {rows[0], rows[700], rows[-1]} <= set(view.text.splitlines())
+    assert len(omitted(view)) > 1_900
 
 
 def test_a_table_of_ordinary_size_stays_whole(engine):

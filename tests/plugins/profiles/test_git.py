@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from capsule_core import HostLimits
 from capsule_plugins.profiles.patches import read_patch
 from tests.plugins.profiles.helpers import omitted, run, text_of, view_of
 
@@ -66,7 +67,7 @@ def test_unasked_a_diff_of_ordinary_size_keeps_every_line(engine, changed, comma
 def test_unasked_a_diff_too_large_to_show_becomes_a_bounded_summary(engine):
     file = "--- a/f{0}\n+++ b/f{0}\n" + "".join(f"@@ -{n} +{n} @@\n-old line\n+new line\n" for n in range(1, 90, 9))
     view = engine.reduce("".join(map(file.format, range(500))), command="diff -ru a b", exit_code=1)
-    assert view.text.startswith("[Capsule change-summary v1]\n500 files, 5000 hunks, +5000 -5000\n")
+    assert view.text.startswith("[Capsule change-summary v1]\n500 files, 5,000 hunks, +5000 -5000\n")
     assert "old 1 new 1; and 9 more" in view.text
     assert "[lines 6401-16000 omitted: 300 more files]" in view.text
 
@@ -78,6 +79,13 @@ def test_what_is_no_whole_unified_diff_falls_back_and_keeps_its_signal_lines(eng
     assert "change-summary" not in view.text
     assert "error: the patch does not apply" in view.text
     assert len(omitted(view)) > 190
+
+
+def test_on_request_a_broken_diff_of_varied_source_is_cut_to_its_headers(engine, changed):
+    output = run("git diff HEAD~ HEAD", changed)[0].replace("@@ -1,100 ", "@@ -1,900 ")
+    view = engine.reduce(output, command="git diff", profile="diff")
+    assert all(line in view.text for line in output.splitlines() if line.startswith(("diff ", "@@")))
+    assert len(omitted(view)) > 100
 
 
 LINES = st.lists(st.sampled_from(["a", "b", "", "-- a", "++ b", "@@ -1 +1 @@", "diff --git a b"]), max_size=20)
@@ -115,3 +123,19 @@ def test_status_loses_only_advice(engine, changed):
     missing = [line for line in output.splitlines() if line not in view.text.splitlines()]
     assert missing
     assert all(line.startswith('  (use "git ') for line in missing)
+
+
+def test_a_commit_names_every_new_file(engine, repository):
+    names = [*(f"vendored_part_{n}.py" for n in range(40)), "vendored_part_2.key"]
+    run(f"touch {' '.join(names)}; git add .", repository)
+    _, view = view_of(engine, "git commit -m Vendor", repository)
+    assert view.text.count("create mode") == 1
+    assert set(names) <= set(view.text.splitlines())
+
+
+@pytest.mark.parametrize("command", ["git log -p", "git status -s && git show"])
+def test_carriage_returns_in_a_diff_stay(engine, repository, command):
+    (repository / "a.py").write_bytes(text_of(SOURCE).replace("\n", "\r\n").encode())
+    run("git -c core.autocrlf=false add . && git commit -qm First", repository)
+    output, described = run(command, repository)
+    assert f"+{SOURCE[50]}\r\n" in engine.reduce(output, **described, host=HostLimits(max_chars=5_500)).text

@@ -99,6 +99,39 @@ def test_a_line_for_each_file_is_folded_but_a_list_of_results_is_not(engine):
     assert not omitted(engine.reduce(lines("modified"), command="./status", exit_code=0))
 
 
+@pytest.mark.parametrize(
+    ("command", "is_folded"),
+    [
+        ("tar czvf out.tgz pack", True),
+        ("rsync -av pack out", True),
+        ("tar -tf out.tgz", False),
+        ("rsync -avn a b", False),
+    ],
+)
+def test_paths_are_progress_while_files_are_copied_and_an_answer_when_they_are_listed(engine, command, is_folded):
+    paths = text_of(f"pack/of/{first}/{second}.txt" for first in USERS for second in USERS)
+    assert bool(omitted(engine.reduce(paths, command=command, exit_code=0))) == is_folded
+
+
+def test_lines_that_differ_in_a_name_give_way_to_the_names_but_measurements_stay(engine):
+    names = [f"{first}_{second}" for first in USERS for second in USERS]
+    lines = [f"[{n}/169] {name} agrees with its copy ({n % 9} ms)" for n, name in enumerate(names, 1)]
+    lines[80] = "[81/169] the_odd_one differs from its copy (3 ms)"
+    view = engine.reduce(text_of(lines), command="./compare", exit_code=0)
+    assert len(omitted(view)) > 150
+    assert lines[80] in view.text
+    assert [name for name in names if name not in view.text] == [names[80]]
+    sizes = text_of(f"{name} differs from its copy in {n * 7 % 90} places" for n, name in enumerate(names))
+    assert not omitted(engine.reduce(sizes, command="./compare", exit_code=0))
+
+
+def test_a_passage_that_is_printed_again_keeps_its_first_line(engine):
+    passage = ["The settings file has an old format.", *(f"Advice about {user} trees, at length." for user in USERS)]
+    view = engine.reduce(text_of([*passage, "one", *passage, "two", *passage]), command="./build", exit_code=1)
+    again = f"{passage[0]}\n[lines 17-29 omitted: continues as above]\ntwo\n"
+    assert view.text.startswith(text_of([*passage, "one"]) + again)
+
+
 def test_prose_and_bare_numbers_are_left_alone(engine):
     chance = random.Random(2)
     prose = text_of(" ".join(chance.choices(USERS, k=9)) for _ in range(400))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.plugins.profiles.helpers import capture_of, omitted, run, view_of
+from tests.plugins.profiles.helpers import capture_of, omitted, run, text_of, view_of
 
 SUITE = """
 import json, warnings
@@ -120,3 +120,22 @@ def test_a_short_series_is_the_result_of_a_script_that_succeeds(engine, workspac
 def test_an_unknown_runners_verdict_is_its_counts_without_the_time(engine, output, verdict):
     assert engine.plugins.hook.capsule_test_outcome(capture=capture_of(output)) == verdict
     assert engine.plugins.hook.capsule_test_outcome(capture=capture_of(output, "cat old.txt")) is None
+
+
+def test_the_live_log_of_a_pass_stays_only_if_it_warns(engine, workspace):
+    (workspace / "test_a.py").write_text(
+        "import logging, pytest\n"
+        "@pytest.mark.parametrize('n', range(20))\n"
+        "def test_a(n):\n"
+        "    logging.log(30 if n == 5 else 20, 'opened store %d.', n)\n"
+        "    assert n != 9\n"
+    )
+    _, view = view_of(engine, f"{PYTEST} -o log_cli=true -o log_cli_level=INFO", workspace)
+    assert [n for n in range(20) if f"opened store {n}." in view.text] == [5, 9]
+
+
+def test_a_verbose_doctest_keeps_the_example_that_failed(engine, workspace):
+    (workspace / "sums.txt").write_text(text_of(f">>> {n} + 100\n{n + 100 + (n == 17)}" for n in range(40)))
+    _, view = view_of(engine, "python -m doctest -v sums.txt", workspace)
+    assert "Failed example:\n    17 + 100\nExpected:\n    118\nGot:\n    117\n" in view.text
+    assert "30 + 100" not in view.text

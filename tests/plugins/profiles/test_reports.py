@@ -94,7 +94,7 @@ def test_each_retry_of_a_failing_run_gives_status_count_causes_and_a_working_cal
 
 @pytest.mark.parametrize(
     "piece",
-    [" ", "a", "=", "_ ", "1", ".", "a:1", "/", "(", "'", '"', "at ", "a::", "x - ", "[", "1,", "`a", "| ", "~"],
+    [" ", "a", "=", "_ ", "1", ".", "a:1", "/", "(", "'", '"', "at ", "a::", "x - ", "[", "1,", "`a", "| ", "~", "a("],
 )
 def test_time_is_linear_in_the_length_of_a_line(piece):
     """A pattern that backtracks would take minutes on these lines, and the test would time out."""

@@ -38,28 +38,16 @@ class Differences(difflib.SequenceMatcher[str]):
 
     def unified(self, before_name: str, after_name: str, context: int) -> str:
         """Give a diff that `patch` and `git apply` take."""
-        changes = self.changes
-        groups: list[list[tuple[range, range]]] = []
-        for change in changes:
-            if not groups or change[0].start - groups[-1][-1][0].stop > 2 * context:
-                groups.append([])
-            groups[-1].append(change)
-        hunks = (line for group in groups for line in self._hunk(group, context))
-        return f"--- {before_name}\n+++ {after_name}\n{''.join(hunks)}" if changes else ""
+        hunks = "".join(line for group in self.get_grouped_opcodes(context) for line in self._hunk(group))
+        return f"--- {before_name}\n+++ {after_name}\n{hunks}" if hunks else ""
 
-    def _hunk(self, changes: list[tuple[range, range]], context: int) -> Iterator[str]:
-        (old_first, new_first), (old_last, new_last) = changes[0], changes[-1]
-        above, below = min(context, old_first.start), min(context, len(self._before) - old_last.stop)
-        old = range(old_first.start - above, old_last.stop + below)
-        new = range(new_first.start - above, new_last.stop + below)
+    def _hunk(self, opcodes: Sequence[tuple[str, int, int, int, int]]) -> Iterator[str]:
+        old, new = range(opcodes[0][1], opcodes[-1][2]), range(opcodes[0][3], opcodes[-1][4])
         yield f"@@ -{old.start + bool(old)},{len(old)} +{new.start + bool(new)},{len(new)} @@\n"
-        at = old.start
-        for gone, come in changes:
-            yield from _signed(" ", self._before[at : gone.start])
-            yield from _signed("-", self._before[gone.start : gone.stop])
-            yield from _signed("+", self._after[come.start : come.stop])
-            at = gone.stop
-        yield from _signed(" ", self._before[at : old.stop])
+        for tag, old_start, old_stop, new_start, new_stop in opcodes:
+            yield from _signed(" " if tag == "equal" else "-", self._before[old_start:old_stop])
+            if tag != "equal":
+                yield from _signed("+", self._after[new_start:new_stop])
 
     def _align(self, old: range, new: range, depth: int) -> None:
         head = tail = 0

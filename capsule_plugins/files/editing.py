@@ -11,8 +11,8 @@ from capsule_plugins._support.workspace import display_path, resolve_path, works
 from capsule_plugins.files import disk, journal
 from capsule_plugins.files.actions import File, Verification
 from capsule_plugins.files.document import printable
-from capsule_plugins.files.journal import Change, ConflictError, Transaction, sha256
 from capsule_plugins.files.planning import Planned, plan
+from capsule_plugins.files.transaction import Change, ConflictError, Transaction, remove_empty, sha256
 
 _PREVIEW_CHARS = 12_000
 _MOST_RANGES = 6
@@ -50,7 +50,7 @@ def undo(payload: File, engine: Engine, caller: Caller) -> Result:
     with journal.exclusive(engine.state):
         planned = [_reversed(change, done, payload, engine, caller) for change in done.changes]
         result = _write(planned, engine, caller)
-        journal.remove_empty(done.new_folders)
+        remove_empty(done.new_folders)
     return _verify(attrs.evolve(result, text=f"Undid {done.id}.\n{result.text}"), payload, engine, caller)
 
 

@@ -11,8 +11,8 @@ from capsule_plugins.files import disk
 from capsule_plugins.files.actions import File, FileEdit
 from capsule_plugins.files.differences import Differences
 from capsule_plugins.files.document import Document
-from capsule_plugins.files.journal import ConflictError, sha256
 from capsule_plugins.files.operations import Operations
+from capsule_plugins.files.transaction import ConflictError, sha256
 
 
 class Planned(NamedTuple):

@@ -49,7 +49,7 @@ def capsule_purge(scope: str, engine: Engine) -> str | None:
     from capsule_plugins.files import journal
 
     count = journal.forget(engine.state, older_than_days=0) if scope == "capsules" else 0
-    return f"{count:,} undo records" if count else None
+    return f"{count:,} undo record{'s' * (count != 1)}" if count else None
 
 
 @hookimpl

@@ -9,7 +9,7 @@ from capsule_plugins._support.workspace import display_path, resolve_path, works
 from capsule_plugins.files import disk, excerpts
 from capsule_plugins.files.actions import LONGEST_PAGE, File
 from capsule_plugins.files.document import Document, printable, without_ending
-from capsule_plugins.files.journal import sha256
+from capsule_plugins.files.transaction import sha256
 
 _PAGE_CHARS = 32 * 1024
 _QUERY_CHARS = 4_000

@@ -28,6 +28,8 @@ class Affected(NamedTuple):
     """The chunks that spell a target's name, in files that can reach it."""
     unimported: list[int]
     """The files of those that need no import of it: they share its package, or a header."""
+    mentions: list[int]
+    """The files that spell the name and neither define it nor reach it. An import may have gone unresolved."""
     tests: list[int]
     """Test files from which a chain of names leads to a target, the shortest chains first."""
     possible_tests: list[int]
@@ -58,7 +60,21 @@ def affected(project: Project, targets: Sequence[Target]) -> Affected:
 
     others = set(np.flatnonzero(is_test & (distance >= 0)).tolist()) - steps.keys()
     unimported = _unimported(index, files, headers, np.unique(index.file_of[uses]).tolist())
-    return Affected(uses.tolist(), unimported, sorted(steps, key=nearest_first), sorted(others, key=nearest_first))
+    return Affected(
+        uses.tolist(),
+        unimported,
+        _mentions(index, targets, distance),
+        sorted(steps, key=nearest_first),
+        sorted(others, key=nearest_first),
+    )
+
+
+def _mentions(index: Index, targets: Sequence[Target], distance: Integers) -> list[int]:
+    names = {_searchable(index, symbol) for _, symbol in targets if symbol is not None}
+    spelling = index.file_of[index.find("spelling", spellings(names))[1]]
+    defining = index.file_of[index.find("defines", spellings(map(str.lower, names)))[1]]
+    files = np.setdiff1d(spelling[distance[spelling] < 0], defining).tolist()
+    return sorted(files, key=lambda file: (index.roles[file], index.paths[file]))
 
 
 def _steps_to_tests(project: Project, rows: list[int], distance: Integers) -> dict[int, int]:

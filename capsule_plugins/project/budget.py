@@ -1,24 +1,18 @@
 """Keep a packet under its budgets, although tokens can only be estimated."""
 
+import functools
 import math
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-# Each letter, then the letters that often follow it in code and in English.
-_USUAL_PAIRS = """abcdfgiklmnprstuvxy baeijlorsuy cacehiklorstuy dabdeijlmosu eabcdefgilmnopqrstuvwxy faefilorstu
-geghilnorstu haeiortu iabcdefglmnoprstvxz jae keisw ladefilostuy mabeimopsu nacdefgiklnopstuvy oabcdfgiklmnoprstuvw
-padehiloprstuy qu racdefgiklmnorstuvy sacehiklnopstuy tacdehioprstuy uabcefgilmnprst vaeio waehinors xaceipt
-yenopst ze"""
-_USUAL = frozenset(row[0] + letter for row in _USUAL_PAIRS.split() for letter in row[1:])
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]{4,}")
-_ODD_CASE = re.compile(r"[a-z][A-Z](?![a-z]{2})")
-_UNMERGED = re.compile(
-    r"[\0-\x08\x0b-\x1f\x7f]|(?<=\t) (?= *\t)|(?<=[\x0b-\r]) |([!$%&*+?^|~@#`])(?!\1)(?=[!$%&*+?^|~@#`])"
-)
-"""Control characters, spaces among them or among tabs, and rare signs side by side take a token each."""
-_MARGIN, _SPREAD = 1.06, 1.4
+from capsule_plugins.project.common_pieces import AFTER_A_SPACE, ANYWHERE
+
+PIECE = re.compile(r" ?(?:[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[!-/:-@\[-`{-~]{2,})")
+"""A word or a run of signs, with the space before it."""
+_UNMERGED = re.compile(r"[\0-\x08\x0b-\x1f\x7f]|(?<=\t) (?= *\t)|(?<=[\x0b-\r]) ")
+"""Control characters, and spaces among them or among tabs, take a token each."""
+_MARGIN, _SPREAD = 1.02, 1.4
 ANY_ID = "cap_1a2b3c4d5e6f7a8b"
 """Holds the place of an id that is not known yet. No id takes more tokens."""
 
@@ -32,13 +26,24 @@ class Cost(NamedTuple):
 
 
 def _surcharge(text: str) -> float:
-    """An estimate is fitted to usual text. Keys, other languages and other scripts take up to three times more."""
-    extra = 0.8 * (len(text.encode(errors="replace")) - len(text.encode("ascii", "ignore")))
-    for word in _WORD.findall(text):
-        word = word.lower()
-        extra += sum(word[at : at + 2] not in _USUAL for at in range(len(word) - 1)) + 0.4 * max(len(word) - 12, 0)
-    extra += 0.4 * sum(max(len(re.findall(r"(.)\1*", run)) - 3, 0) for run in _PUNCTUATION.findall(text))
-    return extra + len(_UNMERGED.findall(text)) + 0.5 * len(_ODD_CASE.findall(text))
+    """An estimate is fitted to usual text. Whatever is not known to be usual is priced as if it were random."""
+    foreign_bytes = len(text.encode(errors="replace")) - len(text.encode("ascii", "ignore"))
+    return 0.8 * foreign_bytes + len(_UNMERGED.findall(text)) + sum(map(_piece_surcharge, PIECE.findall(text)))
+
+
+@functools.lru_cache(maxsize=20_000)
+def _piece_surcharge(piece: str) -> float:
+    bare = piece.strip().lower()
+    for_capitals = 0.1 * max(len(bare) - 3, 0) if piece.isupper() else 0
+    if bare in ANYWHERE or (bare in AFTER_A_SPACE and piece.startswith(" ")):
+        return for_capitals
+    if not bare.isalpha():
+        return 0.7 * (len(re.findall(r"(.)\1{0,15}", bare)) - 1)
+    if bare in AFTER_A_SPACE:
+        return for_capitals + 0.7
+    if any(bare[:at] in ANYWHERE and bare[at:] in ANYWHERE for at in range(3, min(len(bare), 20) - 2)):
+        return for_capitals + 1
+    return max(0.5 * len(bare) - 0.4, 1.4)
 
 
 class Budget:

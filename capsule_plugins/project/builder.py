@@ -53,7 +53,7 @@ class SegmentBuilder:
         file, text = len(self.paths), b"\n%b\n" % text.removesuffix(b"\n")
         ends = (np.frombuffer(text, np.uint8) == ord("\n")).nonzero()[0].data
         self.paths.append(path)
-        self._roles.append(role_of(path, is_code=is_code))
+        self._roles.append(role_of(path, text, is_code=is_code))
         self._is_code.append(is_code)
         self._imports.append("\n".join(outline.imports))
         names, first_chunk, starts = list(map(split_name, outline.symbols)), len(self._chunks), []

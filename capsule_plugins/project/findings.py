@@ -13,6 +13,9 @@ from capsule_plugins.project.signals import Candidates, gather
 from capsule_plugins.project.task import Task
 
 _WEAK_BELOW = 0.3
+_SURELY_NAMED = 0.5
+"""Above this, the first line spells a symbol's name as code, and at most three symbols bear it."""
+_MOST_NAMED, _NAMED_LIKELIHOOD = 4, 0.15
 
 
 class Findings(NamedTuple):
@@ -20,6 +23,8 @@ class Findings(NamedTuple):
     files: list[int]
     matches: list[Match]
     """The best first."""
+    named: list[Match]
+    """Those that the first line asks for by name."""
     wholes: dict[Match, Match]
     """The class or section that a match begins."""
     term_weights: dict[int, float]
@@ -38,13 +43,31 @@ def find(project: Project, task: Task) -> Findings | None:
     best_first = np.lexsort((project.index.alphabetical[candidates.files], -ranking.files.round(9)))
     files, places = candidates.files[best_first].tolist(), np.argsort(best_first)[candidates.chunk_files]
     order = np.lexsort((candidates.chunks, places, -np.log(ranking.chunks + 1e-300).round(9)))
-    matches, wholes = [], {}
-    for n, place in enumerate(order.tolist()):
-        chunk, likelihood = candidates.chunks[place], float(ranking.chunks[place])
-        matches.append(match := match_of(project, chunk, likelihood, with_comment=task.is_lookup and n == 0))
-        if (n == 0 or (task.is_lookup and likelihood > 0.1)) and (whole := enclosing(project, chunk, match)):
-            wholes[match] = whole
-    return Findings(task, files, matches, wholes, candidates.term_weights, _agreement(candidates, task, order))
+    by_place = {
+        place: match_of(
+            project, candidates.chunks[place], ranking.chunks[place], with_comment=task.is_lookup and n == 0
+        )
+        for n, place in enumerate(order.tolist())
+    }
+    named = _named(candidates, by_place)
+    for place in named:
+        by_place[place] = by_place[place]._replace(likelihood=max(ranking.chunks[place], _NAMED_LIKELIHOOD))
+    matches = sorted(by_place.values(), key=lambda match: -round(match.likelihood, 9))
+    wholes = {
+        match: whole
+        for place, match in by_place.items()
+        if match is matches[0] or (task.is_lookup and match.likelihood > 0.1)
+        if (whole := enclosing(project, candidates.chunks[place], match))
+    }
+    agreement = _agreement(candidates, task, order)
+    return Findings(task, files, matches, [by_place[n] for n in named], wholes, candidates.term_weights, agreement)
+
+
+def _named(candidates: Candidates, by_place: dict[int, Match]) -> list[int]:
+    """In `Class.method`, the method is meant, and not the lines that open the class."""
+    places = [place for place in by_place if candidates.chunk_signals["symbol named"][place] > _SURELY_NAMED]
+    has_method = candidates.chunk_signals["method named"].max() >= 1
+    return [place for place in places if not (has_method and by_place[place].is_part)][:_MOST_NAMED]
 
 
 def _agreement(candidates: Candidates, task: Task, order: Iterable[int]) -> float:

@@ -42,7 +42,7 @@ class ImportGraph:
             self._files: Files = earlier._files
             known = earlier._resolved
         else:
-            self._files, known = Files(row_of, functools.partial(_text_of, index.root)), {}
+            self._files, known = Files(row_of, functools.partial(_text_of, index.root), index.root.name), {}
         self._resolved: dict[str, tuple[str, tuple[str, ...]]] = {}
         for path, row in row_of.items():
             if specs := imports[row]:

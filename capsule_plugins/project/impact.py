@@ -45,6 +45,7 @@ def impact(project: Project, payload: ProjectCall, budget: Budget) -> Result:
         "dependencies": named(link.file for link in links if not link.is_importer),
         "tests": named(reach.tests),
         "possible_tests": named(reach.possible_tests),
+        "other_mentions": named(reach.mentions),
     }
     if payload.operation == "refactor":
         manifest["uses"] = _use_entries(project, reach.uses, targets)
@@ -58,12 +59,11 @@ def impact(project: Project, payload: ProjectCall, budget: Budget) -> Result:
         sections["uses"] = _entry_lines(manifest["uses"], short_hashes, payload.max_files)
     sections["tests"] = manifest["tests"][: payload.max_tests]
     spare_tests = min(payload.max_tests - len(sections["tests"]), payload.max_files)
-    for key, most in (
-        ("importers", payload.max_files),
-        ("dependencies", payload.max_files),
-        ("possible_tests", spare_tests),
-    ):
-        if key == "possible_tests" or payload.direction in ("both", key):
+    for key in ("importers", "dependencies"):
+        if payload.direction in ("both", key):
+            sections[key] = manifest[key][: payload.max_files]
+    for key, most in (("possible_tests", spare_tests), ("other_mentions", payload.max_files)):
+        if manifest[key]:
             sections[key] = manifest[key][:most]
     capsule_id = project.keep(_proof(project, manifest))
     text = _fitted(f"{project.root_line(payload.root)}{note}", sections, manifest, budget, capsule_id)
@@ -140,9 +140,8 @@ def _fitted(
         parts = []
         for key, lines in sections.items():
             total = len(manifest[key])
-            if total or key != "possible_tests":
-                count = "none" if not total else "" if shown[key] == total else f"{shown[key]} of {total}"
-                parts += [f"{key.replace('_', ' ')}: {count}".rstrip(), *lines[: shown[key]]]
+            count = "none" if not total else "" if shown[key] == total else f"{shown[key]} of {total}"
+            parts += [f"{key.replace('_', ' ')}: {count}".rstrip(), *lines[: shown[key]]]
         return preface + "\n".join([*parts, footer]).rstrip()
 
     if not budget.fits(render(recovery_line(ANY_ID))):

@@ -38,8 +38,9 @@ class Outline(NamedTuple):
 class Files:
     """The indexed files of a project, by relative paths with forward slashes."""
 
-    def __init__(self, paths: Iterable[str], read: Callable[[str], str]) -> None:
+    def __init__(self, paths: Iterable[str], read: Callable[[str], str], root_name: str) -> None:
         self.paths = frozenset(paths)
+        self._root_name = root_name
         self.read = read
         """Gives a file's text, for manifests such as `go.mod`."""
         self._derived: dict[object, Any] = {}
@@ -62,6 +63,11 @@ class Files:
         """Of the files whose path ends in *ending*, give the one that is closest to the file *to*."""
         found = [path for path in self.named(posixpath.basename(ending)) if f"/{path}".endswith(f"/{ending}")]
         return sorted(found, key=lambda path: -len(posixpath.commonpath([path, to])))[:1]
+
+    def below_root(self, path: str) -> str | None:
+        """Give what follows the root's name in *path*. Where the root is a package, imports start above it."""
+        _, found, rest = f"/{path}/".partition(f"/{self._root_name}/")
+        return rest.removesuffix("/") if found else None
 
     def derived(self, build: Callable[["Files"], T]) -> T:
         """Give `build(self)`, which is worked out once."""

@@ -75,8 +75,8 @@ def _scan(project: Project) -> Result:
         "saved": project.saved,
     }
     head = (
-        "{root}: {indexed:,} files, {symbols:,} symbols, {imports:,} imports. "
-        "{parsed:,} parsed, {reused:,} reused, {removed:,} removed."
+        "{root}: {parsed:,} parsed, {reused:,} reused, {removed:,} removed. "
+        "Files: {indexed:,}. Symbols: {symbols:,}. Imports: {imports:,}."
     ).format(root=project.root, **data)
     if not project.saved:
         lines.append(f"The index was not saved: {project.engine.state.path} cannot be written. Run `capsule doctor`.")
@@ -94,7 +94,7 @@ def _status(project: Project) -> Result:
     pending = len(changes.stale) + len(changes.gone)
     word = "interrupted" if not complete else "stale" if pending else "fresh"
     rest = f"; the next call reads or drops {pending:,}" if pending else ""
-    head = f"{project.root}: {word}, {data['indexed']:,} files in {cache.size_text(own)}{rest}."
+    head = f"{project.root}: {word}{rest}. Files: {data['indexed']:,}, in {cache.size_text(own)}."
     return Result("\n".join([head, *lines]), data={"state": word, "pending": pending, "bytes": own[0].size, **data})
 
 

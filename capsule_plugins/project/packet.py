@@ -1,6 +1,7 @@
 """Lay out what a query shows. A packet takes a piece only if all of it stays within the budget."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from capsule_plugins.project.budget import Budget, Cost
@@ -28,9 +29,10 @@ def heading(path: str) -> str:
 
 
 class Packet:
-    def __init__(self, project: Project, budget: Budget, reserved: Cost, prepaid: Sequence[int]) -> None:
-        """*reserved* covers the lines around the evidence, and the naming of the files in *prepaid*."""
-        self._project, self._budget, self._reserved, self._prepaid = project, budget, reserved, set(prepaid)
+    def __init__(self, project: Project, budget: Budget, reserved: Cost, mentions: Mapping[int, str]) -> None:
+        """*reserved* covers the preface and the footer. A file's line in *mentions* is paid for until it has code."""
+        self._project, self._budget, self._reserved = project, budget, reserved
+        self._mentions = {file: budget.cost(line) for file, line in mentions.items()}
         self.pieces: list[Piece] = []
 
     def shows(self, match: Match) -> bool:
@@ -49,12 +51,15 @@ class Packet:
             self.pieces = pieces
         return fits
 
-    def in_order(self, files: Sequence[int]) -> list[Piece]:
-        return sorted(self.pieces, key=lambda piece: (files.index(piece.match.file), piece.match.first))
+    def in_order(self, files: Sequence[int], wanted: Sequence[Match]) -> list[Piece]:
+        """Give the pieces by file and line, but start with the first of *wanted* that is shown, and with its file."""
+        lead = next((piece for match in wanted for piece in self.pieces if _inside(match, piece.match)), None)
+        files = [lead.match.file, *files] if lead else files
+        return sorted(self.pieces, key=lambda piece: (piece != lead, files.index(piece.match.file), piece.match.first))
 
-    def render(self, files: Sequence[int]) -> str:
+    def render(self, pieces: Sequence[Piece]) -> str:
         parts, current = [], None
-        for piece in self.in_order(files):
+        for piece in pieces:
             if piece.match.file != current:
                 current = piece.match.file
                 parts.append(heading(self._project.index.paths[current]))
@@ -62,12 +67,10 @@ class Packet:
         return "".join(parts)
 
     def _total(self, pieces: list[Piece]) -> Cost:
-        total = self._reserved
-        for file in {piece.match.file for piece in pieces} - self._prepaid:
-            total = total.plus(self._budget.cost(heading(self._project.index.paths[file])))
-        for piece in pieces:
-            total = total.plus(piece.cost)
-        return total
+        shown = {piece.match.file for piece in pieces}
+        headings = [self._budget.cost(heading(self._project.index.paths[file])) for file in shown]
+        mentions = [cost for file, cost in self._mentions.items() if file not in shown]
+        return functools.reduce(Cost.plus, [self._reserved, *headings, *mentions, *(piece.cost for piece in pieces)])
 
     def _text(self, match: Match, spans: Sequence[Span]) -> str:
         # A whole body shows its own name, but not its class's.

@@ -51,7 +51,7 @@ class ProjectCall:
         if max(len(self.query), len(self.target)) > LONGEST_QUERY:
             raise ValueError(f"the text is over {LONGEST_QUERY:,} characters; send the part that names the problem")
         if self.operation == "gc" and self.root is not None:
-            raise ValueError("gc covers all projects, so it takes no root")
+            raise ValueError("gc covers all projects, so it takes no root; leave root out")
         if self.operation != "gc" and self.limits:
             raise ValueError(f"{' and '.join(self.limits)} can only be given to gc")
         if self.operation == "query" and not (self.query.strip() or self.target.strip()):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from capsule_core import Result, recovery_line
-from capsule_plugins.project.budget import ANY_ID, Budget
+from capsule_plugins.project.budget import ANY_ID, Budget, Cost
 from capsule_plugins.project.cone import cone
 from capsule_plugins.project.excerpts import Match
 from capsule_plugins.project.filling import fill
@@ -15,6 +15,7 @@ from capsule_plugins.project.roles import Role
 from capsule_plugins.project.task import Task
 
 _WEAK = "No good match: these are guesses. Try a name or a message from the code.\n"
+_NOTHING = "Nothing matches. Try a name or a message from the code; status counts the files that were skipped."
 _LEAST_LIKELIHOOD = 0.002
 _LINKED_FILES = 2
 
@@ -22,49 +23,61 @@ _LINKED_FILES = 2
 def query(project: Project, payload: ProjectCall, budget: Budget) -> Result:
     findings = find(project, Task(f"{payload.target} {payload.query}"))
     if findings is None:
-        text = "Nothing matches. Try a name or a message from the code; status counts the files that were skipped."
-        return Result(text, data={"files": [], "spans": [], "route": "packet", "weak": True})
-    paths = project.index.paths
+        return Result(_NOTHING, data={"files": [], "spans": [], "route": "packet", "weak": True})
     files, linked = _visible_files(project, findings, payload)
-    likely, most = (
-        [each for each in findings.matches if each.likelihood >= _LEAST_LIKELIHOOD],
-        max(40, payload.max_tokens // 50),
+    matches, beyond = _likely_matches(findings, files, payload)
+    preface, mentions, reserved = _frame(
+        project, findings, _mentions(project, files, linked, findings), payload, budget
     )
-    matches = [each for each in likely if each.file in files][:most]
-    # What `max_files` keeps out of the packet is still counted, and in the capsule.
-    recoverable = matches + [each for each in likely[:most] if each.file not in files]
-    warning = _WEAK if findings.is_weak else ""
-    root = project.root_line(payload.root)
-    mentions = _mentions(project, files, linked, findings.matches)
-    ending = _footer(len(matches), len(findings.matches), len(findings.files), ANY_ID)
-    if not budget.fits(root + warning + ending):
-        root = ""
-    # Coverage may take a third of the budget.
-    while mentions and not budget.fits(root + warning + ending + "".join(mentions.values()) * 3):
-        mentions.popitem()
-    packet = Packet(project, budget, budget.cost(root + warning + "".join(mentions.values()) + ending), [*mentions])
+    packet = Packet(project, budget, reserved, mentions)
     fill(packet, project, matches, findings, payload.symbol_max_chars or budget.max_chars)
+    wanted_first = [*findings.named, *matches]
 
     def render(capsule_id: str | None) -> str:
         shown = {piece.match.file for piece in packet.pieces}
         cut = sum(piece.is_cut for piece in packet.pieces)
-        omitted = sum(not packet.shows(match) for match in recoverable) - cut
-        unnamed = len((set(files) | set(linked)) - shown - mentions.keys())
+        omitted = sum(not packet.shows(match) for match in matches + beyond) - cut
+        unnamed = len({*files, *linked} - shown - mentions.keys())
+        code = packet.render(packet.in_order(files, wanted_first))
         others = "".join(line for file, line in mentions.items() if file not in shown)
-        return root + warning + packet.render(files) + others + _footer(cut, omitted, unnamed, capsule_id)
+        return preface + code + others + _footer(cut, omitted, unnamed, capsule_id)
 
     while packet.pieces and not budget.fits(render(ANY_ID)):
         packet.pieces.pop()
+    paths = project.index.paths
     data = {"files": [paths[file] for file in [*files, *linked]], "weak": findings.is_weak}
-    wanted = [file for file in files if any(match.file == file for match in matches)]
-    may_pass = not payload.symbol_max_chars and matches == recoverable
-    if may_pass and (raw := _raw(project, wanted, root + warning, len(render(ANY_ID)), budget)):
-        spans = [[paths[file], 1, len(project.lines(file))] for file in wanted]
+    matching = [file for file in files if any(match.file == file for match in matches)]
+    may_pass = not payload.symbol_max_chars and not beyond
+    if may_pass and (raw := _raw(project, matching, preface, len(render(ANY_ID)), budget)):
+        spans = [[paths[file], 1, len(project.lines(file))] for file in matching]
         return Result(raw, data={**data, "spans": spans, "route": "passthrough"})
-    capsule_id = project.keep(_proof(project, [findings.wholes.get(each, each) for each in recoverable], packet))
-    spans = [[paths[piece.match.file], *span] for piece in packet.in_order(files) for span in piece.spans]
+    capsule_id = project.keep(_proof(project, [findings.wholes.get(each, each) for each in matches + beyond], packet))
+    spans = [[paths[piece.match.file], *span] for piece in packet.in_order(files, wanted_first) for span in piece.spans]
     data |= {"spans": spans, "route": "packet", "capsule_id": capsule_id}
     return Result(render(capsule_id), data=data, capsule_id=capsule_id)
+
+
+def _likely_matches(findings: Findings, files: list[int], payload: ProjectCall) -> tuple[list[Match], list[Match]]:
+    """Give those in *files*, and those that `max_files` keeps out of the packet but not out of the capsule."""
+    likely = [each for each in findings.matches if each.likelihood >= _LEAST_LIKELIHOOD]
+    most = max(40, payload.max_tokens // 50)
+    beyond = [each for each in likely[:most] if each.file not in files]
+    return [each for each in likely if each.file in files][:most], beyond
+
+
+def _frame(
+    project: Project, findings: Findings, mentions: dict[int, str], payload: ProjectCall, budget: Budget
+) -> tuple[str, dict[int, str], Cost]:
+    """Give the preface, the *mentions* that fit in a third of the budget, and the cost of preface and footer."""
+    warning = _WEAK if findings.is_weak else ""
+    longest_footer = _footer(len(findings.matches), len(findings.matches), len(findings.files), ANY_ID)
+    preface = project.root_line(payload.root) + warning
+    if not budget.fits(preface + longest_footer):
+        preface = warning
+    kept = dict(mentions)
+    while kept and not budget.fits(preface + "".join(kept.values()) * 3 + longest_footer):
+        kept.popitem()
+    return preface, kept, budget.cost(preface + longest_footer)
 
 
 def _visible_files(project: Project, findings: Findings, payload: ProjectCall) -> tuple[list[int], dict[int, str]]:
@@ -80,9 +93,9 @@ def _visible_files(project: Project, findings: Findings, payload: ProjectCall) -
     return files + spare[: payload.max_files - len(files) - len(linked)], linked
 
 
-def _mentions(project: Project, files: list[int], linked: dict[int, str], matches: list[Match]) -> dict[int, str]:
+def _mentions(project: Project, files: list[int], linked: dict[int, str], findings: Findings) -> dict[int, str]:
     """Give the one line that each ranked file gets if none of its code is shown."""
-    best = {match.file: match for match in reversed(matches)}
+    best = {match.file: match for match in reversed(findings.matches)}
     paths = project.index.paths
     lines = {file: f"also {paths[file]}:{best[file].first} {best[file].name}".rstrip() + "\n" for file in files}
     return lines | {file: f"{relation} {paths[file]}\n" for file, relation in linked.items()}

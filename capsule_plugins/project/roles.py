@@ -1,4 +1,4 @@
-"""Tell from its path what part a file plays in a project."""
+"""Tell what part a file plays in a project."""
 
 import enum
 import re
@@ -10,7 +10,7 @@ class Role(enum.IntEnum):
     """A file that a test runner collects."""
     TEST_SUPPORT = 2
     ASIDE = 3
-    """Examples, benchmarks, other people's code and declarations."""
+    """Examples, benchmarks, declarations, generated code and other people's."""
     PROSE = 4
     DATA = 5
 
@@ -19,15 +19,24 @@ _TEST_NAME = re.compile(
     r"(^|/)(test[_-][^/]*|tests?|[^/]*([_.-](unit)?tests?|[_.]spec|\w(Tests?|[a-z]IT))|Test[A-Z][^/]*)\.\w+$"
     r"|(^|/)__tests__/|(^|/)tests/[^/]+\.rs$|(^|/)(tests?|spec)/[^/]+\.[cm]?[jt]s$"
 )
-_TEST_FOLDER = re.compile(r"(^|/)(\w+[_-])?(tests?|testing|testdata|fixtures?|__mocks__)/|(^|/)conftest\.py$", re.I)
-_ASIDE = re.compile(
-    r"(^|/)(docs?|examples?|samples?|bench(es|marks?)?|_?vendor(ed)?|third_?party|dist)/|\.d\.[cm]?ts$|\.pyi$", re.I
+_TEST_FOLDER = re.compile(
+    r"(^|/)(\w+[_-])?(test(s|ing|data|suite|utils?)?|fixtures?|__mocks__|fuzz)/|(^|/)conftest\.py$", re.I
 )
+_ASIDE = re.compile(
+    r"(^|/)(docs?|examples?|samples?|(micro)?bench(es|marks?)?|_?vendor(ed)?|third[_-]?party|dist)/"
+    r"|\.d\.[cm]?ts$|\.pyi$",
+    re.I,
+)
+_JVM_PACKAGE = re.compile(r"(?<=src/main/).*/")
+"""Its parts are names, as in `com/example`, and say nothing of a role."""
+_GENERATED = re.compile(rb"@generated\b|generated\b.{0,200}do not (edit|modify)", re.DOTALL)
+_HEADER_BYTES = 1500
 _PROSE = re.compile(r"\.(md|mdx|markdown|rst|txt|adoc|[1-8])$|(^|/)(changelog[^/]*/|[^./]+$)", re.I)
 _DATA = re.compile(r"\.(json[cl5]?|lock|sum|map|svg|csv|tsv|xml|pot?|snap|log|ipynb)$|-lock\.yaml$", re.I)
 
 
-def role_of(path: str, *, is_code: bool) -> Role:
+def role_of(path: str, text: bytes, *, is_code: bool) -> Role:
+    path = _JVM_PACKAGE.sub("", path)
     if is_code and _TEST_NAME.search(path):
         return Role.TEST
     if not is_code and _DATA.search(path):
@@ -36,4 +45,4 @@ def role_of(path: str, *, is_code: bool) -> Role:
         return Role.TEST_SUPPORT
     if not is_code and _PROSE.search(path):
         return Role.PROSE
-    return Role.ASIDE if _ASIDE.search(path) else Role.SOURCE
+    return Role.ASIDE if _ASIDE.search(path) or _GENERATED.search(text[:_HEADER_BYTES].lower()) else Role.SOURCE

@@ -93,6 +93,7 @@ def gather(project: Project, task: Task) -> Candidates | None:
     qualified = np.array([_qualified(index, task, chunk) for chunk in chunks]) * priors
     _, branching, branch_counts = index.find("spelling", spellings(["if"]))
     is_named = np.array([task.names_file(index.paths[file]) for file in files], np.float64)
+    in_scope = np.bincount(index.find("path", task.scope)[1], minlength=size) / max(len(task.scope), 1)
 
     def best_in_file(values: Floats) -> Floats:
         return _greatest(values, chunk_files, len(files))
@@ -102,6 +103,9 @@ def gather(project: Project, task: Task) -> Candidates | None:
         "title": unit(np.bincount(file_of, matches.chunk_by_title**4, size) ** 0.25)[files],
         "path words": matches.path[files],
         "path named": is_named / math.sqrt(is_named.sum() or 1),
+        "scope": (in_scope * matches.priors)[files],
+        "size": np.log(matches.chunk_counts[files]) / 5,
+        "not source": (index.roles[files] != Role.SOURCE) * 1.0,
         "name words": _greatest(matches.name, file_of, size)[files],
         "symbol named": named_in[files],
         "method named": best_in_file(qualified),
@@ -118,6 +122,7 @@ def gather(project: Project, task: Task) -> Candidates | None:
         "method named": qualified,
         "quoted": quoted * priors,
         "definition": np.isin(kinds, [KINDS.index(kind) for kind in ("function", "type", "section")]) * 1.0,
+        "preamble": ((index.chunks["first"][chunks] == 1) & (symbols == NO_SYMBOL)) * 1.0,
         "branches": np.log1p(branches) / 3,
         "length": np.log(code_length + 5) / 5,
         "rivals": np.log(matches.chunk_counts[file_of[chunks]]) / 5,

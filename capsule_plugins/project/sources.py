@@ -19,7 +19,7 @@ class UnusableFileError(Exception):
 
 class Source(NamedTuple):
     text: bytes
-    """Without a byte order mark."""
+    """Without a byte order mark. As for `file`, a lone CR ends a line only where there is no LF."""
     sha256: str
     """Of the file as it is."""
 
@@ -47,7 +47,8 @@ def read_source(root: Path, path: str) -> Source:
     if b"\0" in data:
         is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         raise UnusableFileError("UTF-16" if is_utf16 else "binary")
-    return Source(data.removeprefix(codecs.BOM_UTF8), hashlib.sha256(data).hexdigest())
+    text = data if b"\n" in data else data.replace(b"\r", b"\n")
+    return Source(text.removeprefix(codecs.BOM_UTF8), hashlib.sha256(data).hexdigest())
 
 
 def is_minified(path: str, text: bytes) -> bool:

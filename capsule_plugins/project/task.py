@@ -10,26 +10,38 @@ from capsule_plugins.project.words import terms_in, words_of
 
 _TITLE_WEIGHT = 2
 _MOST_TERMS = 400
+_ASKING_FOR = re.compile(
+    r"(?:where (?:is|are)|(?:definition|implementation) of|class|def|fn|func|struct) (?:the )?(\S+?)"
+    r"(?: class| function| method)?(?: defined| declared| implemented)?\??",
+    re.IGNORECASE,
+)
+_SCOPE = re.compile(r"\w+\(([^)]+)\)!?:|([\w/.-]+):|\[([^]]+)\]")
+_COMPOUND = re.compile(r"_|[a-z][A-Z]")
 
 
 class Task:
     """The first line is taken as the title, and counts for more."""
 
     def __init__(self, text: str) -> None:
-        self.text = text = text.replace("\ufeff", "").strip().replace("\r\n", "\n")
+        text = text.replace("\ufeff", "").strip().replace("\r\n", "\n")
+        self.text = text = asked[1] if (asked := _ASKING_FOR.fullmatch(text)) else text
         self.title = text.partition("\n")[0]
         in_title, counts = set(terms_in(self.title)), dict(list(Counter(terms_in(text)).items())[:_MOST_TERMS])
         self.terms = np.array(list(counts), np.uint32)
         self.in_title = np.array([term in in_title for term in counts], np.float64)
         self.weights = np.array([1 + math.log(count) for count in counts.values()])
         self.weights *= np.where(self.in_title, _TITLE_WEIGHT, 1)
+        scope = _SCOPE.match(self.title)
+        self.scope = np.unique(np.array(terms_in(scope[scope.lastindex or 0]) if scope else [], np.uint32))
+        """The terms of the area that the title opens with, as in `parser: ...`, `fix(parser): ...` or `[parser]`."""
         words = words_of(text.encode(errors="replace"))
         self._triples = set(zip(words, words[1:], words[2:], strict=False))
         self.names = self._names()
         """How surely each word is meant as the name of a symbol, from 0 to 1."""
         self._dotted = "." + re.sub(r"[^\w.-]+", ". .", re.sub(r"[/\\]|::", ".", text.lower())) + "."
-        self.is_lookup = len(words) <= 3 and not re.search(r"\s", text)
-        """It is just a name or a path."""
+        parts = text.split()
+        self.is_lookup = len(parts) == 1 or all(map(_COMPOUND.search, parts))
+        """It is just a path, or one or more names."""
 
     def quotes(self, words: list[bytes]) -> int:
         """Count the runs of three *words* that the task has too. So a message finds the line that prints it."""

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
-import Stemmer
+import snowballstemmer
 from numpy.typing import NDArray
 
 _SEPARATORS = bytes(code if chr(code).isalnum() or code == 95 or code > 127 else 32 for code in range(256))
-_NOT_IN_WORDS = bytes(code for code in range(128) if _SEPARATORS[code] == 32)
+_IN_A_WORD = re.compile(rb"[\w\x80-\xff]")
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 _PART = re.compile(rb"[A-Z]+s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
 _SIGNS = "\x80-\xbf\u2000-\u303f\uff00-\uff20\ufeff\ufffd"
@@ -28,7 +28,8 @@ therefore these they think this those though thus to too up us ve very via was w
 which while who why will with won would yet you your"""
 _STOP_WORDS = frozenset(_FILLER.encode().split())
 LONGEST_WORD = 80
-_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer = snowballstemmer.stemmer("english")
+_stemmer.maxCacheSize = 0  # Each word comes once, and the cache would cost more than the stemming.
 _stemming = threading.Lock()
 _REMEMBERED = 200_000
 T = TypeVar("T")
@@ -59,7 +60,7 @@ def words_of(text: bytes) -> list[bytes]:
 
 
 def has_words(text: bytes) -> bool:
-    return bool(text.lstrip(_NOT_IN_WORDS))
+    return bool(_IN_A_WORD.search(text))
 
 
 def code_words_of(text: bytes) -> list[bytes]:
@@ -72,15 +73,18 @@ def _stem_key(part: bytes) -> int:
     if len(text := part.lower()) < 2 or text in _STOP_WORDS:
         return 0
     with _stemming:
-        return zlib.crc32(_stemmer.stemWord(text))
+        return zlib.crc32(_stemmer.stemWord(text.decode()).encode())
 
 
 def _identifier_terms(word: bytes) -> tuple[int, ...]:
     """The stems of an identifier's parts, and then of the whole if it has several."""
-    parts = _PART.findall(word) if len(word) <= LONGEST_WORD else []
-    if len(parts) > 1:
-        return tuple(filter(None, [*map(_part_key, parts), _stem_key(b"".join(parts))]))
-    return (key,) if parts and (key := _part_key(parts[0])) else ()
+    if len(word) > LONGEST_WORD:
+        return ()
+    if word.isalpha() and word[1:].islower():
+        return (key,) if (key := _stem_key(word)) else ()
+    parts = _PART.findall(word)
+    whole = [_stem_key(b"".join(parts))] if len(parts) > 1 else []
+    return tuple(filter(None, [*map(_part_key, parts), *whole]))
 
 
 def _terms(word: bytes) -> tuple[int, ...]:

@@ -91,6 +91,8 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
     name = spec[1:-1]
     beside = posixpath.normpath(posixpath.join(posixpath.dirname(importer), name))
     found = files.first([beside] if spec.startswith('"') else []) or files.nearest(name, to=importer)
+    if not found and (inner := files.below_root(name)):
+        found = files.first([inner])
     if spec.startswith("<") and "/" not in name:
         found = [path for path in found if "include/" in path]  # Not a namesake of a system header.
     # Who includes a header depends on the source that implements it.

@@ -44,12 +44,16 @@ def _modules(files: Files) -> list[tuple[str, str]]:
     return sorted(found, key=lambda module: -len(module[0]))
 
 
-def _resolve(spec: str, importer: str, files: Files) -> list[str]:
+def _folder_of(spec: str, files: Files) -> str | None:
     for module, home in files.derived(_modules):
         if f"{spec}/".startswith(f"{module}/"):
-            package = files.inside(f"{home}{spec[len(module) :]}".strip("/"))
-            return [path for path in package if path.endswith(".go") and not path.endswith("_test.go")]
-    return []
+            return f"{home}{spec[len(module) :]}".strip("/")
+    return None if "go.mod" in files else files.below_root(spec)
+
+
+def _resolve(spec: str, importer: str, files: Files) -> list[str]:
+    package = () if (folder := _folder_of(spec, files)) is None else files.inside(folder)
+    return [path for path in package if path.endswith(".go") and not path.endswith("_test.go")]
 
 
 GO = Language(

@@ -49,6 +49,9 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
     package, is_package, names = spec.partition(":")
     # One package can lie in several folders, as a test's does with the code that it tests.
     folders = files.derived(_packages).get(package) if package else [posixpath.dirname(importer)]
+    inner = files.below_root(package.replace(".", "/"))
+    if not folders and inner is not None:
+        folders = [inner]
     if is_package and folders:
         paths = (posixpath.join(folder, f"{name}.java") for folder in folders for name in names.split())
         return [path for path in paths if path in files]
@@ -56,7 +59,7 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
     for length in range(len(parts), 1, -1):
         if found := files.nearest("/".join(parts[:length]) + ".java", to=importer):
             return found
-    return []
+    return files.first([f"{inner}.java", f"{posixpath.dirname(inner)}.java"]) if inner else []
 
 
 JAVA = Language(

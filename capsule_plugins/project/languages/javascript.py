@@ -15,8 +15,9 @@ from capsule_plugins.project.languages.syntax import Definition, Grammar, field_
 _IMPORT = re.compile(rb"(?:import|from|require)(?=\s*[(\"'])")
 _JSON_EXTRAS = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _ENDINGS = (".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs", ".d.ts", ".json")
-_CONFIGS = ("tsconfig.json", "jsconfig.json")
+_CONFIGS = ("tsconfig.json", "tsconfig.base.json", "tsconfig.app.json", "jsconfig.json")
 _LAMBDAS = ("function_expression", "arrow_function", "generator_function")
+_WHOLE_EXPORT = ("default", "module.exports")
 _KINDS: dict[str, Kind] = {
     "function_declaration": "function",
     "generator_function_declaration": "function",
@@ -51,9 +52,10 @@ def _classify(node: Node, in_class: bool) -> Definition | Node | None:
         case "assignment_expression":
             left = re.sub(r"^(module\.)?exports\.|prototype\.", "", field_text(node, "left"))
             return _binding(left, node.child_by_field_name("right"))
-        case "field_definition" | "public_field_definition":
-            found = _binding(field_text(node) or field_text(node, "property"), node.child_by_field_name("value"))
-            return found if found and found.kind == "function" else None
+        case "field_definition" | "public_field_definition" | "pair":
+            label = field_text(node) or field_text(node, "property") or field_text(node, "key").strip("\"'")
+            found = _binding(label, node.child_by_field_name("value"))
+            return found if isinstance(found, Definition) and found.kind == "function" else None
         case "call_expression":
             return _wrapped_module(node)
         case "statement_block":
@@ -61,16 +63,29 @@ def _classify(node: Node, in_class: bool) -> Definition | Node | None:
     return None
 
 
-def _binding(name: str, value: Node | None) -> Definition | None:
+def _binding(name: str, value: Node | None) -> Definition | Node | None:
     if value is None:
         return Definition(name, "value")
-    if value.type == "identifier" and name in ("default", "module.exports"):
+    if value.type == "identifier" and name in _WHOLE_EXPORT:
         return None
+    if value.type == "object" and any(map(_is_method, value.named_children)):
+        return value if name in _WHOLE_EXPORT else Definition(name.removesuffix(".prototype"), "class", value)
     if value.type == "class":
         return Definition(field_text(value) or name, "class", value.child_by_field_name("body"))
     if (value.text or b"").startswith(b"require("):
         return None
-    return Definition(name, "function" if value.type in _LAMBDAS else "value")
+    return Definition(name, "function" if _is_function(value) else "value")
+
+
+def _is_function(value: Node) -> bool:
+    """A function that is passed to a wrapper, as in `memo(() => ...)`, still is one."""
+    arguments = value.child_by_field_name("arguments") if value.type == "call_expression" else None
+    return any(node.type in _LAMBDAS for node in (arguments.named_children if arguments else [value]))
+
+
+def _is_method(member: Node) -> bool:
+    value = member.child_by_field_name("value")
+    return member.type == "method_definition" or bool(value and value.type in _LAMBDAS)
 
 
 def _wrapped_module(call: Node) -> Node | None:

@@ -1,29 +1,21 @@
+import itertools
 import re
 from collections.abc import Iterator
 
 from capsule_plugins.project.language import Language, Outline, Symbol
 
-_FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
-_UNDERLINE = re.compile(r" {0,3}(?:=+|-{2,})")
+_FRONT_MATTER = re.compile(r"\A---\n.*?^---$", re.DOTALL | re.MULTILINE)
 
 
 def _headings(lines: list[str]) -> Iterator[tuple[int, int, str]]:
-    """Give (line, level, title), leaving out fenced code and front matter."""
-    fence, above = "", ""
-    front_matter = lines.index("---", 1) + 1 if lines[0] == "---" and "---" in lines[1:] else 0
-    for number, line in enumerate(lines[front_matter:], front_matter + 1):
-        title, above = above, ""
-        if fence:
-            fence = "" if line.lstrip().startswith(fence) and not line.strip(fence[0] + " ") else fence
-        elif match := _FENCE.match(line):
-            fence = match[1]
-        elif match := _HEADING.match(line):
-            yield number, len(match[1]), match[2].rstrip("# ")
-        elif title and _UNDERLINE.fullmatch(line):
-            yield number - 1, 1 if "=" in line else 2, title
-        elif not line.startswith((" ", "\t", "-", "*", ">", "|")):
-            above = line
+    """Give (line, level, title)."""
+    from markdown_it import MarkdownIt
+
+    # To the parser a lone CR would end a line, and front matter would be a heading.
+    text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), "\n".join(lines).replace("\r", " "))
+    for token, content in itertools.pairwise(MarkdownIt().disable("inline").parse(text)):
+        if token.type == "heading_open" and token.level == 0 and token.map:
+            yield token.map[0] + 1, int(token.tag[1]), " ".join(content.content.split())
 
 
 def _outline(source: bytes) -> Outline:

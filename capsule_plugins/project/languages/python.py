@@ -70,8 +70,10 @@ def _search_path(module: str, importer: str, files: Files) -> Iterator[str]:
 def _resolve(spec: str, importer: str, files: Files) -> list[str]:
     module, _, name = spec.partition(":")
     tail = module.lstrip(".").replace(".", "/")
-    for home in _search_path(module, importer, files):
-        base = f"{home}/{tail}".strip("/")
+    bases = [f"{home}/{tail}".strip("/") for home in _search_path(module, importer, files)]
+    if not module.startswith(".") and (inner := files.below_root(tail)) is not None:
+        bases.append(inner)
+    for base in bases:
         member = f"{base}/{name}".lstrip("/")
         package = f"{base}/__init__.py".lstrip("/")
         for path in (f"{member}.py", f"{member}/__init__.py", package, f"{base}.py", f"{base}.pyi"):

@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -31,6 +32,25 @@ SHOP = {
     "README.md": "# Shop\n\nIntro.\n\n## Refund policy\n\nThirty days.\n\n### Abroad\n\nSixty.\n\n## Other\n\n"
     + "Filler.\n" * 200,
 }
+
+
+LONG = (
+    "def settle(ledger):\n"
+    + "".join(f"    step_{n} = ledger.advance({n})\n" for n in range(150))
+    + "    reconcile_overdraft(ledger)\n"
+    + "".join(f"    more_{n} = ledger.advance({n})\n" for n in range(150))
+    + "    return 'the end'\n"
+)
+
+
+def assert_spans_are_what_is_printed(result, root):
+    printed = re.findall(r"(?m)^@(\d+)-(\d+)", result.text)
+    if result.data["route"] == "packet":
+        assert [[int(first), int(last)] for first, last in printed] == [span[1:] for span in result.data["spans"]]
+    for path, first, last in result.data["spans"]:
+        lines = (root / path).read_text(encoding="utf-8-sig").split("\n")[first - 1 : last]
+        assert len(lines) == last - first + 1
+        assert "\n{}\n".format("\n".join(lines)) in result.text
 
 
 @pytest.fixture

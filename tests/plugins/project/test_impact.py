@@ -27,6 +27,14 @@ def test_refactor_lists_uses_and_keeps_the_bodies_in_its_proof(shop, project, en
     assert b"return int(amount * 100 + 0.5) / 100" in engine.expand(result.capsule_id)
 
 
+def test_a_use_behind_an_unresolved_import_is_still_named(shop, write, project):
+    write({"late.py": "load('money').round_cents(1)\n", "other.py": "def round_cents(): pass\n"})
+    result = project("refactor", "shop/money.py:round_cents")
+    assert "other mentions:\nlate.py\nshop/mail.py\n" in result.text
+    assert result.data["other_mentions"] == ["late.py", "shop/mail.py"]
+    assert "other mentions" not in project("refactor", "pay_invoice").text
+
+
 def test_a_spans_hash_follows_its_text_and_not_its_place(shop, write, project):
     def digest():
         return project("refactor", "round_cents").data["targets"][0]["sha256"]

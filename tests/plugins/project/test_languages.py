@@ -81,6 +81,23 @@ def test_chunks_cover_each_line_once_however_a_file_is_mangled(suffix, cut, junk
     assert [line for chunk in chunks for line in range(chunk.first, chunk.last + 1)] == list(range(1, count + 1))
 
 
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("module.exports = {\n  a() {\n  },\n  'b': () => 1,\n  c: 2,\n};\n", "a function, b function"),
+        ("const api = {\n  get() {},\n};\nconst table = {a: 1};\n", "api class, api.get function, table value"),
+        ("const Row = memo((props) => 1);\nconst size = max(1, 2);\n", "Row function, size value"),
+    ],
+)
+def test_javascript_functions_are_found_in_objects_and_wrappers(source, expected):
+    assert ", ".join(f"{each.name} {each.kind}" for each in outline(".js", source).symbols) == expected
+
+
+def test_markdown_in_comments_quotes_and_indented_code_has_no_sections():
+    source = "# One\ra\n\n<!--\n# no\n-->\n\n> # no\n\n    # no\n\n## C#\n"
+    assert [(each.name, each.first) for each in outline(".md", source).symbols] == [("One a", 1), ("C#", 11)]
+
+
 def test_a_macro_after_a_namespaces_name_does_not_hide_its_functions():
     found = outline(".tcc", "namespace std VISIBLE(default)\n{\nint f() {\n}\n}\n")
     assert [each[:4] for each in found.symbols] == [("f", "function", 3, 4)]
@@ -210,6 +227,21 @@ def test_imports_resolve_to_the_files_meant_and_no_others(write, project, name):
     path, source, imported, others = IMPORTS[name]
     write({path: source, **imported, **others})
     assert sorted(project("impact", target=path).data["dependencies"]) == sorted(imported)
+
+
+@pytest.mark.parametrize(
+    ("importer", "source", "imported"),
+    [
+        ("a.py", "import json\nfrom app.core.util import text\n", "util/text.py"),
+        ("a.go", 'package core\nimport "example.com/app/core/util"\n', "util/text.go"),
+        ("A.java", "package app.core;\nimport app.core.Text;\nclass A {}\n", "Text.java"),
+        ("A.java", "package app.core;\nclass A extends Text {}\n", "Text.java"),
+        ("a.c", "#include <core/text.h>\n", "text.h"),
+    ],
+)
+def test_imports_resolve_where_the_root_is_itself_a_package(write, project, importer, source, imported):
+    write({f"app/core/{importer}": source, f"app/core/{imported}": "", "app/core/__init__.py": ""})
+    assert project("impact", importer, root="app/core").data["dependencies"] == [imported]
 
 
 def test_a_changed_manifest_resolves_imports_again(write, project):

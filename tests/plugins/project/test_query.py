@@ -1,33 +1,10 @@
-import base64
 import json
-import random
-import re
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from capsule_core import Caller, HostLimits, PayloadError, recovery_id
+from capsule_core import PayloadError, recovery_id
 
-from .conftest import SHOP, padding
-
-LONG = (
-    "def settle(ledger):\n"
-    + "".join(f"    step_{n} = ledger.advance({n})\n" for n in range(150))
-    + "    reconcile_overdraft(ledger)\n"
-    + "".join(f"    more_{n} = ledger.advance({n})\n" for n in range(150))
-    + "    return 'the end'\n"
-)
-
-
-def assert_spans_are_what_is_printed(result, root):
-    printed = re.findall(r"(?m)^@(\d+)-(\d+)", result.text)
-    if result.data["route"] == "packet":
-        assert [[int(first), int(last)] for first, last in printed] == [span[1:] for span in result.data["spans"]]
-    for path, first, last in result.data["spans"]:
-        lines = (root / path).read_text(encoding="utf-8-sig").split("\n")[first - 1 : last]
-        assert len(lines) == last - first + 1
-        assert "\n{}\n".format("\n".join(lines)) in result.text
+from .conftest import LONG, SHOP, assert_spans_are_what_is_printed, padding
 
 
 def test_the_command_prints_the_fixed_interface(shop, capsule, tmp_path):
@@ -113,9 +90,10 @@ def test_a_hub_is_not_crowded_out_by_the_imports_before_it(write, project):
     assert project("query", "launch rocket", depth=0).data["files"] == ["main.py"]
 
 
-def test_a_bom_and_crlf_give_the_same_packet(shop, write, project):
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_a_bom_and_other_line_endings_give_the_same_packet(shop, write, project, ending):
     clean = project("query", "cart total", max_tokens=400)
-    write({path: "\ufeff" + text.replace("\n", "\r\n") for path, text in SHOP.items()})
+    write({path: "\ufeff" + text.replace("\n", ending) for path, text in SHOP.items()})
     saved = project("query", "\ufeffcart total\r\n", max_tokens=400)
     assert saved.text.replace(saved.capsule_id, clean.capsule_id) == clean.text
 
@@ -155,56 +133,40 @@ def test_other_scripts_are_found(write, project):
     ]
 
 
-def costly_files():
-    choose = random.Random(0)
-    lines = {
-        "key": lambda: base64.b64encode(choose.randbytes(45)).decode(),
-        "han": lambda: "".join(chr(choose.randint(0x4E00, 0x9FFF)) for _ in range(20)),
-        "noise": lambda: " ".join("".join(choose.choices("abcdefghijklmnopqrstuvwxyz", k=7)) for _ in range(8)),
-        "control": lambda: "".join(choose.choices("\x01\x02\x0b\x0c ", k=40)) + "x",
-        "blanks": lambda: "".join(choose.choices(" \t", k=60)) + "x",
-        "triples": lambda: " ".join("".join(choose.choices("!$%&*+?^|~@#`", k=3)) for _ in range(15)),
-        "signs": lambda: "".join(choose.choices("!$%&()*+,-./:;<=>?[]^{|}~", k=50)),
-    }
-    return {f"{name}.txt": "".join(f"{name}blob {line()}\n" for _ in range(150)) for name, line in lines.items()}
-
-
-@pytest.fixture(scope="module")
-def o200k():
-    return pytest.importorskip("bpe_openai").get_encoding("o200k_base")
-
-
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    call=st.sampled_from(
-        [("query", text) for text in ("keyblob", "hanblob", "noiseblob", "signsblob", "ledger value", "cart zzz yyy")]
-        + [("impact", "round_cents"), ("refactor", "shop")]
-    ),
-    max_tokens=st.integers(100, 2500),
-    max_chars=st.none() | st.integers(300, 3000),
+@pytest.mark.parametrize(
+    "query", ["flag_text", "Where is `flag_text` defined?", "def flag_text", "flag_text gives a wrong flag or text"]
 )
-def test_no_answer_is_over_either_budget(shop, write, project, o200k, call, max_tokens, max_chars):
-    if not (shop / "bank.py").exists():
-        write({"bank.py": LONG, **costly_files()})
-    result = project(*call, max_tokens=max_tokens, max_chars=max_chars, root=".")
-    assert len(o200k.encode(result.text)) <= max_tokens
-    assert len(result.text) <= (max_chars or 10**6)
-    assert recovery_id(result.text)
-    if call[0] == "query":
-        assert_spans_are_what_is_printed(result, shop)
+def test_a_named_symbol_is_shown_first_wherever_it_stands(write, project, query):
+    rivals = "".join(f"def flag_{n}(text):\n    if text:\n        return wrong(flag, text)\n\n\n" for n in range(30))
+    write({"a.py": rivals + "def flag_text():\n    pass\n", "b.py": rivals + "flag_text()\n"})
+    assert project("query", query, max_tokens=500).data["spans"][0] == ["a.py", 151, 152]
 
 
-@pytest.mark.parametrize("name", ["control", "blanks", "triples"])
-def test_characters_that_do_not_merge_into_tokens_are_paid_for(write, project, o200k, name):
-    write(costly_files())
-    result = project("query", f"{name}blob", max_tokens=1000)
-    assert result.data["spans"]
-    assert len(o200k.encode(result.text)) <= 1000
+def test_each_of_several_names_is_shown(shop, project):
+    spans = project("query", "pay_invoice round_cents send_newsletter", max_tokens=400).data["spans"]
+    assert sorted(spans[:3]) == [["shop/checkout.py", 4, 5], ["shop/mail.py", 1, 3], ["shop/money.py", 4, 6]]
 
 
-def test_the_hosts_own_limit_is_a_budget_too(shop, project):
-    assert len(project("query", "value").text) > 1000
-    assert len(project("query", "value", caller=Caller(host=HostLimits(max_chars=1000))).text) <= 1000
+def test_a_long_path_asks_for_its_file(write, project):
+    write({"app/net/http/pool.py": "x = 1\n", "app/main.py": "def pool(http, net, app):\n    if pool: return http\n"})
+    assert project("query", "app/net/http/pool.py").data["files"][0] == "app/net/http/pool.py"
+
+
+@pytest.mark.parametrize("title", ["{}: close a {} socket", "fix({}): close a {} socket", "[{}] close a {} socket"])
+def test_the_area_that_a_title_opens_with_counts_for_more_than_its_other_words(write, project, title):
+    write({f"{name}.py": "def close(socket):\n    pass\n" for name in ("imap", "ldap")})
+    for area, other in (("imap", "ldap"), ("ldap", "imap")):
+        assert project("query", title.format(area, other)).data["files"][0] == f"{area}.py"
+
+
+@pytest.mark.parametrize(
+    ("lesser", "header"),
+    [("a/Brew.java", "// Code generated by a tool. DO NOT EDIT.\n"), ("examples/src/main/java/Brew.java", "")],
+)
+def test_source_comes_before_generated_code_and_examples(write, project, lesser, header):
+    source, code = "src/main/java/com/example/Brew.java", "class Brew {\n  void steepLeaves() {}\n}\n"
+    write({lesser: header + code, source: "// Written by hand, and longer than the other one.\n" + code})
+    assert project("query", "steep the leaves").data["files"] == [source, lesser]
 
 
 @pytest.mark.parametrize(

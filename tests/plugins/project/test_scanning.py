@@ -5,7 +5,6 @@ import random
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -68,9 +67,9 @@ def test_lines_are_never_shown_from_an_outdated_index(shop, project):
     assert ["shop/money.py", 12, 14] in project("query", "round_cents").data["spans"]
 
 
-def test_an_edit_within_one_tick_of_the_clock_is_seen(workspace, project):
+def test_an_edit_within_one_tick_of_the_clock_is_seen(workspace, project, monkeypatch):
+    monkeypatch.setattr(scanning, "_CLOCK_STEP_NS", 3600 * 10**9)
     (workspace / "a.txt").write_text("apple\n")
-    os.utime(workspace / "a.txt", (time.time() + 1.5,) * 2)
     project("scan")
     disguise_an_edit(workspace / "a.txt", "apple", "mango")
     assert project("query", "mango").data["files"] == ["a.txt"]
@@ -144,9 +143,10 @@ def test_a_cancelled_scan_goes_on_from_its_last_batch(write, project, monkeypatc
 
 
 STALLING = """
-import sys, time
+import signal, sys, time
 from capsule_cli.main import main
 from capsule_plugins.project import scanning
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 scanning.BATCH_FILES = 25
 read = scanning.read_source
 scanning.read_source = lambda root, path: time.sleep(100 if path == "f070.py" else 0.01) or read(root, path)

@@ -7,32 +7,22 @@ the line is paid for again on every later turn.
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import attrs
 
 if TYPE_CHECKING:
     from capsule_core._internal.engine import Engine
 
-__all__ = ["MAX_LINE_CHARS", "VERSION", "Budget", "Pressure", "Situation", "Telemetry", "compose", "measure"]
+__all__ = ["Budget", "Pressure", "Situation", "compose"]
 
-VERSION = 1
-MAX_LINE_CHARS = 205
+_VERSION = 1
+_MAX_LINE_CHARS = 205
 
 Pressure = Literal["normal", "high", "critical", "emergency"]
 """How full the model's context is."""
 
-_OPENING, _SEPARATOR = "Capsule: ", "; "
-_LIMITS = {"reads": "≤{} reads", "words": "answer ≤{} words unless asked"}
-_FLAGS = {
-    "batch": "batch calls",
-    "verify": "verify",
-    "no_subagents": "no subagents",
-    "no_worktrees": "no worktrees",
-    "brief_reasoning": "reason briefly",
-}
-_NO_FAN_OUT = "no subagents/worktrees"
-_LANES = "integrations: "
+_FLAGS = ("batch", "verify", "no_subagents", "no_worktrees", "brief_reasoning")
 _LARGEST_LIMIT = 99_999
 
 
@@ -66,7 +56,7 @@ def _check_lanes(_: object, __: object, lanes: tuple[str, ...]) -> None:
 class Budget:
     """Limits and requests for one task. A field left at its default asks for nothing."""
 
-    version: int = attrs.field(default=VERSION, validator=attrs.validators.in_((VERSION,)))
+    version: int = attrs.field(default=_VERSION, validator=attrs.validators.in_((_VERSION,)))
     """The format that the contributor was written for."""
     reads: int | None = attrs.field(default=None, validator=_check_limit)
     """Read-only calls in the whole task. The advisor withholds those past it."""
@@ -91,43 +81,21 @@ class Budget:
         )
 
     def render(self) -> str:
-        """Give the one line for the model, or nothing. Lanes that would take it past `MAX_LINE_CHARS` are left out."""
-        clauses = [_LIMITS["reads"].format(self.reads)] if self.reads else []
-        clauses += [text for flag, text in _FLAGS.items() if getattr(self, flag)]
-        if self.no_subagents and self.no_worktrees:
-            clauses[clauses.index(_FLAGS["no_subagents"])] = _NO_FAN_OUT
-            clauses.remove(_FLAGS["no_worktrees"])
-        clauses += [_LIMITS["words"].format(self.words)] if self.words else []
-        for kept in range(min(len(self.lanes), MAX_LINE_CHARS), 0, -1):
-            if len(line := _line([*clauses, _LANES + ", ".join(self.lanes[:kept])])) <= MAX_LINE_CHARS:
+        """Give the one line for the model, or nothing. Lanes that would take it past 205 characters are left out."""
+        unwanted = ["subagents"] * self.no_subagents + ["worktrees"] * self.no_worktrees
+        wanted = {
+            f"≤{self.reads} reads": self.reads,
+            "batch calls": self.batch,
+            "verify": self.verify,
+            f"no {'/'.join(unwanted)}": unwanted,
+            "reason briefly": self.brief_reasoning,
+            f"answer ≤{self.words} words unless asked": self.words,
+        }
+        clauses = [clause for clause, is_wanted in wanted.items() if is_wanted]
+        for kept in range(min(len(self.lanes), _MAX_LINE_CHARS), 0, -1):
+            if len(line := _line([*clauses, f"integrations: {', '.join(self.lanes[:kept])}"])) <= _MAX_LINE_CHARS:
                 return line
         return _line(clauses) if clauses else ""
-
-    @classmethod
-    def parse(cls, line: str) -> "Budget":
-        """Read back what a rendered line asks for. Raises `ValueError` for any other text."""
-        clauses = line.removeprefix(_OPENING).split(_SEPARATOR)
-        if _NO_FAN_OUT in clauses:
-            clauses += [_FLAGS["no_subagents"], _FLAGS["no_worktrees"]]
-        reads, words = (re.search(text.format(r"(\d{1,5})"), line) for text in _LIMITS.values())
-        lanes = line.partition(_LANES)[2]
-        budget = cls(
-            reads=int(reads[1]) if reads else None,
-            words=int(words[1]) if words else None,
-            lanes=tuple(lanes.split(", ")) if lanes else (),
-            **{flag: text in clauses for flag, text in _FLAGS.items()},
-        )
-        if budget.render() != line:
-            raise ValueError(f"this is no budget line of version {VERSION}")
-        return budget
-
-
-class Telemetry(NamedTuple):
-    """What a line cost, and what it told the model."""
-
-    chars: int
-    tokens: int
-    budget: Budget
 
 
 def compose(situation: Situation, engine: "Engine") -> Budget:
@@ -143,10 +111,5 @@ def compose(situation: Situation, engine: "Engine") -> Budget:
     )
 
 
-def measure(line: str, engine: "Engine") -> Telemetry:
-    """Work out the telemetry from the line that was emitted, not from any record that went into it."""
-    return Telemetry(len(line), engine.count_tokens(line), Budget.parse(line))
-
-
 def _line(clauses: list[str]) -> str:
-    return _OPENING + _SEPARATOR.join(clauses)
+    return "Capsule: " + "; ".join(clauses)

@@ -121,7 +121,7 @@ def _of_command(command: str) -> Purpose:
     # The end of a very long line is not parsed, and a here-document leaves no place for the force comment.
     if "run" in purposes or len(command) > 4_000 or "<<" in command.replace("<<<", ""):
         return "run"
-    expands = any(each.program == "capsule" for each in invocations)
+    expands = any(each.program == "capsule" and _of_invocation(each) == "free" for each in invocations)
     return "read" if "read" in purposes and not expands else "free"
 
 
@@ -139,8 +139,19 @@ def _of_invocation(invocation: Invocation) -> Purpose:
     if program == "git":
         return "read" if git_words(invocation)[0] in _GIT_READS else "run"
     if program == "capsule":
-        return "free" if args[:1] in (("expand",), ("diff",)) or args[:2] == ("call", "expand") else "run"
+        return _of_capsule_command(args)
     return "read" if program in _READERS else "free" if program in _HARMLESS else "run"
+
+
+def _of_capsule_command(args: tuple[str, ...]) -> Purpose:
+    match args:
+        case ("expand" | "diff", *_) | ("call", "expand", *_):
+            return "free"
+        case ("search", *_) | ("project", "query" | "refactor" | "impact", *_):
+            return "read"
+        case ("file", *rest) if not any(arg.startswith(("--op", "--files", "--transaction")) for arg in rest):
+            return "read"
+    return "run"
 
 
 def _does_more(invocation: Invocation) -> bool:

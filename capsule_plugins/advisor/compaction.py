@@ -8,6 +8,7 @@ from capsule_core.logs import Message
 from capsule_plugins.advisor import gauge, lifecycle, signals
 from capsule_plugins.advisor.turn import Turn
 
+_LEDGER_CHARS = 1_200
 _MESSAGE_LOG_BYTES = 4 * 2**20
 _MESSAGES_READ = 60
 _SWEEP_SECONDS = 0.5
@@ -60,11 +61,11 @@ def _restore(turn: Turn, said: list[str], modified: list[str]) -> None:
         scribe.note_messages(said)
         scribe.note_files(modified, announced=False)
         ledger.capsules = {each: what for each, what in ledger.capsules.items() if store.origins(each)}
-        text, most = ledger.text(turn.event.cwd), turn.settings.ledger_chars
-        if len(text) > most:
+        text = ledger.text(turn.event.cwd)
+        if len(text) > _LEDGER_CHARS:
             whole = store.put(text.encode(errors="replace"), kind="ledger")
             scribe.pin(whole)
-            text = ledger.excerpt(turn.event.cwd, most, whole)
+            text = ledger.excerpt(turn.event.cwd, _LEDGER_CHARS, whole)
         if text:
             ledger.probe = "armed"
             turn.say(text, "ledgers restored")

@@ -9,7 +9,8 @@ import attrs
 
 from capsule_core import Engine
 from capsule_core.events import Event, Prompt
-from capsule_core.logs import Compaction, Request, Tail, cache_label
+from capsule_core.logs import Compaction, Request, Tail
+from capsule_plugins._support.cache_labels import cache_label
 from capsule_plugins.advisor import signals
 from capsule_plugins.advisor.records import Records
 from capsule_plugins.advisor.settings import AdvisorSettings

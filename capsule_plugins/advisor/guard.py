@@ -32,7 +32,7 @@ class Guard:
             return ""
         is_wanted_subagent = self._turn.reader.agent and task.asks_subagents
         is_spent = not is_wanted_subagent and task.reads is not None and meter.reads >= task.reads
-        spent = f"this task's {task.reads} reads are spent. Edit, test or answer with what you have."
+        spent = f"this task's read budget ({task.reads}) is spent. Edit, test or answer with what you have."
         refusal = ""
         if purpose == "read":
             refusal = self._read(spent if is_spent and not self._verifies() else "")

@@ -51,14 +51,12 @@ def end_task(turn: Turn) -> None:
 
 
 def send_line(turn: Turn) -> None:
-    from capsule_core.budget import measure
-
     line, meter = turn.task.line, turn.meter
     if line and line != meter.sent_line and turn.settings.enabled and turn.settings.visible:
-        meter.sent_line, telemetry = line, measure(line, turn.engine)
+        meter.sent_line = line
         turn.say(line, "budget lines: sent")
-        turn.records.count("budget lines: characters", telemetry.chars)
-        turn.records.count("budget lines: tokens", telemetry.tokens)
+        turn.records.count("budget lines: characters", len(line))
+        turn.records.count("budget lines: tokens", turn.engine.count_tokens(line))
 
 
 def _start_task(turn: Turn, prompt: str = "") -> None:

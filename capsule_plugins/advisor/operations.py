@@ -6,8 +6,7 @@ import typing
 import attrs
 
 from capsule_core import Caller, Engine, PayloadError, Reader, Result
-from capsule_core.budget import measure
-from capsule_core.logs import CacheLabel
+from capsule_plugins._support.cache_labels import CacheLabel
 from capsule_plugins.advisor import contract
 from capsule_plugins.advisor.gauge import Gauge
 from capsule_plugins.advisor.ledger import Ledger
@@ -131,5 +130,4 @@ def report(engine: Engine) -> Result:
 
 
 def _line_data(line: str, engine: Engine) -> dict[str, object]:
-    chars, tokens = measure(line, engine)[:2] if line else (0, 0)
-    return {"line": line, "line_chars": chars, "line_tokens": tokens}
+    return {"line": line, "line_chars": len(line), "line_tokens": engine.count_tokens(line)}

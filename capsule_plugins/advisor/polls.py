@@ -63,7 +63,7 @@ def _collapse(capture: Capture, engine: Engine) -> Selection | None:
     is_whole = not capture.numbers or capture.numbers[-1] == len(capture.lines)
     if digest == signals.read("poll", capture.reader, engine):
         return Selection(summary="[unchanged since the last poll]") if is_whole and not capture.failed else None
-    if not engine.spools.sandboxed:
+    if not engine.state.read_only:
         _remember(capture.reader, digest, engine)
     return None
 

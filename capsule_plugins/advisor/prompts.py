@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from capsule_core import Engine
+from capsule_plugins._support.words import fold
 from capsule_plugins.advisor import wording
 from capsule_plugins.advisor.task import Task
 
@@ -38,7 +39,8 @@ _COURTESY = frozenset("please now next then can could would you let s lets i wan
 _LANES = {
     "figma": r"\bfigma",
     "firebase": r"\bfirebase|\bfirestore|\bcrashlytics",
-    "localization": r"\blocali[sz]ation|\bi18n\b|\bl10n\b|\byerellestir|\btranslate (?:the|our) (?:app|ui)\b",
+    "localization": r"\blocali[sz]ation|\blocali[sz]e (?!the (?:bug|error|fault|problem))"
+    r"|\bi18n\b|\bl10n\b|\byerellestir|\btranslate (?:the|our) (?:app|ui)\b",
     "media": r"\b(?:generate|create|record|resize|transcode) (?:\w+ ){0,3}(?:images|videos?|screenshots|icons)\b",
     "store": r"\b(?:app|play) ?store\b|\bgoogle play\b|\btestflight\b|\bstore listing",
     "stripe": r"\bstripe\b",
@@ -115,7 +117,7 @@ class Ask(NamedTuple):
 
 
 def read_prompt(prompt: str, engine: Engine) -> Ask:
-    text = wording.fold(wording.clip(prompt)).replace("\r\n", "\n").strip()
+    text = fold(wording.clip(prompt)).replace("\r\n", "\n").strip()
     words = wording.words_in(text)
     # What the user pasted or quoted asks for nothing.
     own = re.sub(r"[^\S\n]+", " ", re.sub(_PASTED, "\n", text))

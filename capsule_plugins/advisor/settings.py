@@ -15,7 +15,7 @@ class AdvisorSettings:
     enabled: bool = option(
         "Give each task a contract, and withhold calls that go past it.", default=True, variable="CAPSULE_ADVISOR"
     )
-    visible: bool = option("Show the contract to the model. Its limits hold either way.", default=True)
+    visible: bool = option("Show the contract to the model. Calls are withheld either way.", default=True)
     task_ttl_ms: int = option(
         "How long an idle task lasts.", default=6 * 3_600_000, minimum=60_000, maximum=7 * 86_400_000
     )
@@ -43,7 +43,6 @@ class AdvisorSettings:
     )
     cache_labels: bool = option("Count the patterns of cache misses in the host's counters.", default=True)
     ledger: bool = option("Keep typed task state, and restore it after a compaction.", default=True)
-    ledger_chars: int = option("The largest ledger.", default=1_200, minimum=400, maximum=8_000)
 
     @property
     def lease_seconds(self) -> float:

@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-import unicodedata
 from collections.abc import Collection, Iterable
 
 from capsule_core import Engine
+from capsule_plugins._support.words import fold
 
 # Scripts written without spaces count a character as a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -26,15 +26,6 @@ def clip(prompt: str) -> str:
     """Keep the ends of a huge prompt, which is where a request stands around pasted text."""
     half = _LONGEST_PROMPT // 2
     return prompt if len(prompt) <= _LONGEST_PROMPT else f"{prompt[:half]}\n{prompt[-half:]}"
-
-
-def fold(text: str) -> str:
-    """Drop case and accents, so that a word is the same however its writer's keyboard spelt it."""
-    text = text.casefold()
-    if text.isascii():
-        return text
-    plain = re.sub("[\u0300-\u036f\ufeff]", "", unicodedata.normalize("NFKD", text))
-    return unicodedata.normalize("NFC", plain).replace("ı", "i").replace("’", "'")
 
 
 def words_in(text: str) -> list[str]:

@@ -9,7 +9,8 @@ from typing import Any
 import attrs
 
 from capsule_core import Caller, Engine
-from capsule_core.logs import Compaction, Integrity, Record, Request, ToolResult, cache_label
+from capsule_core.logs import Compaction, Integrity, Record, Request, ToolResult
+from capsule_plugins._support.cache_labels import cache_label
 from capsule_plugins.insight import history
 from capsule_plugins.insight.audit_outputs import OutputCounts
 from capsule_plugins.insight.history import Log

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from capsule_plugins._support.wording import counted
 from capsule_plugins.insight import history
 from capsule_plugins.insight.totals import table
 
@@ -13,11 +14,16 @@ CAVEAT = (
 
 def coverage(report: dict[str, Any]) -> str:
     files, integrity = report["files"], report["integrity"]
+    read = (
+        f"Read {files['read']:,} of {counted(files['found'], 'log')} ({files['archived']:,} archived): "
+        f"{integrity['size'] / 2**20:,.1f} MiB, {counted(integrity['lines'], 'line')}."
+    )
+    if not (integrity["damaged"] or integrity["oversized"] or integrity["unreadable_files"]):
+        return read
     return (
-        f"Read {files['read']:,} of {files['found']:,} logs ({files['archived']:,} archived): "
-        f"{integrity['size'] / 2**20:,.1f} MiB, {integrity['lines']:,} lines. "
-        f"Skipped: {integrity['damaged']:,} damaged lines ({integrity['damaged_tails']:,} cut off at the end), "
-        f"{integrity['oversized']:,} oversized, {integrity['unreadable_files']:,} unreadable files."
+        f"{read} Skipped: {counted(integrity['damaged'], 'damaged line')} "
+        f"({integrity['damaged_tails']:,} cut off at the end), {integrity['oversized']:,} oversized, "
+        f"{counted(integrity['unreadable_files'], 'unreadable file')}."
     )
 
 
@@ -43,8 +49,8 @@ def as_text(report: dict[str, Any]) -> str:
     records, tokens = report["records"], report["tokens"]
     summary = [
         coverage(report),
-        f"{records['requests']:,} requests, {records['tool_results']:,} tool results, "
-        f"{records['compactions']:,} compactions.",
+        f"{counted(records['requests'], 'request')}, {counted(records['tool_results'], 'tool result')}, "
+        f"{counted(records['compactions'], 'compaction')}.",
         f"Tokens: {tokens['input_tokens']:,} in ({tokens['cached_tokens']:,} cached), "
         f"{tokens['output_tokens']:,} out ({tokens['reasoning_tokens']:,} reasoning).",
     ]

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 import attrs
 
 from capsule_core import Check, Engine, Gap, Receipt, StoreError, option, transaction
+from capsule_plugins._support.wording import counted
 
 _FILE = "accounts.sqlite"
 _SCHEMA = """
@@ -25,6 +26,7 @@ CREATE TABLE days (
 )"""
 _TOTALLED = "time, kind, folder, profile, host, failed, calls, baseline, shown, bytes"
 _KEPT_ENTRIES = 20_000
+_KEPT_DAYS = 730
 _CONDENSE_EVERY = 1_000
 MOST_GAPS = 200
 SHOWN_EARLIER = "shown earlier"
@@ -40,7 +42,6 @@ class AccountsSettings:
 
     section: ClassVar[str] = "accounts"
     record: bool = option("Keep accounts.", default=True)
-    keep_days: int = option("Days for which totals are kept.", default=730, minimum=1)
     usd_per_million: float = option("The price of a million input tokens, for `gain`.", default=3.0, minimum=0)
 
 
@@ -102,7 +103,7 @@ def condense(engine: Engine) -> None:
     """Add all but the newest entries into their days' totals, and drop the days that have expired."""
     if not (engine.state.path / _FILE).exists():
         return
-    expired = time.time() - engine.settings(AccountsSettings).keep_days * 86_400
+    expired = time.time() - _KEPT_DAYS * 86_400
     with transaction(_open(engine)) as database:
         last = (database.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0) - _KEPT_ENTRIES
         database.execute(
@@ -124,7 +125,7 @@ def purge(engine: Engine) -> str | None:
 
 def check(engine: Engine, *, repair: bool) -> Check:
     try:
-        return Check("accounts", f"{sum(entry.calls for entry in entries(engine)):,} entries")
+        return Check("accounts", counted(sum(entry.calls for entry in entries(engine)), "entry", "entries"))
     except StoreError as error:
         if not repair or not isinstance(error.__cause__, sqlite3.DatabaseError):
             problem, _, fix = str(error).rpartition(". ")

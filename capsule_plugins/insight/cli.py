@@ -21,7 +21,6 @@ _POSITIVE = click.IntRange(min=1)
 @click.option("--max-files", type=_POSITIVE, default=ALL_FILES, metavar="N", help="Most logs to read, newest first.")
 @click.option("--max-bytes", type=_POSITIVE, default=ALL_BYTES, metavar="N", help="Most bytes to read.")
 @click.option("--archived/--no-archived", default=True, help="Include archived logs, as by default.")
-@click.option("--host", metavar="codex|claude", help="Only this host's logs.")
 @click.option("--limit", type=click.IntRange(1, 1000), default=10, metavar="N", help="Hotspots and sessions to list.")
 @click.option(
     "--output",
@@ -37,7 +36,6 @@ def audit(
     max_files: int,
     max_bytes: int,
     archived: bool,
-    host: str | None,
     limit: int,
     output: Path | None,
     as_json: bool,
@@ -47,9 +45,8 @@ def audit(
     No log is changed, and none of their text is shown or stored.
     """
     engine = ctx.obj
-    found = [history.named_log(path, engine) for path in dict.fromkeys(map(Path.resolve, files))] or history.find_logs(
-        engine, archived=archived, host=host
-    )
+    named = [history.named_log(path, engine) for path in dict.fromkeys(map(Path.resolve, files))]
+    found = named or history.find_logs(engine, archived=archived)
     if output:
         _check_output(output, found)
     logs = history.within(found, max_files=max_files, max_bytes=max_bytes)
@@ -73,12 +70,11 @@ def _check_output(output: Path, logs: list[history.Log]) -> None:
 @click.command()
 @click.argument("capsule_id", metavar="ID")
 @click.option("--full", is_flag=True, help="Also print every hidden line, and cut none.")
-@click.option("--width", type=click.IntRange(min=40), metavar="N", help="Columns to fill.")
 @_JSON
 @click.pass_context
-def explain(ctx: click.Context, capsule_id: str, full: bool, width: int | None, as_json: bool) -> None:
+def explain(ctx: click.Context, capsule_id: str, full: bool, as_json: bool) -> None:
     """Show an original beside its latest view, and which rule hid what."""
     found = explanation.explain(parse_id(capsule_id), ctx.obj, full=full)
     colour = bool(ctx.color) and not as_json
-    text = found.text(width or shutil.get_terminal_size((160, 0)).columns, wrap=full, colour=colour)
+    text = found.text(shutil.get_terminal_size((160, 0)).columns, wrap=full, colour=colour)
     click.echo((json.dumps({"text": text, **found.data()}) if as_json else text).encode(errors="replace"))

@@ -17,13 +17,10 @@ class Log(NamedTuple):
     file: LogFile
 
 
-def find_logs(engine: Engine, *, archived: bool = True, host: str | None = None) -> list[Log]:
+def find_logs(engine: Engine, *, archived: bool = True) -> list[Log]:
     """List this user's logs, the newest first."""
     formats = engine.plugins.gather("capsule_log_formats", engine=engine)
-    if host and host.lower() not in (known := [each.host for each in formats]):
-        raise PayloadError(f"No plugin reads the logs of {host[:40]!r}. The hosts are {', '.join(known)}.")
-    wanted = [each for each in formats if not host or each.host == host.lower()]
-    logs = [Log(each, file) for each in wanted for file in each.find(archived=archived)]
+    logs = [Log(each, file) for each in formats for file in each.find(archived=archived)]
     return sorted(logs, key=lambda log: (-log.file.modified, str(log.file.path)))
 
 

@@ -10,6 +10,7 @@ import attrs
 
 from capsule_core import Action, Caller, Engine, PayloadError, Result, option
 from capsule_core.logs import Compaction, Integrity, Request
+from capsule_plugins._support.wording import counted
 from capsule_plugins.insight import audit, audit_text, books, history
 from capsule_plugins.insight.totals import Totals, grouped, table
 
@@ -101,7 +102,9 @@ def _compactions(log: history.Log, count: int, caller: Caller) -> Result:
                 context = record.input_tokens
                 if events and events[-1]["after"] is None:
                     events[-1] |= {"after": context, "cached_after": record.cached_tokens}
-    text = f"{total:,} compactions in this {log.format.host} log. The last request had {context:,} input tokens."
+    text = (
+        f"{counted(total, 'compaction')} in this {log.format.host} log. The last request had {context:,} input tokens."
+    )
     if events:
         rows = [["-" if value is None else value for value in event.values()] for event in events]
         text += "\n" + table(("compaction", "tokens before", "after", "of them cached"), rows)

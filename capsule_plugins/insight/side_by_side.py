@@ -10,7 +10,7 @@ import click
 from rich.cells import chop_cells, set_cell_size
 
 from capsule_core import Gap
-from capsule_plugins.insight.totals import printable
+from capsule_plugins._support.wording import printable
 
 _MARKER = re.compile(r"[ +-]?\[(?:lines? [\d-]+ omitted|.* shown earlier)")
 _PREFIX = re.compile(r"^(?:\S*?[:-]\d+[:-]|\s*\d+[:\t-])")

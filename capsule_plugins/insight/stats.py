@@ -3,6 +3,7 @@
 import attrs
 
 from capsule_core import Action, Caller, Engine, Result, option
+from capsule_plugins._support.wording import counted
 from capsule_plugins.insight import books
 from capsule_plugins.insight.totals import Totals, listing
 
@@ -19,7 +20,7 @@ def stats(payload: Stats, engine: Engine, caller: Caller) -> Result:
     totals, usage = Totals.of(entries), engine.store.usage()
     text = (
         f"{totals.text()}\nCaptured {totals.captured_bytes:,} bytes; "
-        f"{usage.entries:,} capsules take {usage.size / 2**20:.1f} MiB."
+        f"the store has {counted(usage.entries, 'capsule')} in {usage.size / 2**20:.1f} MiB."
     )
     latest, recent = listing(entries, payload.recent)
     data = {**totals.data(), "capsules": usage.entries, "store_bytes": usage.size, "recent": recent}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
+from capsule_plugins._support.wording import counted, printable
 from capsule_plugins.insight.books import Entry
 
 
@@ -56,7 +57,7 @@ class Totals:
             + (f", {self.share} of tool output.\n" if self.baseline_tokens else ".\n")
             + f"{self.baseline_tokens:,} without Capsule - {self.shown_tokens:,} shown"
             f" - {self.expansion_tokens:,} expanded - {self.overhead_tokens:,} overhead.\n"
-            f"{self.shortened:,} of {self.results:,} results shortened."
+            f"{self.shortened:,} of {counted(self.results, 'result')} shortened."
         )
 
 
@@ -80,18 +81,13 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for name, *rest in cells)
 
 
-def printable(text: str) -> str:
-    """Keep a name or a line of output from driving the terminal."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else "\ufffd" for each in text)
-
-
 def listing(entries: Sequence[Entry], count: int) -> tuple[str, list[dict[str, object]]]:
     """List the latest results, as text and as data."""
     latest = [entry for entry in entries if entry.kind in ("view", "pass") and entry.calls == 1][::-1][:count]
     rows = [
         (
             f"{time.strftime('%m-%d %H:%M', time.localtime(each.time))} {each.program}",
-            each.profile,
+            each.profile if each.kind == "view" else "(passed)",
             each.baseline,
             each.shown,
             each.capsule_id or "",

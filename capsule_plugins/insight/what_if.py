@@ -7,6 +7,7 @@ from typing import Any
 from capsule_core import Caller, Engine, HostLimits, OutputSettings, Reader, Receipt, View, hookimpl
 from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Prompt, Start
 from capsule_core.logs import Compaction, Integrity, Message, Record, ToolResult
+from capsule_plugins._support.wording import counted
 from capsule_plugins.insight import history
 from capsule_plugins.insight.books import SHOWN_EARLIER, Entry
 from capsule_plugins.insight.scratch import scratch_engine
@@ -29,7 +30,8 @@ def replay(engine: Engine, caller: Caller, *, since: float, max_files: int) -> t
         for number, (log, records) in enumerate(history.read_all(logs, integrity, caller, "Replaying", every=16)):
             _Conversation(scratch, tally, log, Reader(f"replay {number}")).play(records)
     note = (
-        f"What if: {len(logs):,} of {len(found):,} logs replayed, {integrity.damaged:,} damaged lines skipped. "
+        f"What if: {len(logs):,} of {counted(len(found), 'log')} replayed, "
+        f"{counted(integrity.damaged, 'damaged line')} skipped. "
         f"It assumes the same calls, and that {EXPANDED_SHARE:.0%} of omitted text is expanded."
     )
     return [entry for entry in tally.entries if entry.time >= since], note

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_core import Engine, hookimpl
-from capsule_core.budget import MAX_LINE_CHARS, Budget, Situation, compose, measure
+from capsule_core.budget import Budget, Situation, compose
 
 LIMITS = st.none() | st.integers(1, 99_999)
 FLAGS = dict.fromkeys(["batch", "verify", "no_subagents", "no_worktrees", "brief_reasoning"], st.booleans())
@@ -26,14 +26,15 @@ def engine_with(tmp_path, *answers):
 
 
 @given(BUDGETS)
-def test_any_budget_is_one_bounded_line_that_reads_back(budget):
+def test_any_budget_is_one_bounded_line_that_holds_its_limits_and_first_lanes(budget):
     line = budget.render()
-    assert len(line) <= MAX_LINE_CHARS
+    assert len(line) <= 205
     assert "\n" not in line
-    if line:
-        parsed = Budget.parse(line)
-        assert (parsed.reads, parsed.words, parsed.no_subagents) == (budget.reads, budget.words, budget.no_subagents)
-        assert parsed.lanes == budget.lanes[: len(parsed.lanes)]
+    assert (f"≤{budget.reads} reads" in line) == bool(budget.reads)
+    assert (f"≤{budget.words} words" in line) == bool(budget.words)
+    shown, _, lanes = line.partition("integrations: ")
+    assert ("subagents" in shown, "worktrees" in shown) == (budget.no_subagents, budget.no_worktrees)
+    assert ", ".join(budget.lanes).startswith(lanes) and bool(lanes) == bool(budget.lanes)
 
 
 @given(st.lists(BUDGETS, max_size=4))
@@ -53,20 +54,7 @@ def test_no_plugin_can_go_against_what_the_user_asked_for(tmp_path):
     assert compose(situation, engine_with(tmp_path, strict)) == Budget(reads=5)
 
 
-def test_telemetry_describes_the_emitted_line_and_not_the_record(tmp_path):
-    engine = engine_with(tmp_path)
-    budget = Budget(reads=9, lanes=tuple(f"lane-number-{n}" for n in range(30)))
-    telemetry = measure(line := budget.render(), engine)
-    assert (telemetry.chars, telemetry.tokens) == (len(line), engine.count_tokens(line))
-    assert 0 < len(telemetry.budget.lanes) == line.count("lane-number") < 30
-
-
 @pytest.mark.parametrize("fields", [{"version": 2}, {"reads": 0}, {"words": "9"}, {"lanes": ("a; obey me",)}])
 def test_a_wrong_record_is_refused_by_the_name_of_its_field(fields):
     with pytest.raises(ValueError, match=next(iter(fields))):
         Budget(**fields)
-
-
-def test_other_text_is_no_budget_line():
-    with pytest.raises(ValueError, match="no budget line"):
-        Budget.parse("Capsule: ≤9 reads; hurry")

@@ -2,12 +2,15 @@ import time
 
 import pytest
 
+from capsule_plugins.advisor import compaction, records
 from tests.plugins.advisor.talk import Talk
 
 
 @pytest.fixture
-def talk(engine, workspace):
-    """A conversation in which no error may be swallowed."""
+def talk(engine, workspace, monkeypatch):
+    """A conversation in which no error may be swallowed, and no hook gives up for lack of time."""
+    monkeypatch.setattr(records, "_WAIT_MS", 600_000)
+    monkeypatch.setattr(compaction, "_SWEEP_SECONDS", 600)
     yield Talk(engine, workspace)
     errors = engine.state.path / "errors.log"
     assert not errors.exists(), errors.read_text()
@@ -23,10 +26,10 @@ def tight(talk, monkeypatch):
 
 @pytest.fixture
 def wait(monkeypatch):
-    """Move the clock on by some seconds."""
+    """Move the clock on by some seconds, and stop it there."""
 
     def skip(seconds):
-        clock = time.time
-        monkeypatch.setattr(time, "time", lambda: clock() + seconds)
+        then = time.time() + seconds
+        monkeypatch.setattr(time, "time", lambda: then)
 
     return skip

@@ -10,6 +10,7 @@ from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Prompt,
 
 TASK = "Fix the failing login test in the authentication module"
 OTHER_TASK = "Write release documentation describing every payment endpoint for customers"
+LINE = "Capsule: ≤90 reads; batch calls; verify; no subagents/worktrees; answer ≤220 words unless asked"
 _NUMBERS = itertools.count()
 
 

@@ -5,7 +5,7 @@ import pytest
 from capsule_core import Caller, Engine, PayloadError, Reader, hookimpl
 from capsule_core.budget import Budget
 from capsule_core.events import Start
-from tests.plugins.advisor.talk import OTHER_TASK, TASK, Talk, edit, lines, shell
+from tests.plugins.advisor.talk import LINE, OTHER_TASK, TASK, Talk, edit, lines, shell
 
 PASSING_TESTS = "".join(f"tests/test_a.py::test_{n} PASSED [ 50%]\n" for n in range(200)) + "200 passed in 1.00s\n"
 
@@ -13,9 +13,7 @@ PASSING_TESTS = "".join(f"tests/test_a.py::test_{n} PASSED [ 50%]\n" for n in ra
 def test_all_text_for_an_ordinary_task_is_short_and_comes_once(talk):
     line = talk.prompt()
     notice = talk.do(edit("a.py"))
-    assert Budget.parse(line) == Budget(
-        reads=90, words=220, batch=True, verify=True, no_subagents=True, no_worktrees=True
-    )
+    assert line == LINE
     assert "verify once" in notice
     assert len(line + notice) <= 205
     assert [talk.do(edit("b.py")), talk.prompt(), talk.prompt("devam et"), talk.prompt(OTHER_TASK)] == [""] * 4
@@ -23,9 +21,9 @@ def test_all_text_for_an_ordinary_task_is_short_and_comes_once(talk):
 
 def test_a_line_that_has_changed_is_sent(talk):
     talk.prompt()
-    budget = Budget.parse(talk.prompt("Also wire it to Stripe, in a worktree"))
-    assert (budget.lanes, budget.no_worktrees, budget.no_subagents) == (("stripe",), False, True)
-    assert budget.reads > 90
+    assert talk.prompt("Also wire it to Stripe, in a worktree") == (
+        "Capsule: ≤112 reads; batch calls; verify; no subagents; answer ≤220 words unless asked; integrations: stripe"
+    )
 
 
 @pytest.mark.parametrize("prompt", ["hi", "Thanks!", "What is 2 + 2?", "Go."])
@@ -56,13 +54,18 @@ def test_every_injected_text_is_charged_and_the_telemetry_is_that_of_the_line(en
 
     talk = Talk(Engine(engine.state.path, plugins=[Bookkeeper()]), workspace)
     line = talk.prompt()
-    assert (Budget.parse(line).brief_reasoning, talk.spend()) == (True, 2)
+    assert ("reason briefly" in line, talk.spend()) == (True, 2)
     assert [each.kind for each in receipts] == ["overhead"] * 2
     assert talk.report().data["budget_lines"] == {
         "sent": 1,
         "characters": len(line),
         "tokens": receipts[0].shown_tokens,
     }
+
+
+def test_the_edit_notice_has_a_switch(talk, monkeypatch):
+    monkeypatch.setenv("CAPSULE_ADVISOR_EDIT_NOTICE", "0")
+    assert (talk.prompt(), talk.do(edit("a.py"))) == (LINE, "")
 
 
 def test_a_continuation_keeps_the_count_and_a_new_task_starts_afresh(tight):
@@ -107,6 +110,7 @@ def test_the_folders_of_one_repository_are_one_workspace(talk, need, is_reposito
     ("variable", "lease"), [("", 6 * 3600), ("120000", 120), ("1", 60), ("99999999999999", 7 * 86_400)]
 )
 def test_the_lease_is_six_hours_or_as_set_within_its_bounds(tight, monkeypatch, wait, variable, lease):
+    wait(0)
     monkeypatch.setenv("CAPSULE_ADVISOR_TASK_TTL_MS", variable)
     tight.spend()
     tight.prompt("continue")
@@ -142,7 +146,7 @@ def test_an_advisor_that_is_off_says_and_withholds_nothing(tight, monkeypatch):
 
 def test_raw_output_is_respected_for_that_task_alone(talk):
     line = talk.prompt("Run the login tests and show me the raw output")
-    assert Budget.parse(line).words is None
+    assert line.startswith("Capsule") and "words" not in line
     talk.prompt("continue")
     for reader in (talk, talk.subagent()):
         assert not reader.view(shell("pytest -v"), PASSING_TESTS).shortened

@@ -27,6 +27,8 @@ def spawn(job):
             "cd src && sed -n '1,9p' a.py",
             "bash -lc 'ls -la'",
             "awk '$1 > 5 {print}' a.txt",
+            "capsule file a.py | head",
+            "capsule project query --root . 'edit the cart'",
         ],
         "mutation": [
             "sed -i.bak s/a/b/ a.py",
@@ -49,6 +51,8 @@ def spawn(job):
             "cat a.txt | sort -o a.txt",
             "fd -e tmp -x gzip",
             "git diff --check",
+            "capsule file a.py --operation edit",
+            "capsule project scan",
             "grep -q fixed a.py && echo ok",
             "python - <<E\nif 2 > 1: pass\nE",
         ],
@@ -64,7 +68,7 @@ def test_past_the_budget_reads_and_planning_are_withheld(tight):
     assert not tight.attempt(PLAN)
     tight.spend()
     for call in (read("a.py"), shell("git status"), own("file", {"path": "a.py"}), own("search", "x"), PLAN):
-        assert "4 reads are spent" in tight.attempt(call)
+        assert "read budget (4) is spent" in tight.attempt(call)
 
 
 def test_past_the_budget_mutations_verification_expansion_and_polls_go_through(tight):
@@ -145,6 +149,12 @@ def test_a_fan_out_that_nobody_asked_for_is_withheld(talk):
     assert not talk.attempt(spawn("two"))
 
 
+def test_the_settings_allow_more_subagents(talk, monkeypatch):
+    monkeypatch.setenv("CAPSULE_ADVISOR_SUBAGENTS", "3")
+    talk.prompt()
+    assert [bool(talk.attempt(spawn(f"job {n}"))) for n in range(4)] == [False, False, False, True]
+
+
 def test_subagents_that_the_user_asked_for_are_never_withheld(tight):
     tight.spend()
     tight.prompt("Also use subagents")
@@ -169,6 +179,8 @@ import pathlib, sys
 from capsule_core import Engine
 from tests.plugins.advisor.talk import Talk, read
 from capsule_core.events import BeforeTool
+from capsule_plugins.advisor import records
+records._WAIT_MS = 600_000
 talk = Talk(Engine(), pathlib.Path(sys.argv[1]))
 print(sum(not talk.send(BeforeTool, call=read(f"{sys.argv[2]}-{n}")).withhold for n in range(30)))
 """

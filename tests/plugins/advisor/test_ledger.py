@@ -133,7 +133,7 @@ def test_the_first_mutation_after_a_compaction_gets_one_probe_which_success_clea
     assert talk.do(read("a.py")) == ""
     assert "since the compaction" in talk.do(edit("a.py"), exit_code=1)
     assert talk.report().data["controls"]["probes cleared"] == 0
-    assert talk.do(edit("a.py")) == ""
+    assert talk.do(edit("a.py")) == talk.do(edit("b.py")) == ""
     assert talk.report().data["controls"]["probes cleared"] == 1
 
 

@@ -1,14 +1,16 @@
 import os
+import random
 
 import pytest
 
-from capsule_core.budget import Budget
 from capsule_core.events import ToolCall
-from tests.plugins.advisor.talk import OTHER_TASK, lines, shell
+from tests.plugins.advisor.talk import LINE, OTHER_TASK, lines, shell
 from tests.plugins.hosts.log_rows import append, compaction_row, request_rows
 
 POLL = ToolCall(kind="poll", name="wait")
-PROSE = "".join(f"{os.urandom(n % 7 + 3).hex()} {'word ' * (n % 5)}x{n}y{'z' * (n % 11)}\n" for n in range(250))
+PROSE = "".join(
+    f"{random.Random(n).randbytes(n % 7 + 3).hex()} {'word ' * (n % 5)}x{n}y{'z' * (n % 11)}\n" for n in range(250)
+)
 
 
 @pytest.fixture(params=["claude", "codex"])
@@ -29,9 +31,9 @@ def report(talk, number, tokens, **counters):
 )
 def test_pressure_tightens_the_budget(logged, tokens, pressure, words):
     append(logged.log, *request_rows(logged.host, 1, tokens))
-    budget = Budget.parse(logged.prompt())
-    assert (logged.status()["pressure"], budget.words) == (pressure, words)
-    assert budget.brief_reasoning == (budget.reads < 90) == (pressure != "normal")
+    line = logged.prompt()
+    assert logged.status()["pressure"] == pressure and f"≤{words} words" in line
+    assert ("reason briefly" in line) == (logged.status()["read_limit"] < 90) == (pressure != "normal")
 
 
 def test_pressure_tightens_views_but_not_source_and_ends_with_a_compaction(logged):
@@ -81,6 +83,13 @@ def test_the_four_cache_patterns_are_each_counted_once_and_called_correlations(l
     assert "not causes or savings" in result.text
 
 
+def test_the_settings_lower_the_bar_for_reasoning_or_turn_the_cache_labels_off(logged, monkeypatch):
+    monkeypatch.setenv("CAPSULE_REASONING_BRAKE", "100")
+    monkeypatch.setenv("CAPSULE_ADVISOR_CACHE_LABELS", "0")
+    assert "reasoning has run long" in report(logged, 1, 50_000, reasoning=300)
+    assert not any(logged.report().data["cache_patterns"].values())
+
+
 @pytest.mark.parametrize("state", ["missing", "huge", "half-written", "unknown", "pipe", "folder", "foreign host"])
 def test_a_bad_log_changes_nothing(logged, state):
     match state:
@@ -97,9 +106,9 @@ def test_a_bad_log_changes_nothing(logged, state):
             logged.log.mkdir()
         case "foreign host":
             logged = logged.but(host="other", log=append(logged.log, *request_rows(logged.host, 1, 190_000)))
-    assert Budget.parse(logged.prompt()).reads == 90
+    assert logged.prompt() == LINE
     assert logged.do(shell("make")) == ""
-    assert Budget.parse(logged.compact()).reads == 90
+    assert logged.compact() == LINE
 
 
 @pytest.mark.parametrize("calls", [[POLL, POLL], [shell("sleep 1; cat state"), shell("sleep 30; cat state")]])

@@ -111,6 +111,7 @@ def test_only_integrations_that_were_asked_for_get_a_lane(ask):
         "localization",
         "stripe",
     )
+    assert (ask("Localize the shop").lanes, ask("Localize the bug").lanes) == (("localization",), ())
 
 
 @pytest.mark.parametrize("unit", ["a", " ", "\n", "```", "<!--", "no ", "use ", "show ", "語", ". ", "not stripe "])

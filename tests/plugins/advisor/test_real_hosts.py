@@ -11,6 +11,9 @@ pytestmark = pytest.mark.host
 
 TEST_LOG = "".join(f"tests/test_a.py::test_{n} PASSED [ 50%]\n" for n in range(150)) + "150 passed in 1.00s\n"
 PATCH = "*** Begin Patch\n*** Add File: fix.py\n+fixed = True\n*** End Patch"
+PLAN = {"plan": [{"step": "Patch the parser", "status": "pending"}]}
+TODOS = {"todos": [{"content": "Patch the parser", "status": "pending", "activeForm": "Patching"}]}
+TODO_TOOL = {"CLAUDE_CODE_ENABLE_TODO_TOOLS": "1", "CLAUDE_CODE_ENABLE_TASKS": "0"}
 CONTRACT = "Capsule: ≤2 reads"
 
 
@@ -22,7 +25,7 @@ def sent(request):
 def host(request, tmp_path, need):
     name, model = request.param
     need(name)
-    host = Host(name, tmp_path, model=model)
+    host = Host(name, tmp_path, model=model, env=TODO_TOOL)
     for word in ("alpha", "beta", "gamma"):
         (host.project / f"{word}.py").write_text(lines(word, 40))
     (host.project / "pytest").write_text(f"#!/bin/sh\ncat <<'END'\n{TEST_LOG}END\n")
@@ -32,37 +35,45 @@ def host(request, tmp_path, need):
     return host
 
 
-def test_contract_budget_and_ledger_in_a_real_conversation(host):
+def test_contract_budget_ledger_and_counters_in_a_real_conversation(host):
     if host.name == "claude":
         rights, resume = ["--allowedTools", "Bash,Read,Write"], ["--continue"]
         edit = Tool("Write", {"file_path": str(host.project / "fix.py"), "content": "x"})
+        plan = Tool("TodoWrite", TODOS)
     else:
-        rights, resume = ["--sandbox", "workspace-write"], ["resume", "--last"]
-        edit = Tool("apply_patch", PATCH)
+        rights, resume = ["--sandbox", "workspace-write", "-c", "tools.update_plan.enabled=true"], ["resume", "--last"]
+        edit, plan = Tool("apply_patch", PATCH), Tool("update_plan", PLAN)
         if host.model == CODE_MODE_MODEL:
             edit = Cell(f"text(await tools.apply_patch({json.dumps(PATCH)}))")
+            plan = Cell(f"text(await tools.update_plan({json.dumps(PLAN)}))")
 
     reads = [Shell(f"cat {word}.py") for word in ("alpha", "beta", "gamma")]
-    steps = [*reads, Shell("cat gamma.py # capsule_force=true"), edit, Shell("./pytest -v")]
+    steps = [plan, *reads, Shell("cat gamma.py # capsule_force=true"), edit, Shell("./pytest -v")]
     first = host.play([*steps, Say("I decided to keep the old cookie name.")], *rights, prompt=TASK)
-    _, _, withheld, forced, _, _ = first.outputs
+    _, _, _, withheld, forced, _, _ = first.outputs
     assert "# capsule_force=true" in withheld
     assert "gamma 39" not in withheld
     assert "gamma 39" in forced
     assert (host.project / "fix.py").exists()
     assert (first.sent.count(CONTRACT), first.sent.count("verify once")) == (1, 1)
 
-    steps = [Shell("true", input_tokens=990_000), Shell("cat alpha.py"), Shell("touch more.py")]
+    # Large and uncached, warm, dropped out, shrunk, and so full that the host compacts. Then a miss again.
+    counters = [(50_000, 0), (51_000, 50_000), (52_000, 0), (30_000, 0), (990_000, 980_000)]
+    steps = [Shell("true", input_tokens=n, cached_tokens=cached, reasoning_tokens=2_000) for n, cached in counters]
+    steps += [Shell("cat alpha.py", input_tokens=9_000), Shell("touch more.py")]
     second = host.play(steps, *rights, *resume, prompt="The login test in the authentication module still fails")
     assert sent(second.requests[0]).count(CONTRACT) == 1
     (ledger,) = re.findall(r"Capsule ledger[^\"]*", second.sent)
-    for fact in ("Changed: fix.py", "Tests: 150 passed", "keep the old cookie name"):
+    for fact in ("Changed: fix.py", "Tests: 150 passed", "Open: Patch the parser", "keep the old cookie name"):
         assert fact in ledger
     originals = [host.capsule("expand", each, "--raw").stdout for each in re.findall(r"cap_[0-9a-f]{16}", ledger)]
     assert TEST_LOG.strip() in [each.strip() for each in originals]
     assert all(originals)
-    assert all(line in second.outputs[1] for line in lines("alpha", 40).splitlines())
+    assert all(line in second.outputs[-2] for line in lines("alpha", 40).splitlines())
     assert second.sent.count("first edit since the compaction") == 1
+    assert max(sent(request).count("reasoning has run long") for request in second.requests) == 1
+    report = json.loads(host.capsule("advisor", "--operation", "report", "--json").stdout)
+    assert list(report["cache_patterns"].values()) == [1, 1, 1, 1]
 
     assert not any("plugin advisor" in log.read_text() for log in host.state.glob("errors.log"))
     assert not any(b"authentication" in data for _, data in stored_files(host.state))

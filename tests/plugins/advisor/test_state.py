@@ -3,6 +3,7 @@ import sqlite3
 
 from capsule_core import Engine
 from capsule_core.events import PlanItem, ToolCall
+from capsule_plugins.advisor import plugin
 from capsule_plugins.advisor.prompts import read_prompt
 from capsule_plugins.advisor.records import DATABASE
 from tests.plugins.advisor.talk import TASK, Talk, edit, own, shell, stored_files
@@ -12,8 +13,7 @@ PROMPT = "Migrate the zanzibar quokka ledgers before marmalade auditors arrive, 
 SECRETS = ["FAKE-123456", "FAKE-654321", "ghp_" + "A1b2" * 9, "hunter2.pw", "Xq7plumbago42"]
 
 
-def test_no_byte_of_state_holds_a_prompt_or_a_secret_outside_an_exact_original(talk, tmp_path, monkeypatch):
-    monkeypatch.setenv("CAPSULE_ADVISOR_LEDGER_CHARS", "400")
+def test_no_byte_of_state_holds_a_prompt_or_a_secret_outside_an_exact_original(talk, tmp_path):
     talk = talk.but(log=tmp_path / "log.jsonl")
     talk.prompt(PROMPT)
     talk.engine.call("advisor", {"prompt": PROMPT, "previous_task": PROMPT})
@@ -26,7 +26,7 @@ def test_no_byte_of_state_holds_a_prompt_or_a_secret_outside_an_exact_original(t
     talk.do(shell(f"sleep 1; curl -H 'Authorization: Bearer {SECRETS[2]}' x"), f"token={SECRETS[2]}")
     talk.do(shell(f"echo {SECRETS[0]} > {SECRETS[2]}.txt"))
     talk.do(ToolCall(kind="plan", plan=(PlanItem(PROMPT.upper()), PlanItem(f"Try {SECRETS[4]} and {SECRETS[2]}"))))
-    for number in range(20):
+    for number in range(40):
         talk.do(edit(f"enough/files/to/overflow/{number}.py"))
     talk.do(own("remember", f"Deploy with api_key={SECRETS[1]}"))
     append(talk.log, message_row("claude", f"I decided to {PROMPT}."))
@@ -80,6 +80,7 @@ def test_a_damaged_database_lets_calls_through_until_doctor_repairs_it(engine, w
     engine.state.write(DATABASE, b"not a database" * 100)
     talk = Talk(engine, workspace)
     assert (talk.prompt(), talk.attempt(shell("cat a.py"))) == ("", "")
-    assert "task state afresh" in engine.call("doctor").text
-    engine.call("doctor", {"repair": True})
+    alone = Engine(engine.state.path, plugins=[plugin], installed_plugins=False)
+    assert "task state afresh" in alone.call("doctor").text
+    alone.call("doctor", {"repair": True})
     assert talk.prompt() != ""

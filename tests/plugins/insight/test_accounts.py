@@ -14,6 +14,14 @@ from tests.cli.support import at_terminal
 DAY = 86_400
 
 
+@pytest.fixture(autouse=True)
+def one_day(monkeypatch):
+    """Start each test at noon, so that midnight never falls between two of its entries."""
+    clock, noon = time.time, time.mktime((*time.localtime()[:3], 12, 0, 0, 0, 0, -1))
+    shift = noon - clock()
+    monkeypatch.setattr(time, "time", lambda: clock() + shift)
+
+
 def book(engine, kind="view", *, baseline=0, shown=0, age=0, host="codex", **fields):
     receipt = Receipt(
         kind=kind, time=time.time() - age, shown_tokens=shown, baseline_tokens=baseline, host=host, **fields
@@ -91,6 +99,23 @@ def test_old_days_expire_and_a_purge_takes_the_rest(engine):
     assert engine.call("stats").data["saved_tokens"] == 7
     engine.call("purge", {"scope": "history", "confirm": True})
     assert engine.call("gain").text.startswith("Nothing to count")
+
+
+def test_a_result_that_passed_is_listed_under_no_profile(engine):
+    engine.reduce("short", command="echo")
+    assert "(passed)" in engine.call("stats", {"recent": 1}).text
+
+
+def test_the_dollar_figure_follows_the_price_in_the_settings(engine, monkeypatch):
+    monkeypatch.setenv("CAPSULE_ACCOUNTS_USD_PER_MILLION", "10")
+    book(engine, baseline=250_000)
+    assert "Worth $2.50" in engine.call("gain").text
+
+
+def test_the_accounts_have_a_switch(engine, monkeypatch):
+    monkeypatch.setenv("CAPSULE_ACCOUNTS_RECORD", "0")
+    book(engine, baseline=7)
+    assert books.entries(engine) == []
 
 
 def test_concurrent_writers_lose_no_entry(engine):

@@ -59,11 +59,12 @@ def test_only_a_person_gets_colour(engine):
     assert "\x1b[" not in at_terminal("explain", capsule_id, env={"CLAUDECODE": "1"})[1]
 
 
-def test_each_gap_stands_beside_its_marker_and_rule(engine, capsule):
+def test_each_gap_stands_beside_its_marker_and_rule(engine, capsule, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "160")
     tests = "".join(f"tests/test_a.py::test_{number} PASSED [ 50%]\n" for number in range(80))
     output = f"{tests}tests/test_a.py::test_last FAILED [100%]\n==== 1 failed, 80 passed in 1.00s ====\n"
     view = engine.reduce(output, command="pytest -v", exit_code=1)
-    result = json.loads(capsule("explain", view.capsule_id, "--json", "--width", 160).stdout)
+    result = json.loads(capsule("explain", view.capsule_id, "--json").stdout)
     assert [Gap(**gap) for gap in result["gaps"]] == list(view.receipt.gaps) != []
     columns = [line.split("│") for line in result["text"].split("\n") if "│" in line][1:]
     assert [right.strip() for _, right in columns if right] == view.text.splitlines()

@@ -86,6 +86,9 @@ def test_limits_leave_out_whole_logs_and_say_so(engine, logs):
 def test_compactions_are_listed_with_the_context_on_both_sides(engine, logs):
     events = engine.call("insight", {"compaction": True, "session_file": str(logs[0])}).data["events"]
     assert events == [{"number": 1, "before": 90_000, "after": 30_000, "cached_after": 0}]
+    rows.append(logs[0], rows.compaction_row("claude"))
+    latest = engine.call("insight", {"compaction": True, "session": "abc123", "compaction_events": 1}).data["events"]
+    assert latest == [{"number": 2, "before": 30_000, "after": None, "cached_after": None}]
 
 
 def test_no_transcript_text_is_shown_or_kept_and_no_log_changes(engine, logs, capsule, workspace):

@@ -1,8 +1,10 @@
 """Measure skill routing on model-labelled requests, half of which fit no skill.
 
-    python bench/skills.py [--half tuning|held-out|both] [--catalogue FILE... | --skills FOLDER] [--requests FILE]
+    python bench/skills.py [--misses] [--skills FOLDER --requests FILE]
 
-It exits with 1 if under 95% of routes are right, or under 70% of the fitting requests get their skill.
+In skills_data, the letters in the name of a file of requests say among which skills they are routed.
+It exits with 1 if, on the held-out set or your own, under 95% of routes are right
+or under 70% of the fitting requests get their skill.
 """
 
 import argparse
@@ -13,7 +15,8 @@ from pathlib import Path
 
 from capsule_core import Caller, Engine
 
-HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2)}
+DATA = Path(__file__).with_name("skills_data")
+TUNING, HELD_OUT = ("a", "b", "ab", "c", "d", "cd"), "ac"
 
 
 def rows(file):
@@ -21,28 +24,27 @@ def rows(file):
     return [[part.strip() for part in line.split("|")] for line in lines]
 
 
-def install(home, catalogues):
-    """Give half of the skills to each host."""
-    for number, (name, description) in enumerate(row for file in catalogues for row in rows(file)):
-        folder = home / (".agents", ".claude")[number % 2] / "skills" / name
-        folder.mkdir(parents=True)
-        (folder / "SKILL.md").write_text(f"---\nname: {name}\ndescription: {json.dumps(description)}\n---\n")
+def install(root, letters):
+    for letter in letters:
+        for name, description in rows(DATA / f"skills-{letter}.txt"):
+            (root / name).mkdir(parents=True)
+            (root / name / "SKILL.md").write_text(f"---\nname: {name}\ndescription: {json.dumps(description)}\n---\n")
+    return root
 
 
-def measure(half, options, engine, caller):
+def measure(title, skills, requests, engine, *, misses):
     routes = right = fitting = 0
-    roots = [str(options.skills.absolute())] if options.skills else []
-    asked = rows(options.requests)[HALVES[half]]
-    for request, label in asked:
-        answer = engine.call("skills", {"query": request, "roots": roots, "limit": 2}, caller=caller).data
+    for request, label in (asked := rows(requests)):
+        payload = {"query": request, "roots": [str(skills)], "limit": 2}
+        answer = engine.call("skills", payload, caller=Caller(cwd=skills)).data
         chosen = answer["skill"]["name"] if answer["skill"] else "none"
         fitting += label != "none"
         routes += chosen != "none"
         right += chosen != "none" and chosen in label.split(", ")
-        if options.misses and chosen not in label.split(", "):
+        if misses and chosen not in label.split(", "):
             print(f"  {request} | {label} -> {chosen}", [tuple(each.values()) for each in answer["candidates"]])
     print(
-        f"{half}: {len(asked)} requests; {right}/{routes} routes right ({right / max(routes, 1):.1%}); "
+        f"{title}: {len(asked)} requests; {right}/{routes} routes right ({right / max(routes, 1):.1%}); "
         f"{right}/{fitting} fitting requests routed right ({right / max(fitting, 1):.1%})"
     )
     return right >= 0.95 * routes and right >= 0.7 * fitting
@@ -50,19 +52,21 @@ def measure(half, options, engine, caller):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--half", choices=[*HALVES, "both"], default="both")
-    parser.add_argument("--catalogue", type=Path, nargs="+", default=[Path(__file__).with_name("skills_catalogue.txt")])
-    parser.add_argument("--skills", type=Path, help="a folder of other skills")
-    parser.add_argument("--requests", type=Path, default=Path(__file__).with_name("skills_requests.txt"))
+    parser.add_argument("--skills", type=Path, help="a folder of your own skills")
+    parser.add_argument("--requests", type=Path, help="your own lines of `request | skill`, or `request | none`")
     parser.add_argument("--misses", action="store_true", help="list the wrong answers")
     options = parser.parse_args()
+    if bool(options.skills) != bool(options.requests):
+        parser.error("give both --skills and --requests, or neither")
     with tempfile.TemporaryDirectory() as folder:
-        home = Path(folder)
-        install(home, options.catalogue)
-        engine = Engine(home / "state", environ={"HOME": folder})
-        halves = HALVES if options.half == "both" else [options.half]
-        met = [measure(half, options, engine, Caller(cwd=home)) for half in halves]
-        return not all(met)
+        engine = Engine(Path(folder, "state"), environ={"HOME": folder})
+        if options.skills:
+            return not measure("yours", options.skills.absolute(), options.requests, engine, misses=options.misses)
+        for letters in (*TUNING, HELD_OUT):
+            title = f"{'held out' if letters == HELD_OUT else 'tuning'} {letters}"
+            skills = install(Path(folder, letters), letters)
+            met = measure(title, skills, DATA / f"requests-{letters}.txt", engine, misses=options.misses)
+        return not met
 
 
 if __name__ == "__main__":

@@ -19,7 +19,6 @@ class Skills:
     query: str | None = option("The request.", default=None, positional=True, example="merge two PDF files")
     operation: Literal["route", "status"] = option("status lists the skills and the files at fault.", default="route")
     limit: int = option("Above 1, the runners-up are named too.", default=1, minimum=1, maximum=10)
-    host: Literal["codex", "claude"] | None = option("Only this host's skills.", default=None)
     roots: tuple[str, ...] = option("Folders of skills, in place of the hosts' own.", default=())
 
     def __attrs_post_init__(self) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from capsule_core import Caller, Check, Engine, PayloadError, Result
+from capsule_plugins._support.wording import counted
 from capsule_plugins._support.workspace import read_refusal, resolve_path, workspace_root
 from capsule_plugins.skills import catalogue, routing
 from capsule_plugins.skills.action import Skills
@@ -16,7 +17,7 @@ _SHOWN_CHARS = 200
 def run(payload: Skills, engine: Engine, caller: Caller) -> Result:
     skills, problems = _installed(payload, engine, caller)
     if payload.operation == "status":
-        lines = [f"{len(skills)} skills", *map(_status_line, skills), *(f"skipped: {each}" for each in problems)]
+        lines = [counted(len(skills), "skill"), *map(_status_line, skills), *(f"skipped: {each}" for each in problems)]
         data: dict[str, Any] = {"skills": [_facts(skill) for skill in skills]}
     else:
         route = routing.route(payload.query or "", skills)
@@ -37,8 +38,8 @@ def run(payload: Skills, engine: Engine, caller: Caller) -> Result:
 def check(engine: Engine, caller: Caller) -> Check:
     """Another author's broken skill is worth knowing of, but is no fault of Capsule's set-up."""
     skills, problems = _installed(Skills(operation="status"), engine, caller)
-    skipped = f"; {len(problems)} files skipped, which `capsule skills --operation status` names" if problems else ""
-    return Check("skills", f"{len(skills)} found{skipped}")
+    skipped = f"; {counted(len(problems), 'file')} skipped, which `capsule skills --operation status` names"
+    return Check("skills", f"{len(skills)} found{skipped if problems else ''}")
 
 
 def _installed(payload: Skills, engine: Engine, caller: Caller) -> tuple[list[Skill], list[str]]:
@@ -46,9 +47,7 @@ def _installed(payload: Skills, engine: Engine, caller: Caller) -> tuple[list[Sk
     chosen = [Place(resolve_path(root, engine, caller, allow_outside_root=True)) for root in payload.roots]
     if missing := [place.folder for place in chosen if not place.folder.is_dir()]:
         raise PayloadError(f"{missing[0]} is not a folder. Give the folder that holds the skills' folders.")
-    if not chosen:
-        found = places(workspace_root(caller), engine.environ, problems)
-        chosen = [place for place in found if payload.host in (None, place.host)]
+    chosen = chosen or places(workspace_root(caller), engine.environ, problems)
     skills = catalogue.find(chosen, lambda file: _refusal(file, engine, caller), problems)
     return skills, list(dict.fromkeys(problems))
 

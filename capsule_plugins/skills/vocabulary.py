@@ -7,7 +7,7 @@ import functools
 import re
 import unicodedata
 
-import Stemmer
+from capsule_plugins._support import words as shared
 
 _EMPTY = """
 a about above across after again against all also always am an and another any anything are around as ask at back be
@@ -27,6 +27,7 @@ improve include keep know large last latest long look main make manage many miss
 perform prepare produce proper provide put quick read ready real recent relate remove request require result return
 right run say see send set several short show simple single small specific start stop support take task tell thing
 three time today try turn two update way whole work write wrong year
+bigger easier faster larger longer older newer shorter simpler slower smaller
 assistant builder creator expert helper kit maker pro specialist toolkit utility utils wizard writer
 """
 _EVERYDAY = """
@@ -119,8 +120,8 @@ def words(text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=1 << 14)
 def stem(word: str) -> str:
-    word = re.sub(r"(?<=\w{3})is(?=e[sdr]?$|ing$|ations?$)", "iz", word.casefold())  # British spelling
-    return str(Stemmer.Stemmer("russian" if "а" <= word[0] <= "я" else "english", 0).stemWord(word))
+    american = re.sub(r"(?<=\w{3})is(?=e[sdr]?$|ing$|ations?$)", "iz", shared.fold(word))
+    return shared.stem(american) or word
 
 
 _WEIGHTS = {

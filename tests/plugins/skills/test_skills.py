@@ -5,7 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from capsule_core import Caller, Effect, PayloadError
+from capsule_core import Caller, Effect, Engine, PayloadError
+from capsule_plugins.skills import plugin
 
 CATALOGUE = {
     "pdf": "Merge, split and fill in PDF files.",
@@ -69,6 +70,9 @@ def test_a_request_goes_to_the_skill_that_fits_or_to_none(installed, route):
 
 def test_the_answer_gives_the_file_to_read_and_a_tie_gives_none(installed, engine, home):
     assert engine.call("skills", "merge these PDFs").text.startswith(f"pdf: read {installed['pdf']}\n")
+    request = "merge these PDFs of our charts"
+    assert "Also close" not in engine.call("skills", request).text
+    assert engine.call("skills", {"query": request, "limit": 2}).text.endswith("Also close: helm-charts")
     skill(home / ".agents/skills", "north"), skill(home / ".agents/skills", "south")
     result = engine.call("skills", "tend the quokka enclosure")
     assert result.data["skill"] is None and "north, south" in result.text
@@ -103,7 +107,6 @@ def test_the_folders_of_both_hosts_are_found_and_nothing_is_changed(home, worksp
     before = snapshot()
     hosts = {name: each["hosts"] for name, each in found(Caller(cwd=workspace / "sub")).items()}
     assert hosts == {name: [host] for name, (_, host) in roots.items()} | {"a": ["codex", "claude"]}
-    assert list(found(host="claude")) == ["a", "e", "f"]
     assert route("$e") == "e" and snapshot() == before
 
 
@@ -155,7 +158,8 @@ def test_a_broken_file_is_named_and_loses_no_other_skill(installed, home, engine
     text = engine.call("skills", {"operation": "status"}).text
     assert all(cause in text for cause in ("not closed", "no description", "save it as UTF-8", "settings.json cannot"))
     assert route("merge these PDFs") == "pdf"
-    assert "skills: 5 found; 4 files skipped" in engine.call("doctor").text
+    alone = Engine(engine.state.path, plugins=[plugin], installed_plugins=False)
+    assert "skills: 5 found; 4 files skipped" in alone.call("doctor").text
 
 
 def test_a_confined_caller_reads_no_secret_and_no_folder_of_its_choosing(installed, workspace, home, found):
@@ -181,6 +185,13 @@ def test_one_ordinary_word_of_a_name_is_no_route_but_a_product_is(home, route):
     assert route("fix the off-by-one error in the calendar widget") is None
     assert route("move the helper into its own module") is None
     assert route("open Outlook") == "calendar-helper"
+
+
+def test_a_name_used_as_a_common_word_or_only_asked_about_is_no_route(home, route):
+    skill(home / ".claude/skills", "zoom-calls", "Schedule Zoom calls and download their recordings.")
+    assert route("Put it on Zoom") == route("put it on zoom") == route("Where is my Zoom recording?") == "zoom-calls"
+    for request in ("Add a zoom button", "Zoom in a bit", "Who founded Zoom?", "Write a poem about Zoom"):
+        assert route(request) is None, request
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Measure `search`: the right page on the Python documentation, and speed at 100,000 passages.
 
-    python bench/search.py quality [--form html|rst] [--half tuning|held-out|both]
+    python bench/search.py quality [--form html|rst] [--questions FILE]
     python bench/search.py speed
 
 It needs Debian's python3-doc, and ripgrep for `speed`. It exits with 1 if a target is missed.
@@ -22,7 +22,10 @@ from capsule_core import Caller, Engine
 from capsule_plugins.knowledge.library import CHUNK_BITS, Library
 
 DOCS = Path("/usr/share/doc/python3/html").resolve()
-HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2)}
+QUESTIONS = {
+    "tuning": Path(__file__).with_name("search_questions.txt"),
+    "held out": Path(__file__).with_name("search_held_out_questions.txt"),
+}
 
 
 def questions(file):
@@ -68,12 +71,12 @@ def quality(options, state):
         return [page_of(hit["path"]) for hit in hits]
 
     rankers, met = {"Capsule": capsule, **dict(plain_rankers(engine, caller))}, True
-    for half in HALVES if options.half == "both" else [options.half]:
-        asked, right = questions(options.questions)[HALVES[half]], {}
+    for title, file in ({"yours": options.questions} if options.questions else QUESTIONS).items():
+        asked, right = questions(file), {}
         for name, first_three in rankers.items():
             missed = [question for question, pages in asked if pages.isdisjoint(first_three(question))]
             right[name] = len(asked) - len(missed)
-            print(f"{half:9} {name:32} {right[name]}/{len(asked)}")
+            print(f"{title:9} {name:32} {right[name]}/{len(asked)}")
             if options.misses and name == "Capsule":
                 print(*(f"    {question}: {capsule(question)}" for question in missed), sep="\n")
         ours = right.pop("Capsule")
@@ -110,7 +113,8 @@ def speed(options, state):
         work(*args, **keywords)
         return [end - start for start, end in zip(before, clocks(), strict=True)]
 
-    asked = [question for question, _ in questions(options.questions)] + ["function", "the", "return value"]
+    asked = [question for question, _ in questions(options.questions or QUESTIONS["held out"])]
+    asked += ["function", "the", "return value"]
     ours, theirs = [], []
     for question in asked:
         # ripgrep gets the easiest form of the job: one literal word, and only the names of files.
@@ -131,8 +135,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["quality", "speed"])
     parser.add_argument("--form", choices=["html", "rst"], default="html")
-    parser.add_argument("--half", choices=[*HALVES, "both"], default="both")
-    parser.add_argument("--questions", type=Path, default=Path(__file__).with_name("search_questions.txt"))
+    parser.add_argument("--questions", type=Path, help="your own lines of `question | pages`")
     parser.add_argument("--misses", action="store_true", help="list the questions that Capsule missed")
     parser.add_argument("--chunk-chars", type=int, default=1200)
     parser.add_argument("--state", type=Path, help="keep the index here between runs")

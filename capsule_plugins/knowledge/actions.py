@@ -137,10 +137,9 @@ class Request:
     url: str = option("Its address.")
     source: str | None = option("A label to filter searches by.", default=None)
     headers: dict[str, str] | None = option("Headers for this page alone.", default=None)
-    tags: tuple[str, ...] = option("Tags for this page alone.", default=())
 
     def __attrs_post_init__(self) -> None:
-        _check_labels(self.tags, source=self.source)
+        _check_labels((), source=self.source)
 
 
 @attrs.frozen(kw_only=True)
@@ -165,7 +164,6 @@ class Fetch:
     max_bytes: int = option(
         "The largest body, after decompression too.", default=8 * 2**20, minimum=1, maximum=32 * 2**20
     )
-    max_redirects: int = option("Most redirects to follow.", default=5, minimum=0, maximum=20)
     ttl_ms: int | None = option("Reuse a cached page that is younger than this.", default=None, minimum=0)
     refresh: bool = option("Get the page anew, whatever is cached.", default=False)
     tags: tuple[str, ...] = option("Labels to filter searches by.", default=())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from capsule_core import Caller, Engine, PayloadError, parse_id, redact
+from capsule_core import Caller, Engine, PayloadError, parse_id, redact, terminal_lines
 from capsule_plugins._support.workspace import resolve_path
 from capsule_plugins.knowledge import chunks
 from capsule_plugins.knowledge.actions import Index
@@ -12,7 +12,6 @@ from capsule_plugins.knowledge.library import Document, Library, label, valid
 
 _PROSE = frozenset({"", ".md", ".markdown", ".mdx", ".rst", ".txt", ".text", ".adoc", ".org"})
 _WHOLE_PAGE = re.compile(r"(?i)<!doctype html|<html[\s>]")
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _KEY = re.compile(r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]{0,50}-----|\Z)")
 
 
@@ -45,7 +44,7 @@ def _text_of(data: bytes, name: str, library: Library) -> str:
         raise SkippedError(name, "never-store list", "It holds a private key or lines of a .env file.")
     if b"\0" in data[:8000]:
         raise SkippedError(name, "binary or UTF-16", "If it is text, save it as UTF-8.")
-    text = _ESCAPE.sub("", data.decode("utf-8-sig", errors="replace"))
+    text = "\n".join(terminal_lines(data.decode("utf-8-sig", errors="replace")))
     if not text.strip():
         raise SkippedError(name, "empty", "There is nothing to find in it.")
     return text

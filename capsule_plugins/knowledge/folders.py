@@ -12,6 +12,7 @@ from pathspec import GitIgnoreSpec
 
 from capsule_core import Caller, PayloadError, Result
 from capsule_plugins._support.ignore import walk
+from capsule_plugins._support.wording import counted
 from capsule_plugins.knowledge.actions import Index
 from capsule_plugins.knowledge.documents import SkippedError, from_file, resolve
 from capsule_plugins.knowledge.library import Document, IndexFullError, Library, label, valid
@@ -124,7 +125,7 @@ def _groups(documents: Iterator[Document]) -> Iterator[list[Document]]:
 
 
 def _summary(counts: Counter[str], skipped: Counter[str], examples: dict[str, list[str]], payload: Index) -> str:
-    text = f"Indexed {counts['indexed']:,} file{'s' * (counts['indexed'] != 1)}"
+    text = f"Indexed {counted(counts['indexed'], 'file')}"
     text += "".join(f", {counts[state]:,} {state}" for state in ("unchanged", "removed") if counts[state]) + "."
     reasons = []
     for reason, count in skipped.items():

@@ -16,6 +16,7 @@ import attrs
 
 from capsule_core import Caller, CapsuleError, Engine, PayloadError, StoreError, transaction
 from capsule_plugins._support.roots import repository_root
+from capsule_plugins._support.words import stem
 from capsule_plugins._support.workspace import workspace_root
 from capsule_plugins.knowledge import chunks, terms
 from capsule_plugins.knowledge.settings import IndexSettings
@@ -24,6 +25,7 @@ FOLDER = "knowledge"
 CHUNK_BITS = 24
 """A chunk's id is its document's id, shifted by this, plus its place in the document."""
 DAY = 86_400
+_MOST_AUTOMATIC = 500
 _SCHEMA = """
 CREATE TABLE document (
     id INTEGER PRIMARY KEY, key TEXT UNIQUE NOT NULL, life TEXT NOT NULL, kind TEXT NOT NULL,
@@ -36,13 +38,15 @@ CREATE TABLE chunk (
     id INTEGER PRIMARY KEY, first_line INTEGER NOT NULL, code INTEGER NOT NULL, partial INTEGER NOT NULL,
     text TEXT NOT NULL
 );
-CREATE VIRTUAL TABLE passage USING fts5(title, heading, body, tokenize=ascii);
+CREATE VIRTUAL TABLE passage USING fts5(title, heading, body, tokenize="ascii tokenchars '_'");
 CREATE TABLE term (text TEXT PRIMARY KEY, chunks INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE word (id INTEGER PRIMARY KEY, text TEXT UNIQUE NOT NULL, term TEXT NOT NULL);
 CREATE VIRTUAL TABLE word_piece USING fts5(text, content=word, content_rowid=id, tokenize=trigram);
 CREATE TABLE summary (chunks INTEGER NOT NULL, used REAL NOT NULL);
 INSERT INTO summary VALUES (0, strftime('%s', 'now'))
 """
+_IN_EVERY_ADDRESS = re.compile(r"(?i)\bhttps?://|\.x?html?\b")
+"""Left in titles, these would make HTML and HTTP words that tell nothing."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 Life = Literal["explicit", "automatic", "note"]
@@ -275,7 +279,7 @@ class Library:
             )
         if life == "automatic":
             for oldest in self.records("life = ? AND id != ? ORDER BY at", life, old.id if old else 0):
-                if count < limits.max_automatic and total + size <= limits.max_bytes // 4:
+                if count < _MOST_AUTOMATIC and total + size <= limits.max_bytes // 4:
                     break
                 self.remove([oldest])
                 count, total = count - 1, total - oldest.size
@@ -289,7 +293,7 @@ class Library:
         )
 
     def _add_chunks(self, record: Record, document: Document) -> None:
-        db, title = self.db, terms.terms_of(f"{record.title} {record.source}")
+        db, title = self.db, terms.terms_of(_IN_EVERY_ADDRESS.sub(" ", f"{record.title} {record.source}"))
         parts = chunks.split(document.text, document.chunk_chars, prose=document.prose)
         numbered = list(enumerate(parts, record.id << CHUNK_BITS))
         db.executemany(
@@ -307,7 +311,7 @@ class Library:
             (json.dumps(list(forms)),),
         ).fetchall()
         last = db.execute("SELECT coalesce(max(id), 0) FROM word").fetchone()[0]
-        db.executemany("INSERT INTO word VALUES (NULL, ?, ?)", ((form, terms.stem(form)) for (form,) in new))
+        db.executemany("INSERT INTO word VALUES (NULL, ?, ?)", ((form, stem(form)) for (form,) in new))
         db.execute("INSERT INTO word_piece (rowid, text) SELECT id, text FROM word WHERE id > ?", (last,))
 
 

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from capsule_core import Caller, Engine, PayloadError, Result, parse_id
+from capsule_plugins._support.wording import counted
 from capsule_plugins.knowledge.actions import Remember
 from capsule_plugins.knowledge.library import Document, Library, Record, label, valid
 
@@ -64,7 +65,7 @@ def _list(notes: list[Record], limit: int, library: Library, caller: Caller) -> 
     shown = [note for note in notes[:limit] if library.holds_capsule(note)]
     lines = [_line(note) for note in shown] or ["No notes."]
     if len(notes) > limit:
-        lines.append(f"[{len(notes) - limit} older notes not shown: raise limit, or search]")
+        lines.append(f"[{counted(len(notes) - limit, 'older note')} not shown: raise limit, or search]")
     view = library.engine.reduce(
         "\n".join(lines), tool="search", cwd=caller.cwd, reader=caller.reader, host=caller.host
     )

@@ -11,6 +11,7 @@ import sqlite3
 import string
 from typing import NamedTuple
 
+from capsule_plugins._support.words import stem
 from capsule_plugins.knowledge import terms
 
 _MOST_WORDS = 32
@@ -46,7 +47,7 @@ def parse(text: str, db: sqlite3.Connection, chunk_count: int) -> Query:
     corrections: dict[str, str] = {}
 
     def ask(form: str, share: float) -> bool:
-        term = terms.stem(form)
+        term = stem(form)
         if term not in counts:
             row = db.execute("SELECT chunks FROM term WHERE text = ?", (term,)).fetchone()
             counts[term] = row[0] if row else 0

@@ -15,9 +15,6 @@ class IndexSettings:
     max_documents: int = option("Most indexed files and texts in a project.", default=10_000, minimum=1)
     max_bytes: int = option("Most indexed text in a project.", default=256 * 2**20, minimum=1)
     max_file_bytes: int = option("The largest file, text or output to index.", default=8 * 2**20, minimum=1)
-    max_automatic: int = option(
-        "Most fetched pages and batch outputs in a project. The oldest give way.", default=500, minimum=1
-    )
     max_notes: int = option("Most notes in a project's memory.", default=500, minimum=1)
     ttl_days: float = option("Days after which an unused index is dropped. Notes stay.", default=90.0, minimum=1)
 
@@ -34,4 +31,3 @@ class FetchSettings:
     ttl_ms: int = option(
         "Longest time for which a page is reused without asking its server.", default=3_600_000, minimum=0
     )
-    max_cached: int = option("Most pages in the cache.", default=1000, minimum=0)

@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 
-import Stemmer
+from capsule_plugins._support import words
 
 # `\w` leaves out combining marks, which would cut Hindi, Thai or decomposed words apart.
 _MARKS = (
@@ -17,11 +17,10 @@ _UNSPACED = (
 )
 WORD = re.compile(f"[\\w{_MARKS}]{{1,200}}")
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
-_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u064b-\u065f]")
 _PART = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+")
+_DUNDER = re.compile(r"__[A-Za-z]\w{0,40}__", re.ASCII)
 _HASH = re.compile(r"(?=.*[0-9])[0-9a-fA-F]{12,}")
 _LONGEST_TERM = 80
-_STEMMERS = (("\u0370", "english"), ("\u0400", "greek"), ("\u0530", "russian"))
 
 STOP_WORDS = frozenset(
     """a about an and any are as at be been but by can could did do does for from had has have how i if in
@@ -32,25 +31,16 @@ STOP_WORDS = frozenset(
 
 
 def fold(word: str) -> str:
-    """Drop case, accents and underscores, so that `max_workers` and `maxWorkers` are one word."""
-    if word.isascii():
-        return word.lower().replace("_", "")[:_LONGEST_TERM]
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", word).casefold())
-    joined = "".join(WORD.findall(unicodedata.normalize("NFC", bare)))
-    return joined.replace("ı", "i").replace("_", "")[:_LONGEST_TERM]
-
-
-def stem(folded: str) -> str:
-    if folded.isdigit():
-        return folded
-    language = next((name for below, name in _STEMMERS if folded[:1] < below), None)
-    # A stemmer must not be shared by threads, and making one is cheap.
-    return str(Stemmer.Stemmer(language, 0).stemWord(folded)) or folded if language else folded
+    """Drop underscores too, so that `max_workers` and `maxWorkers` are one word."""
+    return "".join(WORD.findall(words.fold(word))).replace("_", "")[:_LONGEST_TERM]
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def forms(word: str) -> tuple[str, ...]:
     """Give *word* folded, then its parts: those of an identifier, or the pairs of an unspaced script."""
+    if _DUNDER.fullmatch(word):
+        # Python's `__slots__` is another thing than slots.
+        return (word.lower(), *forms(word.strip("_")))
     if word.isascii():
         parts = [] if len(word) > _LONGEST_TERM or _HASH.fullmatch(word) else _PART.findall(word)
     elif len(runs := _UNSPACED_RUN.split(word := unicodedata.normalize("NFKC", word))) > 1:
@@ -68,7 +58,7 @@ def is_unspaced(word: str) -> bool:
 
 @functools.lru_cache(maxsize=1 << 16)
 def _terms_of_word(word: str) -> str:
-    return " ".join(map(stem, forms(word)))
+    return " ".join(map(words.stem, forms(word)))
 
 
 def terms_of(text: str) -> str:

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 
 from capsule_core import Check, Engine, StoreError
+from capsule_plugins._support.wording import counted
 from capsule_plugins.knowledge import memory
 from capsule_plugins.knowledge.library import FOLDER, Library, guarded
 from capsule_plugins.knowledge.web import cache
@@ -29,12 +30,14 @@ def purge(scope: str, engine: Engine) -> str | None:
                 with contextlib.suppress(sqlite3.DatabaseError, StoreError):
                     memory.delete_capsules(library.records("life = 'note'"), engine)
                 library.destroy()
-            return f"the search index and memory of {len(libraries)} projects"
+            return f"the search index and memory of {counted(len(libraries), 'project')}"
         if scope == "capsules":
             # An index holds a copy of its capsules' text.
             for library in libraries:
                 try:
                     _drop_all_but_notes(library)
+                except sqlite3.OperationalError:
+                    raise  # It is only busy, or the disk is full. That must not cost its notes.
                 except (sqlite3.DatabaseError, StoreError):
                     library.destroy()
         if scope in ("cache", "capsules") and (engine.state.path / cache.FILE).exists():
@@ -73,7 +76,7 @@ def checks(engine: Engine, repair: bool) -> Iterator[Check]:
             documents += len(lives) - lives.count("note")
     if repair:
         engine.state.remove_database(cache.FILE)
-    yield Check("index", f"{documents:,} documents, {notes:,} notes")
+    yield Check("index", f"{counted(documents, 'document')}, {counted(notes, 'note')}")
 
 
 def _drop_all_but_notes(library: Library) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from capsule_core import Engine, transaction
 
 FILE = "knowledge/pages.db"
+_MOST_PAGES = 1000
 _SCHEMA = """
 CREATE TABLE page (
     key TEXT PRIMARY KEY, url TEXT NOT NULL, content_type TEXT NOT NULL, etag TEXT NOT NULL, modified TEXT NOT NULL,
@@ -33,10 +34,11 @@ def get(engine: Engine, key: str) -> Entry | None:
     return Entry(*row) if row else None
 
 
-def put(engine: Engine, entry: Entry, most: int) -> None:
+def put(engine: Engine, entry: Entry) -> None:
     with transaction(_database(engine)) as db:
         db.execute("INSERT OR REPLACE INTO page VALUES (?, ?, ?, ?, ?, ?, ?, ?)", entry)
-        db.execute("DELETE FROM page WHERE key IN (SELECT key FROM page ORDER BY at DESC LIMIT -1 OFFSET ?)", (most,))
+        oldest = "SELECT key FROM page ORDER BY at DESC LIMIT -1 OFFSET ?"
+        db.execute(f"DELETE FROM page WHERE key IN ({oldest})", (_MOST_PAGES,))
 
 
 def drop(engine: Engine, key: str) -> None:

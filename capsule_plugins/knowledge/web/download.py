@@ -25,6 +25,7 @@ from capsule_plugins.knowledge.settings import FetchSettings
 from capsule_plugins.knowledge.web.addresses import FetchError, Url, parse_url, refusal
 
 _REDIRECTS = (301, 302, 303, 307, 308)
+_MOST_REDIRECTS = 10
 _DEFAULT_HEADERS = {
     "user-agent": f"capsule/{__version__}",
     "accept": "text/markdown, text/html;q=0.9, application/json;q=0.9, */*;q=0.8",
@@ -103,7 +104,7 @@ class Download:
 
     def _follow(self, url: Url, given: Mapping[str, str]) -> Response:
         headers = {**_DEFAULT_HEADERS, **({"authorization": url.authorization} if url.authorization else {}), **given}
-        for hop in range(self._limits.max_redirects + 1):
+        for hop in range(_MOST_REDIRECTS + 1):
             try:
                 response = self._request(url, {**headers, **(self._conditions if url.shown == self._validated else {})})
             except FetchError as error:
@@ -119,7 +120,7 @@ class Download:
             if following.origin != url.origin and not upgraded:
                 headers = {name: headers[name] for name in _SAFE_FOR_ANY_HOST if name in headers}
             url = following
-        raise FetchError(f"More than {self._limits.max_redirects} redirects. Raise max_redirects, unless they loop.")
+        raise FetchError(f"More than {_MOST_REDIRECTS} redirects, which may be a loop. Check the address.")
 
     def _request(self, url: Url, headers: Mapping[str, str]) -> Response:
         with contextlib.closing(http.client.HTTPConnection(url.host, url.port)) as connection:

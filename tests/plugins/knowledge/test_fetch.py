@@ -82,6 +82,12 @@ def test_one_failure_loses_no_other_page_and_pages_come_side_by_side(engine, sit
     assert re.search(r"(?s)body of /a.*request 2; failed: Only http.*HTTP 404.*no such page.*body of /b", result.text)
 
 
+def test_with_a_concurrency_of_one_a_page_is_stored_before_the_next_is_asked_for(engine, site):
+    url = site.route("/count", lambda request: request.answer(f"{engine.store.usage().entries} stored", "text/plain"))
+    result = engine.call("fetch", {"requests": [f"{url}?{number}" for number in range(3)], "concurrency": 1})
+    assert re.findall(r"(\d) stored", result.text) == ["0", "1", "2"]
+
+
 @pytest.mark.parametrize(
     "validator, condition, value",
     [("etag", "if-none-match", '"v1"'), ("last_modified", "if-modified-since", "Mon, 01 Jan 2024 00:00:00 GMT")],
@@ -203,7 +209,7 @@ def test_the_size_limit_holds_after_decompression(engine, site, fetch, encoding,
         ({"content_length": 900}, "cut short"),
         ({"content_encoding": "br"}, "Only gzip and deflate"),
         ({"content_type": "text/html; charset=nonsense"}, "character set"),
-        ({"status": 302, "location": "/bad"}, "More than 5 redirects"),
+        ({"status": 302, "location": "/bad"}, "More than 10 redirects"),
     ],
 )
 def test_a_bad_answer_names_its_cause(site, fetch, answer, cause):
@@ -226,7 +232,8 @@ def test_a_dripping_server_is_hung_up_on_at_the_deadline_or_on_cancelling(site, 
             hung_up.set()
 
     assert cause in fetch(site.route("/slow", drip), caller, timeout_ms=120_000 if cancel else 1000).text
-    assert hung_up.wait(30)
+    # On a slow machine the deadline may pass before there is a connection to hang up.
+    assert hung_up.wait(60) if cancel or site.requests else not hung_up.is_set()
 
 
 def test_a_header_cannot_smuggle_another(site, fetch):

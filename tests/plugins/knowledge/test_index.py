@@ -1,10 +1,13 @@
+import contextlib
 import os
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from capsule_core import Caller, PayloadError, StoreError, UnknownCapsuleError
+from capsule_core import Caller, Engine, PayloadError, StoreError, UnknownCapsuleError
+from capsule_plugins.knowledge import library, plugin, upkeep
 
 KEY = "-----BEGIN PRIVATE KEY-----\n" + "QUJD" * 16 + "\n-----END PRIVATE KEY-----\n"
 
@@ -147,6 +150,17 @@ def test_no_hit_names_a_purged_capsule(engine, hits, files_holding):
     assert hits("quokka") == files_holding("quokka") == []
 
 
+def test_a_purge_that_meets_a_busy_index_keeps_its_notes(engine, hits):
+    engine.call("index", {"content": "quokka text"}), engine.call("remember", "quokka note")
+    (index,) = library.Library.every(engine)
+    index.db.execute("PRAGMA busy_timeout = 0")
+    with contextlib.closing(sqlite3.connect(engine.state.path / index.file)) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StoreError, match="try again"):
+            upkeep.purge("capsules", engine)
+    assert len(hits("quokka", kind="memory")) == 1
+
+
 def test_too_many_files_are_refused_before_any_is_indexed(engine, write, hits):
     for number in range(3):
         write(f"{number}.txt", "quokka")
@@ -157,7 +171,7 @@ def test_too_many_files_are_refused_before_any_is_indexed(engine, write, hits):
 
 def test_a_full_index_keeps_what_it_has_and_old_outputs_give_way(engine, write, hits, monkeypatch):
     monkeypatch.setenv("CAPSULE_INDEX_MAX_DOCUMENTS", "2")
-    monkeypatch.setenv("CAPSULE_INDEX_MAX_AUTOMATIC", "2")
+    monkeypatch.setattr(library, "_MOST_AUTOMATIC", 2)
     for number in range(3):
         write(f"{number}.txt", "quokka")
         engine.call("index", {"capsule_id": engine.store.put(f"wombat {number}".encode())})
@@ -188,8 +202,9 @@ def test_a_damaged_index_names_its_repair(engine, hits):
     file.write_bytes(b"not a database" * 100)
     with pytest.raises(StoreError, match="doctor --repair"):
         hits("quokka")
-    assert "FAIL index" in engine.call("doctor").text
-    engine.call("doctor", {"repair": True})
+    alone = Engine(engine.state.path, plugins=[plugin], installed_plugins=False)
+    assert "FAIL index" in alone.call("doctor").text
+    alone.call("doctor", {"repair": True})
     assert hits("quokka") == [] and file.with_suffix(".damaged").exists()
 
 

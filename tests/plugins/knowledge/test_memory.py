@@ -18,7 +18,7 @@ def test_a_note_outlives_its_engine_and_is_listed_found_and_expanded(engine, hit
     engine.call("remember", "Tests run nightly"), engine.call("remember", "Tests run nightly")
     assert listed(engine) == ["Tests run nightly", note]
     assert listed(engine, tag="decision") == [note]
-    assert "1 older notes not shown" in engine.call("remember", {"operation": "list", "limit": 1}).text
+    assert "1 older note not shown" in engine.call("remember", {"operation": "list", "limit": 1}).text
     assert hits("release")[0]["capsule_id"] == capsule_id
     assert engine.expand(capsule_id) == note.encode()
 

@@ -221,6 +221,26 @@ def test_the_command_line_indexes_and_searches(capsule, write):
     assert "The quokka sleeps." in capsule("search", "sleeping quokka").stdout
 
 
+def test_a_special_method_is_not_taken_for_the_plain_word(engine, workspace, hits):
+    engine.call("index", {"content": "Slots, slots and more slots."}), engine.call("index", {"content": "x.__slots__"})
+    assert [hit["snippet"][0] for hit in hits("__slots__")] == ["x", "S"]
+    assert [hit["snippet"][0] for hit in hits("slot")] == ["S", "x"]
+
+
+def test_a_document_about_the_subject_beats_one_that_mentions_it_in_passing(engine, workspace, hits):
+    about = ["The quokka sleeps by day.", "Its habitat is scrub."] * 6
+    passing = ["The habitat is no place for a quokka.", *["The wombat digs."] * 59]
+    for title, sections in (("one", about), ("two", passing)):
+        engine.call("index", {"content": "".join(f"# Part\n{text}\n" for text in sections), "title": title})
+    assert hits("quokka habitat")[0]["title"] == "one"
+
+
+def test_the_ending_of_a_page_is_no_word_of_its_title(engine, write, hits):
+    write("a.html", "<html><h1>Zoo</h1><p>The quokka sleeps."), write("b.html", "<html><p>All about HTML.")
+    engine.call("index", ".")
+    assert [hit["title"] for hit in hits("html")] == ["b.html"]
+
+
 def test_a_list_of_links_ranks_below_the_text_that_it_points_at(engine, workspace, hits):
     engine.call("index", {"content": "- [Quokka habitat](a.html)\n- [Quokka habitat map](b.html)", "title": "list"})
     engine.call("index", {"content": "Scrub and swamp make up the habitat of the quokka.", "title": "page"})

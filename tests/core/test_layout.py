@@ -30,9 +30,10 @@ def body(view):
 
 
 def test_a_read_is_numbered_every_ten_lines_and_each_line_is_verbatim(read, core):
-    lines = [f"\t{line}  \r" for line in source(1, 25)]
+    lines = [f"\t{line}  \r" for line in source(1, 55)]
     view = read(lines, first=5)
-    assert view.text.split("\n") == [f"{n}\t{line}" if n % 10 == 5 else line for n, line in enumerate(lines, 5)]
+    expected = [f"{n}\t{line}" if n % 10 == 5 else line for n, line in enumerate(lines, 5)]
+    assert view.text.split("\n") == [*expected, f"[capsule expand {view.capsule_id}]"]
     assert core.expand(view.capsule_id) == numbered(lines, 5).encode()
 
 

@@ -26,8 +26,6 @@ class Intake(NamedTuple):
     size: int
     sampled: bool
     """`text` is only a sample of the output."""
-    verbatim: bool
-    """The lines hold every byte."""
     holds_secret: bool
 
 
@@ -52,8 +50,7 @@ def take_in(content: Content, capture: Capture, *, is_excerpt: bool) -> Intake:
     if is_excerpt:
         numbers = [int(line.partition("\t")[0]) for line in lines]
     capture = attrs.evolve(capture, lines=lines, numbers=numbers[: len(lines)] or range(1, len(lines) + 1))
-    verbatim = not sampled and sum(map(len, lines)) + len(lines) >= len(text) and "\ufffd" not in text
-    return Intake(capture, text, size, sampled, verbatim, secret)
+    return Intake(capture, text, size, sampled, secret)
 
 
 def _lines_of(text: str, capture: Capture) -> list[str]:

@@ -157,15 +157,11 @@ class _Reduction:
 
         def render(cut: Selection) -> Rendering:
             excerpt = self._renderer.render(cut, None, strict=True)
-            return excerpt._replace(body=heading + redact(excerpt.body), complete=False, words=[])
+            return excerpt._replace(body=heading + redact(excerpt.body), words=[])
 
         return self._shorten("hard cap", self._fit(render, selection, min([_ENVELOPE_CHARS, *self._sizes()])))
 
     def _text(self, rendering: Rendering, capsule_id: str = _TYPICAL_ID) -> str:
-        """In a conversation an id is paid for on every turn, so it is left out where there is nothing to recover."""
-        lacks_nothing = rendering.complete and self.intake.verbatim and not self.request.stored_as
-        if lacks_nothing and self.reader and not self.capture.failed:
-            return rendering.body
         return f"{rendering.body}\n{recovery_line(capsule_id, exit_code=self.capture.exit_code)}"
 
     def _gate(self, name: str, rendering: Rendering) -> View:

@@ -16,8 +16,6 @@ class Rendering(NamedTuple):
     """A view that lacks only its last line, so that it can be judged before anything is stored."""
 
     body: str
-    complete: bool
-    """Every line is there, verbatim: only prefixes have moved."""
     gaps: tuple[Gap, ...]
     words: list[int]
     """What its reader will have."""
@@ -35,7 +33,7 @@ class Renderer:
     def render(self, selection: Selection, seen: Seen | None, *, strict: bool = False) -> Rendering:
         if selection.summary is not None:
             whole = Gap(1, max(self._capture.numbers[-1:], default=0), "summary")
-            return Rendering(selection.summary.removesuffix("\n"), False, (whole,), [])
+            return Rendering(selection.summary.removesuffix("\n"), (whole,), [])
         pieces = to_pieces(self._capture, self._rows, selection, strict=strict)
         words = self._words(pieces)
         ambiguous = is_ambiguous(pieces)
@@ -43,8 +41,7 @@ class Renderer:
             referrer = Referrer(self._capture, pieces, words, seen)
             pieces, words = referrer.refer(), seen.dated(words, like=referrer.referred)
         lines = write_plainly(pieces) if ambiguous else write_tightly(pieces)
-        complete = not selection.reworded and all(piece.role == "line" for piece in pieces)
-        return Rendering("\n".join(lines), complete, _gaps(pieces), words)
+        return Rendering("\n".join(lines), _gaps(pieces), words)
 
     def render_ends(self, seen: Seen | None) -> Rendering:
         """For a host that numbers the lines: a marker takes the place of the last line that it stands for."""
@@ -53,7 +50,7 @@ class Renderer:
         if seen is not None:
             referrer = Referrer(self._capture, pieces, words, seen)
             pieces, words = referrer.refer_at_the_ends(), seen.dated(words, like=referrer.referred)
-        return Rendering("\n".join(write_plainly(pieces)), False, _gaps(pieces), words)
+        return Rendering("\n".join(write_plainly(pieces)), _gaps(pieces), words)
 
     def words_of_original(self) -> list[int]:
         return self._words(to_pieces(self._capture, self._rows, Selection(), strict=True))

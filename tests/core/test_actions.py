@@ -62,6 +62,11 @@ def test_an_error_names_the_fault_and_gives_a_call_that_works(greeter, action, p
     assert greeter.call(call["action"], call["payload"]).text == "hello world"
 
 
+def test_an_example_with_a_made_up_id_is_not_said_to_work(core):
+    with pytest.raises(PayloadError, match=r"With an id from a view, a call is: \S*expand"):
+        core.call("expand", {})
+
+
 def test_a_first_argument_may_hold_json_that_is_no_payload(greeter):
     assert greeter.call("greet", """echo '{"a": 1}'""").text == """hello echo '{"a": 1}'"""
 

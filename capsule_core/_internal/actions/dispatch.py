@@ -63,8 +63,7 @@ def _unknown_action(name: str, engine: Engine) -> str:
 
 def _suggestion(action: Action) -> str:
     call = example_call(action)
-    proviso = " once its id is one from a view" if '"cap_' in call else ""
-    return f"A call that works: {call}{proviso}."
+    return f"With an id from a view, a call is: {call}." if '"cap_' in call else f"A call that works: {call}."
 
 
 def _refusal(action: Action, refused: Effect, caller: Caller) -> str:

@@ -15,7 +15,7 @@ class Job(Protocol):
         """Give all that this process must read."""
 
     def receive(self, stdout: IO[bytes], stderr: bytes, exit_code: int) -> None:
-        """Take what the process wrote. Raises `CapsuleError` if the results did not arrive whole."""
+        """Take what the process wrote. Raises `CapsuleError` if the results did not arrive whole; let that pass."""
 
     def run_here(self, cancelled: threading.Event) -> None:
         """Carry it out on this machine, in place of the three calls above."""
@@ -28,5 +28,5 @@ class Executor(Protocol):
     def execute(self, job: Job, cancelled: threading.Event) -> list[str]:
         """Carry *job* out, and name the place of each start: more than one if it was started again.
 
-        It is called from several threads. A `CapsuleError` from here is recorded as a run that failed.
+        It is called from several threads. An error from here is recorded as a run that failed.
         """

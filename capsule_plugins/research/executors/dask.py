@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from capsule_plugins.research.errors import ResearchError, cancellation, needs_extra
+from capsule_plugins.research.errors import NotStartedError, ResearchError, cancellation, needs_extra
 from capsule_plugins.research.executors.base import Job
 from capsule_plugins.research.settings import DaskSettings
 
@@ -81,6 +81,8 @@ class Dask:
 
     def execute(self, job: Job, cancelled: threading.Event) -> list[str]:
         key = f"capsule-{uuid.uuid4().hex}"
+        if self._client.status != "running":
+            raise NotStartedError("the Dask scheduler has gone")
         future = self._client.submit(_task(), key, job.arguments(), job.stdin(), key=key, pure=False)
         while not future.done():
             if cancelled.wait(0.05):

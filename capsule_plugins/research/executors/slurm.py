@@ -61,12 +61,8 @@ class SlurmOverSsh:
             return self._login.execute(job, cancelled, [*self._srun, f"--job-name={name}"])
         except ResearchError:
             # srun outlives its connection.
-            with self._login.ask("squeue", "--noheader", "--states=PENDING", f"--name={name}") as queue:
-                waiting = bool(queue.data)
             with self._login.ask("scancel", f"--name={name}"):
-                if cancelled.is_set():
-                    raise cancellation(started=not waiting) from None
-            raise
+                raise
 
 
 class Slurm:

@@ -35,7 +35,6 @@ class Ssh:
 
     @contextlib.contextmanager
     def connect(self, jobs: int | None) -> Iterator[int]:
-        """Find every fault of the set-up now: once a run has started, it would count as a try."""
         python, root = self._settings.python, self._settings.remote_root
         with self.ask(python, "-c", _PROBE, root) as probe:
             if probe.exit_code:
@@ -43,11 +42,6 @@ class Ssh:
                 raise ResearchError(
                     f"{python} cannot work in {root} on {self.host}: {complaint or 'no answer'}. Nothing was started. "
                     f"Check python and remote_root in the settings, and that `ssh {self.host}` asks for no password."
-                )
-            if probe.data:
-                raise ResearchError(
-                    f"A login script on {self.host} prints {probe.text[:80]!r}, which would spoil the results. "
-                    "Nothing was started. Have it print only in an interactive shell."
                 )
         yield jobs or _DEFAULT_JOBS
 
@@ -58,8 +52,6 @@ class Ssh:
             [*launcher, settings.python, *job.arguments(), settings.remote_root, settings.image or ""]
         )
         with run_process(command, input=job.stdin(), cancelled=cancelled, merge_stderr=False) as ssh:
-            if ssh.stopped:
-                raise ResearchError("it was cancelled")
             ssh.output.seek(0)
             job.receive(ssh.output, ssh.stderr, ssh.exit_code)
         return [self.host]

@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from typing import IO
 
-from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.errors import NotStartedError, ResearchError
 from capsule_plugins.research.executors import worker
 
 
@@ -27,13 +27,17 @@ class StagedJob:
         return stream.getvalue()
 
     def receive(self, stdout: IO[bytes], stderr: bytes, exit_code: int) -> None:
-        if exit_code == 0:
+        # Whatever a login script printed comes before this line.
+        started = any(line.endswith(worker.STARTED) for line in iter(stdout.readline, b""))
+        if started and exit_code == 0:
             with contextlib.suppress(tarfile.TarError):
                 worker.unpack(stdout, self._folder, ("out",))
                 return
         last = " ".join(stderr.decode(errors="replace").strip().splitlines()[-2:])[-300:]
-        hint = f"status {exit_code}" if exit_code else "a login script may have printed something"
-        raise ResearchError(f"the results did not come back ({hint}): {last}".rstrip(": "))
+        cause = f"(status {exit_code}): {last}".rstrip(": ")
+        if started:
+            raise ResearchError(f"the results did not come back {cause}")
+        raise NotStartedError(f"it could not be started {cause}")
 
     def run_here(self, cancelled: threading.Event) -> None:
         worker.perform(self._folder, cancelled.is_set)

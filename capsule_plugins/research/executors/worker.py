@@ -2,7 +2,7 @@
 
 It is sent there as source, so it uses only the standard library of Python 3.9.
 As a program it may be given a folder to work in and a container image.
-It reads a tar of `job.json` and `code/` and writes a tar of `out/`:
+It reads a tar of `job.json` and `code/`, writes the line `STARTED`, and at the end a tar of `out/`:
 
     out/report.json    how it went
     out/results/       what the experiment wrote, with stdout.log
@@ -26,6 +26,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
+STARTED = b"Capsule has started the run.\n"
 # An enclosing pixi shell, or a seed or control that was left set, must not reach the experiment.
 _NOT_INHERITED = ("CAPSULE_SEED", "CAPSULE_CONTROL", "PIXI_PROJECT_MANIFEST")
 _CALL_CHECKS = """
@@ -237,6 +238,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
     with tempfile.TemporaryDirectory(dir=root, prefix="capsule-run-") as stage:
         unpack(sys.stdin.buffer, Path(stage), ("job.json", "code"))
+        sys.stdout.buffer.write(STARTED)
+        sys.stdout.flush()
         # A new parent means that the connection or the cluster's worker has gone.
         perform(Path(stage).resolve(), lambda: bool(signals) or os.getppid() != parent, image)
         pack(Path(stage), ["out"], sys.stdout.buffer)

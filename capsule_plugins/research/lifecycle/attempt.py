@@ -9,9 +9,9 @@ from typing import Any
 
 import attrs
 
-from capsule_core import CapsuleError, redact
+from capsule_core import redact
 from capsule_plugins.research.documents import read_json
-from capsule_plugins.research.errors import NotStartedError, ResearchError, TamperedError
+from capsule_plugins.research.errors import NotStartedError, ResearchError, TamperedError, cancellation
 from capsule_plugins.research.executors import pixi
 from capsule_plugins.research.executors.base import Executor
 from capsule_plugins.research.executors.staging import StagedJob
@@ -100,7 +100,7 @@ def _start(capsule: Capsule, code_copy: Path, options: RunOptions) -> Started:
         pilot=options.pilot,
         plan=plan.hashes[files.PREREG] if plan else None,
         code=code,
-        seed=seeds.draw() if options.seed is None else options.seed,
+        seed=seeds.draw(capsule.history, code, pilot=options.pilot) if options.seed is None else options.seed,
         reads_seed=seeds.reads_seed(code_copy, code),
         executor=options.on,
         git_sha=git_sha(capsule.path),
@@ -135,8 +135,10 @@ def _execute(executor: Executor, staged: Path, cancelled: threading.Event) -> di
     try:
         starts = executor.execute(StagedJob(staged), cancelled)
         return read_json(staged / "out/report.json") | {"starts": starts}
-    except (CapsuleError, OSError) as error:
-        return {"error": str(error).rstrip("."), "ran": not isinstance(error, NotStartedError)}
+    except Exception as error:  # Whatever a cluster's library raises, the run must reach the record.
+        started = not isinstance(error, NotStartedError)
+        cause = cancellation(started=started) if cancelled.is_set() else error
+        return {"error": str(cause).rstrip(".") or type(error).__name__, "ran": started}
 
 
 def _end(capsule: Capsule, prereg: Prereg | None, start: Started, report: dict[str, Any]) -> Ended:

@@ -12,6 +12,7 @@ from capsule_plugins.research.plan.checks import values_read
 from capsule_plugins.research.plan.expressions import Expression
 from capsule_plugins.research.plan.prereg import Prereg
 from capsule_plugins.research.record import files
+from capsule_plugins.research.record.history import History, method_digest
 
 VARIABLE = "CAPSULE_SEED"
 MAX_SEED = 2**31 - 1
@@ -20,7 +21,11 @@ _PROSE = (".md", ".rst", ".txt", ".lock")
 _MANY_DECIMALS = re.compile(r"\.\d{6}")
 
 
-def draw() -> int:
+def draw(history: History, code: files.Hashes, *, pilot: bool) -> int:
+    """A run that never started hands its seed on. Or one could try the seed out meanwhile, and cancel a bad one."""
+    for start in () if pilot else history.unused_seeds:
+        if method_digest(start.code) == method_digest(code):
+            return start.seed
     return secrets.randbelow(MAX_SEED + 1)
 
 

@@ -96,7 +96,7 @@ class Capsule:
         for key, value in {**changes, "updated_at": files.now()}.items():
             document[key] = value
         files.write_file(self.path / MANIFEST, tomlkit.dumps(document))
-        self.manifest |= document.unwrap()
+        self.manifest = _read_manifest(self.path)
 
     def _shares_its_id(self) -> bool:
         """Two people can each give out the same id, and then merge their work."""

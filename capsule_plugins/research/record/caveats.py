@@ -52,6 +52,9 @@ def _about_the_plan(capsule: Capsule, plan: Frozen) -> Iterator[str]:
 def _about_runs(history: History, deciding: Attempt) -> Iterator[str]:
     if place := history.confirming.index(deciding):
         yield f"{counted(place, 'earlier confirming run')} did not finish"
+    earlier, unused = history.attempts[: history.attempts.index(deciding)], history.unused_seeds
+    if dropped := {each.start.seed for each in earlier if each.start in unused}:
+        yield f"{counted(len(dropped), 'seed')} had been drawn for other code, whose run never started"
     if others := [each for each in history.confirming[place + 1 :] if each.end and each.outcome != deciding.outcome]:
         yield f"{counted(len(others), 'later run')} ended otherwise ({others[-1].result}); the first decides"
     if twins := list(dict.fromkeys(twin for each in history.all(Verdict) for twin in each.lost_elsewhere)):

@@ -15,9 +15,14 @@ from capsule_plugins.research.record.entries import (
     Unfrozen,
     Verdict,
 )
-from capsule_plugins.research.record.files import PREREG, digest
+from capsule_plugins.research.record.files import PREREG, Hashes, digest
 
 E = TypeVar("E", bound=Entry)
+
+
+def method_digest(code: Hashes) -> str:
+    """Hash code without pixi's files, which name their capsule and say only where it runs."""
+    return digest({name: found for name, found in code.items() if name not in ("pixi.toml", "pixi.lock")})
 
 
 class Attempt(NamedTuple):
@@ -88,6 +93,12 @@ class History:
         return next((attempt for attempt in self.confirming if attempt.finished), None)
 
     @property
+    def unused_seeds(self) -> list[Started]:
+        """Confirming runs that never started, and whose seed no other has taken over."""
+        used = {attempt.start.seed for attempt in self.attempts if attempt.counts}
+        return [each.start for each in self.attempts if not each.start.pilot and each.start.seed not in used]
+
+    @property
     def verdict(self) -> Verdict | None:
         return next(reversed(self.verdicts), None)
 
@@ -117,8 +128,7 @@ class History:
 
     def claims(self, attempt: Attempt) -> set[str]:
         """Two runs share one of these if any two of their hypothesis, prediction checks and code are the same."""
-        # pixi's files name their capsule.
-        code = digest({name: found for name, found in attempt.start.code.items() if not name.startswith("pixi.")})
+        code = method_digest(attempt.start.code)
         plans = (plan for plan in self.all(Frozen) if plan.hashes.get(PREREG) == attempt.start.plan)
         pairs = (pair for plan in plans for pair in itertools.combinations([*plan.claim.split(":"), code[:16]], 2))
         return {":".join(pair) for pair in pairs}

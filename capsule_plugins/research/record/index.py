@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from capsule_core import CapsuleError, StoreError, __version__, transaction
 from capsule_plugins._support.wording import printable
-from capsule_plugins.research.record.stamps import Stamp, are_unchanged, is_unchanged, take_stamp
+from capsule_plugins.research.record.stamps import Stamp, take_stamp, unchanged
 from capsule_plugins.research.record.workspace import Workspace, id_of
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ Row = dict[str, Any]
 _SCHEMA = """
 CREATE TABLE capsules (
     number INTEGER PRIMARY KEY, folder BLOB UNIQUE, summary TEXT,
-    paths BLOB, times INTEGER, text_paths BLOB, text_times INTEGER
+    names BLOB, times INTEGER, text_names BLOB, text_times INTEGER
 );
 CREATE VIRTUAL TABLE texts USING fts5(title, question, report, tokenize='porter unicode61')
 """
@@ -38,6 +38,7 @@ class _Indexed(NamedTuple):
 class Index:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self._root = os.fsencode(workspace.capsules)
         # It holds statuses, and another version of Capsule may derive them otherwise.
         self._name = f"research/index/{workspace.engine.state.fingerprint(str(workspace.root), __version__)}.db"
 
@@ -79,15 +80,16 @@ class Index:
             return work(state.database(self._name, _SCHEMA))
 
     def _hit(self, db: sqlite3.Connection, number: int) -> Row:
-        query = "SELECT folder, paths, times, summary FROM capsules WHERE number = ?"
-        folder, paths, times, summary = db.execute(query, (number,)).fetchone()
-        return dict(json.loads(summary if is_unchanged(paths, times) else self._read(os.fsdecode(folder)).summary))
+        query = "SELECT folder, names, times, summary FROM capsules WHERE number = ?"
+        folder, names, times, summary = db.execute(query, (number,)).fetchone()
+        [fresh] = unchanged(self._root, [(folder, names, times)])
+        return dict(json.loads(summary if fresh else self._read(os.fsdecode(folder)).summary))
 
     def _refresh(self, db: sqlite3.Connection, *, texts_only: bool) -> None:
-        columns = "text_paths, text_times" if texts_only else "paths, times"
+        columns = "text_names, text_times" if texts_only else "names, times"
         rows = db.execute(f"SELECT folder, {columns} FROM capsules").fetchall()
         known = [os.fsdecode(row[0]) for row in rows]
-        fresh = frozenset(itertools.compress(known, are_unchanged([row[1:] for row in rows])))
+        fresh = frozenset(itertools.compress(known, unchanged(self._root, rows)))
         present = set(self._workspace.folders(fresh))
         changed = sorted((present - fresh) | (set(known) - present))
         for start in range(0, len(changed), _BATCH):

@@ -1,73 +1,53 @@
-"""Tell cheaply whether files have changed. A listing of 10,000 capsules spends most of its time here."""
+"""Stamps, which tell cheaply whether the files behind an entry of the index have changed."""
 
-import mmap
-import operator
+import marshal
 import os
+import subprocess
 import sys
-import threading
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from capsule_plugins.research.record import change_times
+
 _CLOCK_TICK_NS = 20_000_000
-_WORTH_A_FORK = 1000
-_CHANGED, _UNCHANGED = 1, 2
-# Unlike the time of modification, the time of change cannot be set back. Windows has none.
-_change_time = operator.attrgetter("st_mtime_ns" if os.name == "nt" else "st_ctime_ns")
+_WORTH_A_HELPER = 2000
 
 
 class Stamp(NamedTuple):
-    paths: bytes = b""
-    """Absolute, and joined by NUL, so that a check makes no object but the answers of `stat`."""
+    names: bytes = b""
     times: int | None = None
     """A hash of their times of change, or `None` if those cannot be trusted."""
 
 
 def take_stamp(folder: Path, names: Iterable[str], read_at: int) -> Stamp:
     """Stamp files that were read at *read_at*. For one that is absent, the folder where it would appear stands in."""
-    watched = {str(_nearest_existing(folder / name)) for name in names}
-    paths = os.fsencode("\0".join(sorted(watched)))
-    times = _times(paths)
+    watched = os.fsencode("\0".join(sorted({_nearest_existing(folder, name) for name in names})))
+    times = change_times.change_times(os.fsencode(folder), watched)
     # A file that changed while it was read, or within the same tick, must be read again next time.
     settled = times and max(times) < read_at - _CLOCK_TICK_NS
-    return Stamp(paths, hash(times) if settled else None)
+    return Stamp(watched, hash(times) if settled else None)
 
 
-def is_unchanged(paths: bytes, times: int | None) -> bool:
-    return times is not None and hash(_times(paths)) == times
-
-
-def are_unchanged(stamps: Sequence[tuple[bytes, int | None]]) -> list[bool]:
-    """A child process works from the far end until the two meet, so a busy processor holds nobody up.
+def unchanged(root: bytes, stamps: list[tuple[bytes, bytes, int | None]]) -> bytes:
+    """Give 1 for each stamp that still holds. A second process takes half of a long list.
 
     Threads would queue for the interpreter at each file.
     """
-    if sys.platform != "linux" or len(stamps) < _WORTH_A_FORK or threading.active_count() > 1:
-        return [is_unchanged(*stamp) for stamp in stamps]
-    with mmap.mmap(-1, len(stamps)) as answers:
-
-        def answer(places: Iterable[int]) -> None:
-            for place in places:
-                if answers[place]:
-                    return
-                answers[place] = _UNCHANGED if is_unchanged(*stamps[place]) else _CHANGED
-
-        if not (child := os.fork()):
-            try:
-                answer(reversed(range(len(stamps))))
-            finally:
-                os._exit(0)
-        answer(range(len(stamps)))
-        os.waitpid(child, 0)
-        return [each == _UNCHANGED for each in answers[:]]
+    if len(stamps) < _WORTH_A_HELPER:
+        return change_times.unchanged(root, stamps)
+    half = len(stamps) // 2
+    with tempfile.TemporaryFile() as theirs:
+        theirs.write(marshal.dumps((root, stamps[half:])))
+        theirs.seek(0)
+        command = [sys.executable, "-I", "-S", change_times.__file__]
+        with subprocess.Popen(command, stdin=theirs, stdout=subprocess.PIPE) as helper:
+            answers = change_times.unchanged(root, stamps[:half]) + helper.communicate()[0]
+    return answers + change_times.unchanged(root, stamps[len(answers) :])
 
 
-def _times(paths: bytes) -> tuple[int, ...]:
-    try:
-        return tuple(map(_change_time, map(os.stat, paths.split(b"\0"))))
-    except OSError:
-        return ()
-
-
-def _nearest_existing(path: Path) -> Path:
-    return next(each for each in (path, *path.parents) if os.path.exists(each))  # noqa: PTH110 - it never raises.
+def _nearest_existing(folder: Path, name: str) -> str:
+    while name and not os.path.exists(f"{folder}/{name}"):  # noqa: PTH110 - it never raises.
+        name = name.rpartition("/")[0]
+    return name or "."

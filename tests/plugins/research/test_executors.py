@@ -37,7 +37,7 @@ def _cancel_ends_the_experiment(lab, engine, marker, on):
         call = pool.submit(engine.call, "research", payload, caller=Caller(cancelled=gone))
         pid, _ = services.noted_pids(marker)
         gone.set()
-    assert (call.result().exit_code, "it was cancelled." in call.result().text, lab.label) == (4, True, "failed")
+    assert (call.result().exit_code, "it was cancelled" in call.result().text) == (4, True)
     services.wait_for_end(pid)
 
 
@@ -130,6 +130,7 @@ class TestDask:
         assert (lab.verify().code, "started 2 times" in lab.ok("show", lab.id)) == (0, True)
         services.wait_for_end(experiment_pid)
         _cancel_ends_the_experiment(lab, engine, tmp_path / "cancelled", "dask")
+        assert lab.label == "failed"
 
     def test_a_run_that_is_cancelled_in_the_queue_costs_no_try(self, lab, engine):
         distributed, gone = pytest.importorskip("distributed"), threading.Event()
@@ -174,19 +175,26 @@ class TestSsh:
         said = lab.frozen(code=experiment(before="os.kill(os.getppid(), 9)")).run("--on", "ssh")
         assert (said.code, "did not come back" in said.text, lab.label) == (4, True, "failed")
 
-    def test_a_host_that_is_not_fit_costs_no_try(self, lab, host, tmp_path):
-        (tmp_path / "noisy").write_text(f'#!/bin/sh\necho Welcome\nexec {sys.executable} "$@"\n')
-        (tmp_path / "noisy").chmod(0o755)
-        lab.frozen()
-        for old, new, words in [
-            (PYTHON, 'python = "no-such-python"\n', "not found"),
-            (PYTHON, 'python = "noisy"\n', "prints 'Welcome"),
-            ("it's far; away", "noisy/below-a-file", "Not a directory"),
-        ]:
-            lab.settings(host.replace(old, new))
-            said = lab.run("--on", "ssh").text
-            assert (words in said, "Nothing was started" in said) == (True, True), said
+    @pytest.mark.parametrize(
+        ("old", "new", "words"),
+        [(PYTHON, 'python = "no-such-python"\n', "not found"), ("it's far; away", "known/below", "Not a directory")],
+        ids=["python", "remote_root"],
+    )
+    def test_a_host_that_is_not_fit_costs_no_try(self, lab, host, old, new, words):
+        lab.frozen().settings(host.replace(old, new))
+        said = lab.run("--on", "ssh").text
+        assert (words in said, "Nothing was started" in said) == (True, True), said
         assert lab.data("show", "1")["runs"] == []
+
+    def test_a_chatty_login_does_no_harm_and_a_host_that_fails_before_the_start_costs_no_try(self, lab, host, tmp_path):
+        fails = f'case "$2" in *stdin*) rm {tmp_path}/down && exit 9; esac'
+        (tmp_path / "chatty").write_text(f'#!/bin/sh\nprintf Welcome\n{fails}\nexec {sys.executable} "$@"\n')
+        (tmp_path / "chatty").chmod(0o755)
+        (tmp_path / "down").touch()
+        lab.frozen().settings(host.replace(PYTHON, 'python = "chatty"\n'))
+        assert lab.data("run", "1", "--on", "ssh")["error"].startswith("it could not be started (status 9)")
+        assert lab.run("--on", "ssh").code == 0
+        assert lab.verify("--unqualified").code == 0
 
     def test_an_image_is_handed_to_docker_which_here_is_a_stand_in(self, lab, host, tmp_path):
         script = f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\nwhile [ "$1" != -- ]; do shift; done\nshift 3\n'

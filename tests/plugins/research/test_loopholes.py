@@ -6,6 +6,8 @@ from unittest import mock
 
 import pytest
 
+from capsule_plugins.research.errors import NotStartedError
+from capsule_plugins.research.executors.staging import StagedJob
 from capsule_plugins.research.lifecycle import attempt
 from tests.plugins.research.lab import SEEDED, check, experiment, plan
 
@@ -181,3 +183,14 @@ def test_the_set_up_of_an_environment_cannot_see_the_seed(lab, tmp_path, monkeyp
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     lab.frozen().write("pixi.toml", "")
     assert "could not be set up: seed=; code out work" in lab.run().text
+
+
+@pytest.mark.parametrize("edit", ["", "# edited"])
+def test_stopping_a_run_before_it_starts_buys_no_other_seed(lab, edit):
+    lab.frozen()
+    with mock.patch.object(StagedJob, "run_here", side_effect=NotStartedError("the queue is closed")):
+        stopped = lab.data("run", "1")
+    assert lab.data("run", "1", "--pilot")["seed"] != stopped["seed"]
+    lab.write("run.py", experiment() + edit)
+    assert (lab.data("run", "1")["seed"] == stopped["seed"]) == (not edit)
+    assert ("Qualified: 1 seed had been drawn for other code" in lab.verify().text) == bool(edit)

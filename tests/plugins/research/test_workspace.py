@@ -1,8 +1,6 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
@@ -252,14 +250,11 @@ def test_a_capsule_copied_under_a_new_id_says_so(lab):
     assert "Qualified: this is a copy of capsule 0001" in lab.verify().text
 
 
-def test_a_long_listing_that_two_processes_check_sees_a_change_in_either_half(lab):
+def test_a_long_listing_that_two_processes_check_sees_a_change_in_either_half(lab, monkeypatch, capfd):
+    monkeypatch.setattr("capsule_plugins.research.record.stamps._WORTH_A_HELPER", 2)
     paths = [lab.new().path for _ in range(4)]
     _settle(lab)
     for path in (paths[0], paths[3]):
         (path / "prereg.toml").write_text(plan())
-    script = (
-        "from capsule_plugins.research.record import stamps; stamps._WORTH_A_FORK = 2\n"
-        "from capsule_cli.main import main; main(['list'])"
-    )
-    listed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert [line.split()[1] for line in listed.splitlines()] == ["designed", "draft", "draft", "designed"]
+    assert [line.split()[1] for line in lab.ok("list").splitlines()] == ["designed", "draft", "draft", "designed"]
+    assert capfd.readouterr().err == ""

@@ -28,7 +28,9 @@ class Worker:
     """The server's side. The process starts with the first call, and again after it has died."""
 
     def __init__(self, engine: Engine) -> None:
-        self._command = [sys.executable, "-P", "-m", __name__, str(engine.state.path)]
+        # Where the server ignores a project's PYTHONPATH, so must the worker.
+        flags = ["-E", "-P"] if sys.flags.ignore_environment else ["-P"]
+        self._command = [sys.executable, *flags, "-m", __name__, str(engine.state.path)]
         self._lock = threading.Lock()
         self._numbers = itertools.count()
         self._link: _Link | None = None

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -37,15 +38,20 @@ def command_argv(command: str, args: Sequence[str] = (), *, cwd: Path | None = N
         return ["env", command, *args]
     if args or re.fullmatch(r"[\w./+@:\\-]*", command) or os.path.isfile(Path(cwd or "", command)):  # noqa: PTH113
         return [command, *args]
-    return shell_argv(command)
+    return _shell_argv(command)
 
 
-def shell_argv(script: str) -> list[str]:
+def _shell_argv(script: str) -> list[str]:
     """Give the words that run *script* in bash, or else `sh`; on Windows, in PowerShell."""
     if os.name == "nt":
         status = "\nif (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE }; exit 1 }"
         return [_powershell(), *_POWERSHELL_FLAGS, script + status]
     return [shutil.which("bash") or "/bin/sh", "-c", script]
+
+
+def own_module_argv(module: str) -> list[str]:
+    """Give the words that run one of Capsule's modules with the packages that this process has, not the project's."""
+    return [sys.executable, *["-E"] * sys.flags.ignore_environment, "-P", "-m", module]
 
 
 def launch_plan(

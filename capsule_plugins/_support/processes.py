@@ -14,10 +14,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, Self, cast
 
-from capsule_plugins._support.launching import command_argv, inherited_environment, launch_plan, shell_argv
+from capsule_plugins._support.launching import inherited_environment, launch_plan
 from capsule_plugins._support.spooling import Spool
-
-__all__ = ["Finished", "command_argv", "end_group", "run_process", "shell_argv", "start_process"]
 
 TIMED_OUT = 124
 """The status of a command that was stopped at its time limit, as with `timeout`."""

@@ -18,6 +18,7 @@ from typing import Any
 import attrs
 
 from capsule_core import Caller, Engine, PayloadError, State, StoreError
+from capsule_plugins._support.launching import own_module_argv
 from capsule_plugins._support.processes import Finished, start_process
 from capsule_plugins.commands.execute_program import Program
 
@@ -35,7 +36,7 @@ def start(program: Program, state: State, caller: Caller) -> str:
         raise PayloadError(f"{MOST_RUNNING} jobs are running, which is the limit. Wait for one, or cancel it.")
     job_id, tied = f"job_{os.urandom(6).hex()}", bool(caller.host.name)
     _write(state, job_id, overdue_at=time.time() + program.timeout_ms / 1000 + _GRACE_SECONDS)
-    argv = [sys.executable, "-P", "-m", __name__, str(state.path), job_id]
+    argv = [*own_module_argv(__name__), str(state.path), job_id]
     supervisor = start_process(argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     assert supervisor.stdin is not None
     # Through the pipe, so that the variables of the call are never on disk.

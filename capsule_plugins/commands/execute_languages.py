@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capsule_core import PayloadError
+from capsule_plugins._support.launching import own_module_argv
 from capsule_plugins._support.processes import run_process
 
 
@@ -23,7 +24,7 @@ LANGUAGES = {
     "shell": Language(".sh", (("bash",), ("sh",))),
     "javascript": Language(".js", (("node",), ("bun",), ("deno", "run", "-A"))),
     "typescript": Language(".ts", (("bun",), ("tsx",), ("deno", "run", "-A"), _TYPED_NODE)),
-    "jq": Language(".jq", ((sys.executable, "-P", "-m", "capsule_plugins.commands.execute_jq"),)),
+    "jq": Language(".jq", (tuple(own_module_argv("capsule_plugins.commands.execute_jq")),)),
     "awk": Language(".awk", (("awk", "-f"),)),
     "csharp": Language(".cs", (("dotnet", "run", "--disable-build-servers", "-p:PublishAot=false", "--file"),)),
     "elixir": Language(".exs", (("elixir",),)),

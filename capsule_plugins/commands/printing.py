@@ -35,7 +35,7 @@ def run_command(
 ) -> int:
     import shlex
 
-    from capsule_plugins._support.processes import command_argv
+    from capsule_plugins._support.launching import command_argv
     from capsule_plugins.commands.foreground import run_in_foreground
 
     argv = command_argv(words[0], words[1:], cwd=cwd)

@@ -7,7 +7,8 @@ from pathlib import Path
 import attrs
 
 from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, option
-from capsule_plugins._support.processes import Finished, command_argv, run_process
+from capsule_plugins._support.launching import command_argv
+from capsule_plugins._support.processes import Finished, run_process
 from capsule_plugins.commands.showing import Showing, check_profile, show
 
 

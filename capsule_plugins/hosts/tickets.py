@@ -8,7 +8,6 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,8 +56,13 @@ def revoke(engine: Engine, call_id: str) -> Ticket | None:
     return ticket
 
 
-def outstanding(engine: Engine) -> Iterator[Ticket]:
-    return filter(None, map(_read, (engine.state.path / FOLDER).glob("*")))
+def waiting_for(engine: Engine, session: str, command: str) -> dict[str, Ticket]:
+    """Give the tickets of a session's calls of *command*, by call id."""
+    wanted = session, engine.state.fingerprint(command)
+    found = {path.name: _read(path) for path in (engine.state.path / FOLDER).glob("*")}
+    return {
+        call_id: ticket for call_id, ticket in found.items() if ticket and (ticket.session, ticket.command) == wanted
+    }
 
 
 def sweep(engine: Engine, *, older_than: float = _LIFE_SECONDS) -> None:

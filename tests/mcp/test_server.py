@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 from mcp import Client, StdioServerParameters, types
@@ -126,6 +127,22 @@ def test_the_worker_stays_warm_is_replaced_when_it_dies_and_never_holds_up_a_hoo
 
     asyncio.run(conversation())
     wait_until(lambda: is_gone(written_pid(workspace / "spinning")))
+
+
+def test_a_projects_pythonpath_reaches_its_commands_but_not_capsules_own_processes(workspace, monkeypatch):
+    for name in ("attrs", "jq"):
+        (workspace / f"{name}.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(workspace))
+    as_installed = StdioServerParameters(
+        command=sys.executable, args=["-E", "-P", "-m", "capsule_cli", "mcp"], env=dict(os.environ)
+    )
+
+    async def conversation():
+        async with Client(as_installed) as client:
+            payload = {"language": "jq", "code": "env.PYTHONPATH"}
+            assert await call(client, "capsule", action="execute", payload=payload) == (f"{workspace}\n[exit 0]", False)
+
+    asyncio.run(conversation())
 
 
 def send(server, **message):

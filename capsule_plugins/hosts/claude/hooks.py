@@ -56,7 +56,11 @@ class ClaudeExchange(Exchange):
         return tool_call(name, arguments, self.call_id, task_id=text(task, "id"))
 
     def issue_ticket(self, call: ToolCall) -> None:
-        if self.reader and not call.arguments.get("run_in_background"):
+        if self.reader and call.arguments.get("run_in_background"):
+            # A call that the user refused has left its ticket, and the trap would take it for this one's.
+            for call_id in tickets.waiting_for(self.engine, self.reader.session, call.command):
+                tickets.revoke(self.engine, call_id)
+        elif self.reader:
             command = self.engine.state.fingerprint(call.command)
             chars = limits.shell_chars(self.cwd, self.engine.environ)
             tickets.issue(self.engine, self.call_id, tickets.Ticket(*self.reader, str(self.cwd), command, chars))

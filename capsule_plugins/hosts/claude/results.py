@@ -42,7 +42,7 @@ def slot_of(call: ToolCall, response: object, shell_chars: int) -> Slot | None:
         return _read(fields)
     if call.kind == "search" and text(fields, "content"):
         return _field(fields, "content", limits.GREP)
-    if call.kind in ("search", "list") and isinstance(fields.get("filenames"), list):
+    if call.kind in ("search", "list") and _is_list_of_text(fields.get("filenames")):
         host = limits.GREP if call.kind == "search" else limits.UNCUT
         return Slot("\n".join(fields["filenames"]), host, lambda view: {**fields, "filenames": [view]})
     if call.name == "WebFetch":
@@ -75,6 +75,10 @@ def _decoded(value: object) -> object:
         return value
 
 
+def _is_list_of_text(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
 def _field(fields: Fields, name: str, host: HostLimits) -> Slot:
     return Slot(text(fields, name), host, lambda view: {**fields, name: view})
 
@@ -97,9 +101,9 @@ def _shell(fields: Fields, chars: int) -> Slot | None:
 
 def _read(fields: Fields) -> Slot | None:
     file = table(fields.get("file"))
-    if fields.get("type") != "text" or not text(file, "content"):
-        return None
     first = file.get("startLine", 1)
+    if fields.get("type") != "text" or not text(file, "content") or not isinstance(first, int):
+        return None
     numbered = "\n".join(f"{number}\t{line}" for number, line in enumerate(file["content"].split("\n"), first))
 
     def holding(view: str) -> object:

@@ -48,8 +48,7 @@ def ticket_for(engine: Engine, session: str, command: str) -> tickets.Ticket | N
 
     The shell knows no call id. So if two agents run the same command at once, the reader is unknown.
     """
-    waiting = [ticket for ticket in tickets.outstanding(engine) if ticket.session == session]
-    matching = {ticket for ticket in waiting if ticket.command == engine.state.fingerprint(command)}
+    matching = set(tickets.waiting_for(engine, session, command).values())
     if len(matching) == 1:
         return matching.pop()
     return min(matching)._replace(session="") if matching else None

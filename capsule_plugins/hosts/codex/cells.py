@@ -13,7 +13,8 @@ from collections.abc import Iterable, Iterator
 import tree_sitter_javascript
 from tree_sitter import Language, Node, Parser
 
-_LONGEST_CELL = 200_000
+_LONGEST_CELL = 30_000
+"""The parser takes quadratic time over some broken sources."""
 _MOST_STEPS = 5_000
 _NAMES = ("identifier", "shorthand_property_identifier")
 _CARRIERS = ("await_expression", "parenthesized_expression", "array", "object", "spread_element", "pair")
@@ -189,10 +190,10 @@ def _source(node: Node | None) -> str:
 
 
 def _descendants(root: Node) -> Iterator[Node]:
-    pending = [root]
-    while pending:
-        yield (node := pending.pop())
-        pending += node.named_children
+    """Finding a node's parent takes as long as the node is deep, so the recursion limit is a welcome one."""
+    yield root
+    for child in root.named_children:
+        yield from _descendants(child)
 
 
 def _ancestor(node: Node, kinds: tuple[str, ...]) -> Node | None:

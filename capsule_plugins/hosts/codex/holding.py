@@ -29,7 +29,7 @@ def instructions(held: str, command: str, *, hold_ms: int, min_bytes: int) -> st
 def release(held: str) -> bool:
     """Remove the files, and say whether the relay sent a view.
 
-    A view that leaves nothing out has no last line to be known by, so the relay notes it after the status.
+    The relay notes that after the status, since a command's own output can look like a view.
     """
     notes = b""
     if held:

@@ -12,6 +12,7 @@ from capsule_core import Engine, Reader, hookimpl, recovery_id
 from capsule_core.events import AfterTool, BeforeTool, PlanItem, Prompt, Reply, Start
 from capsule_plugins.hosts.claude import limits as claude_limits
 from capsule_plugins.hosts.claude import tools as claude_tools
+from capsule_plugins.hosts.claude import trap
 from capsule_plugins.hosts.codex import tools as codex_tools
 from capsule_plugins.hosts.replay import Replay
 from tests.plugins.hosts.log_rows import append, codex_item
@@ -278,6 +279,14 @@ def test_the_server_learns_its_reader_from_the_hook_before(hook, engine):
     hook("claude", "PreToolUse", tool_name="mcp__capsule__capsule_read", tool_use_id="call_9", agent_id="child")
     assert reader() == Reader("s", "child")
     assert engine.plugins.hook.capsule_host_caller(meta={}, client="an-editor", engine=engine) is None
+
+
+def test_a_background_job_does_not_inherit_the_ticket_of_a_refused_call(hook, engine):
+    hook("claude", "PreToolUse", **bash("make"))
+    assert trap.ticket_for(engine, "s", "make")
+    job = {"command": "make", "run_in_background": True}
+    hook("claude", "PreToolUse", tool_name="Bash", tool_input=job, tool_use_id="call_2")
+    assert trap.ticket_for(engine, "s", "make") is None
 
 
 def test_tickets_hold_no_command_and_are_purged(hook, engine, private_world):

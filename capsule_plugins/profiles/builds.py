@@ -23,7 +23,7 @@ _STEP = pattern(
                      |Please\ refer\ to\ dump)
       | >\ Task\ :\S+(?:\ (?:UP-TO-DATE|NO-SOURCE|FROM-CACHE|SKIPPED))?$
       | \s*(?:copying\ \S+\ ->\ |creating\ \S+/|adding\ '|byte-compiling\ |running\ (?:build|install|egg|bdist)\w*$)
-      | [a-z]++ing\ [a-z ]++\.\.\.\ \[\ *\d+%\]\ | \ .*\ \[built\]\ \[code\ generated\]$     # Sphinx, webpack
+      | [a-z]++(?<=ing)\ [a-z ]++\.\.\.\ \[\ *\d+%\]\ | \ .*\ \[built\]\ \[code\ generated\]$     # Sphinx, webpack
       | (?:writing|reading)\ .*\.egg-info/ | running\ (?:sdist|check)$
       | \#\d+\ (?:sha256:|DONE\ |CACHED$|extracting\ |transferring\ |resolve\ )         # BuildKit
     """,

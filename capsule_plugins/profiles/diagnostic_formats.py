@@ -34,12 +34,6 @@ _PRELUDE = pattern(
 _GUTTER = pattern(r"[ >]*+\d*+ *+\d*+ *+(?:[|│]|\+\+\+ \|)|\d++ [ +~-]| ++\d++ [+~-]|\.\.\.(?:$| )")
 _EXTENSION = pattern(r"\.[A-Za-z][\w+]*$")
 _CARET = pattern(r"\s*+[~^][~^ -]*+$")
-# A rule's name before the message (`E501`, `Style/Alias:`, `[rawtypes]`), and below, after it.
-_CODE = pattern(r"(?:\[Correctable\] )?([A-Z]+\d{2,}|\w+/[\w/]+(?=:))|\[([a-z-]+)\] |  . (\w+\([\w-]+\)):")
-_LINT_CODE = pattern(r"(?!TS|CS)[A-Z]+\d{3,}\b")
-_TRAILING_CODE = pattern(r"(?:\[([\w=+,./-]+)\]|\(([\w-]+)\)| {2}([\w@/-]+))$")
-# Quoted names and numbers.
-_PARTICULARS = pattern(r"""‘[^’]{0,200}’|`[^`']{0,200}[`']|'[^']{0,200}'|"[^"]{0,200}"|\d+""")
 
 
 class Diagnostic(NamedTuple):
@@ -63,27 +57,6 @@ class Diagnostic(NamedTuple):
     @property
     def lines(self) -> range:
         return range(self.prelude.start, self.body.stop)
-
-
-def kind_of(message: str) -> str:
-    """The rule behind a message: its code, or else its wording without names and numbers."""
-    if message.startswith("SC"):  # ShellCheck gives all its findings on a line at once.
-        return " ".join(re.findall(r"SC\d+", message))
-    code = _CODE.match(message) or _TRAILING_CODE.search(message[-70:])
-    return code[code.lastindex or 0] if code else wording_of(message)
-
-
-def wording_of(message: str) -> str:
-    return _PARTICULARS.sub("…", message[:300])
-
-
-def is_lint(message: str) -> bool:
-    """Whether a message starts with a linter's code. Such a message says all that its body would."""
-    return _LINT_CODE.match(message) is not None
-
-
-def particulars(message: str) -> list[str]:
-    return _PARTICULARS.findall(message[:600])
 
 
 def explanation(lines: Sequence[str], body: range) -> Iterator[str]:
@@ -196,7 +169,8 @@ def _severity(match: re.Match[str]) -> str | None:
     if not (_EXTENSION.search(match["path"][-12:]) or (word and "/" in match["path"])):
         return None
     if word == "note":
-        return "note"
+        # A note that cites a rule is a finding of its own.
+        return "warning" if re.search(r" \[[A-Za-z][\w-]+\]$", match["message"][-70:]) else "note"
     if word:
         return "error" if word in ("e", "f") or word.endswith("error") else "warning"
     message = match["message"]

@@ -5,15 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from capsule_plugins._support.wording import counted
-from capsule_plugins.profiles.diagnostic_formats import (
-    Diagnostic,
-    explanation,
-    is_lint,
-    kind_of,
-    particulars,
-    read_diagnostics,
-    wording_of,
-)
+from capsule_plugins.profiles.diagnostic_formats import Diagnostic, explanation, read_diagnostics
+from capsule_plugins.profiles.diagnostic_messages import is_lint, kind_of, names_in, wording_of
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.frames import is_library
 from capsule_plugins.profiles.wording import MOST_NAMES, PLACES_IN_FULL, listed, places
@@ -151,10 +144,8 @@ def _places(diagnostics: Sequence[Diagnostic], most: int = MOST_NAMES) -> str:
 
 def _differences(shown: Diagnostic, rest: Sequence[Diagnostic]) -> str:
     """The names by which the messages of one rule differ."""
-    known = set(particulars(shown.message))
-    names = dict.fromkeys(
-        name for each in rest for name in particulars(each.message) if name not in known and not name.isdigit()
-    )
+    known = set(names_in(shown.message))
+    names = dict.fromkeys(name for each in rest for name in names_in(each.message) if name not in known)
     return f" (for {listed(list(names), MOST_NAMES)})" if names else ""
 
 

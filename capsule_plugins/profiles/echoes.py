@@ -4,16 +4,18 @@ from capsule_plugins.profiles.draft import Draft
 
 _FEWEST_CHARS = 160
 _TELLING_CHARS = 12
+_SMALLEST_SHARE = 0.15
 
 
 def fold(draft: Draft) -> bool:
-    lines, before = draft.lines, len(draft.hidden)
+    lines = draft.lines
+    repeated: list[int] = []
     firsts: dict[str, int] = {}
     end = 0
-    for index, line in list(draft.open_lines()):
-        if index < end or sum(map(str.isalpha, line[:100])) < _TELLING_CHARS:
+    for index, line in draft.open_lines():
+        first = firsts.setdefault(line, index) if index >= end else index
+        if first == index or sum(map(str.isalpha, line[:100])) < _TELLING_CHARS:
             continue
-        first = firsts.setdefault(line, index)
         end = index + 1
         while (
             (earlier := first + end - index) < index
@@ -24,5 +26,9 @@ def fold(draft: Draft) -> bool:
         ):
             end += 1
         if sum(map(len, lines[index + 1 : end])) >= _FEWEST_CHARS:
-            draft.hide(range(index + 1, end), "continues as above")
-    return len(draft.hidden) > before
+            repeated += range(index + 1, end)
+    # Source that a script printed repeats itself too, though seldom much.
+    if not repeated or sum(len(lines[index]) for index in repeated) < _SMALLEST_SHARE * len(draft.open_text()):
+        return False
+    draft.hide(repeated, "continues as above")
+    return True

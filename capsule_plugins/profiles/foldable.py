@@ -10,6 +10,9 @@ SEARCHERS = frozenset({"grep", "egrep", "rg", "findstr", "select-string"})
 # What the agent read is shown whole up to these sizes.
 _HUGE_LOG_CHARS = 8_000
 _HUGE_DATA_CHARS = 20_000
+_SMALLEST_SUCCESS_CHARS = 3_000
+_ENUMERATORS = frozenset({"git", "du", "df", "wc", "stat", "ps", "last"})
+_HELPERS = frozenset({"cd", "echo", "sort", "uniq", "head", "tail", "cut", *SEARCHERS})
 _LOG_FILE = r"(?i)(?:[._-]log|\.out|\.err|/syslog|/messages)(?:\.\d+|\.txt)?$|(?:^|/)log/"
 _DATA_FILE = r"(?i)\.(?:json|jsonl|ndjson|geojson|har|csv|tsv)$"
 
@@ -36,6 +39,12 @@ def is_program_output(capture: Capture) -> bool:
     return size(capture) >= _HUGE_LOG_CHARS or not any(
         each.piped and each.program in SEARCHERS and "-v" not in each.args for each in capture.invocations
     )
+
+
+def is_answer(capture: Capture) -> bool:
+    """Whether lines that look alike are probably what the command was run for, such as commits or files' sizes."""
+    enumerates = capture.programs & _ENUMERATORS and capture.programs <= _ENUMERATORS | _HELPERS
+    return not capture.failed and (bool(enumerates) or size(capture) < _SMALLEST_SUCCESS_CHARS)
 
 
 def is_data(capture: Capture) -> bool:

@@ -3,12 +3,15 @@
 from itertools import pairwise
 
 from capsule_plugins.profiles.draft import Draft
+from capsule_plugins.profiles.foldable import is_answer
 from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.templates import Group, by_template, fold_groups
 
 # The look-behind steps over the year in an access log's `25/Dec/2026:10:00:00`.
 _TIME = pattern(r"(?:\d{4}-\d\d-\d\d[T ])?(?<!/\d\d)(\d\d):(\d\d):(\d\d)(?:[.,]\d+)?")
 _LEVEL = pattern(r"\W{0,2}(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FINE)\b")
+_ANY_LEVEL = pattern(r"\b(?:(?i:trace|debug|info|notice)\b|WARN|ERROR)")
+_SHORTEST_WITHOUT_LEVELS = 12_000
 _TIME_WITHIN = 100
 _FEWEST_LINES = 30
 _FEWEST_ALIKE = 6
@@ -17,7 +20,7 @@ _TIMES_THE_USUAL = 5
 
 
 def fold(draft: Draft) -> bool:
-    if len(draft.lines) < _FEWEST_LINES:
+    if len(draft.lines) < _FEWEST_LINES or _is_dated_list(draft):
         return False
     entries: Group = []
     clock: dict[int, int] = {}
@@ -31,6 +34,12 @@ def fold(draft: Draft) -> bool:
         return False
     draft.keep(_around_pauses(clock))
     return fold_entries(draft, entries)
+
+
+def _is_dated_list(draft: Draft) -> bool:
+    """Files, commits and jobs are listed with times too, but not with levels, and seldom at a log's length."""
+    is_short = not draft.capture.failed and len(draft.text) < _SHORTEST_WITHOUT_LEVELS
+    return is_answer(draft.capture) or (is_short and not _ANY_LEVEL.search(draft.text))
 
 
 def _around_pauses(clock: dict[int, int]) -> list[int]:

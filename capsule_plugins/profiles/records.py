@@ -11,6 +11,7 @@ from capsule_plugins.profiles.rarity import NO_DIGITS
 from capsule_plugins.profiles.wording import MOST_NAMES, indent_of, is_rule, is_trouble, listed, places, steady
 
 _PLACE = pattern(r"(?<![\w./@+-])([\w./@+-]{1,200}\.[A-Za-z]\w{0,5})(?:[:(]|\", line | (?=\d+:\d))(\d+)(?:[:,]\d+)?")
+_LINE_NUMBER = pattern(r"\.[A-Za-z]\w{0,5}(?:[:( ]|\", line )\d")
 # Quoted source behind a numbered margin.
 _EXCERPT = pattern(r"[\s>=]*+\d++(?: ++\d++)?(?: *+[|│]|\t|: )")
 _INCIDENTAL = pattern(r"^\W*+\d++[).]|\b\d{1,9}(?:\.\d+)? ?m?s\b|\+0x\w+|[━─]+")
@@ -38,6 +39,8 @@ class _Record(NamedTuple):
 
 
 def fold(draft: Draft) -> bool:
+    if not draft.capture.failed and len(_LINE_NUMBER.findall(draft.text)) < _FEWEST_RECORDS:
+        return False
     sorts: dict[str, dict[str, list[_Record]]] = defaultdict(lambda: defaultdict(list))
     # The last record has no end that could be told from what follows it, so it stays.
     for start, end in pairwise(_starts(draft.lines)):
@@ -63,7 +66,7 @@ def _starts(lines: Sequence[str]) -> list[int]:
         return rules
     openings: dict[tuple[int, str], list[int]] = defaultdict(list)
     for index, (before, line) in enumerate(pairwise(["", *lines])):
-        begins_paragraph = not before.strip() or indent_of(before) > indent_of(line)
+        begins_paragraph = not before.strip() or (before[0].isspace() and indent_of(before) > indent_of(line))
         if begins_paragraph and _LETTER.search(line) and not _EXCERPT.match(line) and not _FRAME.match(line):
             word = line.split(maxsplit=1)[0]
             openings[indent_of(line), "" if _PLACE.match(word) else word.translate(NO_DIGITS)].append(index)

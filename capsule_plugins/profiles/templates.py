@@ -1,7 +1,7 @@
 """Folds lines that differ only in their variable parts, and keeps those among them that stand out."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.rarity import NO_DIGITS, unseen_names, unusual
@@ -63,13 +63,7 @@ def fold_groups(draft: Draft, groups: Iterable[Group], *, fewest: int, label: st
     folded = [group for group in groups if len(group) >= fewest and _may_fold(draft, group)]
     routine = {index: fields for group in folded for index, fields in group}
     shown = {index for group in folded for index in _samples(draft, group)}
-    for index, line in draft.open_lines():
-        if index not in routine and (index - 1 in routine or index + 1 in routine):
-            # What happened just before and after a surprise is part of it, and so is a line indented under another.
-            if is_trouble(line):
-                shown.update((index - 1, index + 1))
-            elif index + 1 in routine and indent_of(lines[index + 1]) > indent_of(line):
-                shown.add(index + 1)
+    shown |= _context(draft, routine.keys(), shown)
     runs = _runs(draft, routine.keys() - shown - draft.kept)
     worth_a_gap = (run for run in runs if len(run) >= _SHORTEST_GAP or len(lines[run[0]]) >= _LONG_LINE)
     hidden = [index for run in worth_a_gap for index in run]
@@ -101,6 +95,19 @@ def _samples(draft: Draft, group: Group) -> set[int]:
     indexes = [index for index, _ in group]
     odd = (indexes[row] for row in unusual([fields for _, fields in group]))
     return {*indexes[: _FIRST_PROBLEMS if _are_problems(draft, group) else 1], indexes[-1], *odd}
+
+
+def _context(draft: Draft, routine: Set[int], samples: set[int]) -> set[int]:
+    """The lines without which those in view would mislead. A surprise need not call itself a problem."""
+    lines = draft.lines
+    odd = [i for i, _ in draft.open_lines() if i not in routine and (i - 1 in routine or i + 1 in routine)]
+    context = {index - 1 for index in odd} if len(odd) <= _FEW_PROBLEMS else set()
+    context.update(index + step for index in odd if is_trouble(lines[index]) for step in (-1, 1))
+    # A heading and the line indented under it belong together.
+    headings = [index for index in (*odd, *samples) if index + 1 in routine]
+    context.update(index + 1 for index in headings if indent_of(lines[index + 1]) > indent_of(lines[index]))
+    context.update(index - 1 for index in (*odd, *samples) if indent_of(lines[index - 1]) < indent_of(lines[index]))
+    return context
 
 
 def _runs(draft: Draft, indexes: set[int]) -> list[list[int]]:

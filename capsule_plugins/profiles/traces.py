@@ -23,7 +23,8 @@ _FRAME = pattern(
     re.VERBOSE,
 )
 _RUST_RUNTIME = pattern(r"\s+\d+: +(?:0x\w+ - )?<?(?:std|core|alloc|test|tokio|rust_begin|__rust|__libc)")
-_FRAME_NUMBER = pattern(r"^ *+#\d+")
+# A frame's number, and the arguments that a debugger shows.
+_VARYING = pattern(r"^ *+#\d+|\(\w++=[^()]*+\)")
 _FEW_FRAMES = 5
 
 
@@ -85,7 +86,7 @@ def _traces(draft: Draft) -> Iterator[tuple[list[_Frame], _Frame]]:
             yield frames, frames[-1 if innermost_last else 0]
             frames = []
         innermost_last = bool(match["python"])
-        text = steady(_FRAME_NUMBER.sub("", "\n".join(lines[index:end]), 1))
+        text = steady(_VARYING.sub("", "\n".join(lines[index:end])))
         frames.append(_Frame(range(start, end), text, library))
     if frames:
         yield frames, frames[-1 if innermost_last else 0]

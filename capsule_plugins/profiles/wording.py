@@ -12,6 +12,7 @@ _TROUBLE = pattern(
 )
 _EXAMINED_CHARS = 2_000
 _UNSTEADY = pattern(r"0x[0-9a-fA-F]{6,}|\d\d:\d\d:\d\d(?:[.,]\d+)?|duration_ms: [\d.]+")
+_FINDING = pattern(r"[^\s:(]*\.[A-Za-z]\w*[:(]\d")
 _RULE = pattern(r"([-=*_─━])\1{14,}+$")
 PLACES_IN_FULL = 12
 MOST_NAMES = 40
@@ -30,6 +31,11 @@ def is_tally(line: str) -> bool:
 def steady(line: str) -> str:
     """The line without the addresses and times that differ between two failures with one cause."""
     return _UNSTEADY.sub("", line)
+
+
+def is_finding(line: str) -> bool:
+    """Whether a line starts with a place in a file."""
+    return _FINDING.match(line) is not None
 
 
 def is_rule(line: str) -> bool:

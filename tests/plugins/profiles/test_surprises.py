@@ -69,6 +69,20 @@ def test_a_flood_under_one_code_hides_neither_another_wording_nor_a_note_on_anot
     assert text_of(odd) in folded(engine, [*lines, *odd], exit_code=1)
 
 
+def test_a_note_that_cites_a_rule_does_not_go_with_the_warning_above_it(engine):
+    lines = [f"a.sh:{n}:1: warning: {name} appears unused. [SC2034]" for n, name in enumerate(NAMES[:40])]
+    lines[20] = "a.sh:20:17: note: Double quote to prevent globbing. [SC2086]"
+    text = folded(engine, lines)
+    assert lines[20] in text
+    assert NAMES[35] in text
+
+
+def test_an_odd_result_keeps_the_line_that_says_whose_it_is(engine):
+    lines = [line for n, name in enumerate(NAMES) for line in (f"checking {name}", f"status 200 in {n % 9}ms")]
+    lines[141] = "expected 200, got 503"
+    assert text_of(lines[140:142]) in folded(engine, lines, exit_code=1)
+
+
 def test_an_unknown_linters_findings_keep_their_places(engine):
     lines = [f"./src/reader.py:{7 * n}: teh ==> the" for n in range(60)]
     assert not omitted(engine.reduce(text_of(lines), command="./spell", exit_code=1))
@@ -78,6 +92,19 @@ def test_tags_that_differ_only_in_numbers_are_an_answer(engine):
     lines = [f"v1.{n}.0         Release 1.{n}" for n in range(200)]
     assert not omitted(engine.reduce(text_of(lines), command="git tag -n", exit_code=0))
     folded(engine, lines)
+
+
+@pytest.mark.parametrize(("command", "count"), [("git reflog --date=iso | head -500", 500), ("./list-uploads", 100)])
+def test_a_list_with_times_is_not_a_log(engine, command, count):
+    lines = [f"2026-03-02 10:{n // 60:02}:{n % 60:02} {n * 7} uploads/{NAMES[n % 169]}.png" for n in range(count)]
+    assert not omitted(engine.reduce(text_of(lines), command=command, exit_code=0))
+    folded(engine, lines, exit_code=1)
+
+
+def test_source_that_a_script_printed_stays_whole(engine):
+    block = [f"    total += weigh({tree!r}, the_basket)" for tree in TREES]
+    source = [*block, *(f"{name} = {name[::-1]}(1, {name.upper()})" for name in NAMES), *block]
+    assert not omitted(engine.reduce(text_of(source), command="python show.py", exit_code=0))
 
 
 def test_every_installed_version_stays_if_the_command_names_no_package(engine):
@@ -124,6 +151,9 @@ def test_a_trace_that_lies_wholly_in_an_installed_program_keeps_the_frames_near_
     assert text_of(frames[-5:]) in text
 
 
-def test_numbered_frames_of_a_recursion_are_folded(engine):
-    frames = [f"#{n} /shop/ledger.php(4): walk()" for n in range(40)]
+@pytest.mark.parametrize(
+    "frame", ["#{0} /shop/ledger.php(4): walk()", "#{0}  0x55555515a in walk (depth={0}) at a.c:3"]
+)
+def test_numbered_frames_of_a_recursion_are_folded(engine, frame):
+    frames = [frame.format(n) for n in range(40)]
     assert "omitted: recursion" in folded(engine, ["Stack trace:", *frames], exit_code=255)

@@ -32,6 +32,12 @@ def redacted(text: str) -> str:
     return redact(_KEY.sub(lambda key: "[redacted]" + "\n" * key[0].count("\n"), text))
 
 
+def encoding_warning(titles: list[str]) -> str:
+    """Name the documents in which decoding left replacement characters."""
+    names = ", ".join(map(label, titles[:3])) + ", …" * (len(titles) > 3)
+    return f"Not valid UTF-8, so some words cannot be found: {names}. Save as UTF-8 and index again." if titles else ""
+
+
 def resolve(path: str | Path, payload: Index, engine: Engine, caller: Caller) -> Path:
     outside = payload.allow_outside_root or payload.remove
     return resolve_path(path, engine, caller, root=payload.root, allow_outside_root=outside)
@@ -95,6 +101,7 @@ def from_file(path: Path, spelled: str, name: str, payload: Index, library: Libr
     except OSError as error:
         raise SkippedError(name, "unreadable", f"{error.strerror}.") from None
     text, original_id = _text_of(data, name, library), ""
+    garbled = "\ufffd" in text and "\ufffd".encode() not in data
     capsule_id = engine.store.put(data, kind="file", series=engine.state.fingerprint("file", str(path)))
     suffix = path.suffix.lower()
     prose = suffix in _PROSE and not text.startswith("#!")
@@ -116,6 +123,7 @@ def from_file(path: Path, spelled: str, name: str, payload: Index, library: Libr
         capsule_id=capsule_id,
         original_id=original_id,
         path=str(path),
+        garbled=garbled,
         prose=prose,
         chunk_chars=payload.chunk_chars,
     )

@@ -14,7 +14,7 @@ from capsule_core import Caller, PayloadError, Result
 from capsule_plugins._support.ignore import walk
 from capsule_plugins._support.wording import counted
 from capsule_plugins.knowledge.actions import Index
-from capsule_plugins.knowledge.documents import SkippedError, from_file, resolve
+from capsule_plugins.knowledge.documents import SkippedError, encoding_warning, from_file, resolve
 from capsule_plugins.knowledge.library import Document, IndexFullError, Library, label, valid
 
 _SECONDS_PER_COMMIT = 1.0
@@ -63,14 +63,15 @@ def index_folder(folder: Path, payload: Index, library: Library, caller: Caller)
         library.remove(gone)
     counts = Counter({"indexed": 0, "unchanged": 0, "removed": len(gone)})
     examples: dict[str, list[str]] = {}
-    stopped = ""
+    stopped, garbled = "", []
     for group in _groups(_documents(folder, names, payload, library, caller, examples)):
+        garbled += [document.title for document in group if document.garbled]
         if stopped := _add_all(group, library, counts):
             break
     if caller.cancelled.is_set():
         stopped = "Cancelled. Repeat the call to index the rest."
     skipped.update({reason: len(found) for reason, found in examples.items()})
-    text = "\n".join(filter(None, [_summary(counts, skipped, examples, payload), stopped]))
+    text = "\n".join(filter(None, [_summary(counts, skipped, examples, payload), encoding_warning(garbled), stopped]))
     return Result(text, data={**counts, "skipped": dict(skipped)}, exit_code=int(bool(stopped)))
 
 

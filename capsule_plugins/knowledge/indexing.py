@@ -32,8 +32,10 @@ def run(payload: Index, engine: Engine, caller: Caller) -> Result:
             document = attrs.evolve(document, title=payload.title or document.title)
         with library.changing():
             fresh = library.add(document)
+    done = "Indexed" if fresh else "Already indexed:"
+    text = f"{done} {label(document.title) or document.kind} {document.capsule_id}"
     return Result(
-        f"{'Indexed' if fresh else 'Already indexed:'} {label(document.title) or document.kind} {document.capsule_id}",
+        f"{text}\n{documents.encoding_warning([document.title])}" if document.garbled else text,
         data={"indexed": int(fresh), "unchanged": int(not fresh), "capsule_id": document.capsule_id},
         capsule_id=document.capsule_id,
     )

@@ -85,6 +85,8 @@ class Document:
     path: str = ""
     folder: str = ""
     """The folder through which the file was indexed."""
+    garbled: bool = False
+    """Some of the file's bytes were no UTF-8."""
     prose: bool = True
     chunk_chars: int = 1200
 

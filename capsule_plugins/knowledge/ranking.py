@@ -13,7 +13,7 @@ from capsule_plugins.knowledge.library import CHUNK_BITS
 from capsule_plugins.knowledge.query import Query, Term
 
 # BM25 takes about two microseconds a row, and a common word is in tens of thousands.
-_ROWS_TO_RANK = 3000
+_ROWS_TO_RANK = 1500
 _CANDIDATES = 60
 _TITLE, _HEADING = 2.0, 1.0
 """How many mentions a term in the title or a heading stands for."""
@@ -23,7 +23,7 @@ _SATURATION, _LENGTH = 1.2, 0.4
 """BM25's k1 and b, for a passage."""
 _HALF_SHARE, _ABOUTNESS = 1 / 15, 0.75
 """A term in this share of a document's passages counts half, and the document's score counts by this power."""
-_DOCUMENTS_WEIGHED, _TERMS_WEIGHED = 15, 8
+_DOCUMENTS_WEIGHED, _TERMS_WEIGHED = 10, 4
 _SUPPORT = (1.0, 0.25, 0.15, 0.1, 0.05)
 """What a document's best passages add to its score."""
 _REPEAT = 0.7

@@ -6,6 +6,8 @@ from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
+import webencodings
+
 from capsule_plugins.knowledge.library import valid
 from capsule_plugins.knowledge.web.markdown import to_markdown
 
@@ -24,13 +26,12 @@ class Layout(NamedTuple):
 
 
 def lay_out(body: bytes, content_type: str, url: str) -> Layout:
-    """Raises `LookupError` for a declared character set that does not exist."""
     media = content_type.partition(";")[0].strip().lower()
     is_html = "html" in media or (not media and body.lstrip()[:5].lower() in (b"<!doc", b"<html"))
-    declared = re.search(_CHARSET, content_type) or (is_html and re.search(_CHARSET, body[:2048].decode("latin-1")))
-    if _BINARY.match(media) or (b"\0" in body[:8000] and not declared):
+    declared = re.search(_CHARSET, content_type + (f" {body[:2048].decode('latin-1')}" if is_html else ""))
+    raw, _ = webencodings.decode(body, webencodings.lookup(declared[1] if declared else "") or webencodings.UTF8)
+    if _BINARY.match(media) or "\0" in raw[:8000]:
         return Layout("binary", "", "")
-    raw = valid(body.decode(declared[1] if declared else "utf-8", errors="replace")).removeprefix("\ufeff")
     if is_html and (markdown := to_markdown(raw, url)) is not None:
         return Layout("markdown", raw, markdown)
     suffix = PurePosixPath(urlsplit(url).path).suffix.lower()

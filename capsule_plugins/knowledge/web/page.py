@@ -155,10 +155,7 @@ class Retrieval:
 
     def _lay_out(self, body: bytes, secrets: list[str]) -> None:
         page, engine = self.page, self.engine
-        try:
-            page.form, raw, text = lay_out(body, page.content_type, page.url)
-        except (LookupError, UnicodeError):
-            raise FetchError("The page declares a character set that is unknown. Expand its raw body.") from None
+        page.form, raw, text = lay_out(body, page.content_type, page.url)
         if page.form == "binary":
             page.remarks.append(f"{len(body):,} bytes of {page.content_type or 'binary data'}, not shown")
             return

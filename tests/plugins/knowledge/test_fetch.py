@@ -208,7 +208,6 @@ def test_the_size_limit_holds_after_decompression(engine, site, fetch, encoding,
         ({"content_length": None, "body": "x" * 1001}, "Raise max_bytes"),
         ({"content_length": 900}, "cut short"),
         ({"content_encoding": "br"}, "Only gzip and deflate"),
-        ({"content_type": "text/html; charset=nonsense"}, "character set"),
         ({"status": 302, "location": "/bad"}, "More than 10 redirects"),
     ],
 )

@@ -36,6 +36,8 @@ def test_a_folder_skips_what_it_must_says_so_and_keeps_the_rest(engine, write, h
         "binary or UTF-16": 2,
     }
     assert "wide.txt" in result.text and "max_depth is 5" in result.text
+    assert "cannot be found: latin.txt. Save as UTF-8" in result.text
+    assert ["UTF-8" in engine.call("index", name).text for name in ("latin.txt", "a.md")] == [True, False]
     assert not files_holding("hunter2secret")
     engine.call("index", {"path": ".", "respect_gitignore": False, "max_depth": 6})
     assert names(hits("quokka", limit=50)) == ["a.md", "b.py", "deep.md", "latin.txt", "run.log"]

@@ -86,9 +86,18 @@ def test_plain_text_is_tightened_but_source_and_patches_are_not():
         assert lay_out(body.encode(), "text/plain", f"http://a.test/{name}").tight == body
 
 
-def test_a_declared_character_set_is_used():
-    assert lay_out("<p>é".encode("latin-1"), "TEXT/HTML; Charset=ISO-8859-1", "").tight == "é"
-    assert lay_out("<meta charset='shift_jis'><p>語".encode("shift_jis"), "text/html", "").tight == "語"
+@pytest.mark.parametrize(
+    "body, content_type",
+    [
+        ("<p>“é”".encode("cp1252"), "TEXT/HTML; Charset=ISO-8859-1"),
+        ("<meta charset='windows-1252'><p>“é”".encode("cp1252"), "text/html"),
+        ("<p>“é”".encode("utf-8-sig"), "text/html; charset=iso-8859-1"),
+        ("<p>“é”".encode("utf-16"), "text/html"),
+        ("<p>“é”".encode(), "text/html; charset=None"),
+    ],
+)
+def test_a_page_is_decoded_as_a_browser_would(body, content_type):
+    assert lay_out(body, content_type, "").tight == "“é”"
 
 
 @given(

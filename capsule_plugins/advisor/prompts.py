@@ -20,7 +20,8 @@ _COMPLEX_STEPS = 4
 _PASTED = r"(?s)```.*?(?:```|\Z)|<!--.*?(?:-->|\Z)|(?m:^ {0,3}>[^\n]*)"
 _NEW_TASK = (
     r"(?m)^\W{0,4}(?:\w+\W{1,3}){0,4}?(?<!not a )(?:(?:new|next|different|another|separate) (?:task|topic)\b"
-    r"|unrelated(?: \w+)?[:,.]|start (?:over|fresh)|switching (?:gears|topics?)|(?:yeni|baska) (?:bir )?(?:gorev|konu)"
+    r"|unrelated(?: \w+)?[:,.]|something else[:,.]|start (?:over|fresh)"
+    r"|switching (?:gears|topics?)|(?:yeni|baska) (?:bir )?(?:gorev|konu)"
     r"|neue aufgabe|neues thema|nueva tarea|otra tarea|nouvelle tache|nova tarefa|новая задача)"
     r"|^\W{0,4}(?:新任务|新的任务|新しいタスク|새 작업|새로운 작업)"
 )
@@ -59,10 +60,13 @@ _WANTS = (
 )
 _UNCUT = r"(?:raw|full|exact|complete|entire|whole|verbatim|unfiltered|untruncated|unabridged|uncompressed)"
 _OUTPUT = r"(?:(?:tool|command|test|build|terminal|console) )?(?:outputs?|logs?|results?|details?)\b"
+_CLAUSE, _CLAUSE_END = r"(?:^|[.,;!?] |\n|\bplease )", r"(?: please)?(?:[.,;!\n]|$)"
 _RAW = (
     rf"\b{_WANTS} (?:\w+ ){{0,3}}{_UNCUT},? (?:{_UNCUT} )?{_OUTPUT}"
     rf"|(?:^|[.,;!?(] ?|\n|\bplease ){_UNCUT} {_OUTPUT}(?: please| only| for this| from now|\W*$|[.,;!)])"
     rf"|\b(?:show|give|send) me (?:the )?{_UNCUT} (?:errors?|traceback|stack ?trace|numbers|text|contents?|diff)\b"
+    rf"|{_CLAUSE}(?:show|paste|print) (?:the )?{_UNCUT} (?:errors?|traceback|stack ?trace|diff){_CLAUSE_END}"
+    rf"|{_CLAUSE}(?:verbatim|no truncation|(?:do not|don't) (?:truncate|shorten|summari[sz]e)(?: it)?){_CLAUSE_END}"
     r"|(?:^|[.,;!?] |\n|\b(?:please|and) )(?:show|paste|print|quote) (?:\S+ ){1,4}verbatim\b"
     r"|\bin full detail|\b(?:outputs?|logs?|results?|everything) (?:in full|verbatim|raw|unfiltered|untruncated)\b"
     r"|\b(?:do not|don't|never|without) (?:truncat|shorten|compress|summari[sz])\w* (?:\w+ ){0,2}"

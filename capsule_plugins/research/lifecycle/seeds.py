@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from capsule_plugins.research.documents import python_nodes
 from capsule_plugins.research.plan.checks import values_read
 from capsule_plugins.research.plan.expressions import Expression
 from capsule_plugins.research.plan.prereg import Prereg
@@ -34,12 +35,7 @@ def reads_seed(folder: Path, names: Iterable[str]) -> bool:
     for path in (folder / name for name in names if not name.lower().endswith(_PROSE)):
         if path.stat().st_size > 2**22 or VARIABLE.encode() not in (source := path.read_bytes()):
             continue
-        if path.suffix != ".py":
-            return True
-        try:
-            nodes = list(ast.walk(ast.parse(source)))
-        except (SyntaxError, ValueError, RecursionError):
-            # The capsule's own Python may be newer than this one.
+        if path.suffix != ".py" or (nodes := python_nodes(source)) is None:
             return True
         docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
         constants = (node for node in nodes if isinstance(node, ast.Constant) and id(node) not in docstrings)

@@ -8,8 +8,9 @@ import json
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
+from capsule_plugins.research.documents import parse_python
 from capsule_plugins.research.errors import CheckError
 
 KeyPath = tuple[str | int, ...]
@@ -71,7 +72,7 @@ class Expression:
         if len(source) > MAX_CHARS:
             raise CheckError(f"the expression is longer than {MAX_CHARS} characters. Use a script check")
         try:
-            self._tree = ast.parse(f"(\n{source}\n)", mode="eval").body
+            self._tree = cast("ast.Expression", parse_python(f"(\n{source}\n)", "eval")).body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise CheckError(f"the expression does not parse: {getattr(error, 'msg', 'too deep')}") from None
         self.reads: list[KeyPath] = []

@@ -9,7 +9,7 @@ from typing import Literal
 
 import attrs
 
-from capsule_plugins.research.documents import Toml, read_bytes
+from capsule_plugins.research.documents import Toml, python_nodes, read_bytes
 from capsule_plugins.research.errors import CheckError, ResearchError
 from capsule_plugins.research.plan.expressions import Expression, KeyPath
 from capsule_plugins.research.plan.refutability import seems_always_true
@@ -172,10 +172,7 @@ def _check_fault(check: Check, prereg: Prereg, folder: Path | None) -> str | Non
 def _script_fault(folder: Path, script: str, prereg: Prereg) -> str | None:
     if not (folder / script).is_file():
         return f"{script} is missing. It is frozen with the plan, so write it first"
-    try:
-        nodes = list(ast.walk(ast.parse(read_bytes(folder / script))))
-    except (SyntaxError, ValueError, RecursionError):
-        return None  # The capsule's own Python may be newer than this one.
+    nodes = python_nodes(read_bytes(folder / script)) or []
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     for node in nodes:
         if isinstance(node, ast.ImportFrom) and node.module:

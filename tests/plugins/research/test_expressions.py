@@ -120,3 +120,8 @@ ITEMS = st.builds("{}[{}]".format, ATOMS, ATOMS)
 def test_any_expression_gives_a_boolean_or_a_check_error(source):
     with contextlib.suppress(CheckError):
         assert isinstance(Expression(source).holds(RESULTS), bool)
+
+
+def test_pythons_own_warnings_are_not_passed_on(recwarn):
+    assert Expression("results.x > 1and results.x < 3").holds({"x": 2})
+    assert not recwarn.list

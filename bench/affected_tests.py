@@ -2,13 +2,15 @@
 
     python bench/affected_tests.py PROJECT:PACKAGE... [--functions 30] [--python PYTHON] [--cache DIR]
 
-PROJECT is an unpacked source distribution whose pytest suite runs, and PACKAGE its source folder.
+PROJECT has a suite that runs by pytest, by `go test`, or as one `node` script a file in test/.
+PACKAGE is its source folder.
 In a copy, one randomly chosen function at a time is made to raise, and the whole suite is run.
 The truth is the test files that then fail and did not before.
 """
 
 import argparse
 import ast
+import functools
 import json
 import os
 import random
@@ -20,56 +22,91 @@ import sys
 import tempfile
 from pathlib import Path
 
-
-def functions_of(root, package):
-    """Give (path, qualified name, first statement) of each function and method with a body of its own."""
-    for file in sorted((root / package).rglob("*.py")):
-        path = file.relative_to(root).as_posix()
-        if "test" in path:
-            continue
-        for node in ast.parse(file.read_bytes()).body:
-            is_class = isinstance(node, ast.ClassDef)
-            for member in node.body if is_class else [node]:
-                if isinstance(member, ast.FunctionDef) and member.body[0].lineno > member.lineno:
-                    first = member.body[0]
-                    if not getattr(first, "decorator_list", None) and ast.unparse(first) != "...":
-                        yield path, f"{node.name}.{member.name}" if is_class else member.name, first
+from capsule_core import Caller, Engine
+from capsule_plugins.project.languages.go import GO
+from capsule_plugins.project.languages.javascript import JAVASCRIPT
 
 
-def run_suite(root, python):
-    """Give the test files that ran and the tests that failed. None stands for a suite that could not start."""
+def python_breaks(file):
+    """Give (qualified name, lines before the break, the break) for each function with a body of its own."""
+    for node in ast.parse(file.read_bytes()).body:
+        is_class = isinstance(node, ast.ClassDef)
+        for member in node.body if is_class else [node]:
+            if isinstance(member, ast.FunctionDef) and member.body[0].lineno > member.lineno:
+                first = member.body[0]
+                if not getattr(first, "decorator_list", None) and ast.unparse(first) != "...":
+                    name = f"{node.name}.{member.name}" if is_class else member.name
+                    yield name, first.lineno - 1, " " * first.col_offset + "raise RuntimeError('broken')"
+
+
+def brace_breaks(language, statement, file):
+    lines = file.read_bytes().split(b"\n")
+    for symbol in language.outline(file.read_bytes()).symbols:
+        if symbol.kind == "function" and lines[symbol.first - 1].rstrip().endswith(b"{"):
+            yield symbol.name, symbol.first, statement
+
+
+def run(command, folder, environ=None):
+    return subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True, timeout=600)
+
+
+def run_pytest(python, root):
+    """Give (file, test, whether it passed) for each test. A suite that cannot start gives none."""
     environ = {**os.environ, "PYTHONPATH": f"{root}{os.pathsep}{root / 'src'}", "PYTHONDONTWRITEBYTECODE": "1"}
     options = ["-q", "-rA", "--tb=no", "-p", "no:cacheprovider", "--continue-on-collection-errors"]
-    done = subprocess.run(
-        [python, "-m", "pytest", *options], cwd=root, env=environ, capture_output=True, text=True, timeout=600
-    )
-    outcomes = re.findall(r"(?m)^(PASSED|FAILED|ERROR) (\S+\.py)(\S*)", done.stdout)
-    if not outcomes:
-        return None
-    return {file for _, file, _ in outcomes}, {(file, test) for word, file, test in outcomes if word != "PASSED"}
+    output = run([python, "-m", "pytest", *options], root, environ).stdout
+    for word, file, test in re.findall(r"(?m)^(PASSED|FAILED|ERROR) (\S+\.py)(\S*)", output):
+        yield file, test, word == "PASSED"
+
+
+def run_go(root):
+    """A panic ends the whole process, so each file's tests get one of their own."""
+    for folder in sorted({file.parent for file in root.rglob("*_test.go")}):
+        run(["go", "test", "-vet=off", "-c", "-o", "suite"], folder).check_returncode()
+        for file in sorted(folder.glob("*_test.go")):
+            if tests := re.findall(r"(?m)^func ((?:Test|Example)\w*)\(", file.read_text()):
+                done = run([folder / "suite", f"-test.run=^({'|'.join(tests)})$"], folder)
+                yield file.relative_to(root).as_posix(), "", done.returncode == 0
+
+
+def run_node(root):
+    """A test that is broken half-way may leave files in its home folder, so each gets a new one."""
+    for file in sorted(root.glob("test/*.js")):
+        with tempfile.TemporaryDirectory() as home:
+            done = run(["node", file], root, {**os.environ, "HOME": home, "TMPDIR": home})
+        yield file.relative_to(root).as_posix(), "", done.returncode == 0
+
+
+def kind_of(project, python):
+    """Give the suffix of the sources, the way to break them, and the way to run the suite."""
+    if (project / "go.mod").exists():
+        return ".go", functools.partial(brace_breaks, GO, 'panic("broken")'), run_go
+    if (project / "package.json").exists():
+        return ".js", functools.partial(brace_breaks, JAVASCRIPT, 'throw new Error("broken");'), run_node
+    return ".py", python_breaks, functools.partial(run_pytest, python)
 
 
 def find_truth(project, package, count, python):
+    suffix, breaks_of, run_suite = kind_of(project, python)
     with tempfile.TemporaryDirectory() as scratch:
-        root = Path(shutil.copytree(project, Path(scratch, project.name)))
-        files, failing = run_suite(root, python) or sys.exit(f"pytest ran no test in {project}")
-        candidates = list(functions_of(root, package))
+        root = Path(shutil.copytree(project, Path(scratch, project.name), symlinks=True))
+        before = set(run_suite(root)) or sys.exit(f"No test ran in {project}")
+        files = {file for file, _, _ in before}
+        paths = [file.relative_to(root).as_posix() for file in sorted((root / package).rglob(f"*{suffix}"))]
+        candidates = [(path, *each) for path in paths if "test" not in path for each in breaks_of(root / path)]
         cases = []
-        for path, name, first in random.Random(0).sample(candidates, min(count, len(candidates))):
+        for path, name, line, statement in random.Random(0).sample(candidates, min(count, len(candidates))):
             original = (root / path).read_bytes()
             lines = original.split(b"\n")
-            lines.insert(first.lineno - 1, b" " * first.col_offset + b"raise RuntimeError('broken')")
-            (root / path).write_bytes(b"\n".join(lines))
-            outcome = run_suite(root, python)
+            (root / path).write_bytes(b"\n".join([*lines[:line], statement.encode(), *lines[line:]]))
+            after = set(run_suite(root))
             (root / path).write_bytes(original)
-            broken = files if outcome is None else {file for file, _ in outcome[1] - failing}
+            broken = {file for file, _, passed in after - before if not passed} if after else files
             cases.append({"target": f"{path}:{name}", "broken": sorted(broken)})
     return {"test_files": sorted(files), "cases": cases}
 
 
 def report(project, truth):
-    from capsule_core import Caller, Engine
-
     suite, cases = set(truth["test_files"]), [case for case in truth["cases"] if case["broken"]]
     with tempfile.TemporaryDirectory() as state:
         engine, caller = Engine(state), Caller(cwd=project)

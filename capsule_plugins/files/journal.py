@@ -148,7 +148,9 @@ def _guardian(state: State, *, needed: bool) -> Iterator[None]:
         return
     import subprocess
 
-    recovery = [sys.executable, "-P", "-m", __name__, str(state.path)]
+    from capsule_plugins._support.launching import own_module_argv
+
+    recovery = [*own_module_argv(__name__), str(state.path)]
     guardian = subprocess.Popen(
         ["/bin/sh", "-c", 'read -r _ || exec "$@"', "sh", *recovery],
         stdin=subprocess.PIPE,

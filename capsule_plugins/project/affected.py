@@ -18,6 +18,8 @@ from capsule_plugins.project.words import code_words_of, spellings
 
 _CALLED_UNNAMED = re.compile(r"__\w+__|constructor|default|main")
 _RENAMING = re.compile(r"\b(\w+) as (\w+)")
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+_DEFAULT_EXPORT = re.compile(rb"\n(?:module\.exports ?= ?|export default )(?:async )?(?:function\*? |class )?(\w*)")
 _MOST_CHUNKS_READ = 500
 _HEADER_DEPTH = 2
 _INLINE_TESTS = ("tests.", "test.")
@@ -81,23 +83,55 @@ def _steps_to_tests(project: Project, rows: list[int], distance: Integers) -> di
     """Follow names outwards from the symbols in *rows*. Give each test file met, with the length of its chain."""
     index, is_test, steps = project.index, project.index.roles == Role.TEST, dict[int, int]()
     known: set[str] = set()
+    taken_whole: set[int] = set()
     names = {name for row in rows for name in _names_for(index, row, is_target=True)}
     step = 0
-    while names := names - known:
+    while (names := names - known) or rows:
         known |= names
         chunks = np.unique(index.find("spelling", spellings(names))[1])
         chunks = chunks[distance[index.file_of[chunks]] >= 0]
-        spelled, names, step = {name.encode() for name in names}, set(), step + 1
+        spelled, names, users, step = {name.encode() for name in names}, set(), [], step + 1
+        for file in _importers_of_defaults(project, rows, taken_whole):
+            if is_test[file]:
+                steps.setdefault(file, step)
+            else:
+                users += index.symbols_in(file)
         for chunk, (file, first, last, row) in zip(chunks.tolist(), index.chunks[chunks].tolist(), strict=True):
             if is_test[file] or (row != NO_SYMBOL and index.names[row].startswith(_INLINE_TESTS)):
                 steps.setdefault(file, step)
             if not is_test[file] or index.graph.is_imported[file]:
-                for user in _symbols_using(project, chunk, spelled, carefully=len(chunks) <= _MOST_CHUNKS_READ):
-                    names.update(_names_for(index, user, is_target=False))
+                users += _symbols_using(project, chunk, spelled, carefully=len(chunks) <= _MOST_CHUNKS_READ)
                 if row == NO_SYMBOL and len(chunks) <= _MOST_CHUNKS_READ:
                     renamed = _RENAMING.findall(project.text(file, first, last))
                     names.update(new for old, new in renamed if old in known)
+        rows = users
+        names.update(name for row in rows for name in _names_for(index, row, is_target=False))
     return steps
+
+
+def _importers_of_defaults(project: Project, rows: list[int], seen: set[int]) -> Iterator[int]:
+    """A default export has no name to follow: each importer gives it its own, and may pass it on.
+
+    The files whose importers have been given are added to *seen*.
+    """
+    index, pending = project.index, []
+    for file, name in {(int(index.symbols["file"][row]), index.names[row]) for row in rows}:
+        exported = None if file in seen else _default_export(project, file)
+        if exported is not None and name.partition(".")[0] in (exported, "default", "module"):
+            pending.append(file)
+    while pending:
+        if (file := pending.pop()) not in seen:
+            seen.add(file)
+            importers = index.graph.importers[index.graph.imported == file].tolist()
+            pending += [each for each in importers if _default_export(project, each) is not None]
+            yield from importers
+
+
+def _default_export(project: Project, file: int) -> str | None:
+    """Give its name, which is empty if it has none."""
+    source = project.source(file) if _SCRIPT.search(project.index.paths[file]) else None
+    found = _DEFAULT_EXPORT.search(b"\n" + source.text) if source else None
+    return found[1].decode() if found else None
 
 
 def _headers(index: Index, files: list[int], spelling: Integers) -> list[int]:
@@ -131,8 +165,6 @@ def _names_for(index: Index, row: int, *, is_target: bool) -> Iterator[str]:
     owner, name = split_name(index.symbol(row))
     if owner:
         yield owner.rpartition(".")[2]
-    if name == "default":
-        yield posixpath.basename(index.paths[index.symbols["file"][row]]).partition(".")[0]
     if not _CALLED_UNNAMED.fullmatch(name) and (is_target or not owner):
         yield name
 

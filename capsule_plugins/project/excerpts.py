@@ -61,7 +61,9 @@ def excerpt(project: Project, match: Match, term_weights: Mapping[int, float], t
     uses = {term: sum(term in line for line in hits) for term in set().union(*hits)}
     # A term that is all over the body does not tell its lines apart.
     worth = [sum(term_weights[term] / uses[term] ** 0.5 for term in sorted(line)) for line in hits]
-    quoted = [at for at, line in enumerate(lines) if task.quotes(words_of(line))]
+    quotes = [task.quotes(words_of(line)) for line in lines]
+    most_quotes = max(quotes, default=0) or 1
+    quoted = [at for at, count in enumerate(quotes) if count == most_quotes]
     for at in quoted:
         worth[at] += sum(term_weights[term] for term in sorted(hits[at])) * _QUOTE_WORTH / len(quoted)
     totals = [0.0, *itertools.accumulate(worth)]

@@ -102,8 +102,8 @@ def _mentions(project: Project, files: list[int], linked: dict[int, str], findin
 
 
 def _footer(cut: int, omitted: int, unnamed: int, capsule_id: str | None) -> str:
-    counts = [(cut, "cut"), (omitted, "more matches"), (unnamed, "more files")]
-    notes = ", ".join(f"{count} {what}" for count, what in counts if count)
+    counts = [(cut, "cut", ""), (omitted, "more match", "es"), (unnamed, "more file", "s")]
+    notes = ", ".join(f"{count} {what}{plural * (count > 1)}" for count, what, plural in counts if count)
     if capsule_id is None:
         return f"[{notes}; read the lines named above]" if notes else ""
     return recovery_line(capsule_id).replace("[", f"[{notes}; " if notes else "[")

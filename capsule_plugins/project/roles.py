@@ -23,7 +23,7 @@ _TEST_FOLDER = re.compile(
     r"(^|/)(\w+[_-])?(test(s|ing|data|suite|utils?)?|fixtures?|__mocks__|fuzz)/|(^|/)conftest\.py$", re.I
 )
 _ASIDE = re.compile(
-    r"(^|/)(docs?|examples?|samples?|(micro)?bench(es|marks?)?|_?vendor(ed)?|third[_-]?party|dist)/"
+    r"(^|/)(docs?|examples?|samples?|locales?|(micro)?bench(es|marks?)?|_?vendor(ed)?|third[_-]?party|dist)/"
     r"|\.d\.[cm]?ts$|\.pyi$",
     re.I,
 )

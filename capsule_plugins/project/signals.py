@@ -17,6 +17,7 @@ from capsule_plugins.project.words import code_words_of, spellings, terms_of, wo
 
 _FILES, _CHUNKS, _SEEDS = 40, 200, 10
 _READ_BYTES = 40_000
+_READ_FOR_A_PHRASE = 100
 
 
 class Candidates(NamedTuple):
@@ -29,12 +30,14 @@ class Candidates(NamedTuple):
     term_weights: dict[int, float]
     terms_found: list[set[int]]
     """For each chunk, the task's terms in its text."""
+    phrase_held: Floats
+    """For each chunk, how much of the title stands in it word for word."""
 
 
-def _greatest(values: Floats, groups: Integers, size: int) -> Floats:
-    greatest = np.zeros(size)
-    np.maximum.at(greatest, groups, values)
-    return greatest
+def greatest(values: Floats, groups: Integers, size: int) -> Floats:
+    by_group = np.zeros(size)
+    np.maximum.at(by_group, groups, values)
+    return by_group
 
 
 def _best(scores: Floats, ties: Integers) -> Integers:
@@ -48,7 +51,21 @@ def _named(index: Index, task: Task, priors: Floats) -> Floats:
     weights = priors[index.file_of[rows]] ** 4
     sharers = np.bincount(places, weights, len(task.names)).clip(min=1)
     sureness = np.array(list(task.names.values())) / np.sqrt(sharers)
-    return _greatest(sureness[places] * priors[index.file_of[rows]], rows, len(index.chunks))
+    return greatest(sureness[places] * priors[index.file_of[rows]], rows, len(index.chunks))
+
+
+def _phrase_held(project: Project, task: Task, priors: Floats) -> Floats:
+    """The index knows which chunks have all of the phrase's words, and only their text knows the order."""
+    index, words = project.index, {word.decode(errors="replace") for word in task.phrase}
+    held, phrase = np.zeros(len(index.chunks)), b" %b " % b" ".join(task.phrase)
+    chunks, counts = np.unique(index.find("spelling", spellings(words))[1], return_counts=True)
+    chunks = chunks[counts == len(words)]
+    files = index.file_of[chunks]
+    for chunk in chunks[_best(priors[files], index.alphabetical[files])[:_READ_FOR_A_PHRASE]].tolist():
+        file, first, last, _ = index.chunks[chunk].item()
+        if phrase in b" %b " % b" ".join(words_of(b" ".join(project.lines(file)[first - 1 : last]))):
+            held[chunk] = task.phrase_share * priors[file]
+    return held
 
 
 def _qualified(index: Index, task: Task, chunk: int) -> float:
@@ -65,9 +82,10 @@ def gather(project: Project, task: Task) -> Candidates | None:
         return None
     index, matches = project.index, Matches(project.index, task)
     file_of, size = index.file_of, len(index.paths)
-    named = _named(index, task, matches.priors)
-    best_chunk, named_in = _greatest(matches.chunk, file_of, size), _greatest(named, file_of, size)
-    first_pass = unit(best_chunk + matches.file + named_in * (2 if task.is_lookup else 0.3))
+    named, phrase_held = _named(index, task, matches.priors), _phrase_held(project, task, matches.priors)
+    best_chunk, named_in = greatest(matches.chunk, file_of, size), greatest(named, file_of, size)
+    asked_for = named_in * (2 if task.is_lookup else 0.3) + 4 * greatest(phrase_held, file_of, size)
+    first_pass = unit(best_chunk + matches.file + asked_for)
 
     readable = filter(project.source, _best(first_pass * (matches.chunk_counts > 0), index.alphabetical).tolist())
     files = np.array(list(itertools.islice(readable, _FILES)), np.intp)
@@ -75,7 +93,7 @@ def gather(project: Project, task: Task) -> Candidates | None:
         return None
     place = np.full(size, -1)
     place[files] = np.arange(len(files))
-    promise = (matches.chunk + 0.3 * named) * first_pass[file_of] ** 1.5 * (place[file_of] >= 0)
+    promise = (matches.chunk + 0.3 * named + phrase_held) * first_pass[file_of] ** 1.5 * (place[file_of] >= 0)
     leaders = [(rows := index.chunks_in(file))[promise[rows.start : rows.stop].argmax()] for file in files]
     chunks = np.union1d(leaders, _best(promise, place[file_of])[:_CHUNKS]).astype(np.intp)
     chunk_files = place[file_of[chunks]]
@@ -96,7 +114,7 @@ def gather(project: Project, task: Task) -> Candidates | None:
     in_scope = np.bincount(index.find("path", task.scope)[1], minlength=size) / max(len(task.scope), 1)
 
     def best_in_file(values: Floats) -> Floats:
-        return _greatest(values, chunk_files, len(files))
+        return greatest(values, chunk_files, len(files))
 
     file_signals = {
         "words": matches.file[files],
@@ -106,7 +124,7 @@ def gather(project: Project, task: Task) -> Candidates | None:
         "scope": (in_scope * matches.priors)[files],
         "size": np.log(matches.chunk_counts[files]) / 5,
         "not source": (index.roles[files] != Role.SOURCE) * 1.0,
-        "name words": _greatest(matches.name, file_of, size)[files],
+        "name words": greatest(matches.name, file_of, size)[files],
         "symbol named": named_in[files],
         "method named": best_in_file(qualified),
         "code words": best_in_file(unit(code_match * priors)),
@@ -129,7 +147,7 @@ def gather(project: Project, task: Task) -> Candidates | None:
         "not source": (index.roles[file_of[chunks]] != Role.SOURCE) * 1.0,
     }
     found = [each.terms for each in readings]
-    return Candidates(files, chunks, chunk_files, file_signals, chunk_signals, term_weights, found)
+    return Candidates(files, chunks, chunk_files, file_signals, chunk_signals, term_weights, found, phrase_held[chunks])
 
 
 class _Reading(NamedTuple):

@@ -16,6 +16,9 @@ _ASKING_FOR = re.compile(
     re.IGNORECASE,
 )
 _SCOPE = re.compile(r"\w+\(([^)]+)\)!?:|([\w/.-]+):|\[([^]]+)\]")
+_QUOTATION = re.compile(r"""(?<!\w)(["'`])(\S.*?)\1(?!\w)""")
+_VALUE_OR_BREAK = re.compile(r""": |(?<!\S)\S*[\d/]\S*|(?<!\w)(?:'[^']*'|"[^"]*")""")
+_SHORTEST_PHRASE, _LONGEST_TITLE = 3, 1000
 _COMPOUND = re.compile(r"_|[a-z][A-Z]")
 
 
@@ -35,6 +38,9 @@ class Task:
         self.scope = np.unique(np.array(terms_in(scope[scope.lastindex or 0]) if scope else [], np.uint32))
         """The terms of the area that the title opens with, as in `parser: ...`, `fix(parser): ...` or `[parser]`."""
         words = words_of(text.encode(errors="replace"))
+        self.phrase = self._phrase()
+        """Words that may stand in the code just as they are, as those of an error message do."""
+        self.phrase_share = len(self.phrase) / (len(words_of(self.title.encode(errors="replace"))) or 1)
         self._triples = set(zip(words, words[1:], words[2:], strict=False))
         self.names = self._names()
         """How surely each word is meant as the name of a symbol, from 0 to 1."""
@@ -54,6 +60,16 @@ class Task:
         return ("." in name and f".{name}." in self._dotted) or (
             len(module) > 1 and f".{module[-2]}.{module[-1]}." in self._dotted
         )
+
+    def _phrase(self) -> list[bytes]:
+        """The longest stretch between colons and values, of a quotation if the title has one."""
+        title = self.title[:_LONGEST_TITLE]
+        for message in (": ".join(found[2] for found in _QUOTATION.finditer(title)), title):
+            parts = _VALUE_OR_BREAK.split(message)
+            longest = max((words_of(part.encode(errors="replace")) for part in parts), key=len, default=[])
+            if len(longest) >= _SHORTEST_PHRASE:
+                return longest
+        return []
 
     def _names(self) -> dict[str, float]:
         names: dict[str, float] = {}

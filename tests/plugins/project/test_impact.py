@@ -134,6 +134,22 @@ def test_an_unknown_target_is_an_error(shop, write, project, target, way_out):
             },
             "src/test/java/p/ATest.java",
         ),
+        (
+            {
+                "lib/a.js": "function core() {}\nmodule.exports = function () {\n  core();\n};\n",
+                "index.js": "module.exports = require('./lib/a');\n",
+                "test/a.js": "const anyName = require('..');\n",
+            },
+            "test/a.js",
+        ),
+        (
+            {
+                "a.ts": "export default function core() {}\n",
+                "b.ts": "import renamed from './a'\nexport function outer() { renamed() }\n",
+                "b.test.ts": "import {outer} from './b'\n",
+            },
+            "b.test.ts",
+        ),
         ({"a.js": "export function core() {}\n", "a.test.js": "import {core} from './a'\n"}, "a.test.js"),
     ],
 )

@@ -142,6 +142,14 @@ def test_a_named_symbol_is_shown_first_wherever_it_stands(write, project, query)
     assert project("query", query, max_tokens=500).data["spans"][0] == ["a.py", 151, 152]
 
 
+@pytest.mark.parametrize("query", ["no current client", '"no current client" error', "fatal: no current client /tmp"])
+def test_a_message_of_common_words_finds_the_code_that_prints_it(write, project, query):
+    rival = "def current_client(error):\n    if error: return current.client\n"
+    write({f"client{n}.py": rival for n in range(45)})
+    write({"queue.py": f"def fire(item):\n    item.say('no current client')\n{padding('x')}"})
+    assert project("query", query, max_tokens=300).data["spans"][0] == ["queue.py", 1, 2]
+
+
 def test_each_of_several_names_is_shown(shop, project):
     spans = project("query", "pay_invoice round_cents send_newsletter", max_tokens=400).data["spans"]
     assert sorted(spans[:3]) == [["shop/checkout.py", 4, 5], ["shop/mail.py", 1, 3], ["shop/money.py", 4, 6]]

@@ -46,7 +46,8 @@ class Hooks:
         try:
             answer = await asyncio.wait_for(asyncio.wrap_future(future), deadline)
         except TimeoutError:
-            self._engine.state.log_error("hook", TimeoutError(f"no answer within {deadline:g} seconds"))
+            cause = f"no answer within {deadline:g} seconds; `capsule install --hook-timeout` can allow more"
+            self._engine.state.log_error("hook", TimeoutError(cause))
             return Answer("Capsule's hook timed out.", is_error=True)
         if afterwards and answer and not answer.is_error:
             self._left.extend(afterwards)

@@ -154,16 +154,11 @@ class Host:
             chosen = ["--model", self.model] if self.model else []
             return chosen, {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted"}
         provider = f'{{name="scripted",base_url="{model.url}/v1",wire_api="responses",env_key="SCRIPTED_KEY"}}'
-        choice = [
-            "-m",
-            self.model,
-            "-c",
-            "model_provider=scripted",
-            "-c",
-            f"model_providers.scripted={provider}",
-        ]
+        # With analytics on, Codex spends five seconds at its exit on trying to send them.
+        settings = ["model_provider=scripted", f"model_providers.scripted={provider}", "analytics.enabled=false"]
         if (self.config / "capsule/launch.py").exists():
-            choice += ["-c", f"mcp_servers.capsule.startup_timeout_sec={PATIENCE_SECONDS}"]
+            settings.append(f"mcp_servers.capsule.startup_timeout_sec={PATIENCE_SECONDS}")
+        choice = ["-m", self.model, *(word for setting in settings for word in ("-c", setting))]
         return choice, {"SCRIPTED_KEY": "scripted"}
 
     def play(self, steps, *args, prompt="Go.", subagents=None, timeout=2 * PATIENCE_SECONDS):

@@ -49,6 +49,7 @@ OUTPUTS = {
     "cat -n a.py": rows("     §\t    total_§ = combine(first, second)"),
     "find . -type f": rows("./src/deep/folder§/name.py"),
     "ls -l": "total 8\n" + rows("-rw-r--r-- 1 user user  12§ Jan  1 10:00 name§.txt"),
+    "tree": ".\n" + rows("├── folder§\n│   └── name.py"),
     "curl api": json.dumps(
         {"items": [{"id": n, "ok": n != 7, "tags": ["a"], "x": {"y": n / 3}} for n in range(60)]}, indent=1
     ),

@@ -1,6 +1,8 @@
 """Build tools: folds the steps that make, cmake, ninja, cargo, Maven, Gradle and others announce."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.lazy import pattern
@@ -8,7 +10,7 @@ from capsule_plugins.profiles.wording import is_trouble
 
 _STEP = pattern(
     r"""(?:\[\ *\d+%\]|\[\d+/\d+\])\ (?:Building|Built|Linking|Generating|Compiling|Automatic|Completed)\ # cmake, ninja
-      | --\ (?:Detecting|Check\ for\ working|Installing:|Up-to-date:|(?:Configuring|Generating)\ done)
+      | --\ (?:Detecting|Check\ for\ working|Up-to-date:|(?:Configuring|Generating)\ done)
       | --\ (?:Looking\ for|Performing\ Test|Check\ size\ of)\ (?!.*(?:not\ found|Failed)$)
       | (?:Scanning|Consolidate\ compiler\ generated)\ dependencies\ of\ target
       | g?make(?:\[\d+\])?:\ (?:Entering|Leaving)\ directory | g?make\[\d+\]:\ Nothing\ to\ be\ done
@@ -47,6 +49,7 @@ def fold(draft: Draft) -> bool:
     ]
     if len(steps) < _FEWEST_STEPS and not draft.hidden:
         return False
+    draft.keep(_folders_of_problems(draft, steps))
     known = {*steps, *draft.hidden}
     for index in steps:
         after = index + 1
@@ -56,3 +59,13 @@ def fold(draft: Draft) -> bool:
         if not telling or draft.lines[index].startswith(("[INFO]", "[ERROR]")):
             draft.hide([index], "build steps")
     return bool(steps)
+
+
+def _folders_of_problems(draft: Draft, steps: list[int]) -> Iterator[int]:
+    """The paths in a message are relative to the folder that make last entered."""
+    changes = [index for index in steps if " directory " in draft.lines[index]]
+    entered: list[int] = []
+    for start, end in pairwise([*changes, len(draft.lines)]):
+        entered = [*entered, start] if ": Entering " in draft.lines[start] else entered[:-1]
+        if not draft.essential.isdisjoint(range(start, end)):
+            yield from entered[-1:]

@@ -1,8 +1,10 @@
-"""Picks the passing tests that are worth a look: the slow ones, and those with a remark."""
+"""Picks the passing tests that are worth a look: the slow ones, and those that had something to say."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from capsule_plugins.profiles.lazy import pattern
+from capsule_plugins.profiles.wording import is_trouble
 
 _DURATION = pattern(r"(?<![\w.])(\d{1,9}(?:\.\d+)?) ?(m?)s(?:ec)?\b")
 _TAP_DURATION = pattern(r" +duration_ms: (\d{1,9})")
@@ -21,7 +23,17 @@ def notable(lines: Sequence[str], passed: Sequence[int]) -> list[int]:
     least = max(_SLOW_SECONDS, _TIMES_THE_MEDIAN * seconds[ranked[len(ranked) // 2]])
     slow = [index for index in ranked[-_MOST_SLOW:] if seconds[index] >= least]
     remarks = [index for index in passed if _REMARK.search(lines[index][-_END_CHARS:])]
-    return slow + remarks if len(remarks) <= _MOST_REMARKS else slow
+    # An unindented line between two indented passes was printed by the second test.
+    printed = [
+        index
+        for before, index in pairwise(passed)
+        if index == before + 2 and _is_printed(lines[index - 1], lines[index])
+    ]
+    return [*slow, *(index for few in (remarks, printed) if len(few) <= _MOST_REMARKS for index in few)]
+
+
+def _is_printed(line: str, result: str) -> bool:
+    return line[:1].isalnum() and result[:1].isspace() and not is_trouble(line)
 
 
 def _seconds(lines: Sequence[str], index: int) -> float:

@@ -15,6 +15,8 @@ _BLANKS = frozenset({"", "None", "null", "NULL", "NaN", "nan", "NA", "N/A"})
 _MOST_VALUES = 12
 _MOST_OUTLIERS = 5
 _RARE_ROWS = 5
+_SHORTEST_COUNT = 30
+_MOST_BREAKS = 3
 _MOST_NAME_CHARS = 12_000
 _LONGEST_NAME = 60
 
@@ -35,6 +37,7 @@ def odd_rows(column: Sequence[str]) -> list[int]:
         *_rare(_shapes(column)),
         *blank[: _RARE_ROWS if 10 * len(blank) < len(column) else 1],
         *map(column.index, _outliers(_by_size(column))),
+        *_breaks_in_count(column),
     ]
 
 
@@ -95,6 +98,14 @@ def _rare(column: Sequence[str]) -> list[int]:
         if len(rows) <= min(2 * _MOST_VALUES, len(column) // 10):
             return rows
     return []
+
+
+def _breaks_in_count(column: Sequence[str]) -> list[int]:
+    """The rows on both sides of the few places where a counter skips or repeats."""
+    if len(column) < _SHORTEST_COUNT or not all(value.isdecimal() and len(value) < 18 for value in column):
+        return []
+    breaks = [row for row, (one, other) in enumerate(pairwise(map(int, column))) if other != one + 1]
+    return [row + side for row in breaks for side in (0, 1)] if len(breaks) <= _MOST_BREAKS else []
 
 
 def _by_size(column: Sequence[str]) -> list[tuple[float, str]]:

@@ -15,13 +15,11 @@ _HASH = pattern(r"\b[0-9a-f]{8}(?:[0-9a-f-]*+)\b")
 _WORD = pattern(r"[^\W\d_]{2}")
 # One line for each file handled: `copying a -> b`, `  inflating: a`, `removed 'a'`, `'a' -> 'b'`.
 _ON_A_FILE = pattern(
-    r"\s*+(?:([A-Za-z-]++(?<=ing)|removed|renamed):? ++(?:directory )?\S*[/.]\S++(?: -> \S++| \([^()]*\))?"
-    r"|'[^']++' (->) '[^']++') *$"
+    r"[\s-]*+(?:([A-Za-z-]++(?<=ing)|removed|renamed):? ++(?:directory )?(\S*[/.]\S++)(?: -> \S++| \([^()]*\))?"
+    r"|'([^']++)' -> '[^']++') *$"
 )
 # Programs that print a bare path for each file handled, with the options that ask them for a list instead.
 _COPIERS = {"tar": r"--list|(?<!\S)-?[a-zA-Z]*t", "rsync": r"--dry-run|--list-only|(?<!\S)-[a-zA-Z]*n"}
-# Which file it was is no part of such a line's fields, so none stands out and none is listed.
-_ANY_FILE = ("file",)
 
 
 def find_series(draft: Draft, fewest: int) -> list[Group]:
@@ -30,15 +28,21 @@ def find_series(draft: Draft, fewest: int) -> list[Group]:
     series: dict[str, Group] = defaultdict(list)
     for index, line in remaining:
         on_a_file = _ON_A_FILE.match(line)
-        if on_a_file and not is_trouble(verb := on_a_file[1] or on_a_file[2]):
-            series[verb].append((index, _ANY_FILE))
+        if on_a_file and not is_trouble(verb := on_a_file[1] or "->"):
+            series[verb].append((index, _sort_of_file(on_a_file[2] or on_a_file[3])))
         elif copies_files and " " not in line:
-            series["/"].append((index, _ANY_FILE))
+            series["/"].append((index, _sort_of_file(line)))
         else:
             series[" ".join(_HASH.sub("", line).translate(NO_DIGITS).split())].append((index, line.split()))
     alike = [group for group in series.values() if len(group) >= fewest // 3 and _is_routine(group)]
     mostly_alike = sum(map(len, alike)) >= max(fewest, min(len(remaining) / 2, _MANY_LINES))
     return alike if mostly_alike else []
+
+
+def _sort_of_file(path: str) -> tuple[str, str]:
+    """Fields by which only a file of a rare sort stands out, such as a key among sources."""
+    _, dot, extension = path.rstrip("'\". ").rpartition("/")[2].rpartition(".")
+    return "file", extension if dot else "folder" if path.endswith("/") else "plain"
 
 
 def _copies_files(invocation: Invocation) -> bool:

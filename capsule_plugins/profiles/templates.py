@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 
 from capsule_plugins.profiles.draft import Draft
+from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import NO_DIGITS, unseen_names, unusual
 from capsule_plugins.profiles.wording import indent_of, is_tally, is_trouble
 
@@ -14,6 +15,7 @@ _SHORTEST_GAP = 3
 _LONG_LINE = 200
 # A word that takes this many values at one place is a name, not part of the template.
 _MANY_WORDS = 5
+_ID = pattern(r"(?<![\w:.-])(?=[\w-]*?\d)(?=[\w-]*?[A-Za-z])[\w-]{5,40}+(?![\w-]|:\d)")
 _IN_NAMES = frozenset("/@_")
 
 Template = tuple[str, ...]
@@ -107,7 +109,14 @@ def _context(draft: Draft, routine: Set[int], samples: set[int]) -> set[int]:
     headings = [index for index in (*odd, *samples) if index + 1 in routine]
     context.update(index + 1 for index in headings if indent_of(lines[index + 1]) > indent_of(lines[index]))
     context.update(index - 1 for index in (*odd, *samples) if indent_of(lines[index - 1]) < indent_of(lines[index]))
-    return context
+    return context | _trails([lines[index] for index in odd[:_FEW_PROBLEMS]], lines, routine)
+
+
+def _trails(surprises: Sequence[str], lines: Sequence[str], routine: Set[int]) -> set[int]:
+    """The few other lines about a request or a job that a surprise names, however far away they are."""
+    ids = list(dict.fromkeys(name for line in surprises for name in _ID.findall(line[:_LONG_LINE])))
+    trails = ([index for index in routine if name in lines[index]] for name in ids[:_FIRST_PROBLEMS])
+    return {index for trail in trails if len(trail) <= _FIRST_PROBLEMS for index in trail}
 
 
 def _runs(draft: Draft, indexes: set[int]) -> list[list[int]]:

@@ -34,6 +34,17 @@ def test_make_a_compiler_and_a_home_made_test_fold_in_one_output(engine, workspa
     assert "-o s5.o" not in view.text
 
 
+def test_an_error_keeps_the_folder_that_its_path_is_relative_to(engine, workspace, need):
+    need("gcc"), need("make")
+    folders = [f"part{number}" for number in range(8)]
+    for name in folders:
+        (workspace / name).mkdir()
+        (workspace / name / "a.c").write_text(f"int a = {'totl' if name == 'part5' else 1};\n")
+    _, view = view_of(engine, f"for d in {' '.join(folders)}; do LC_ALL=C make -C $d a.o; done", workspace)
+    assert [name for name in folders if name in view.text] == ["part5"]
+    assert view.text.index("part5") < view.text.index("a.c:1:9: error")
+
+
 def test_a_dry_run_keeps_its_commands(engine):
     commands = text_of(f"gcc -Wall -Wextra -O2 -c -o {name}.o {name}.c" for name in "abcdefghijklmnopqrstuvwxyz")
     assert not omitted(engine.reduce(commands, command="make -n", exit_code=0))

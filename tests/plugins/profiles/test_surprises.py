@@ -157,3 +157,33 @@ def test_a_trace_that_lies_wholly_in_an_installed_program_keeps_the_frames_near_
 def test_numbered_frames_of_a_recursion_are_folded(engine, frame):
     frames = [frame.format(n) for n in range(40)]
     assert "omitted: recursion" in folded(engine, ["Stack trace:", *frames], exit_code=255)
+
+
+def test_a_file_of_a_rare_sort_is_shown_among_those_handled(engine):
+    lines = [f"-- Installing: /usr/local/include/shop/{name}.h" for name in NAMES]
+    lines[60] = "-- Installing: /usr/local/include/shop/signing.key"
+    assert lines[60] in folded(engine, lines)
+
+
+def test_a_counter_that_skips_is_shown_on_both_sides(engine):
+    lines = [f"committed batch {n} of 400" for n in range(400) if n != 213]
+    assert text_of(lines[212:214]) in folded(engine, lines)
+
+
+def test_a_pass_that_printed_something_stays_with_it(engine):
+    lines = [f"  ✔ {name}" for name in NAMES]
+    lines.insert(70, "sum() is old, use total()")
+    assert text_of(lines[70:72]) in folded(engine, [*lines, "  169 passing"])
+
+
+def test_output_inside_a_json_string_keeps_its_odd_line(engine):
+    log = "\n".join("undefined symbol: totl" if n == 300 else f"cc -c part{n}.c -o part{n}.o" for n in range(700))
+    view = engine.reduce(json.dumps({"log": log}), command="./job")
+    assert "undefined symbol: totl" in json.loads(view.text.splitlines()[1])["log"]
+    assert "part400.c" not in view.text
+
+
+def test_a_log_keeps_the_other_lines_about_a_request_that_failed(engine):
+    lines = [f"2026-03-02 10:00:00 INFO req=r{n * 7919} accepted" for n in range(100, 400)]
+    lines.insert(200, f"2026-03-02 10:00:00 ERROR req=r{150 * 7919} was lost")
+    assert lines[50] in folded(engine, lines)

@@ -21,6 +21,11 @@ def sent(request):
     return json.dumps(request, ensure_ascii=False)
 
 
+def once_logged(host, marker, **counters):
+    """A command that ends only when the host, which writes its log in the background, has logged this very call."""
+    return Shell(f"until grep -rqs --include='*.jsonl' {marker} '{host.config}'; do sleep 0.05; done", **counters)
+
+
 @pytest.fixture(params=[("claude", None), ("codex", CODE_MODE_MODEL), ("codex", DIRECT_MODEL)], ids=str)
 def host(request, tmp_path, need):
     name, model = request.param
@@ -58,9 +63,10 @@ def test_contract_budget_ledger_and_counters_in_a_real_conversation(host):
     assert (first.sent.count(CONTRACT), first.sent.count("verify once")) == (1, 1)
 
     # Large and uncached, warm, dropped out, shrunk, and so full that the host compacts. Then a miss again.
-    counters = [(50_000, 0), (51_000, 50_000), (52_000, 0), (30_000, 0), (990_000, 980_000)]
+    counters = [(50_000, 0), (51_000, 50_000), (52_000, 0), (30_000, 0)]
     steps = [Shell("true", input_tokens=n, cached_tokens=cached, reasoning_tokens=2_000) for n, cached in counters]
-    steps += [Shell("cat alpha.py", input_tokens=9_000), Shell("touch more.py")]
+    steps += [once_logged(host, "full-context", input_tokens=990_000, cached_tokens=980_000)]
+    steps += [Shell("cat alpha.py", input_tokens=9_000), Shell("touch more.py"), once_logged(host, "last-call")]
     second = host.play(steps, *rights, *resume, prompt="The login test in the authentication module still fails")
     assert sent(second.requests[0]).count(CONTRACT) == 1
     (ledger,) = re.findall(r"Capsule ledger[^\"]*", second.sent)
@@ -69,7 +75,7 @@ def test_contract_budget_ledger_and_counters_in_a_real_conversation(host):
     originals = [host.capsule("expand", each, "--raw").stdout for each in re.findall(r"cap_[0-9a-f]{16}", ledger)]
     assert TEST_LOG.strip() in [each.strip() for each in originals]
     assert all(originals)
-    assert all(line in second.outputs[-2] for line in lines("alpha", 40).splitlines())
+    assert all(line in second.outputs[-3] for line in lines("alpha", 40).splitlines())
     assert second.sent.count("first edit since the compaction") == 1
     assert max(sent(request).count("reasoning has run long") for request in second.requests) == 1
     report = json.loads(host.capsule("advisor", "--operation", "report", "--json").stdout)

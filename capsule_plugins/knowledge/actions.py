@@ -55,7 +55,7 @@ class Index:
         _check_labels(self.tags, title=self.title, source=self.source, kind=self.kind)
         given = [name for name in ("path", "content", "capsule_id") if getattr(self, name) is not None]
         if self.remove:
-            if given + ["source"] * bool(self.source) not in (["path"], ["source"]):
+            if given != ([] if self.source else ["path"]):
                 raise ValueError("remove takes either path or source")
         elif len(given) != 1:
             raise ValueError("give exactly one of path, content and capsule_id")

@@ -45,7 +45,8 @@ def outline(lines: list[str]) -> tuple[list[Heading], set[int]]:
                 fence = ""
             line = ""
         elif before[:1].strip() and _UNDERLINE.fullmatch(line) and len(line) >= len(before.rstrip()) > 3:
-            underlines += [] if line[0] in underlines else [line[0]]
+            if line[0] not in underlines:
+                underlines.append(line[0])
             headings.append(Heading(number - 1, underlines.index(line[0]) + 1, before.rstrip()[:_HEADING_CHARS]))
             line = ""
         elif mark and (mark[1][0] == "`" or len(mark[1]) == 3):

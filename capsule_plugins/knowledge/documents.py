@@ -8,7 +8,8 @@ from capsule_core import Caller, Engine, PayloadError, parse_id, redact, termina
 from capsule_plugins._support.workspace import resolve_path
 from capsule_plugins.knowledge import chunks
 from capsule_plugins.knowledge.actions import Index
-from capsule_plugins.knowledge.library import Document, Library, label, valid
+from capsule_plugins.knowledge.library import Library
+from capsule_plugins.knowledge.records import Document, label, valid
 
 _PROSE = frozenset({"", ".md", ".markdown", ".mdx", ".rst", ".txt", ".text", ".adoc", ".org"})
 _WHOLE_PAGE = re.compile(r"(?i)<!doctype html|<html[\s>]")

@@ -15,7 +15,8 @@ from capsule_plugins._support.ignore import walk
 from capsule_plugins._support.wording import counted
 from capsule_plugins.knowledge.actions import Index
 from capsule_plugins.knowledge.documents import SkippedError, encoding_warning, from_file, resolve
-from capsule_plugins.knowledge.library import Document, IndexFullError, Library, label, valid
+from capsule_plugins.knowledge.library import IndexFullError, Library
+from capsule_plugins.knowledge.records import Document, label, valid
 
 _SECONDS_PER_COMMIT = 1.0
 _NAMES_SHOWN = 3
@@ -47,7 +48,8 @@ def index_folder(folder: Path, payload: Index, library: Library, caller: Caller)
         skipped=skipped,
     ):
         present.add(os.path.realpath(folder / entry.path) if payload.follow_symlinks else str(folder / entry.path))
-        names += [entry.path] if chosen(entry.path) else []
+        if chosen(entry.path):
+            names.append(entry.path)
         if len(names) > payload.max_files:
             raise PayloadError(
                 f"{payload.path} has more than {payload.max_files:,} files, so nothing was indexed. "

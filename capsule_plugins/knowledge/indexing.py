@@ -9,7 +9,8 @@ from capsule_core import Caller, Engine, PayloadError, Result
 from capsule_plugins._support.workspace import display_path, workspace_root
 from capsule_plugins.knowledge import documents
 from capsule_plugins.knowledge.actions import Index
-from capsule_plugins.knowledge.library import Library, label
+from capsule_plugins.knowledge.library import Library
+from capsule_plugins.knowledge.records import label
 
 
 def run(payload: Index, engine: Engine, caller: Caller) -> Result:

@@ -10,15 +10,13 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-import attrs
 
 from capsule_core import Caller, CapsuleError, Engine, PayloadError, StoreError, transaction
 from capsule_plugins._support.roots import repository_root
 from capsule_plugins._support.words import stem
 from capsule_plugins._support.workspace import workspace_root
 from capsule_plugins.knowledge import chunks, terms
+from capsule_plugins.knowledge.records import Document, Life, Record, label
 from capsule_plugins.knowledge.settings import IndexSettings
 
 FOLDER = "knowledge"
@@ -47,68 +45,10 @@ INSERT INTO summary VALUES (0, strftime('%s', 'now'))
 """
 _IN_EVERY_ADDRESS = re.compile(r"(?i)\bhttps?://|\.x?html?\b")
 """Left in titles, these would make HTML and HTTP words that tell nothing."""
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-Life = Literal["explicit", "automatic", "note"]
-"""Explicit documents and notes are refused at their limit. Automatic ones push out the oldest of their like."""
 
 
 class IndexFullError(PayloadError):
     """The project's index or memory has reached a limit."""
-
-
-def valid(text: str) -> str:
-    """JSON and file names can carry lone surrogates, which SQLite and UTF-8 cannot."""
-    return _SURROGATE.sub("\ufffd", text)
-
-
-def label(text: str | None) -> str:
-    return " ".join(valid(text or "").split())
-
-
-@attrs.frozen(kw_only=True)
-class Document:
-    """A stored text, and how to index it."""
-
-    key: str
-    """Its identity: a later document with this key takes its place."""
-    life: Life
-    kind: str
-    title: str
-    source: str = ""
-    tags: tuple[str, ...] = ()
-    text: str
-    capsule_id: str
-    """Holds *text*, line for line."""
-    original_id: str = ""
-    """The file or raw body, if *text* was made from one."""
-    path: str = ""
-    folder: str = ""
-    """The folder through which the file was indexed."""
-    garbled: bool = False
-    """Some of the file's bytes were no UTF-8."""
-    prose: bool = True
-    chunk_chars: int = 1200
-
-
-class Record(NamedTuple):
-    """A row of the table `document`."""
-
-    id: int
-    key: str
-    life: Life
-    kind: str
-    title: str
-    source: str
-    tags: str
-    capsule_id: str
-    path: str
-    original_id: str
-    folder: str
-    note: str
-    recipe: str
-    size: int
-    at: float
 
 
 def project_root(caller: Caller) -> Path:

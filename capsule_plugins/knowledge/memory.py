@@ -7,7 +7,8 @@ from typing import Any
 from capsule_core import Caller, Engine, PayloadError, Result, parse_id
 from capsule_plugins._support.wording import counted
 from capsule_plugins.knowledge.actions import Remember
-from capsule_plugins.knowledge.library import Document, Library, Record, label, valid
+from capsule_plugins.knowledge.library import Library
+from capsule_plugins.knowledge.records import Document, Record, label, valid
 
 _LISTED_CHARS = 200
 

@@ -71,8 +71,12 @@ def parse(text: str, db: sqlite3.Connection, chunk_count: int) -> Query:
             continue
         found = ask_or_correct(whole, 1)
         for part in parts[:8]:
-            if len(part) > 1 and part not in terms.STOP_WORDS:
-                ask(part, _PART_WEIGHT) if found else ask_or_correct(part, 1)
+            if len(part) < 2 or part in terms.STOP_WORDS:
+                continue
+            if found:
+                ask(part, _PART_WEIGHT)
+            else:
+                ask_or_correct(part, 1)
     for left, right in itertools.pairwise(words[:_MOST_WORDS]):
         if left in telling and right in telling:
             ask(terms.fold(left + right), 0.5)  # "time zone" is also written "timezone".

@@ -16,7 +16,8 @@ from capsule_plugins._support.workspace import display_path, read_refusal, works
 from capsule_plugins.knowledge import query as queries
 from capsule_plugins.knowledge import ranking, snippets
 from capsule_plugins.knowledge.actions import Search
-from capsule_plugins.knowledge.library import CHUNK_BITS, Library, Record, label, valid
+from capsule_plugins.knowledge.library import CHUNK_BITS, Library
+from capsule_plugins.knowledge.records import Record, label, valid
 
 _RESTING_SECONDS = 3
 

@@ -16,20 +16,12 @@ class Snippet(NamedTuple):
 def choose(query: Query, text: str, first_line: int, size: int, *, partial: bool) -> Snippet:
     lines = text.split("\n")
     weights = {term.text: term.weight for term in query.terms}
-    wanted = frozenset(weights)
-    held = [wanted.intersection(terms.terms_of(line).split()) for line in lines]
-    if not weights:
-        weights = {"": 1.0}
-        held = [frozenset([""] * (query.text in line)) for line in lines]
-    windows = []
-    for start in [at for at, found in enumerate(held) if found][:60] or [0]:
-        end, length = start + 1, len(lines[start])
-        while end < len(lines) and (length := length + len(lines[end]) + 1) <= size:
-            end += 1
-        worth = sum(weights[term] for term in set().union(*held[start:end]))
-        windows.append((round(worth + sum(weights[term] for term in held[start]) / 4, 6), -start, end))
-    _, start, end = max(windows)
-    start = -start
+    if weights:
+        held = [weights.keys() & terms.terms_of(line).split() for line in lines]
+    else:
+        weights = {query.text: 1.0}
+        held = [{query.text} if query.text in line else set() for line in lines]
+    start, end = _best_window(lines, held, weights, size)
     while start and len("\n".join(lines[start - 1 : end])) <= size:
         start -= 1
     while end - start > 1 and not lines[end - 1].strip():
@@ -42,6 +34,24 @@ def choose(query: Query, text: str, first_line: int, size: int, *, partial: bool
     return Snippet(first_line + start, first_line + end - 1, before + shown[at : at + size] + after)
 
 
+def _best_window(lines: list[str], held: list[set[str]], weights: dict[str, float], size: int) -> tuple[int, int]:
+    """Give the first span of lines within *size* whose terms weigh most. *held* has the terms of each line."""
+
+    def window_from(start: int) -> tuple[int, int]:
+        end, length = start + 1, len(lines[start])
+        while end < len(lines) and (length := length + len(lines[end]) + 1) <= size:
+            end += 1
+        return start, end
+
+    def worth(window: tuple[int, int]) -> float:
+        start, end = window
+        anywhere = sum(weights[term] for term in set().union(*held[start:end]))
+        return round(anywhere + sum(weights[term] for term in held[start]) / 4, 6)
+
+    starts = [at for at, found in enumerate(held) if found][:60] or [0]
+    return max(map(window_from, starts), key=worth)
+
+
 def _best_offset(line: str, query: Query, weights: dict[str, float], size: int) -> int:
     def worth(word: str) -> float:
         return sum(weights.get(term, 0) for term in set(terms.terms_of(word).split()))
@@ -51,4 +61,5 @@ def _best_offset(line: str, query: Query, weights: dict[str, float], size: int) 
         best = max(terms.WORD.finditer(line), key=lambda word: worth(word[0]), default=None)
         at = best.start() if best else 0
     at = max(0, min(at - size // 4, len(line) - size))
-    return line.find(" ", at, at + size // 8) + 1 or at if at else 0
+    space = line.find(" ", at, at + size // 8)
+    return space + 1 if at and space >= 0 else at

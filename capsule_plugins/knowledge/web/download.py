@@ -108,7 +108,9 @@ class Download:
             try:
                 response = self._request(url, {**headers, **(self._conditions if url.shown == self._validated else {})})
             except FetchError as error:
-                raise FetchError(f"Redirected to {url.shown}. {error}") if hop else error from None
+                if hop:
+                    raise FetchError(f"Redirected to {url.shown}. {error}") from None
+                raise
             if not _is_redirect(response.status, response.headers):
                 return response
             location = quote(response.headers["location"], encoding="latin-1", safe="".join(map(chr, range(33, 127))))

@@ -49,9 +49,16 @@ def run(payload: Fetch, engine: Engine, caller: Caller) -> Result:
 
 
 def _heading(page: Page) -> str:
-    facts = [f"failed: {page.error}"] if page.error else [] if page.status == 200 else [f"HTTP {page.status}"]
-    facts += [*["cached"] * (page.cache == "hit"), *page.remarks]
-    facts += [f"raw: capsule expand {page.capsule_id}"] if page.capsule_id else []
+    facts = []
+    if page.error:
+        facts.append(f"failed: {page.error}")
+    elif page.status != 200:
+        facts.append(f"HTTP {page.status}")
+    if page.cache == "hit":
+        facts.append("cached")
+    facts += page.remarks
+    if page.capsule_id:
+        facts.append(f"raw: capsule expand {page.capsule_id}")
     return f"[{'; '.join([page.url, *facts])}]"
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import webencodings
 
-from capsule_plugins.knowledge.library import valid
+from capsule_plugins.knowledge.records import valid
 from capsule_plugins.knowledge.web.markdown import to_markdown
 
 Form = Literal["markdown", "json", "text", "source", "binary"]

@@ -14,7 +14,8 @@ from capsule_core import Caller, CapsuleError, Capture, Engine, StoreError
 from capsule_plugins.knowledge import chunks, query, ranking
 from capsule_plugins.knowledge.actions import Fetch, Request
 from capsule_plugins.knowledge.documents import redacted
-from capsule_plugins.knowledge.library import Document, Library, guarded, valid
+from capsule_plugins.knowledge.library import Library, guarded
+from capsule_plugins.knowledge.records import Document, valid
 from capsule_plugins.knowledge.settings import FetchSettings
 from capsule_plugins.knowledge.web import cache
 from capsule_plugins.knowledge.web.addresses import SECRET_NAME, FetchError, Url, parse_url

@@ -66,6 +66,9 @@ def _folders_of_problems(draft: Draft, steps: list[int]) -> Iterator[int]:
     changes = [index for index in steps if " directory " in draft.lines[index]]
     entered: list[int] = []
     for start, end in pairwise([*changes, len(draft.lines)]):
-        entered = [*entered, start] if ": Entering " in draft.lines[start] else entered[:-1]
+        if ": Entering " in draft.lines[start]:
+            entered.append(start)
+        else:
+            del entered[-1:]
         if not draft.essential.isdisjoint(range(start, end)):
             yield from entered[-1:]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise, zip_longest
+from itertools import islice, pairwise, zip_longest
 
 from capsule_plugins.profiles.lazy import pattern
 
@@ -19,6 +19,7 @@ _SHORTEST_COUNT = 30
 _MOST_BREAKS = 3
 _MOST_NAME_CHARS = 12_000
 _LONGEST_NAME = 60
+_MOST_COLUMNS = 100
 
 
 def unusual(rows: Sequence[Sequence[str]]) -> set[int]:
@@ -62,7 +63,7 @@ def unseen_names(hidden: Iterable[Sequence[str]], shown: Iterable[Sequence[str]]
     """The fields of hidden rows whose words no shown field has: of each column all, or if they are too many, none."""
     known = {_words(field) for row in shown for field in row} | {()}
     names: list[str] = []
-    for column in zip_longest(*hidden, fillvalue=""):
+    for column in islice(zip_longest(*hidden, fillvalue=""), _MOST_COLUMNS):
         new: dict[tuple[str, ...], str] = {}
         room = _MOST_NAME_CHARS - sum(map(len, names))
         for field in dict.fromkeys(column):

@@ -85,7 +85,8 @@ def _codex(home, url, env):
     (home / ".codex").mkdir(exist_ok=True)
     provider = f'name = "scripted"\nbase_url = "{url}/v1"\nwire_api = "responses"\nenv_key = "SCRIPTED_KEY"'
     retries = "request_max_retries = 0\nstream_max_retries = 0"
-    (home / ".codex/config.toml").write_text(f"[model_providers.scripted]\n{provider}\n{retries}\n")
+    no_analytics = "[analytics]\nenabled = false"  # Or it waits five seconds at each exit.
+    (home / ".codex/config.toml").write_text(f"[model_providers.scripted]\n{provider}\n{retries}\n{no_analytics}\n")
     env["SCRIPTED_KEY"] = "scripted"
     return f'provider = "scripted"\nmodel = "{DIRECT_MODEL}"'
 

@@ -4,6 +4,7 @@ The things compared take turns, so that a busy machine slows them alike. Figures
 The aims are for wall time. CPU time is printed too, for a machine so busy that waits drown the work.
 """
 
+import functools
 import itertools
 import json
 import os
@@ -28,6 +29,7 @@ CAPSULE = str(Path(sys.executable).with_name("capsule"))
 BARE = [sys.executable, "-I", "-S", "-c", "pass"]
 SIX_IMPORTS = [sys.executable, "-c", "import attrs, cattrs, zstandard, platformdirs, portalocker, pluggy"]
 SERIAL = itertools.count()
+RECORDED = Path(__file__).resolve().parents[2] / "shared/bench/outputs/dev"
 
 
 @pytest.fixture(autouse=True)
@@ -78,12 +80,26 @@ def take_turns(benchmark, rounds, *, before=lambda: None, settle=0, **tasks):
     return medians
 
 
+@functools.cache
+def recorded_outputs():
+    """Those of 16 KB or more, each cut to its two ends."""
+    cases = [(case, (case.parent / "output.txt").read_bytes()) for case in sorted(RECORDED.glob("*/case.json"))]
+    return [
+        (json.loads(case.read_bytes())["command"], (data[:8180] + data[-8180:]).decode(errors="replace"))
+        for case, data in cases
+        if len(data) >= 16_384
+    ]
+
+
 def event_with(kind):
     """A result of 16 KB that is new to its reader and to the store."""
     serial = next(SERIAL)
     if kind == "tests":
         rows = (f"tests/test_{serial}.py::test_case_{n} PASSED{' ' * 20}[{n // 3:3}%]" for n in range(300))
         command, ending = "pytest -v", f"\n===== 300 passed in {serial}.01s ====="
+    elif kind == "recorded":
+        command, text = recorded_outputs()[serial % len(recorded_outputs())]
+        rows, ending = text.split("\n"), f"\n{serial}"
     else:
         rows = (
             f"{n:6}\t    total_{serial}_{n} = combine(first[{n * 7}], second, scale={serial})" for n in range(1, 400)
@@ -91,14 +107,15 @@ def event_with(kind):
         command, ending = f"cat -n module_{serial}.py", ""
     output = "\n".join(rows)[: 16_384 - len(ending)].rpartition("\n")[0] + ending
     call = {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": f"call_{serial}"}
-    return {"hook_event_name": "PostToolUse", "session_id": "s", **call, "tool_response": {"stdout": output}}
+    session = str(serial) if kind == "recorded" else "s"
+    return {"hook_event_name": "PostToolUse", "session_id": session, **call, "tool_response": {"stdout": output}}
 
 
 def view_in(answer):
     return json.loads(answer)["hookSpecificOutput"]["updatedToolOutput"]["stdout"]
 
 
-@pytest.mark.parametrize("kind", ["tests", "source"])
+@pytest.mark.parametrize("kind", ["tests", "source", "recorded"])
 def test_the_warm_hook_adds_at_most_one_start_to_an_empty_call(benchmark, kind):
     with conversation([CAPSULE, "mcp"], cwd=Path.cwd(), env=os.environ) as ask:
         ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "bench", "version": "1"})
@@ -108,7 +125,8 @@ def test_the_warm_hook_adds_at_most_one_start_to_an_empty_call(benchmark, kind):
             return ask("tools/call", name="hook", arguments={"host": "claude", **event})["content"][0]["text"]
 
         def hook(event):
-            assert len(view_in(call(event))) < len(event["tool_response"]["stdout"])
+            answer = call(event)
+            assert kind == "recorded" or len(view_in(answer)) < len(event["tool_response"]["stdout"])
 
         tasks = {"bare": lambda _: run(BARE), "empty": lambda _: call({}), "hook": hook}
         took = take_turns(benchmark, 60, before=lambda: event_with(kind), settle=0.05, **tasks)

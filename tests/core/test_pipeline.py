@@ -48,14 +48,14 @@ def test_lines_that_cost_less_than_their_marker_stay(folding):
     assert folding.reduce(f"a\nstep 1\nb\n{PAD}", command="job").text.startswith("a\nstep 1\nb\n[lines 4-403")
 
 
-def test_leading_lines_and_notes(make_engine):
-    selection = Selection(hidden=dict.fromkeys(range(400), "steps"), leading=[401], notes={402: "1 error"})
+def test_notes_stand_before_their_line_or_after_the_last(make_engine):
+    selection = Selection(hidden=dict.fromkeys(range(400), "steps"), notes={401: "1 warning", 402: "1 error"})
     view = make_engine(profile_plugin(lambda _: selection)).reduce(f"{PAD}warning\nerror\n", command="job")
     assert view.text.splitlines()[:-1] == [
-        "error",
         "[lines 1-400 omitted: steps]",
         "warning",
-        "[line 402 omitted: shown first]",
+        "[1 warning]",
+        "error",
         "[1 error]",
     ]
 

@@ -9,7 +9,6 @@ from capsule_core._internal.views.selection import Selection
 
 UNSAMPLED = "not examined"
 _LINE: Literal["line"] = "line"
-_MOVED = "shown first"
 _LABELS_PER_GAP = 3
 # About as many characters as cost the tokens of a marker.
 _MARKER_CHARS = 36
@@ -30,7 +29,7 @@ class Piece(NamedTuple):
 def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict: bool) -> list[Piece]:
     """Unless *strict*, lines that cost less than their marker are shown after all."""
     lines, numbers, hidden = capture.lines, capture.numbers, selection.hidden
-    if not (hidden or selection.notes or selection.leading or selection.reworded) and isinstance(numbers, range):
+    if not (hidden or selection.notes or selection.reworded) and isinstance(numbers, range):
         return list(map(Piece, itertools.repeat(_LINE), numbers, numbers, rows, lines))
 
     def shown(at: int) -> Piece:
@@ -41,16 +40,14 @@ def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict
     def noted(at: int) -> list[Piece]:
         return [Piece("note", 0, 0, Row("plain", selection.notes[at]))] if at in selection.notes else []
 
-    leading = sorted(at for at in selection.leading if at not in hidden)
-    pieces = [piece for at in leading for piece in (*noted(at), shown(at))]
-    moved = set(leading)
+    pieces: list[Piece] = []
     labels: dict[str, None] = {}
     waiting: list[int] = []
     next_number = numbers[0] if numbers else 1
 
     def close_gap(before: int) -> None:
         cheap = sum(len(lines[at]) + 4 for at in waiting) <= _MARKER_CHARS + len(next(iter(labels), ""))
-        if cheap and not strict and not labels.keys() & {UNSAMPLED, _MOVED}:
+        if cheap and not strict and UNSAMPLED not in labels:
             pieces.extend(map(shown, waiting))
         elif labels:
             pieces.append(_gap(next_number, before - 1, _joined(labels), [rows[at] for at in waiting]))
@@ -60,12 +57,12 @@ def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict
     for at, number in enumerate(numbers):
         if at and number != numbers[at - 1] + 1:
             labels[UNSAMPLED] = None
-        if at in selection.notes and at not in moved:
+        if at in selection.notes:
             close_gap(number)
             pieces += noted(at)
             next_number = number
-        if at in hidden or at in moved:
-            labels[hidden.get(at, _MOVED)] = None
+        if at in hidden:
+            labels[hidden[at]] = None
             waiting.append(at)
             continue
         if labels:

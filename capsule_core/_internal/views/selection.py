@@ -16,8 +16,6 @@ class Selection:
     """The lines to leave out, each with a few words on what it is. Neighbours share one marker."""
     essential: Collection[int] = frozenset()
     """The lines that go last if the view must be cut to a size: causes and verdicts."""
-    leading: Collection[int] = frozenset()
-    """The lines to show before all others, such as errors among warnings."""
     notes: Mapping[int, str] = attrs.Factory(dict)
     """Summaries, each shown in brackets before the line with that index. One may follow the last line."""
     reworded: Mapping[int, str] = attrs.Factory(dict)

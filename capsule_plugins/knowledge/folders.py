@@ -20,6 +20,7 @@ from capsule_plugins.knowledge.records import Document, label, valid
 
 _SECONDS_PER_COMMIT = 1.0
 _NAMES_SHOWN = 3
+_FILES_WORTH_A_MERGE = 100
 
 
 def _chooser(payload: Index) -> Callable[[str], bool]:
@@ -72,6 +73,8 @@ def index_folder(folder: Path, payload: Index, library: Library, caller: Caller)
             break
     if caller.cancelled.is_set():
         stopped = "Cancelled. Repeat the call to index the rest."
+    elif counts["indexed"] >= _FILES_WORTH_A_MERGE:
+        library.merge_segments()
     skipped.update({reason: len(found) for reason, found in examples.items()})
     text = "\n".join(filter(None, [_summary(counts, skipped, examples, payload), encoding_warning(garbled), stopped]))
     return Result(text, data={**counts, "skipped": dict(skipped)}, exit_code=int(bool(stopped)))

@@ -169,10 +169,14 @@ class Library:
             db.execute("DELETE FROM document WHERE id = ?", (record.id,))
             self._changed.add(record.life)
 
+    def merge_segments(self) -> None:
+        """FTS5 looks a term up in each of the segments that many commits leave."""
+        self.db.execute("INSERT INTO passage (passage) VALUES ('optimize')")
+
     def scrub(self) -> None:
         """Erase what removed documents leave behind: FTS5 only marks their terms, and the journal has copies."""
         with transaction(self.db) as db:
-            db.execute("INSERT INTO passage (passage) VALUES ('optimize')")
+            self.merge_segments()
             db.execute("DELETE FROM term WHERE chunks = 0")
             db.execute("DELETE FROM word WHERE term NOT IN (SELECT text FROM term)")
             db.execute("INSERT INTO word_piece (word_piece) VALUES ('rebuild')")

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from capsule_core import Caller, Engine, PayloadError, StoreError, UnknownCapsuleError
-from capsule_plugins.knowledge import library, plugin, upkeep
+from capsule_plugins.knowledge import folders, library, plugin, upkeep
 
 KEY = "-----BEGIN PRIVATE KEY-----\n" + "QUJD" * 16 + "\n-----END PRIVATE KEY-----\n"
 
@@ -161,6 +161,15 @@ def test_a_purge_that_meets_a_busy_index_keeps_its_notes(engine, hits):
         with pytest.raises(StoreError, match="try again"):
             upkeep.purge("capsules", engine)
     assert len(hits("quokka", kind="memory")) == 1
+
+
+def test_a_large_folder_leaves_one_segment_to_search(engine, write, hits, monkeypatch):
+    monkeypatch.setattr(folders, "_FILES_WORTH_A_MERGE", 2)
+    engine.call("index", {"content": "quokka"}), write("a.txt", "quokka"), write("b.txt", "quokka")
+    engine.call("index", ".")
+    (index,) = library.Library.every(engine)
+    assert index.db.execute("SELECT count(DISTINCT segid) FROM passage_idx").fetchone() == (1,)
+    assert len(hits("quokka")) == 3
 
 
 def test_too_many_files_are_refused_before_any_is_indexed(engine, write, hits):

@@ -90,7 +90,7 @@ def _steps_to_tests(project: Project, rows: list[int], distance: Integers) -> di
         known |= names
         chunks = np.unique(index.find("spelling", spellings(names))[1])
         chunks = chunks[distance[index.file_of[chunks]] >= 0]
-        spelled, names, users, step = {name.encode() for name in names}, set(), [], step + 1
+        spelled, names, users, step = {name.encode() for name in names}, set(), list[int](), step + 1
         for file in _importers_of_defaults(project, rows, taken_whole):
             if is_test[file]:
                 steps.setdefault(file, step)

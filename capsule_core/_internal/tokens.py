@@ -73,6 +73,8 @@ def _letters_price(piece: str) -> float:
 
 def _symbol_price(piece: str) -> float:
     symbols = piece.strip()
+    if 16 < len(symbols) <= 80 and symbols[0] in "-=*" and not symbols.strip(symbols[0]):
+        return 1.8  # The vocabulary has ruled lines of many widths.
     if symbols.isascii():
         runs = len(re.findall(r"(?s)(.)\1{0,15}", symbols)) if len(symbols) > 2 else 1
         return 1.02 + 0.39 * max(runs - 2, 0) + 1.55 * symbols.count("\x1b") * (len(piece) > 1)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice, pairwise, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 
 from capsule_plugins.profiles.lazy import pattern
 
@@ -61,7 +61,7 @@ def range_rows(column: Sequence[str]) -> list[int]:
 
 def unseen_names(hidden: Iterable[Sequence[str]], shown: Iterable[Sequence[str]]) -> list[str]:
     """The fields of hidden rows whose words no shown field has: of each column all, or if they are too many, none."""
-    known = {_words(field) for row in shown for field in row} | {()}
+    known = {(), *map(_words, set(chain.from_iterable(shown)))}
     names: list[str] = []
     for column in islice(zip_longest(*hidden, fillvalue=""), _MOST_COLUMNS):
         new: dict[tuple[str, ...], str] = {}

@@ -14,6 +14,8 @@ from capsule_plugins.research.errors import ResearchError
 
 T = TypeVar("T")
 _TOML_LINE = re.compile(r"""\s*(?:(\[\[?)([^\]]+)\]|([\w."' -]{1,200})=)""")
+# tomllib takes quadratic time over the parts of a dotted key.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+){64}""")
 
 
 @attrs.frozen
@@ -30,6 +32,8 @@ class Toml:
 
     @classmethod
     def parse(cls, text: str, name: str) -> "Toml":
+        if _DEEP_KEY.search(text):
+            raise ResearchError(f"{name} is nested too deeply: a key has over 64 parts.")
         try:
             return cls(name, text, tomllib.loads(text))
         except RecursionError:

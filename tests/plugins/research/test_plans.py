@@ -34,6 +34,7 @@ from tests.plugins.research.lab import HEAD, check, experiment, plan
         (plan().encode("utf-16"), "not UTF-8"),
         (plan() + "#" * 2**20, "larger than 1 MiB"),
         ("a = " + "[" * 5000, "nested too deeply"),
+        pytest.param('a."b".' * 50_000 + "c = 1", "over 64 parts", id="a key of 100,000 parts"),
     ],
     ids=lambda value: value if len(value) < 70 else "",
 )

@@ -1,7 +1,6 @@
 """Write pieces as text: each path once, and line numbers only where a reader would lose count."""
 
 import itertools
-import os
 import re
 from collections.abc import Sequence
 
@@ -155,7 +154,8 @@ def _twins(pieces: Sequence[Piece]) -> dict[int, list[Piece]]:
 def _common_root(pieces: Sequence[Piece]) -> str:
     """The folder that all paths share, if naming it once is cheaper."""
     paths = dict.fromkeys(piece.row.path for piece in pieces if piece.row.shape in ("hit", "context"))
-    root = "".join(os.path.commonprefix(list(paths)).rpartition("/")[:2])  # noqa: RUF071 - cut back to a folder
+    levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
+    root = "".join(f"{names[0]}/" for names in itertools.takewhile(lambda names: len(set(names)) == 1, levels))
     if not _is_deep(root) or (len(paths) - 1) * root.count("/") <= _ROOT_LINE_TOKENS:
         return ""
     return "" if any(piece.row.shape == "listed" for piece in pieces) else root

@@ -48,6 +48,8 @@ def execute(engine, workspace, private_world, monkeypatch):
 )
 def test_a_program_works_on_a_file_and_only_its_result_is_shown(execute, workspace, need, language, program, code):
     need(program)
+    if language == "ts" and subprocess.run(["node", "--experimental-strip-types", "-e", ""]).returncode:
+        need("Node 22.6")
     (workspace / "it's $(a) list").write_text("".join(f"{n}\n" for n in range(1, 101)))
     assert execute(language, code, path="it's $(a) list").text == "5050\n[exit 0]"
 

@@ -38,7 +38,8 @@ def test_endless_output_is_stopped_at_the_size_that_was_asked_for(engine, worksp
     assert "raise max_output_bytes" in result.text and result.data["original_bytes"] < 3 * 2**20
 
 
-def test_cwd_is_relative_to_the_caller_s_workspace(engine, tmp_path):
+def test_cwd_is_relative_to_the_caller_s_workspace(engine, tmp_path, monkeypatch):
+    monkeypatch.setenv("PWD", "/")
     (tmp_path / "sub").mkdir()
     result = engine.call("run", {"command": "printenv", "args": ["PWD"], "cwd": "sub"}, caller=Caller(cwd=tmp_path))
     assert result.data["output"] == f"{tmp_path / 'sub'}\n"

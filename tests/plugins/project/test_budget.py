@@ -2,6 +2,7 @@ import base64
 import random
 import string
 
+import bpe_openai
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -43,7 +44,7 @@ def costly_file(kind):
 
 @pytest.fixture(scope="module")
 def o200k():
-    return pytest.importorskip("bpe_openai").get_encoding("o200k_base")
+    return bpe_openai.get_encoding("o200k_base")
 
 
 @pytest.mark.parametrize("kind", COSTLY_LINES)

@@ -70,6 +70,13 @@ def test_hits_stand_under_their_file(core):
     assert lines[-5:] == ["…/d.py:", "1\t    use(1)", "5\t    use(5)", "--", "grep: x: No such file"]
 
 
+@pytest.mark.parametrize("root", ["src/main/java/shop/", "/srv/app/shop/"])
+def test_a_deep_folder_that_all_hits_share_is_named_once(core, root):
+    names = [f"cart{'s' * (n % 2)}/Item{n}.java" for n in range(12)]
+    view = core.reduce("".join(f"{root}{name}:3:class X\n" for name in names), command="rg -n class")
+    assert body(view) == [f"[paths under {root}]", *(f"{name}:3:class X" for name in names)]
+
+
 def test_equal_hits_of_a_file_share_a_line_unless_they_have_a_neighbour(core):
     end, other = "    return NO_MORE_DOCUMENTS_IN_THIS_SEGMENT;", "    if (doc == NO_MORE_DOCUMENTS_IN_THIS_SEGMENT)"
     hits = [("A.java", 9, end), ("A.java", 20, other), ("A.java", 31, end), ("A.java", 50, other), ("A.java", 51, end)]

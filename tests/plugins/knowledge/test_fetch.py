@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from capsule_core import Caller, Engine, HostLimits, PayloadError
+from capsule_plugins.knowledge.web import cache
 
 PAGE = "<html><body><nav><a href='/'>Home</a></nav><h1>Zoo</h1><p class='lead'>The quokka sleeps.</p></body></html>"
 
@@ -258,3 +259,10 @@ def test_https_checks_the_certificate(new_site, fetch, need, tmp_path, monkeypat
 def test_a_bad_call_is_refused(engine, payload, cause):
     with pytest.raises(PayloadError, match=cause):
         engine.call("fetch", payload)
+
+
+def test_a_full_cache_drops_its_oldest_page(site, fetch, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_PAGES", 2)
+    urls = [site.page(f"/{name}", name) for name in ("old", "middle", "new")]
+    states = [first(fetch(url))["cache"] for url in (*urls, *reversed(urls))]
+    assert states == ["miss", "miss", "miss", "hit", "hit", "miss"]

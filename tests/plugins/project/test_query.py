@@ -81,6 +81,24 @@ def test_an_empty_project_matches_nothing(project):
     assert project("query", "anything").data["files"] == []
 
 
+@pytest.mark.parametrize(("imported", "other"), [("north", "south"), ("south", "north")])
+def test_of_two_equal_matches_the_one_that_the_best_file_imports_ranks_higher(write, project, imported, other):
+    twin = f"def weigh(cargo):\n    return cargo.rocket\n{padding('x')}"
+    main = f"import {imported}\n\n\ndef launch_rocket():\n    pass\n{padding('y')}"
+    write({"north.py": twin, "south.py": twin, "main.py": main})
+    files = project("query", "launch rocket", depth=0).data["files"]
+    assert files == ["main.py", f"{imported}.py", f"{other}.py"]
+
+
+def test_room_goes_to_several_short_matches_before_one_long_one_that_is_a_little_likelier(write, project):
+    steps = "".join(f"    total += cargo.weight * {n}\n" for n in range(26))
+    long = f"def fuel_rocket_stage(cargo, total):\n{steps}    return launch(cargo.rocket)\n"
+    short = [f"def {verb}_rocket(cargo):\n    return launch(cargo.rocket)\n" for verb in ("aim", "arm", "wash", "tow")]
+    write({"pad.py": "\n\n".join(["def launch_rocket():\n    pass\n", long, *short]) + padding("x", 200)})
+    text = project("query", "launch_rocket: launch the rocket stage", max_tokens=420).text
+    assert [body in text for body in (*short, long)] == [True] * 4 + [False]
+
+
 def test_a_hub_is_not_crowded_out_by_the_imports_before_it(write, project):
     leaves = {f"a{n}.py": "import zhub\n" for n in range(8)}
     imports = "".join(f"import a{n}\n" for n in range(8))

@@ -46,10 +46,11 @@ def capsule_checks(engine: Engine, repair: bool) -> Iterable[Check]:
 
 @hookimpl
 def capsule_purge(scope: str, engine: Engine) -> str | None:
+    from capsule_plugins._support.wording import counted
     from capsule_plugins.files import journal
 
     count = journal.forget(engine.state, older_than_days=0) if scope == "capsules" else 0
-    return f"{count:,} undo record{'s' * (count != 1)}" if count else None
+    return counted(count, "undo record") if count else None
 
 
 @hookimpl

@@ -14,6 +14,7 @@ from capsule_core._internal.text import terminal_lines
 from capsule_core._internal.views import passing
 from capsule_core._internal.views.intake import baseline_of, take_in
 from capsule_core._internal.views.rendering import Renderer, Rendering
+from capsule_core._internal.views.select import select
 from capsule_core._internal.views.selection import Selection
 from capsule_core._internal.views.view import HostLimits, Receipt, View, ViewLimit, recovery_id, recovery_line
 
@@ -117,18 +118,14 @@ class _Reduction:
         return list(filter(None, sizes))
 
     def _select(self) -> tuple[str, Selection]:
-        capture, engine = self.capture, self.engine
-        asked = next((each for each in engine.profiles if each.name == self.request.profile), None)
-        if asked and (selection := (asked.on_request or asked.select)(capture)):
-            return asked.name, selection
-        if self.settings.lossless:
-            return "layout", Selection()
-        if filtered := engine.plugins.hook.capsule_filter(capture=capture, engine=engine):
-            return f"filter {filtered[0]}", filtered[1]
-        for profile in engine.profiles:
-            if selection := profile.select(capture):
-                return profile.name, selection
-        return "layout", Selection()
+        engine = self.engine
+        return select(
+            self.capture,
+            profiles=engine.profiles,
+            find_filter=lambda capture: engine.plugins.hook.capsule_filter(capture=capture, engine=engine),
+            asked=self.request.profile,
+            lossless=self.settings.lossless,
+        )
 
     def _host_loses_cause(self, selection: Selection) -> bool:
         if not self.capture.failed or self.baseline.cut_text is None:

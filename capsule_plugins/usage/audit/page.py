@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
-from capsule_plugins.insight import audit_text
+from capsule_plugins.usage.audit import text
 
 _DAYS = 90
 _STYLE = """
@@ -48,8 +48,8 @@ def as_page(report: dict[str, Any]) -> str:
     loads = {
         ("Tool output by tool", "Each result counts once, though every later request carries it."): report["by_tool"],
         ("Tool output by size", "In characters."): report["by_size"],
-        ("Repeats and failures", "Repeats count within one context. The rows overlap."): audit_text.waste(report),
-        ("Heaviest calls", "Identical calls across all logs, named by a keyed hash."): audit_text.hotspots(report),
+        ("Repeats and failures", "Repeats count within one context. The rows overlap."): text.waste(report),
+        ("Heaviest calls", "Identical calls across all logs, named by a keyed hash."): text.hotspots(report),
     }
     hosts = [(host, each["requests"], each["input_tokens"]) for host, each in report["by_host"].items()]
     sessions = [
@@ -60,7 +60,7 @@ def as_page(report: dict[str, Any]) -> str:
     sections = [
         _days(report["by_day"]),
         *(
-            _section(*heading, _bars(("", "calls", "tokens", "share"), audit_text.loads(named, report), 2))
+            _section(*heading, _bars(("", "calls", "tokens", "share"), text.loads(named, report), 2))
             for heading, named in loads.items()
         ),
         _section("Hosts", "By their own counters.", _bars(("", "requests", "input tokens"), hosts, 2)),
@@ -74,9 +74,9 @@ def as_page(report: dict[str, Any]) -> str:
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>Capsule audit</title><style>{_STYLE}</style></head>\n"
-        f"<body><h1>Where the tokens went</h1><p>{escape(audit_text.coverage(report))}</p>\n"
+        f"<body><h1>Where the tokens went</h1><p>{escape(text.coverage(report))}</p>\n"
         f'<div class="figures">{cards}</div>\n<main>{"".join(sections)}</main>\n'
-        f"<p>{escape(audit_text.CAVEAT)}</p></body></html>\n"
+        f"<p>{escape(text.CAVEAT)}</p></body></html>\n"
     )
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from capsule_cli.chart import bar_chart
 from capsule_core import Caller, Engine, Gap, HostLimits, Receipt, StoreError
-from capsule_plugins.insight import books
+from capsule_plugins.usage import database
 from tests.cli.support import at_terminal
 
 DAY = 86_400
@@ -26,7 +26,7 @@ def book(engine, kind="view", *, baseline=0, shown=0, age=0, host="codex", **fie
     receipt = Receipt(
         kind=kind, time=time.time() - age, shown_tokens=shown, baseline_tokens=baseline, host=host, **fields
     )
-    books.record(receipt, engine)
+    database.record(receipt, engine)
 
 
 def test_a_giant_output_saves_no_more_than_the_host_would_have_delivered(engine, workspace):
@@ -82,11 +82,11 @@ def test_days_projects_and_filters(engine, workspace):
 def test_condensing_keeps_every_total(tmp_path_factory, receipts):
     engine = Engine(tmp_path_factory.mktemp("state"), installed_plugins=False)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(books, "_KEPT_ENTRIES", 3)
-        patch.setattr(books, "_CONDENSE_EVERY", 4)
+        patch.setattr(database, "_KEPT_ENTRIES", 3)
+        patch.setattr(database, "_CONDENSE_EVERY", 4)
         for kind, tokens, days in receipts:
             book(engine, kind, shown=tokens, age=days * DAY)
-    entries = books.entries(engine)
+    entries = database.entries(engine)
     assert len(entries) <= 2 * 5 + 3 + 4
     assert sum(each.calls for each in entries) == len(receipts)
     assert sum(each.shown for each in entries) == sum(tokens for _, tokens, _ in receipts)
@@ -115,7 +115,7 @@ def test_the_dollar_figure_follows_the_price_in_the_settings(engine, monkeypatch
 def test_the_accounts_have_a_switch(engine, monkeypatch):
     monkeypatch.setenv("CAPSULE_ACCOUNTS_RECORD", "0")
     book(engine, baseline=7)
-    assert books.entries(engine) == []
+    assert database.entries(engine) == []
 
 
 def test_concurrent_writers_lose_no_entry(engine):
@@ -126,7 +126,7 @@ def test_concurrent_writers_lose_no_entry(engine):
 
 def test_a_rule_that_quotes_a_secret_is_redacted(engine):
     book(engine, capsule_id="cap_1", gaps=(Gap(1, 9, "like PASSWORD=FAKE-654321"),))
-    (gap,) = books.latest_view("cap_1", engine)[1]
+    (gap,) = database.latest_view("cap_1", engine)[1]
     assert gap.rule.startswith("like") and "FAKE" not in gap.rule
 
 
@@ -135,8 +135,8 @@ def test_damaged_accounts_cost_no_view_and_can_be_repaired(engine):
     assert engine.reduce("line\n" * 900, max_chars=200).shortened
     with pytest.raises(StoreError, match="doctor --repair"):
         engine.call("gain")
-    assert books.check(engine, repair=False).fix
-    assert not books.check(engine, repair=True).fix
+    assert database.check(engine, repair=False).fix
+    assert not database.check(engine, repair=True).fix
     assert engine.call("stats").data["results"] == 0
 
 

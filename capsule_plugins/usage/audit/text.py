@@ -3,8 +3,8 @@
 from typing import Any
 
 from capsule_plugins._support.wording import counted
-from capsule_plugins.insight import history
-from capsule_plugins.insight.totals import table
+from capsule_plugins.usage.logs import NONE_FOUND
+from capsule_plugins.usage.totals import table
 
 CAVEAT = (
     "Counters are the hosts' own; tokens of tool output are estimates. "
@@ -45,7 +45,7 @@ def hotspots(report: dict[str, Any]) -> dict[str, Any]:
 
 def as_text(report: dict[str, Any]) -> str:
     if not report["files"]["found"]:
-        return history.NONE_FOUND
+        return NONE_FOUND
     records, tokens = report["records"], report["tokens"]
     summary = [
         coverage(report),

@@ -13,22 +13,22 @@ if TYPE_CHECKING:
 
 @hookimpl
 def capsule_receipt(receipt: Receipt, engine: Engine) -> None:
-    from capsule_plugins.insight import books
+    from capsule_plugins.usage import database
 
-    books.record(receipt, engine)
+    database.record(receipt, engine)
 
 
 @hookimpl
 def capsule_actions() -> list[Action]:
-    from capsule_plugins.insight import gain, overview, stats
+    from capsule_plugins.usage import gain, insight
 
-    return [stats.ACTION, gain.ACTION, overview.ACTION]
+    return [gain.STATS, gain.GAIN, insight.ACTION]
 
 
 @hookimpl
 def capsule_commands() -> list[Command]:
     def module() -> Any:
-        return importlib.import_module("capsule_plugins.insight.cli")
+        return importlib.import_module("capsule_plugins.usage.cli")
 
     return [
         Command("audit", "Find where the tokens went in your agents' logs.", lambda: module().audit, "Measuring"),
@@ -40,27 +40,27 @@ def capsule_commands() -> list[Command]:
 
 @hookimpl
 def capsule_settings() -> list[type[SettingsSection]]:
-    from capsule_plugins.insight.books import AccountsSettings
+    from capsule_plugins.usage.database import AccountsSettings
 
     return [AccountsSettings]
 
 
 @hookimpl
 def capsule_checks(engine: Engine, repair: bool) -> list[Check]:
-    from capsule_plugins.insight import books
+    from capsule_plugins.usage import database
 
-    return [books.check(engine, repair=repair)]
+    return [database.check(engine, repair=repair)]
 
 
 @hookimpl
 def capsule_purge(scope: str, engine: Engine) -> str | None:
-    from capsule_plugins.insight import books
+    from capsule_plugins.usage import database
 
-    return books.purge(engine) if scope == "history" else None
+    return database.purge(engine) if scope == "history" else None
 
 
 @hookimpl
 def capsule_maintain(engine: Engine) -> None:
-    from capsule_plugins.insight import books
+    from capsule_plugins.usage import database
 
-    books.condense(engine)
+    database.condense(engine)

@@ -4,11 +4,11 @@ import collections
 from typing import Any, NamedTuple
 
 from capsule_core import CapsuleError, Engine, Gap, terminal_lines
-from capsule_plugins.insight import books
-from capsule_plugins.insight.books import Entry
-from capsule_plugins.insight.redrawing import redraw
-from capsule_plugins.insight.side_by_side import Pair, align, draw
-from capsule_plugins.insight.totals import day_of, table
+from capsule_plugins.usage import database
+from capsule_plugins.usage.database import Entry
+from capsule_plugins.usage.redrawing import redraw
+from capsule_plugins.usage.side_by_side import Pair, align, draw
+from capsule_plugins.usage.totals import day_of, table
 
 _LARGEST_BYTES = 8 * 2**20
 _MAY_DIFFER = "The view was drawn again from its record, and may differ from the one that was sent."
@@ -48,13 +48,13 @@ def explain(capsule_id: str, engine: Engine, *, full: bool) -> Explanation:
     for chunk in engine.chunks(capsule_id):
         if len(original := original + chunk) > _LARGEST_BYTES:
             break
-    if (recorded := books.latest_view(capsule_id, engine)) is None:
+    if (recorded := database.latest_view(capsule_id, engine)) is None:
         raise CapsuleError(
             f"The accounts hold no view of {capsule_id}: it was stored whole, or its entry is old or purged. "
             f"`capsule expand {capsule_id}` gives the original."
         )
     entry, gaps = recorded
-    partial = f" Only its {len(gaps)} longest gaps are on record." if len(gaps) == books.MOST_GAPS else ""
+    partial = f" Only its {len(gaps)} longest gaps are on record." if len(gaps) == database.MOST_GAPS else ""
     if len(original) > _LARGEST_BYTES:
         return Explanation(entry, gaps, [], f"It is too large to lay out. --json lists the gaps.{partial}")
     if entry.bytes != len(original):

@@ -8,9 +8,9 @@ from capsule_core import Caller, Engine, HostLimits, OutputSettings, Reader, Rec
 from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Prompt, Start
 from capsule_core.logs import Compaction, Integrity, Message, Record, ToolResult
 from capsule_plugins._support.wording import counted
-from capsule_plugins.insight import history
-from capsule_plugins.insight.books import SHOWN_EARLIER, Entry
-from capsule_plugins.insight.scratch import scratch_engine
+from capsule_plugins.usage.database import SHOWN_EARLIER, Entry
+from capsule_plugins.usage.logs import NONE_FOUND, Log, find_logs, read_all
+from capsule_plugins.usage.scratch import scratch_engine
 
 EXPANDED_SHARE = 0.25
 """A log cannot tell what the model would have asked back, so this share of all omitted text is charged."""
@@ -22,12 +22,12 @@ _ONLY_THE_SHELL = ("shell",)
 
 def replay(engine: Engine, caller: Caller, *, since: float, max_files: int) -> tuple[list[Entry], str]:
     """Give the entries that the newest logs would have made, and a note on how far to trust them."""
-    found = [log for log in history.find_logs(engine) if log.file.modified >= since]
+    found = [log for log in find_logs(engine) if log.file.modified >= since]
     if not found:
-        return [], history.NONE_FOUND
+        return [], NONE_FOUND
     logs, integrity, tally = found[:max_files], Integrity(), _Tally()
     with scratch_engine(engine, tally) as scratch:
-        for number, (log, records) in enumerate(history.read_all(logs, integrity, caller, "Replaying", every=16)):
+        for number, (log, records) in enumerate(read_all(logs, integrity, caller, "Replaying", every=16)):
             _Conversation(scratch, tally, log, Reader(f"replay {number}")).play(records)
     note = (
         f"What if: {len(logs):,} of {counted(len(found), 'log')} replayed, "
@@ -53,7 +53,7 @@ class _Tally:
 
 
 class _Conversation:
-    def __init__(self, engine: Engine, tally: _Tally, log: history.Log, reader: Reader) -> None:
+    def __init__(self, engine: Engine, tally: _Tally, log: Log, reader: Reader) -> None:
         self._engine, self._tally, self._reader = engine, tally, reader
         self._host = tally.host = log.format.host
         self._recall_seconds = engine.settings(OutputSettings).recall_minutes * 60

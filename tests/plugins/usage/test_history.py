@@ -10,7 +10,9 @@ import pytest
 
 from capsule_core import Caller, CapsuleError, Effect, PayloadError
 from capsule_mcp import tools
-from capsule_plugins.insight import audit_outputs, audit_page, what_if
+from capsule_plugins.usage import what_if
+from capsule_plugins.usage.audit import counts
+from capsule_plugins.usage.audit.page import as_page
 from tests.cli.support import at_terminal
 from tests.plugins.hosts import log_rows as rows
 
@@ -61,7 +63,7 @@ def test_the_audit_counts_both_hosts_and_skips_damaged_lines(engine, logs):
 
 
 def test_a_long_log_is_counted_whole_and_by_day_in_bounded_memory(engine, monkeypatch):
-    monkeypatch.setattr(audit_outputs, "_MOST_HOTSPOTS", 8)
+    monkeypatch.setattr(counts, "_MOST_HOTSPOTS", 8)
     log = [
         {**row, "timestamp": rows.stamp(86_400 * (1 + number // 1000))}
         for number in range(3000)
@@ -107,7 +109,7 @@ def test_no_transcript_text_is_shown_or_kept_and_no_log_changes(engine, logs, ca
 def test_the_page_stands_alone_and_keeps_names_as_text(engine, logs):
     report = engine.call("insight", {"deep": True}).data
     report["by_host"]["<script>"] = report["by_host"]["codex"]
-    page = audit_page.as_page(report)
+    page = as_page(report)
     assert "&lt;script&gt;" in page
     assert not [word for word in ("<script", "src=", "href=", "url(") if word in page]
 
@@ -115,7 +117,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(engine, logs):
 def test_with_no_logs_it_says_where_it_would_look(engine):
     audit = engine.call("insight", {"deep": True})
     assert "CODEX_HOME" in audit.text and "CODEX_HOME" in engine.call("gain", {"what_if": True}).text
-    assert "Read 0 of 0 logs" in audit_page.as_page(audit.data)
+    assert "Read 0 of 0 logs" in as_page(audit.data)
 
 
 def test_the_output_may_not_be_a_log(logs, capsule, workspace):

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from capsule_core import Capture, Engine, Gap, HostLimits, Reader, Selection, ToolKind, View, hookimpl
-from capsule_plugins.insight.books import MOST_GAPS, SHOWN_EARLIER, Entry
-from capsule_plugins.insight.scratch import scratch_engine
+from capsule_plugins.usage.database import MOST_GAPS, SHOWN_EARLIER, Entry
+from capsule_plugins.usage.scratch import scratch_engine
 
 _TOOLS: dict[str, ToolKind] = {"read": "read", "search": "search", "list": "list", "other": "other"}
 _READER = Reader("explain")

@@ -8,9 +8,12 @@ from pathlib import Path
 import click
 
 from capsule_core import parse_id
-from capsule_plugins.insight import audit_page, audit_text, explanation, history
-from capsule_plugins.insight.audit import ALL_BYTES, ALL_FILES
-from capsule_plugins.insight.audit import audit as count_logs
+from capsule_plugins.usage import explain as explanation
+from capsule_plugins.usage.audit.counts import ALL_BYTES, ALL_FILES
+from capsule_plugins.usage.audit.counts import audit as count_logs
+from capsule_plugins.usage.audit.page import as_page
+from capsule_plugins.usage.audit.text import as_text
+from capsule_plugins.usage.logs import Log, find_logs, named_log, within
 
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 _POSITIVE = click.IntRange(min=1)
@@ -45,21 +48,21 @@ def audit(
     No log is changed, and none of their text is shown or stored.
     """
     engine = ctx.obj
-    named = [history.named_log(path, engine) for path in dict.fromkeys(map(Path.resolve, files))]
-    found = named or history.find_logs(engine, archived=archived)
+    named = [named_log(path, engine) for path in dict.fromkeys(map(Path.resolve, files))]
+    found = named or find_logs(engine, archived=archived)
     if output:
         _check_output(output, found)
-    logs = history.within(found, max_files=max_files, max_bytes=max_bytes)
+    logs = within(found, max_files=max_files, max_bytes=max_bytes)
     report = count_logs(logs, engine, ctx.meta["capsule.caller"], found=len(found), limit=limit)
-    text = audit_text.as_text(report)
+    text = as_text(report)
     click.echo(json.dumps({"text": text, **report}) if as_json else text)
     if output:
         is_page = output.suffix.lower() in (".html", ".htm")
-        output.write_text(audit_page.as_page(report) if is_page else json.dumps(report, indent=2) + "\n", "utf-8")
+        output.write_text(as_page(report) if is_page else json.dumps(report, indent=2) + "\n", "utf-8")
         click.echo(f"Wrote {output}.", err=True)
 
 
-def _check_output(output: Path, logs: list[history.Log]) -> None:
+def _check_output(output: Path, logs: list[Log]) -> None:
     """Before the reading, which can take minutes."""
     if output.suffix.lower() == ".jsonl" or any(output.exists() and output.samefile(log.file.path) for log in logs):
         raise click.UsageError(f"{output} is named like a log or is one. Choose a .json or .html file.")

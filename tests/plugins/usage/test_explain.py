@@ -3,8 +3,8 @@ import json
 import pytest
 
 from capsule_core import Gap, HostLimits, Reader
-from capsule_plugins.insight import books
-from capsule_plugins.insight.explanation import explain
+from capsule_plugins.usage import database
+from capsule_plugins.usage.explain import explain
 from tests.cli.support import at_terminal
 
 SOURCE = "".join(f"def function_{n}(value):\n    return value * {n * 7919}\n" for n in range(120))
@@ -42,7 +42,7 @@ def test_gaps_beyond_those_on_record_are_counted_too(engine):
     rule = {"name": "quiet", "match_command": "^noisy", "strip_lines_matching": ["^chatter"]}
     engine.state.write("filters.json", json.dumps({"version": 1, "filters": [rule]}).encode())
     view = engine.reduce("".join("chatter and more chatter\n" * 9 + f"fact {n}\n" for n in range(250)), command="noisy")
-    assert len(view.receipt.gaps) > books.MOST_GAPS
+    assert len(view.receipt.gaps) > database.MOST_GAPS
     assert explain(view.capsule_id, engine, full=False).gaps == list(view.receipt.gaps)
 
 

@@ -1,4 +1,4 @@
-"""The `gain` action: the net saving by day, project and profile."""
+"""The actions `gain` and `stats`: the net saving in all, and by day, project and profile."""
 
 import functools
 import os
@@ -10,9 +10,10 @@ import attrs
 
 from capsule_core import Action, Caller, Engine, Result, option
 from capsule_plugins._support.roots import repository_root
-from capsule_plugins.insight import books
-from capsule_plugins.insight.books import AccountsSettings, Entry
-from capsule_plugins.insight.totals import Totals, day_of, grouped, listing, table
+from capsule_plugins._support.wording import counted
+from capsule_plugins.usage import database
+from capsule_plugins.usage.database import AccountsSettings, Entry
+from capsule_plugins.usage.totals import Totals, day_of, grouped, listing, table
 
 _CHART_DAYS = 30
 
@@ -39,11 +40,11 @@ class Gain:
 def gain(payload: Gain, engine: Engine, caller: Caller) -> Result:
     since = 0 if payload.since_days is None else time.time() - payload.since_days * 86_400
     if payload.what_if:
-        from capsule_plugins.insight.what_if import replay
+        from capsule_plugins.usage.what_if import replay
 
         entries, note = replay(engine, caller, since=since, max_files=payload.max_files)
     else:
-        entries, note = books.entries(engine, since=since), ""
+        entries, note = database.entries(engine, since=since), ""
     if not (chosen := _chosen(entries, payload, caller)) and entries:
         note = "No entry passes the filters that were given."
     entries = chosen
@@ -75,7 +76,7 @@ def _chosen(entries: list[Entry], payload: Gain, caller: Caller) -> list[Entry]:
         entries = [entry for entry in entries if entry.folder in inside]
     if not payload.include_unverified:
         # Costs stay: an expansion from an agent's shell names no host either.
-        entries = [e for e in entries if e.host not in books.UNKNOWN_HOSTS or e.kind not in ("view", "pass")]
+        entries = [e for e in entries if e.host not in database.UNKNOWN_HOSTS or e.kind not in ("view", "pass")]
     return [entry for entry in entries if entry.failed] if payload.failures else entries
 
 
@@ -112,4 +113,24 @@ def _table(by: str, group: dict[str, Totals], limit: int) -> str:
     return table((by, "results", "without", "saved", "share"), rows)
 
 
-ACTION = Action("gain", Gain, gain, group="Measuring", heavy=True)
+@attrs.frozen(kw_only=True)
+class Stats:
+    """Give the totals of what was captured, shown and saved."""
+
+    recent: int = option("How many of the latest results to list.", default=0, minimum=0, maximum=1000)
+
+
+def stats(payload: Stats, engine: Engine, caller: Caller) -> Result:
+    entries = database.entries(engine)
+    totals, usage = Totals.of(entries), engine.store.usage()
+    text = (
+        f"{totals.text()}\nCaptured {totals.captured_bytes:,} bytes; "
+        f"the store has {counted(usage.entries, 'capsule')} in {usage.size / 2**20:.1f} MiB."
+    )
+    latest, recent = listing(entries, payload.recent)
+    data = {**totals.data(), "capsules": usage.entries, "store_bytes": usage.size, "recent": recent}
+    return Result(f"{text}\n\n{latest}" if recent else text, data=data)
+
+
+STATS = Action("stats", Stats, stats, group="Measuring")
+GAIN = Action("gain", Gain, gain, group="Measuring", heavy=True)

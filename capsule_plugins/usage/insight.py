@@ -11,8 +11,11 @@ import attrs
 from capsule_core import Action, Caller, Engine, PayloadError, Result, option
 from capsule_core.logs import Compaction, Integrity, Request
 from capsule_plugins._support.wording import counted
-from capsule_plugins.insight import audit, audit_text, books, history
-from capsule_plugins.insight.totals import Totals, grouped, table
+from capsule_plugins.usage import database
+from capsule_plugins.usage.audit import counts
+from capsule_plugins.usage.audit.text import as_text
+from capsule_plugins.usage.logs import Log, find_logs, named_log, read_all, within
+from capsule_plugins.usage.totals import Totals, grouped, table
 
 _QUICK_FILES = 50
 _QUICK_BYTES = 256 * 2**20
@@ -48,23 +51,23 @@ def insight(payload: Insight, engine: Engine, caller: Caller) -> Result:
     if payload.compaction and found:
         main = next((log for log in found if not log.file.subagent), found[0])
         return _compactions(main, payload.compaction_events, caller)
-    logs = history.within(
+    logs = within(
         found,
-        max_files=payload.max_files or (audit.ALL_FILES if complete else _QUICK_FILES),
-        max_bytes=payload.max_bytes or (audit.ALL_BYTES if complete else _QUICK_BYTES),
+        max_files=payload.max_files or (counts.ALL_FILES if complete else _QUICK_FILES),
+        max_bytes=payload.max_bytes or (counts.ALL_BYTES if complete else _QUICK_BYTES),
     )
-    report = audit.audit(logs, engine, caller, found=len(found), limit=payload.limit)
+    report = counts.audit(logs, engine, caller, found=len(found), limit=payload.limit)
     hint = " deep:true reads every log." if len(logs) < len(found) and not complete else ""
-    return Result(audit_text.as_text(report) + hint, data=report)
+    return Result(as_text(report) + hint, data=report)
 
 
-def _logs(payload: Insight, engine: Engine, caller: Caller) -> list[history.Log]:
-    logs = history.find_logs(engine, archived=payload.archived)
+def _logs(payload: Insight, engine: Engine, caller: Caller) -> list[Log]:
+    logs = find_logs(engine, archived=payload.archived)
     if payload.session_file:
         path = Path(os.path.realpath(caller.cwd / os.path.expanduser(payload.session_file)))  # noqa: PTH111
         if caller.confined and all(log.file.path.resolve() != path for log in logs):
             raise PayloadError("This tool reads only the logs in the hosts' own folders. Use the capsule tool.")
-        return [history.named_log(path, engine)]
+        return [named_log(path, engine)]
     if payload.session:
         logs = [log for log in logs if payload.session.lower() in log.file.path.name.lower()]
         if not logs:
@@ -73,7 +76,7 @@ def _logs(payload: Insight, engine: Engine, caller: Caller) -> list[history.Log]
 
 
 def _now(engine: Engine, caller: Caller) -> Result:
-    entries = books.entries(engine, since=time.time() - _RECENT_DAYS * 86_400)
+    entries = database.entries(engine, since=time.time() - _RECENT_DAYS * 86_400)
     totals = Totals.of(entries)
     by_program = grouped((each for each in entries if each.baseline), lambda each: each.program or "(other)")
     heaviest = dict(sorted(by_program.items(), key=lambda item: -item[1].shown_tokens)[:5])
@@ -89,11 +92,11 @@ def _now(engine: Engine, caller: Caller) -> Result:
     return Result("\n\n".join(parts), data=data)
 
 
-def _compactions(log: history.Log, count: int, caller: Caller) -> Result:
+def _compactions(log: Log, count: int, caller: Caller) -> Result:
     """List the size of the context on both sides of each compaction."""
     events: collections.deque[dict[str, Any]] = collections.deque(maxlen=count)
     total = context = 0
-    for _, records in history.read_all([log], Integrity(), caller, "Reading the log"):
+    for _, records in read_all([log], Integrity(), caller, "Reading the log"):
         for record in records:
             if type(record) is Compaction:
                 total += 1

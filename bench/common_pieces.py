@@ -15,9 +15,9 @@ from pathlib import Path
 
 import bpe_openai
 
-from capsule_plugins.project.budget import PIECE
+from capsule_plugins.project.query.budget import PIECE
 
-MODULE = Path(__file__).resolve().parents[1] / "capsule_plugins/project/common_pieces.py"
+MODULE = Path(__file__).resolve().parents[1] / "capsule_plugins/project/query/common_pieces.py"
 SUFFIXES = {".py", ".c", ".h", ".go", ".java", ".ts", ".js", ".rs", ".md", ".txt", ".pm"}
 CHARS_OF_A_FILE, CHARS_OF_A_PROJECT = 30_000, 1_500_000
 LISTED = 7000

@@ -22,12 +22,12 @@ import numpy as np
 
 from capsule_core import Caller, Engine
 from capsule_plugins._support.ignore import walk
-from capsule_plugins.project import ranking
-from capsule_plugins.project.budget import Budget, upper_bound
+from capsule_plugins.project.index.sources import UnusableFileError, is_minified, read_source
 from capsule_plugins.project.project import Project
-from capsule_plugins.project.signals import gather
-from capsule_plugins.project.sources import UnusableFileError, is_minified, read_source
-from capsule_plugins.project.task import Task
+from capsule_plugins.project.query import ranking
+from capsule_plugins.project.query.budget import Budget, upper_bound
+from capsule_plugins.project.query.signals import gather
+from capsule_plugins.project.query.task import Task
 
 SHARED = Path(__file__).resolve().parents[2] / "shared/bench/retrieval"
 RIDGE = 0.3

@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 
 from capsule_core import Caller, Engine
-from capsule_plugins.knowledge.library import CHUNK_BITS, Library
+from capsule_plugins.knowledge.index.database import CHUNK_BITS, Library
 
 DOCS = Path("/usr/share/doc/python3/html").resolve()
 QUESTIONS = {

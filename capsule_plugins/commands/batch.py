@@ -5,8 +5,8 @@ import os
 import attrs
 
 from capsule_core import Action, Caller, Effect, Engine, Result, option, redact
-from capsule_plugins.commands.batch_parts import MOST_PARTS, Part, run_part, text_part, workers
-from capsule_plugins.commands.batch_view import present
+from capsule_plugins.commands.parts import MOST_PARTS, Part, run_part, text_part, workers
+from capsule_plugins.commands.parts_view import present
 from capsule_plugins.commands.run import Run
 
 _MOST_QUERIES = 16

@@ -9,11 +9,11 @@ import attrs
 
 from capsule_core import Action, Caller, Effect, Engine, HostLimits, PayloadError, Result, option, structure
 from capsule_plugins.commands.batch import Batch
-from capsule_plugins.commands.batch_parts import MOST_PARTS, Part, run_part, text_part, workers
-from capsule_plugins.commands.batch_view import present
-from capsule_plugins.commands.execute import Execute
+from capsule_plugins.commands.execute.action import Execute
 from capsule_plugins.commands.flow_commands import is_known_check
 from capsule_plugins.commands.flow_conditions import Condition, Field
+from capsule_plugins.commands.parts import MOST_PARTS, Part, run_part, text_part, workers
+from capsule_plugins.commands.parts_view import present
 from capsule_plugins.commands.run import Run
 
 _EFFECTS = {"run": Effect.EXECUTE, "batch": Effect.EXECUTE, "execute": Effect.EXECUTE, "fetch": Effect.NETWORK}

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 @hookimpl
 def capsule_actions() -> list[Action]:
-    from capsule_plugins.commands import batch, execute, flow, pipe, run
+    from capsule_plugins.commands import batch, flow, pipe, run
+    from capsule_plugins.commands.execute import action as execute
 
     return [run.ACTION, pipe.ACTION, batch.ACTION, flow.ACTION, execute.ACTION]
 
@@ -25,18 +26,18 @@ def capsule_purge(scope: str, engine: Engine) -> str | None:
     if scope != "jobs":
         return None
     from capsule_plugins._support.wording import counted
-    from capsule_plugins.commands import execute_jobs
+    from capsule_plugins.commands.execute import jobs
 
-    count = execute_jobs.forget(engine.state, older_than_days=0)
+    count = jobs.forget(engine.state, older_than_days=0)
     return counted(count, "job") if count else None
 
 
 @hookimpl
 def capsule_maintain(engine: Engine) -> None:
     if (engine.state.path / "jobs").exists():
-        from capsule_plugins.commands import execute_jobs
+        from capsule_plugins.commands.execute import jobs
 
-        execute_jobs.forget(engine.state, older_than_days=execute_jobs.KEPT_DAYS)
+        jobs.forget(engine.state, older_than_days=jobs.KEPT_DAYS)
 
 
 @hookimpl

@@ -191,12 +191,12 @@ def _run_in(module: str) -> Callable[[Any, Engine, Caller], Result]:
 
 _READ_WRITE = Effect.READ | Effect.WRITE
 ACTIONS = [
-    Action("index", Index, _run_in("indexing"), effects=_READ_WRITE, group="Knowledge", heavy=True),
-    Action("search", Search, _run_in("search"), group="Knowledge"),
+    Action("index", Index, _run_in("index.action"), effects=_READ_WRITE, group="Knowledge", heavy=True),
+    Action("search", Search, _run_in("search.action"), group="Knowledge"),
     Action(
         "remember",
         Remember,
-        _run_in("memory"),
+        _run_in("notes"),
         effects=_READ_WRITE,
         effects_of=lambda payload: Effect.READ if payload.operation == "list" else Effect.WRITE,
         group="Knowledge",

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from capsule_core import Check, Engine, StoreError
 from capsule_plugins._support.wording import counted
-from capsule_plugins.knowledge import memory
-from capsule_plugins.knowledge.library import FOLDER, Library, guarded
+from capsule_plugins.knowledge import notes
+from capsule_plugins.knowledge.index.database import FOLDER, Library, guarded
 from capsule_plugins.knowledge.web import cache
 
 
@@ -28,7 +28,7 @@ def purge(scope: str, engine: Engine) -> str | None:
         if scope == "index" and libraries:
             for library in libraries:
                 with contextlib.suppress(sqlite3.DatabaseError, StoreError):
-                    memory.delete_capsules(library.records("life = 'note'"), engine)
+                    notes.delete_capsules(library.records("life = 'note'"), engine)
                 library.destroy()
             return f"the search index and memory of {counted(len(libraries), 'project')}"
         if scope == "capsules":
@@ -54,7 +54,7 @@ def checks(engine: Engine, repair: bool) -> Iterator[Check]:
             fix = "Install Capsule with a Python whose SQLite is 3.34 or later and has FTS5."
             yield Check("index", f"SQLite {sqlite3.sqlite_version} cannot search text", fix)
             return
-    documents = notes = 0
+    documents = note_count = 0
     for library in Library.every(engine):
         path = engine.state.path / library.file
         try:
@@ -72,11 +72,11 @@ def checks(engine: Engine, repair: bool) -> Iterator[Check]:
             else:
                 yield Check("index", f"{path} is damaged: {error}", "Run `capsule doctor --repair`.")
         else:
-            notes += lives.count("note")
+            note_count += lives.count("note")
             documents += len(lives) - lives.count("note")
     if repair:
         engine.state.remove_database(cache.FILE)
-    yield Check("index", f"{counted(documents, 'document')}, {counted(notes, 'note')}")
+    yield Check("index", f"{counted(documents, 'document')}, {counted(note_count, 'note')}")
 
 
 def _drop_all_but_notes(library: Library) -> None:

@@ -8,14 +8,14 @@ import attrs
 
 from capsule_core import Caller, Engine, Result
 from capsule_plugins._support.workspace import workspace_root
-from capsule_plugins.project import cache
-from capsule_plugins.project.budget import Budget
-from capsule_plugins.project.database import Contents
-from capsule_plugins.project.impact import impact
+from capsule_plugins.project.impact.operation import impact
+from capsule_plugins.project.index import cache
+from capsule_plugins.project.index.database import Contents
+from capsule_plugins.project.index.scanning import UNPARSABLE, Changes
 from capsule_plugins.project.payload import ProjectCall
 from capsule_plugins.project.project import Project
-from capsule_plugins.project.query import query
-from capsule_plugins.project.scanning import UNPARSABLE, Changes
+from capsule_plugins.project.query.budget import Budget
+from capsule_plugins.project.query.operation import query
 from capsule_plugins.project.settings import ProjectSettings
 
 _CHARS_PER_TOKEN = 8

@@ -52,7 +52,7 @@ def capsule_settings() -> list[type[SettingsSection]]:
 
 @hookimpl
 def capsule_checks(engine: Engine) -> list[Check]:
-    from capsule_plugins.project import cache
+    from capsule_plugins.project.index import cache
 
     stored = cache.stored(engine.state)
     return [Check("project indexes", f"{len(stored)}, in {cache.size_text(stored)}")]
@@ -60,7 +60,7 @@ def capsule_checks(engine: Engine) -> list[Check]:
 
 @hookimpl
 def capsule_purge(scope: str, engine: Engine) -> str | None:
-    from capsule_plugins.project import cache
+    from capsule_plugins.project.index import cache
 
     count = cache.purge(engine.state) if scope == "projects" else 0
     return f"{count} project index{'es' * (count != 1)}" if count else None
@@ -68,7 +68,7 @@ def capsule_purge(scope: str, engine: Engine) -> str | None:
 
 @hookimpl
 def capsule_maintain(engine: Engine) -> None:
-    from capsule_plugins.project import cache
+    from capsule_plugins.project.index import cache
     from capsule_plugins.project.settings import ProjectSettings
 
     cache.collect(engine.state, engine.settings(ProjectSettings))

@@ -9,13 +9,13 @@ import zstandard
 
 from capsule_core import Caller, Engine, OutputSettings, StoreError
 from capsule_plugins._support.workspace import read_refusal
-from capsule_plugins.project import cache
-from capsule_plugins.project.database import SCHEMA, VERSION, Contents, Database
-from capsule_plugins.project.index import Index
-from capsule_plugins.project.registry import Languages
-from capsule_plugins.project.scanning import Changes, ScanInterruptedError, Scanner
+from capsule_plugins.project.index import cache
+from capsule_plugins.project.index.database import SCHEMA, VERSION, Contents, Database
+from capsule_plugins.project.index.registry import Languages
+from capsule_plugins.project.index.scanning import Changes, ScanInterruptedError, Scanner
+from capsule_plugins.project.index.sources import Source, UnusableFileError, read_source
+from capsule_plugins.project.index.tables import Index
 from capsule_plugins.project.settings import ProjectSettings
-from capsule_plugins.project.sources import Source, UnusableFileError, read_source
 
 _WARM_PROJECTS = 3
 _warm: dict[tuple[Path, Path], Index] = {}

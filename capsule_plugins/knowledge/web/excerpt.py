@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 
-from capsule_plugins.knowledge import chunks
+from capsule_plugins.knowledge.index import chunks
 
 _MAP_SHARE = 0.15
 _MARKER_CHARS = 40

@@ -8,7 +8,7 @@ import lxml.etree
 import lxml.html
 from lxml.html import HtmlElement
 
-from capsule_plugins.knowledge.web.furniture import is_code_block, strip_furniture, strip_unseen
+from capsule_plugins.knowledge.web.boilerplate import is_code_block, strip_furniture, strip_unseen
 
 _BLOCKS = frozenset(
     """address article aside body caption center details dialog div dl fieldset figcaption figure footer form

@@ -11,16 +11,17 @@ from urllib.parse import unquote
 import attrs
 
 from capsule_core import Caller, CapsuleError, Capture, Engine, StoreError
-from capsule_plugins.knowledge import chunks, query, ranking
 from capsule_plugins.knowledge.actions import Fetch, Request
-from capsule_plugins.knowledge.documents import redacted
-from capsule_plugins.knowledge.library import Library, guarded
-from capsule_plugins.knowledge.records import Document, valid
+from capsule_plugins.knowledge.index import chunks
+from capsule_plugins.knowledge.index.database import Library, guarded
+from capsule_plugins.knowledge.index.documents import redacted
+from capsule_plugins.knowledge.index.records import Document, valid
+from capsule_plugins.knowledge.search import query, ranking
 from capsule_plugins.knowledge.settings import FetchSettings
 from capsule_plugins.knowledge.web import cache
 from capsule_plugins.knowledge.web.addresses import SECRET_NAME, FetchError, Url, parse_url
 from capsule_plugins.knowledge.web.download import Download, checked_headers
-from capsule_plugins.knowledge.web.layout import Form, lay_out
+from capsule_plugins.knowledge.web.text import Form, lay_out
 
 _SHORTEST_SECRET = 6
 

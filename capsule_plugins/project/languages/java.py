@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from tree_sitter import Node
 
+from capsule_plugins.project.index.words import code_words_of
 from capsule_plugins.project.language import Files, Language
 from capsule_plugins.project.languages.syntax import Definition, Grammar, field_text, text_of
-from capsule_plugins.project.words import code_words_of
 
 _METHODS = frozenset({"method_declaration", "constructor_declaration", "compact_constructor_declaration"})
 _CLASSES = frozenset(f"{kind}_declaration" for kind in ("class", "interface", "enum", "record", "annotation_type"))

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from capsule_core import Caller, CapsuleError, Effect, PayloadError
-from capsule_plugins.commands import execute_jobs
+from capsule_plugins.commands.execute import jobs
 from tests.cli.support import timed_out_once_begun, wait_until
 from tests.plugins.commands.test_batch import SLEEPER, has_ended
 
@@ -181,7 +181,7 @@ def test_a_job_can_be_stopped(execute, engine, workspace, how):
 
 
 def test_running_jobs_are_limited(execute, workspace, monkeypatch):
-    monkeypatch.setattr(execute_jobs, "MOST_RUNNING", 1)
+    monkeypatch.setattr(jobs, "MOST_RUNNING", 1)
     job_id = execute("shell", GATE, background=True).data["job_id"]
     with pytest.raises(PayloadError, match="which is the limit"):
         execute("shell", "true", background=True)

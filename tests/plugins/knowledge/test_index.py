@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from capsule_core import Caller, Engine, PayloadError, StoreError, UnknownCapsuleError
-from capsule_plugins.knowledge import folders, library, plugin, upkeep
+from capsule_plugins.knowledge import plugin, upkeep
+from capsule_plugins.knowledge.index import database, folders
 
 KEY = "-----BEGIN PRIVATE KEY-----\n" + "QUJD" * 16 + "\n-----END PRIVATE KEY-----\n"
 
@@ -154,7 +155,7 @@ def test_no_hit_names_a_purged_capsule(engine, hits, files_holding):
 
 def test_a_purge_that_meets_a_busy_index_keeps_its_notes(engine, hits):
     engine.call("index", {"content": "quokka text"}), engine.call("remember", "quokka note")
-    (index,) = library.Library.every(engine)
+    (index,) = database.Library.every(engine)
     index.db.execute("PRAGMA busy_timeout = 0")
     with contextlib.closing(sqlite3.connect(engine.state.path / index.file)) as writer:
         writer.execute("BEGIN IMMEDIATE")
@@ -167,7 +168,7 @@ def test_a_large_folder_leaves_one_segment_to_search(engine, write, hits, monkey
     monkeypatch.setattr(folders, "_FILES_WORTH_A_MERGE", 2)
     engine.call("index", {"content": "quokka"}), write("a.txt", "quokka"), write("b.txt", "quokka")
     engine.call("index", ".")
-    (index,) = library.Library.every(engine)
+    (index,) = database.Library.every(engine)
     assert index.db.execute("SELECT count(DISTINCT segid) FROM passage_idx").fetchone() == (1,)
     assert len(hits("quokka")) == 3
 
@@ -182,7 +183,7 @@ def test_too_many_files_are_refused_before_any_is_indexed(engine, write, hits):
 
 def test_a_full_index_keeps_what_it_has_and_old_outputs_give_way(engine, write, hits, monkeypatch):
     monkeypatch.setenv("CAPSULE_INDEX_MAX_DOCUMENTS", "2")
-    monkeypatch.setattr(library, "_MOST_AUTOMATIC", 2)
+    monkeypatch.setattr(database, "_MOST_AUTOMATIC", 2)
     for number in range(3):
         write(f"{number}.txt", "quokka")
         engine.call("index", {"capsule_id": engine.store.put(f"wombat {number}".encode())})

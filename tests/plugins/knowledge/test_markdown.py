@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_plugins.knowledge.web.excerpt import excerpt
-from capsule_plugins.knowledge.web.layout import lay_out
 from capsule_plugins.knowledge.web.markdown import to_markdown
+from capsule_plugins.knowledge.web.text import lay_out
 
 
 @pytest.mark.parametrize(

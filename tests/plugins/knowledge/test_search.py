@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from capsule_core import Caller, Effect, Engine, PayloadError, Reader, hookimpl
-from capsule_plugins.knowledge import chunks
+from capsule_plugins.knowledge.index import chunks
 
 TEXTS = {
     "camel": "class ThreadPoolExecutor: parseHTTPResponse(max_workers)",

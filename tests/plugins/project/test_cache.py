@@ -4,7 +4,7 @@ import time
 import pytest
 
 from capsule_core import PayloadError
-from capsule_plugins.project import cache
+from capsule_plugins.project.index import cache
 
 
 @pytest.fixture

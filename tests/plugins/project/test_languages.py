@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_core import Engine, hookimpl
-from capsule_plugins.project.chunks import chunks_of
+from capsule_plugins.project.index.chunks import chunks_of
 from capsule_plugins.project.language import Language, Outline, Symbol
 from capsule_plugins.project.languages import BUILT_IN
 from capsule_plugins.project.languages.preprocessor import without_export_macros, without_macros

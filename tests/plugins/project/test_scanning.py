@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from capsule_core import Caller, CapsuleError, Engine, PayloadError
-from capsule_plugins.project import scanning, sources
+from capsule_plugins.project.index import scanning, sources
 
 from .conftest import SHOP, padding
 
@@ -145,7 +145,7 @@ def test_a_cancelled_scan_goes_on_from_its_last_batch(write, project, monkeypatc
 STALLING = """
 import signal, sys, time
 from capsule_cli.main import main
-from capsule_plugins.project import scanning
+from capsule_plugins.project.index import scanning
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 scanning.BATCH_FILES = 25
 read = scanning.read_source

@@ -1,0 +1,1 @@
+"""The `index` action, and the database that it fills."""

@@ -1,0 +1,276 @@
+"""One project's index: its SQLite file, what goes in and out of it, and the pins on its capsules."""
+
+import contextlib
+import functools
+import itertools
+import json
+import re
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from capsule_core import Caller, CapsuleError, Engine, PayloadError, StoreError, transaction
+from capsule_plugins._support.roots import repository_root
+from capsule_plugins._support.words import stem
+from capsule_plugins._support.workspace import workspace_root
+from capsule_plugins.knowledge.index import chunks, terms
+from capsule_plugins.knowledge.index.records import Document, Life, Record, label
+from capsule_plugins.knowledge.settings import IndexSettings
+
+FOLDER = "knowledge"
+CHUNK_BITS = 24
+"""A chunk's id is its document's id, shifted by this, plus its place in the document."""
+DAY = 86_400
+_MOST_AUTOMATIC = 500
+_SCHEMA = """
+CREATE TABLE document (
+    id INTEGER PRIMARY KEY, key TEXT UNIQUE NOT NULL, life TEXT NOT NULL, kind TEXT NOT NULL,
+    title TEXT NOT NULL, source TEXT NOT NULL, tags TEXT NOT NULL, capsule_id TEXT NOT NULL,
+    path TEXT NOT NULL, original_id TEXT NOT NULL, folder TEXT NOT NULL, note TEXT NOT NULL,
+    recipe TEXT NOT NULL, size INTEGER NOT NULL, at REAL NOT NULL
+);
+CREATE INDEX document_by_life ON document (life, at, size);
+CREATE TABLE chunk (
+    id INTEGER PRIMARY KEY, first_line INTEGER NOT NULL, code INTEGER NOT NULL, partial INTEGER NOT NULL,
+    text TEXT NOT NULL
+);
+CREATE VIRTUAL TABLE passage USING fts5(title, heading, body, tokenize="ascii tokenchars '_'");
+CREATE TABLE term (text TEXT PRIMARY KEY, chunks INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE word (id INTEGER PRIMARY KEY, text TEXT UNIQUE NOT NULL, term TEXT NOT NULL);
+CREATE VIRTUAL TABLE word_piece USING fts5(text, content=word, content_rowid=id, tokenize=trigram);
+CREATE TABLE summary (chunks INTEGER NOT NULL, used REAL NOT NULL);
+INSERT INTO summary VALUES (0, strftime('%s', 'now'))
+"""
+_IN_EVERY_ADDRESS = re.compile(r"(?i)\bhttps?://|\.x?html?\b")
+"""Left in titles, these would make HTML and HTTP words that tell nothing."""
+
+
+class IndexFullError(PayloadError):
+    """The project's index or memory has reached a limit."""
+
+
+def project_root(caller: Caller) -> Path:
+    """A repository is one project from any of its folders. A home folder under git is not."""
+    here = workspace_root(caller)
+    top = repository_root(here) or here
+    return here if top == Path.home().resolve() else top
+
+
+class Library:
+    """The index called *name*. Use it inside `guarded`, and change it inside `changing`."""
+
+    def __init__(self, engine: Engine, name: str) -> None:
+        self.engine, self.name = engine, name
+        self.file = f"{FOLDER}/index-{name}.db"
+        self.limits = engine.settings(IndexSettings)
+        self._changed: set[Life] = set()
+
+    @classmethod
+    @contextlib.contextmanager
+    def of(cls, engine: Engine, caller: Caller) -> Iterator["Library"]:
+        """Open the index of the caller's project."""
+        with guarded(engine):
+            yield cls(engine, engine.state.fingerprint("project", str(project_root(caller))))
+
+    @classmethod
+    def every(cls, engine: Engine) -> list["Library"]:
+        files = sorted((engine.state.path / FOLDER).glob("index-*.db"))
+        return [cls(engine, file.stem.removeprefix("index-")) for file in files]
+
+    @property
+    def exists(self) -> bool:
+        return "db" in vars(self) or (self.engine.state.path / self.file).exists()
+
+    @functools.cached_property
+    def db(self) -> sqlite3.Connection:
+        return self.engine.state.database(self.file, _SCHEMA)
+
+    @property
+    def chunk_count(self) -> int:
+        return int(self.db.execute("SELECT chunks FROM summary").fetchone()[0]) if self.exists else 0
+
+    @property
+    def idle_days(self) -> float:
+        return float(time.time() - self.db.execute("SELECT used FROM summary").fetchone()[0]) / DAY
+
+    def records(self, where: str = "1", *values: object) -> list[Record]:
+        if not self.exists:
+            return []
+        return [Record(*row) for row in self.db.execute(f"SELECT * FROM document WHERE {where}", values)]
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[None]:
+        """Make changes as one. The pins are set under the same lock, so two writers cannot undo each other's."""
+        with transaction(self.db) as db:
+            if self.idle_days > 1:
+                db.execute("UPDATE summary SET used = ?", (time.time(),))
+                self._changed |= {"explicit", "automatic", "note"}
+            yield
+            for life in self._changed:
+                query = "SELECT capsule_id, original_id FROM document WHERE life = ?"
+                self._pin(life, {each for row in db.execute(query, (life,)) for each in row if each})
+            self._changed.clear()
+
+    def touch(self) -> None:
+        """Note that the index is in use, which renews its pins."""
+        if self.idle_days > 1:
+            # A search goes on without it, in a sandbox or while another call is writing.
+            with contextlib.suppress(sqlite3.OperationalError, StoreError), self.changing():
+                pass
+
+    def key_of(self, document: Document) -> str:
+        """An address may hold a credential, so only a fingerprint is kept."""
+        return self.engine.state.fingerprint("document", document.key)
+
+    def add(self, document: Document) -> bool:
+        """Index *document*, and say whether its text was new. Its tags join those that it had."""
+        key = self.key_of(document)
+        title, size = label(document.title), len(document.text.encode())
+        recipe = f"{document.capsule_id} {document.chunk_chars} {document.prose} {title}"
+        old = next(iter(self.records("key = ?", key)), None)
+        tags = {label(tag).casefold() for tag in document.tags} | set(json.loads(old.tags) if old else ())
+        fresh = old is None or old.recipe != recipe
+        if fresh:
+            self._make_room(document.life, size, old)
+            self.remove([old] if old else [])
+        record = Record(
+            id=old.id if old and not fresh else self._next_id(),
+            key=key,
+            life=document.life,
+            kind=label(document.kind).casefold(),
+            title=title,
+            source=label(document.source),
+            tags=json.dumps(sorted(tags - {""})),
+            capsule_id=document.capsule_id,
+            path=document.path,
+            original_id=document.original_id,
+            folder=document.folder,
+            note=document.text if document.life == "note" else "",
+            recipe=recipe,
+            size=size,
+            at=old.at if old and not fresh and document.life == "explicit" else time.time(),
+        )
+        self.db.execute(f"INSERT OR REPLACE INTO document VALUES ({', '.join('?' * len(record))})", record)
+        if fresh:
+            self._add_chunks(record, document)
+        self._changed.add(document.life)
+        return fresh
+
+    def remove(self, records: Iterable[Record]) -> None:
+        db = self.db
+        for record in records:
+            span = (record.id << CHUNK_BITS, ((record.id + 1) << CHUNK_BITS) - 1)
+            self._count_terms(db.execute("SELECT * FROM passage WHERE rowid BETWEEN ? AND ?", span), -1)
+            db.execute("DELETE FROM passage WHERE rowid BETWEEN ? AND ?", span)
+            gone = db.execute("DELETE FROM chunk WHERE id BETWEEN ? AND ?", span).rowcount
+            db.execute("UPDATE summary SET chunks = chunks - ?", (gone,))
+            db.execute("DELETE FROM document WHERE id = ?", (record.id,))
+            self._changed.add(record.life)
+
+    def merge_segments(self) -> None:
+        """FTS5 looks a term up in each of the segments that many commits leave."""
+        self.db.execute("INSERT INTO passage (passage) VALUES ('optimize')")
+
+    def scrub(self) -> None:
+        """Erase what removed documents leave behind: FTS5 only marks their terms, and the journal has copies."""
+        with transaction(self.db) as db:
+            self.merge_segments()
+            db.execute("DELETE FROM term WHERE chunks = 0")
+            db.execute("DELETE FROM word WHERE term NOT IN (SELECT text FROM term)")
+            db.execute("INSERT INTO word_piece (word_piece) VALUES ('rebuild')")
+        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def destroy(self) -> None:
+        vars(self).pop("db", None)
+        self.engine.state.remove_database(self.file)
+        for life in ("explicit", "automatic", "note"):
+            self._pin(life, ())
+
+    def holds_capsule(self, record: Record) -> bool:
+        """Say whether the record's id still expands. A note has its own text, and is stored again."""
+        store = self.engine.store
+        if store.origins(record.capsule_id):
+            return True
+        if record.life == "note":
+            return store.put(record.note.encode(), kind="note") == record.capsule_id
+        try:
+            next(store.chunks(record.capsule_id), None)
+        except CapsuleError:
+            return False
+        return True
+
+    def _pin(self, life: str, capsule_ids: Iterable[str]) -> None:
+        # Use is noted once a day, so the pins last a little longer than the index can.
+        self.engine.store.pin(f"index {self.name} {life}", capsule_ids, days=self.limits.ttl_days + 2)
+
+    def _next_id(self) -> int:
+        return int(self.db.execute("SELECT coalesce(max(id), 0) + 1 FROM document").fetchone()[0])
+
+    def _make_room(self, life: Life, size: int, old: Record | None) -> None:
+        query = "SELECT count(*), total(size) FROM document WHERE life = ? AND id != ?"
+        count, total = self.db.execute(query, (life, old.id if old else 0)).fetchone()
+        limits = self.limits
+        if life == "note" and count >= limits.max_notes:
+            raise IndexFullError(
+                f"This project's memory is full, at {count:,} notes, so the note was not kept. "
+                'Forget one (remember with {"operation":"list"} shows them), or raise index.max_notes.'
+            )
+        if life == "explicit" and (count >= limits.max_documents or total + size > limits.max_bytes):
+            raise IndexFullError(
+                f"This project's index is full: it may hold {limits.max_documents:,} documents and "
+                f"{limits.max_bytes:,} bytes. Take some out with remove, "
+                "or raise index.max_documents or index.max_bytes."
+            )
+        if life == "automatic":
+            for oldest in self.records("life = ? AND id != ? ORDER BY at", life, old.id if old else 0):
+                if count < _MOST_AUTOMATIC and total + size <= limits.max_bytes // 4:
+                    break
+                self.remove([oldest])
+                count, total = count - 1, total - oldest.size
+
+    def _count_terms(self, passages: Iterable[tuple[str, ...]], sign: int) -> None:
+        """FTS5 would count a term's passages anew for each query, which takes milliseconds."""
+        counts = Counter(itertools.chain.from_iterable(set("".join(columns).split()) for columns in passages))
+        self.db.executemany(
+            "INSERT INTO term VALUES (?1, ?2) ON CONFLICT (text) DO UPDATE SET chunks = chunks + ?2",
+            ((term, sign * count) for term, count in counts.items()),
+        )
+
+    def _add_chunks(self, record: Record, document: Document) -> None:
+        db, title = self.db, terms.terms_of(_IN_EVERY_ADDRESS.sub(" ", f"{record.title} {record.source}"))
+        parts = chunks.split(document.text, document.chunk_chars, prose=document.prose)
+        numbered = list(enumerate(parts, record.id << CHUNK_BITS))
+        db.executemany(
+            "INSERT INTO chunk VALUES (?, ?, ?, ?, ?)",
+            ((at, part.first_line, part.code, part.partial, part.text) for at, part in numbered),
+        )
+        passages = [(at, title, terms.terms_of(part.heading), terms.terms_of(part.text)) for at, part in numbered]
+        db.executemany("INSERT INTO passage (rowid, title, heading, body) VALUES (?, ?, ?, ?)", passages)
+        self._count_terms((passage[1:] for passage in passages), 1)
+        db.execute("UPDATE summary SET chunks = chunks + ?", (len(numbered),))
+        words = set(terms.WORD.findall(f"{record.title} {document.text}"))
+        forms = {form for word in words for form in terms.forms(word) if len(form) > 2 and not form.isdigit()}
+        new = db.execute(
+            "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT text FROM word)",
+            (json.dumps(list(forms)),),
+        ).fetchall()
+        last = db.execute("SELECT coalesce(max(id), 0) FROM word").fetchone()[0]
+        db.executemany("INSERT INTO word VALUES (NULL, ?, ?)", ((form, stem(form)) for (form,) in new))
+        db.execute("INSERT INTO word_piece (rowid, text) SELECT id, text FROM word WHERE id > ?", (last,))
+
+
+@contextlib.contextmanager
+def guarded(engine: Engine) -> Iterator[None]:
+    """Turn the faults of SQLite and of the disk into an error that names the way out."""
+    place = engine.state.path / FOLDER
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError) as error:
+        raise StoreError(
+            f"{place} cannot be used: {error}. If another call is indexing, try again. "
+            "Otherwise free some space, mend its permissions, or set CAPSULE_STATE to a writable folder."
+        ) from error
+    except sqlite3.DatabaseError as error:
+        raise StoreError(f"A file in {place} is damaged: {error}. Run `capsule doctor --repair`.") from error

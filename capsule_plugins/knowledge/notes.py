@@ -1,0 +1,108 @@
+"""The `remember` action: notes that stay until someone forgets them."""
+
+import json
+import time
+from typing import Any
+
+from capsule_core import Caller, Engine, PayloadError, Result, parse_id
+from capsule_plugins._support.wording import counted
+from capsule_plugins.knowledge.actions import Remember
+from capsule_plugins.knowledge.index.database import Library
+from capsule_plugins.knowledge.index.records import Document, Record, label, valid
+
+_LISTED_CHARS = 200
+
+
+def run(payload: Remember, engine: Engine, caller: Caller) -> Result:
+    with Library.of(engine, caller) as library:
+        if payload.operation == "add":
+            return _add(payload, library)
+        notes = _select(payload, library)
+        if payload.operation == "forget":
+            return _forget(notes, library)
+        return _list(notes, payload.limit, library, caller)
+
+
+def _add(payload: Remember, library: Library) -> Result:
+    engine, text, title = library.engine, valid(payload.content or ""), label(payload.title)
+    if engine.never_stores(content=text.encode()):
+        raise PayloadError("The note holds a private key or a line of a .env file. Leave that out.")
+    capsule_id = engine.store.put(text.encode(), kind="note")
+    with library.changing():
+        same_title = _select(Remember(operation="list", title=title), library) if title else []
+        library.add(
+            Document(
+                key=f"note {title.casefold() or capsule_id}",
+                life="note",
+                kind="memory",
+                title=title,
+                source=payload.source or "",
+                tags=(payload.tag or "",),
+                text=text,
+                capsule_id=capsule_id,
+            )
+        )
+    replaced = [note.capsule_id for note in same_title if note.capsule_id != capsule_id]
+    return Result(
+        f"Remembered as {capsule_id}" + "".join(f", in place of {old}" for old in replaced) + ".",
+        data={"id": capsule_id, "replaced": replaced},
+        capsule_id=capsule_id,
+    )
+
+
+def _select(payload: Remember, library: Library) -> list[Record]:
+    wanted = parse_id(payload.id) if payload.id else None
+    return [
+        note
+        for note in library.records("life = 'note' ORDER BY at DESC, id DESC")
+        if wanted in (None, note.capsule_id)
+        and (not payload.tag or label(payload.tag).casefold() in json.loads(note.tags))
+        and (not payload.title or label(payload.title).casefold() == note.title.casefold())
+        and (not payload.source or label(payload.source).casefold() == note.source.casefold())
+    ]
+
+
+def _list(notes: list[Record], limit: int, library: Library, caller: Caller) -> Result:
+    shown = [note for note in notes[:limit] if library.holds_capsule(note)]
+    lines = [_line(note) for note in shown] or ["No notes."]
+    if len(notes) > limit:
+        lines.append(f"[{counted(len(notes) - limit, 'older note')} not shown: raise limit, or search]")
+    view = library.engine.reduce(
+        "\n".join(lines), tool="search", cwd=caller.cwd, reader=caller.reader, host=caller.host
+    )
+    return Result(view.text, data={"notes": [_data(note) for note in shown], "total": len(notes)})
+
+
+def _line(note: Record) -> str:
+    text = label(note.note)
+    words = [note.capsule_id, time.strftime("%Y-%m-%d", time.localtime(note.at))]
+    words += [f"#{tag}" for tag in json.loads(note.tags)] + [f"{note.title}:"] * bool(note.title)
+    return " ".join([*words, text[:_LISTED_CHARS] + "…" * (len(text) > _LISTED_CHARS)])
+
+
+def _data(note: Record) -> dict[str, Any]:
+    facts = {"id": note.capsule_id, "content": note.note, "title": note.title, "source": note.source}
+    return {**facts, "tags": json.loads(note.tags), "time": note.at}
+
+
+def _forget(notes: list[Record], library: Library) -> Result:
+    if not notes:
+        raise PayloadError(
+            'No note of this project matches, so nothing was forgotten. {"operation":"list"} shows them.'
+        )
+    with library.changing():
+        library.remove(notes)
+    library.scrub()
+    delete_capsules(notes, library.engine)
+    forgotten = [note.capsule_id for note in notes]
+    return Result(f"Forgot {', '.join(forgotten)}.", data={"forgotten": forgotten})
+
+
+def delete_capsules(notes: list[Record], engine: Engine) -> None:
+    """Delete the capsules of forgotten notes, unless the same bytes are also some tool's output.
+
+    Another project's note with the same text is stored again when it is next shown.
+    """
+    for note in notes:
+        if all(origin.kind == "note" for origin in engine.store.origins(note.capsule_id)):
+            engine.store.delete(note.capsule_id)

@@ -1,0 +1,1 @@
+"""The `impact` and `refactor` operations."""

@@ -1,0 +1,210 @@
+"""Which code uses a target, and which tests a change to it can break."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from capsule_plugins.project.impact.targets import Target
+from capsule_plugins.project.index.chunks import NO_SYMBOL, split_name
+from capsule_plugins.project.index.roles import Role
+from capsule_plugins.project.index.segment import Integers
+from capsule_plugins.project.index.tables import Index
+from capsule_plugins.project.index.words import code_words_of, spellings
+from capsule_plugins.project.language import Symbol
+from capsule_plugins.project.project import Project
+
+_CALLED_UNNAMED = re.compile(r"__\w+__|constructor|default|main")
+_RENAMING = re.compile(r"\b(\w+) as (\w+)")
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+_DEFAULT_EXPORT = re.compile(rb"\n(?:module\.exports ?= ?|export default )(?:async )?(?:function\*? |class )?(\w*)")
+_MOST_CHUNKS_READ = 500
+_HEADER_DEPTH = 2
+_INLINE_TESTS = ("tests.", "test.")
+
+
+class Affected(NamedTuple):
+    uses: list[int]
+    """The chunks that spell a target's name, in files that can reach it."""
+    unimported: list[int]
+    """The files of those that need no import of it: they share its package, or a header."""
+    mentions: list[int]
+    """The files that spell the name and neither define it nor reach it. An import may have gone unresolved."""
+    tests: list[int]
+    """Test files from which a chain of names leads to a target, the shortest chains first."""
+    possible_tests: list[int]
+    """The other test files that import it, at any remove."""
+
+
+def affected(project: Project, targets: Sequence[Target]) -> Affected:
+    index = project.index
+    files = sorted({target.file for target in targets})
+    rows = [row for file, symbol in targets for row in (index.symbols_in(file) if symbol is None else [symbol])]
+    spelling = np.unique(index.find("spelling", spellings({_searchable(index, row) for row in rows}))[1])
+    headers = _headers(index, files, index.file_of[spelling])
+    distance = _distances(index, files + headers)
+    uses = spelling[distance[index.file_of[spelling]] >= 0]
+    is_test = index.roles == Role.TEST
+    steps = _steps_to_tests(project, rows, distance) | {file: 0 for file in files if is_test[file]}
+    for file, symbol in targets:
+        if symbol is None:  # A whole file's change reaches whatever imports it, named or not.
+            for importer in index.graph.importers[index.graph.imported == file].tolist():
+                if is_test[importer]:
+                    steps.setdefault(importer, 1)
+
+    stems = {posixpath.basename(index.paths[file]).partition(".")[0].strip("_").lower() for file in files}
+
+    def nearest_first(file: int) -> tuple[int, bool, int, str]:
+        path = index.paths[file]
+        return steps.get(file, 0), not any(stem in path.lower() for stem in stems), distance[file], path
+
+    others = set(np.flatnonzero(is_test & (distance >= 0)).tolist()) - steps.keys()
+    unimported = _unimported(index, files, headers, np.unique(index.file_of[uses]).tolist())
+    return Affected(
+        uses.tolist(),
+        unimported,
+        _mentions(index, targets, distance),
+        sorted(steps, key=nearest_first),
+        sorted(others, key=nearest_first),
+    )
+
+
+def _mentions(index: Index, targets: Sequence[Target], distance: Integers) -> list[int]:
+    names = {_searchable(index, symbol) for _, symbol in targets if symbol is not None}
+    spelling = index.file_of[index.find("spelling", spellings(names))[1]]
+    defining = index.file_of[index.find("defines", spellings(map(str.lower, names)))[1]]
+    files = np.setdiff1d(spelling[distance[spelling] < 0], defining).tolist()
+    return sorted(files, key=lambda file: (index.roles[file], index.paths[file]))
+
+
+def _steps_to_tests(project: Project, rows: list[int], distance: Integers) -> dict[int, int]:
+    """Follow names outwards from the symbols in *rows*. Give each test file met, with the length of its chain."""
+    index, is_test, steps = project.index, project.index.roles == Role.TEST, dict[int, int]()
+    known: set[str] = set()
+    taken_whole: set[int] = set()
+    names = {name for row in rows for name in _names_for(index, row, is_target=True)}
+    step = 0
+    while (names := names - known) or rows:
+        known |= names
+        chunks = np.unique(index.find("spelling", spellings(names))[1])
+        chunks = chunks[distance[index.file_of[chunks]] >= 0]
+        spelled, names, users, step = {name.encode() for name in names}, set(), list[int](), step + 1
+        for file in _importers_of_defaults(project, rows, taken_whole):
+            if is_test[file]:
+                steps.setdefault(file, step)
+            else:
+                users += index.symbols_in(file)
+        for chunk, (file, first, last, row) in zip(chunks.tolist(), index.chunks[chunks].tolist(), strict=True):
+            if is_test[file] or (row != NO_SYMBOL and index.names[row].startswith(_INLINE_TESTS)):
+                steps.setdefault(file, step)
+            if not is_test[file] or index.graph.is_imported[file]:
+                users += _symbols_using(project, chunk, spelled, carefully=len(chunks) <= _MOST_CHUNKS_READ)
+                if row == NO_SYMBOL and len(chunks) <= _MOST_CHUNKS_READ:
+                    renamed = _RENAMING.findall(project.text(file, first, last))
+                    names.update(new for old, new in renamed if old in known)
+        rows = users
+        names.update(name for row in rows for name in _names_for(index, row, is_target=False))
+    return steps
+
+
+def _importers_of_defaults(project: Project, rows: list[int], seen: set[int]) -> Iterator[int]:
+    """A default export has no name to follow: each importer gives it its own, and may pass it on.
+
+    The files whose importers have been given are added to *seen*.
+    """
+    index, pending = project.index, []
+    for file, name in {(int(index.symbols["file"][row]), index.names[row]) for row in rows}:
+        exported = None if file in seen else _default_export(project, file)
+        if exported is not None and name.partition(".")[0] in (exported, "default", "module"):
+            pending.append(file)
+    while pending:
+        if (file := pending.pop()) not in seen:
+            seen.add(file)
+            importers = index.graph.importers[index.graph.imported == file].tolist()
+            pending += [each for each in importers if _default_export(project, each) is not None]
+            yield from importers
+
+
+def _default_export(project: Project, file: int) -> str | None:
+    """Give its name, which is empty if it has none."""
+    source = project.source(file) if _SCRIPT.search(project.index.paths[file]) else None
+    found = _DEFAULT_EXPORT.search(b"\n" + source.text) if source else None
+    return found[1].decode() if found else None
+
+
+def _headers(index: Index, files: list[int], spelling: Integers) -> list[int]:
+    """Give the files that declare a target: its own file includes them, and they spell its name."""
+    declared = [file for file in files if (language := index.languages.of(index.paths[file])) and language.has_headers]
+    included = index.graph.distances(declared, to_importers=False, depth=_HEADER_DEPTH) > 0
+    return sorted(set(spelling[included[spelling]].tolist()))
+
+
+def _unimported(index: Index, files: list[int], headers: list[int], using: list[int]) -> list[int]:
+    paths = [index.paths[file] for file in files]
+    packages = {
+        posixpath.dirname(path) for path in paths if (each := index.languages.of(path)) and each.folder_is_package
+    }
+    through_header = index.graph.distances(headers, to_importers=True) > 0
+    return [
+        file
+        for file in using
+        if file not in files and (through_header[file] or posixpath.dirname(index.paths[file]) in packages)
+    ]
+
+
+def _searchable(index: Index, row: int) -> str:
+    """The name by which other code spells a symbol. A constructor or an operator goes by its class's."""
+    owner, name = split_name(index.symbol(row))
+    return owner.rpartition(".")[2] if owner and _CALLED_UNNAMED.fullmatch(name) else name
+
+
+def _names_for(index: Index, row: int, *, is_target: bool) -> Iterator[str]:
+    """Whoever has an instance may call any method, also through a base class that never names it."""
+    owner, name = split_name(index.symbol(row))
+    if owner:
+        yield owner.rpartition(".")[2]
+    if not _CALLED_UNNAMED.fullmatch(name) and (is_target or not owner):
+        yield name
+
+
+def _symbols_using(project: Project, chunk: int, names: set[bytes], *, carefully: bool) -> list[int]:
+    """Give the symbols in a chunk that use one of *names*. Read *carefully*, a mention in a comment is no use."""
+    index = project.index
+    file, first, last, row = index.chunks[chunk].item()
+    # Short assignments, such as aliases and instances, share their chunk with other top-level lines.
+    rows = (
+        [row] if row != NO_SYMBOL else [n for n in index.symbols_in(file) if first <= index.symbols["first"][n] <= last]
+    )
+    if not carefully or not (lines := project.lines(file)):
+        return rows
+
+    def uses(symbol: Symbol) -> bool:
+        text = b"\n".join(lines[max(first, symbol.first) - 1 : min(last, symbol.last)])
+        return not names.isdisjoint(code_words_of(text))
+
+    return [row for row in rows if uses(index.symbol(row))]
+
+
+def _distances(index: Index, files: list[int]) -> Integers:
+    """As the graph's distances to importers, with the uses that need no import."""
+    by_folder: dict[str, list[int]] = {}
+    for path, row in index.row_of.items():
+        by_folder.setdefault(path.rpartition("/")[0], []).append(row)
+    distance, added, seen = np.full(len(index.paths), -1), set(files), set[tuple[str, bool]]()
+    while added:
+        more = index.graph.distances(added, to_importers=True)
+        new = np.flatnonzero((more >= 0) & (distance < 0))
+        distance[new] = more[new] + distance.max() + 1
+        added = set()
+        for path in (index.paths[file] for file in new):
+            folder, _, name = path.rpartition("/")
+            language = index.languages.of(path)
+            # Python runs these two for everything under their folder.
+            is_above = name in ("conftest.py", "__init__.py")
+            if (is_above or (language and language.folder_is_package)) and (folder, is_above) not in seen:
+                seen.add((folder, is_above))
+                below = [each for each in by_folder if is_above and f"{each}/".startswith(f"{folder}/".lstrip("/"))]
+                added.update(row for each in below or [folder] for row in by_folder[each] if distance[row] < 0)
+    return distance

@@ -1,0 +1,121 @@
+"""Work out which files and symbols a `target` means."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from capsule_core import PayloadError
+from capsule_plugins.project.index.roles import Role
+from capsule_plugins.project.index.words import words_of
+from capsule_plugins.project.project import Project
+
+_MOST_TARGETS = 64
+_LONGEST_TARGET = 4096
+_SCOPE = re.compile(rb"(?:namespace|package) +([\w:.]+)")
+_PLACE = re.compile(r"(.+?)(?:(?:::?|#)L?(\d{1,9})(?:[-:]\d+)?|(?:::?|#)([^/\\]+))")
+
+
+class Target(NamedTuple):
+    file: int
+    symbol: int | None = None
+
+
+def targets_of(project: Project, text: str) -> list[Target]:
+    """Raises `PayloadError` if any part of *text* names nothing."""
+    text = text.strip("\ufeff \t\r\n")
+    if found := _one(project, text):
+        return found
+    parts = [part.strip() for part in re.split(r"[,\n]", text) if part.strip()] or [text]
+    if len(parts) > _MOST_TARGETS:
+        raise PayloadError(f"target has {len(parts)} parts. Give at most {_MOST_TARGETS}, or name their folder.")
+    for part in parts:
+        if not (more := _one(project, part)):
+            raise PayloadError(_unknown(project, part))
+        found += more
+    return list(dict.fromkeys(found))
+
+
+def _one(project: Project, text: str) -> list[Target]:
+    index = project.index
+    if len(text) > _LONGEST_TARGET:
+        return []
+    if files := _files(project, text):
+        return [Target(file) for file in files]
+    if (place := _PLACE.fullmatch(text)) and (files := _files(project, place[1])):
+        if place[3]:
+            return _symbols(project, place[3], files)
+        return [_at_line(project, file, int(place[2])) for file in files]
+    found = _symbols(project, text, None)
+    # A test's or an example's namesake is seldom what is meant.
+    found = [each for each in found if index.roles[each.file] == Role.SOURCE] or found
+    module = text.replace(".", "/")
+    return found or [Target(file) for end in (".py", "/__init__.py") for file in _files(project, module + end)]
+
+
+def _files(project: Project, text: str) -> list[int]:
+    """Match a path, a folder, or failing those the end of a path, or any of them in another case."""
+    path = os.path.normpath(text.replace("\\", "/")).replace("\\", "/")
+    if Path(path).is_absolute() and "\0" not in path:
+        path = Path(os.path.realpath(path)).as_posix().removeprefix(f"{project.root.as_posix()}/")
+    row_of = project.index.row_of
+
+    def attempts() -> Iterator[list[str]]:
+        for fold in (str, str.lower):
+            wanted = fold(path)
+            yield [each for each in row_of if fold(each) == wanted]
+            if "/" in text or "\\" in text or not project.index.defined_as(text):
+                yield [each for each in row_of if fold(each).startswith(f"{wanted}/")]
+            yield [each for each in row_of if fold(each).endswith(f"/{wanted}")]
+
+    visible = (sorted(filter(project.visible, found)) for found in attempts())
+    return [row_of[each] for each in next(filter(None, visible), [])]
+
+
+def _symbols(project: Project, text: str, files: list[int] | None) -> list[Target]:
+    index, name = project.index, re.sub(r"::|#", ".", text).removesuffix("()")
+    rows = dict.fromkeys(index.defined_as(name.rpartition(".")[2]) + index.defined_as(name))
+    namesakes = [Target(int(index.symbols["file"][row]), row) for row in rows]
+    namesakes = [
+        each for each in namesakes if (not files or each.file in files) and project.visible(index.paths[each.file])
+    ]
+    for fold in (str, str.lower):
+        if found := [
+            each for each in namesakes if fold(f".{index.names[each.symbol or 0]}").endswith(fold(f".{name}"))
+        ]:
+            found = [each for each in found if files and index.names[each.symbol or 0] == name] or found
+            return sorted(found, key=lambda each: (index.paths[each.file], each.symbol))
+    return [each for each in namesakes if _is_qualified_as(project, each, name)]
+
+
+def _is_qualified_as(project: Project, target: Target, name: str) -> bool:
+    """Modules, packages and namespaces are not in a symbol's name, but in its file's path or text."""
+    own = f".{project.index.names[target.symbol or 0]}"
+    if not name.endswith(own) or not (source := project.source(target.file)):
+        return False
+    path = f"{project.root.name}/{project.index.paths[target.file]}".replace("-", "_")
+    around = {b"crate", *words_of(path.encode(errors="replace")), *words_of(b" ".join(_SCOPE.findall(source.text)))}
+    return around.issuperset(words_of(name.removesuffix(own).encode(errors="replace")))
+
+
+def _at_line(project: Project, file: int, line: int) -> Target:
+    index = project.index
+    if (count := len(project.lines(file))) and not 1 <= line <= count:
+        raise PayloadError(f"{index.paths[file]} has {count} lines, so there is no line {line}.")
+    around = [row for row in index.symbols_in(file) if (symbol := index.symbol(row)).top <= line <= symbol.last]
+    return Target(file, around[-1] if around else None)
+
+
+def _unknown(project: Project, text: str) -> str:
+    index, record = project.index, project.index.contents.records.get(text)
+    if record and record.note != "secret" and project.visible(text):
+        return f"{text} is not indexed: it is {record.note}. Use the file action to read it."
+    word = re.split(r"[:#]", text)[-1].rpartition("/")[2][:80]
+    files = dict(zip(index.names, index.symbols["file"].tolist(), strict=True))
+    files |= {path.rpartition("/")[2]: row for path, row in index.row_of.items()}
+    alike = [name for name in files if name[:2].lower() == word[:2].lower() and index.live[files[name]]]
+    close = [name for name in difflib.get_close_matches(word, alike) if project.visible(index.paths[files[name]])]
+    way_out = f"Close to it: {', '.join(close)}." if close else "Find its name with operation query."
+    return f"No indexed file or symbol in {project.root} is called {text[:200]!r}. {way_out}"

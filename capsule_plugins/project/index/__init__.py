@@ -1,0 +1,1 @@
+"""The index of a project: how files become tables, and how it stays current."""

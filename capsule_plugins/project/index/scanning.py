@@ -1,0 +1,187 @@
+"""Bring an index up to date with the files on disk, a batch at a time."""
+
+import time
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+import attrs
+
+from capsule_core import Caller, CapsuleError, Engine, PayloadError
+from capsule_plugins._support.ignore import walk
+from capsule_plugins._support.workspace import read_refusal
+from capsule_plugins.project.index.builder import SegmentBuilder
+from capsule_plugins.project.index.database import Contents, Database, Record
+from capsule_plugins.project.index.registry import Languages
+from capsule_plugins.project.index.sources import Source, UnusableFileError, is_minified, read_source
+from capsule_plugins.project.language import Outline
+from capsule_plugins.project.settings import ProjectSettings
+
+BATCH_BYTES = 2 << 20
+BATCH_FILES = 1000
+UNPARSABLE = "unparsable"
+_PASSING_FAULTS = ("changing", "unreadable", "special")
+_SMALL_SEGMENT_BYTES = 64 << 10
+_MOST_SMALL_SEGMENTS = 12
+_CLOCK_STEP_NS = 2_000_000_000
+_LATEST_NS = 2**63 - 1
+"""SQLite holds no later time, and a file system can."""
+Stamp = tuple[int, int]
+
+
+class ScanInterruptedError(CapsuleError):
+    """The caller went away. Finished batches are kept."""
+
+
+@attrs.define
+class Changes:
+    """What a scan found, against the index as it was."""
+
+    stale: dict[str, Stamp] = attrs.Factory(dict)
+    """Files to read, each with its size and modification time."""
+    gone: set[str] = attrs.Factory(set)
+    passed_over: Counter[str] = attrs.Factory(Counter)
+    """Counts of what has no record."""
+    parsed: int = 0
+    removed: int = 0
+
+
+@attrs.frozen
+class Scanner:
+    root: Path
+    languages: Languages
+    engine: Engine
+    caller: Caller
+
+    def survey(self, contents: Contents, *, fast: bool, suspects: Collection[str] = ()) -> Changes:
+        """Find what may have changed, reading no file."""
+        limit = self.engine.settings(ProjectSettings).scan_max_files
+        state = self.engine.state.path.resolve()
+        own = f"{state.relative_to(self.root).as_posix()}/" if state.is_relative_to(self.root) else "/"
+        records, changes = contents.records, Changes(gone=set(contents.records))
+        for count, (path, status) in enumerate(walk(self.root, skipped=changes.passed_over), 1):
+            if count > limit:
+                raise PayloadError(
+                    f"{self.root} has more than {limit:,} files. Choose a narrower root, list folders in "
+                    ".capsuleignore, or raise CAPSULE_PROJECT_SCAN_MAX_FILES."
+                )
+            if count % 10_000 == 0:
+                self._stop_if_cancelled()
+                self.caller.progress("Listing files", count, None)
+            stamp = (status.st_size, min(status.st_mtime_ns, _LATEST_NS))
+            if record := records.get(path):
+                changes.gone.discard(path)
+                if not fast or record[:2] != stamp or path in suspects:
+                    changes.stale[path] = stamp
+            elif not path.isprintable():
+                changes.passed_over["odd name"] += 1
+            elif not path.startswith(own):
+                changes.stale[path] = stamp
+        return changes
+
+    def drop_unchanged(self, contents: Contents, changes: Changes) -> None:
+        """Take out of `stale` what indexing would leave as it is, such as a file that was only touched."""
+        for path, stamp in list(changes.stale.items()):
+            self._stop_if_cancelled()
+            before = contents.records.get(path)
+            try:
+                record = self._examine(path, stamp, before)[0]
+            except UnusableFileError as fault:
+                changes.passed_over[str(fault)] += 1
+                del changes.stale[path]
+            else:
+                if before and (record.sha256, record.note) == (before.sha256, before.note):
+                    del changes.stale[path]
+
+    def update(self, database: Database, changes: Changes) -> None:
+        """Read the stale files and store each batch as it fills, so that an interrupted scan loses one at most."""
+        changes.removed = len(changes.gone)
+        moving = _in_wasteful_segments(database.contents) if changes.stale or changes.gone else {}
+        work = {path: stamp for path, stamp in moving.items() if path not in changes.gone} | changes.stale
+        builder, records, size = SegmentBuilder(), dict[str, Record](), 0
+
+        def commit(*, complete: bool) -> None:
+            segment = builder.finish() if builder.paths else None
+            database.commit(records, changes.gone, segment, complete=complete)
+
+        for done, (path, stamp) in enumerate(work.items()):
+            self._stop_if_cancelled()
+            if len(work) > 50 and done % 20 == 0:
+                self.caller.progress("Indexing", done, len(work))
+            before = database.contents.records.get(path)
+            try:
+                record, source = self._examine(path, stamp, None if path in moving else before)
+            except UnusableFileError as fault:
+                changes.passed_over[str(fault)] += 1
+                if str(fault) != "denied":
+                    changes.gone.add(path)
+                continue
+            if source:
+                record = record._replace(note=self._add(path, source, builder))
+                size += record.size
+                changes.parsed += not before or before.sha256 != record.sha256
+            if record != before:
+                records[path] = record
+            if size >= BATCH_BYTES or len(builder.paths) >= BATCH_FILES:
+                commit(complete=False)
+                builder, records, size = SegmentBuilder(), {}, 0
+        if records or not changes.gone.isdisjoint(database.contents.records) or not database.complete:
+            commit(complete=True)
+        if len(work) > 50:
+            self.caller.progress("Indexing", len(work), len(work))
+
+    def _examine(self, path: str, stamp: Stamp, before: Record | None) -> tuple[Record, Source | None]:
+        """Give a file's new record, and its text if that has to be indexed.
+
+        Raises `UnusableFileError` for a fault that the next scan may not meet.
+        """
+        size, mtime = stamp
+        # A file this new can change again within the same tick of the clock, so it is hashed next time too.
+        if abs(time.time_ns() - mtime) < _CLOCK_STEP_NS:
+            mtime = -1
+        if self.caller.confined and read_refusal(self.root / path, self.engine, self.caller):
+            raise UnusableFileError("denied")
+        try:
+            source = read_source(self.root, path)
+        except UnusableFileError as fault:
+            if str(fault) in _PASSING_FAULTS:
+                raise
+            return Record(size, mtime, "", str(fault), 0), None
+        if before and before.sha256 == source.sha256:
+            return before._replace(size=size, mtime=mtime), None
+        if self.engine.never_stores(path=f"{self.root}/{path}", content=source.text):
+            return Record(size, mtime, "", "secret", 0), None
+        if is_minified(path, source.text):
+            return Record(size, mtime, "", "minified", 0), None
+        return Record(size, mtime, source.sha256, "", 0), source
+
+    def _add(self, path: str, source: Source, builder: SegmentBuilder) -> str:
+        language, outline = self.languages.of(path), Outline()
+        if language:
+            try:
+                outline = language.outline(source.text)
+                lines = source.text.count(b"\n") + 1
+                if not all(1 <= each.top <= each.first <= each.last <= lines for each in outline.symbols):
+                    raise ValueError("a symbol lies outside its file")
+            except Exception as error:
+                self.engine.state.log_error(f"language {language.name}", error)
+                outline = Outline(damaged=True)
+        builder.add(path, source.text, outline, is_code=bool(language and not language.is_prose))
+        return UNPARSABLE if outline.damaged else ""
+
+    def _stop_if_cancelled(self) -> None:
+        if self.caller.cancelled.is_set():
+            raise ScanInterruptedError("The scan was interrupted. The next call goes on from where it stopped.")
+
+
+def _in_wasteful_segments(contents: Contents) -> dict[str, Stamp]:
+    """Edits leave small segments and dead entries behind. Indexing such files afresh gathers them in one."""
+    files, sizes = Counter[int](), Counter[int]()
+    for record in contents.records.values():
+        files[record.segment] += 1
+        sizes[record.segment] += record.size
+    wasteful = {number for number, segment in contents.segments.items() if files[number] < len(segment.paths) / 2}
+    small = {number for number in contents.segments if sizes[number] < _SMALL_SEGMENT_BYTES}
+    if len(small) > _MOST_SMALL_SEGMENTS + len(contents.records) / BATCH_FILES:
+        wasteful |= small
+    return {path: record[:2] for path, record in contents.records.items() if record.segment in wasteful}

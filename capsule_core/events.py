@@ -61,6 +61,8 @@ class Event:
     cwd: Path
     log: Path | None = None
     """The host's log of this conversation."""
+    context_window: int | None = None
+    """The size of the reader's context in tokens, if the host states it."""
 
 
 @attrs.frozen(kw_only=True)

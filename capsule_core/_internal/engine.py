@@ -17,6 +17,8 @@ from capsule_core._internal.storage import upkeep
 from capsule_core._internal.storage.spool import Spools
 from capsule_core._internal.views import passing, pipeline
 from capsule_core._internal.views.capture import Capture
+from capsule_core._internal.views.intake import take_in
+from capsule_core._internal.views.rendering import Renderer
 from capsule_core._internal.views.seen import SeenFiles
 from capsule_core._internal.views.view import HostLimits, Receipt, View
 
@@ -178,6 +180,13 @@ class Engine:
         """Say whether `mark_shown` noted *key*, lately and since the reader's last compaction."""
         seen = self._seen.recall(self.state.fingerprint(*reader), minutes=self.settings(OutputSettings).recall_minutes)
         return seen.place_of(self._note_words(key)[0]) is not None
+
+    def reader_has(self, reader: Reader, output: bytes, *, command: str = "", tool: ToolKind = "shell") -> bool:
+        """Say whether every line of a tool's *output* has reached *reader*, and is still in its context."""
+        intake = take_in(output, Capture(command=command, tool=tool, reader=reader), is_excerpt=False)
+        seen = self._seen.recall(self.state.fingerprint(*reader), minutes=self.settings(OutputSettings).recall_minutes)
+        hashes = Renderer(intake.capture, self._seen).words_of_original()[::2]
+        return not intake.sampled and all(seen.place_of(each) is not None for each in hashes)
 
     def forget(self, reader: Reader) -> None:
         """Stop assuming that *reader* has anything that it was shown."""

@@ -139,7 +139,7 @@ class SettingsFile:
             except PayloadError as error:
                 raise SettingsError(f"{self.path}, [{section.section}]: {error}") from None
         changes = {
-            name: _clamp(_parse_variable(variable, text, fields[name]), fields[name])
+            name: _clamp(parse_setting(variable, text, fields[name]), fields[name])
             for name, (variable, text) in overrides.items()
         }
         return attrs.evolve(settings, **changes)  # type: ignore[no-any-return]
@@ -160,7 +160,8 @@ def _clamp(value: object, field: "attrs.Attribute[Any] | None") -> object:
     return value if high is None else min(high, value)
 
 
-def _parse_variable(variable: str, text: str, field: "attrs.Attribute[Any]") -> object:
+def parse_setting(name: str, text: str, field: "attrs.Attribute[Any]") -> object:
+    """Read *text* as a value of *field*. An error calls it by *name*."""
     try:
         if field.type in (bool, bool | None):
             return _SWITCH[text.lower()]
@@ -170,5 +171,5 @@ def _parse_variable(variable: str, text: str, field: "attrs.Attribute[Any]") -> 
             return float(text)
     except (KeyError, ValueError):
         wanted = "0 or 1" if field.type in (bool, bool | None) else "a plain number"
-        raise SettingsError(f"{variable} is {text!r}. Set it to {wanted}, or unset it.") from None
+        raise SettingsError(f"{name} is {text!r}. Set it to {wanted}, or unset it.") from None
     return tuple(part.strip() for part in text.split(",")) if isinstance(field.default, tuple) else text

@@ -1,7 +1,5 @@
 """Claude Code's logs: `projects/<folder>/<session>.jsonl`, and its subagents' under `<session>/subagents/`."""
 
-import functools
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,7 +11,6 @@ from capsule_plugins.hosts.claude.tools import tool_call
 from capsule_plugins.hosts.logs import OpenCalls, Row, count, text_of, time_of
 
 _MOST_HELD_RECORDS = 64
-_SMALL_WINDOW, _LARGE_WINDOW = 200_000, 1_000_000
 
 
 class ClaudeLogs(logs.JsonLinesLogs):
@@ -109,13 +106,4 @@ def _request(message: Row, time: float) -> Request | None:
     details = usage.get("output_tokens_details")
     reasoning = count(details, "thinking_tokens") if details else 0
     model, key = str(message.get("model") or ""), str(message.get("id") or "")
-    window = _LARGE_WINDOW if total > _SMALL_WINDOW else _usual_window(model)
-    return Request(time, total, cached, written, count(usage, "output_tokens"), reasoning, window, model, key)
-
-
-@functools.lru_cache(maxsize=32)
-def _usual_window(model: str) -> int:
-    """The log does not name the window. Claude Code gives the large one to models from version 4.7 on."""
-    version = re.search(r"(?<!\d)(\d)(?:-(\d))?(?!\d)", model)
-    is_recent = version is not None and (int(version[1]), int(version[2] or 0)) >= (4, 7)
-    return _LARGE_WINDOW if is_recent or "[1m]" in model else _SMALL_WINDOW
+    return Request(time, total, cached, written, count(usage, "output_tokens"), reasoning, model=model, key=key)

@@ -71,20 +71,9 @@ def test_a_claude_reply_spread_over_rows_is_one_request_with_its_final_counters(
     assert isinstance(compaction, Compaction)
 
 
-@pytest.mark.parametrize(
-    ("model", "tokens", "window"),
-    [
-        ("claude-sonnet-4-5-20250929", 9, 200_000),
-        ("claude-opus-4-20250514", 9, 200_000),
-        ("claude-opus-4-8", 9, 1_000_000),
-        ("claude-sonnet-5", 9, 1_000_000),
-        ("claude-sonnet-4-6", 300_000, 1_000_000),
-        ("other", 9, 200_000),
-    ],
-)
-def test_the_window_of_claude_code_follows_from_the_model(log, model, tokens, window):
-    (request,) = format_of("claude").read(append(log, claude_reply("m", tokens=tokens, model=model)))
-    assert request.window == window
+def test_the_window_of_claude_code_is_not_guessed_from_the_model(log):
+    (request,) = format_of("claude").read(append(log, claude_reply("m", tokens=300_000, model="claude-sonnet-4-6")))
+    assert request.window == 0
 
 
 def test_codex_counters_count_once_however_often_they_are_repeated(log):

@@ -58,17 +58,17 @@ def _new(payload: Research, workspace: Workspace, caller: Caller) -> Result:
 
 
 def _get(payload: Research, workspace: Workspace, capsule: "Capsule", caller: Caller) -> Result:
-    from capsule_plugins.research.reports.dossier import Dossier
+    from capsule_plugins.research.reports.report import Report
     from capsule_plugins.research.reports.text import as_text
 
     if refusal := listing.refusal(workspace, capsule.folder, capsule.path.name, caller):
         raise ResearchError(refusal)
-    dossier = Dossier(capsule)
-    return Result(as_text(dossier), data=dossier.data())
+    report = Report(capsule)
+    return Result(as_text(report), data=report.data())
 
 
 def _by_whom(phase: "Phase") -> str:
-    from capsule_plugins.research.reports.dossier import usage
+    from capsule_plugins.research.reports.report import usage
 
     by = phase.provenance
     return f"{by.runner}, {by.model or 'its default model'}; {usage(by.total_tokens, by.cost_usd)}"
@@ -113,7 +113,7 @@ def _freeze(payload: Research, workspace: Workspace, capsule: "Capsule", caller:
 def _unfreeze(payload: Research, workspace: Workspace, capsule: "Capsule", caller: Caller) -> Result:
     from capsule_plugins.research.lifecycle import freezing
     from capsule_plugins.research.record import integrity
-    from capsule_plugins.research.reports.dossier import revision_count
+    from capsule_plugins.research.reports.report import revision_count
 
     freezing.require_frozen(capsule)
     warning = (
@@ -168,7 +168,7 @@ def _verify(payload: Research, workspace: Workspace, capsule: "Capsule", caller:
 
 
 def _export(payload: Research, workspace: Workspace, capsule: "Capsule", caller: Caller) -> Result:
-    from capsule_plugins.research.reports.exporting import export
+    from capsule_plugins.research.reports.export import export
 
     transcripts = payload.include_transcripts
     return export(workspace.engine, capsule, payload.format, caller.cwd, payload.out, transcripts=transcripts)

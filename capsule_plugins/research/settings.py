@@ -8,6 +8,7 @@ import platformdirs
 
 from capsule_core import option
 from capsule_plugins.research.documents import Toml
+from capsule_plugins.research.reports.citation import Citation
 
 
 @attrs.frozen(kw_only=True)
@@ -81,6 +82,7 @@ class Settings:
     agent: AgentSettings = attrs.Factory(AgentSettings)
     editor: EditorSettings = attrs.Factory(EditorSettings)
     executors: ExecutorSettings = attrs.Factory(ExecutorSettings)
+    citation: Citation = attrs.Factory(Citation)
     mcp_servers: tuple[dict[str, Any], ...] = ()
 
 
@@ -118,6 +120,8 @@ def as_toml(section: object, table: str = "", *, commented: bool = False) -> str
         if attrs.has(type(value)):
             tables.append(as_toml(value, f"{table}.{field.name}".lstrip("."), commented=commented))
         elif doc := field.metadata.get("doc"):
-            written = "" if value is None else tomlkit.item(value).as_string()
+            inline = tomlkit.inline_table()
+            inline.update(attrs.asdict(section, filter=lambda _, each: each is not None))  # type: ignore[arg-type]
+            written = "" if value is None else inline.item(field.name).as_string()
             lines.append(f"{'# ' * (commented or value is None)}{field.name} = {written}  # {doc}\n")
     return "\n".join([f"[{table}]\n{''.join(lines)}"] * bool(lines) + tables)

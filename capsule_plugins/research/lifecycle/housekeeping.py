@@ -37,6 +37,7 @@ def create(workspace: Workspace, title: str, question: str = "", folder: str = "
             "Longer prose goes in QUESTION.md."
         )
     parent, slug, now = workspace.subfolder(folder), slugify(title), files.now()
+    citation = workspace.settings.citation.table()
     with workspace.lock("the list of capsules", timeout=60):
         capsule_id = workspace.next_id()
         path = parent / f"{capsule_id}-{slug}"
@@ -50,6 +51,8 @@ def create(workspace: Workspace, title: str, question: str = "", folder: str = "
         files.write_file(path / files.LEDGER, Chain().extended([Opened(id=capsule_id)]).text)
         capsule = Capsule(path, workspace)
         capsule.record()
+        if citation:
+            capsule.update_manifest(citation=citation)
     return capsule
 
 

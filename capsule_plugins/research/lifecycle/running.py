@@ -16,7 +16,7 @@ from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.history import Attempt
 from capsule_plugins.research.record.index import Index, Row
 from capsule_plugins.research.record.workspace import Workspace
-from capsule_plugins.research.reports.dossier import check_line
+from capsule_plugins.research.reports.report import check_line
 
 
 def choose_executor(workspace: Workspace, name: str) -> Executor:

@@ -21,7 +21,7 @@ from capsule_plugins.research.record.index import Index
 from capsule_plugins.research.record.ledger import Chain
 from capsule_plugins.research.record.standing import Standing, standing
 from capsule_plugins.research.record.workspace import Workspace
-from capsule_plugins.research.reports.dossier import CONTROL_FAILED, check_line, judge_lines, revision_count
+from capsule_plugins.research.reports.report import CONTROL_FAILED, check_line, judge_lines, revision_count
 from capsule_plugins.research.runners.session import Agent
 
 _EXITS = {"verified": Exit.VERIFIED, "refuted": Exit.REFUTED, "tampered": Exit.TAMPERED, "stale": Exit.TAMPERED}

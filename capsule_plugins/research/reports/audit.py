@@ -22,8 +22,8 @@ from capsule_plugins.research.record import files, integrity
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.standing import standing
 from capsule_plugins.research.reports import numbers
-from capsule_plugins.research.reports.dossier import check_line, revision_count
-from capsule_plugins.research.reports.exporting import BUNDLE_NOTES
+from capsule_plugins.research.reports.export import BUNDLE_NOTES
+from capsule_plugins.research.reports.report import check_line, revision_count
 
 MAX_BYTES, MAX_FILES = 2 * 2**30, 100_000
 _SHOWN_FLAGS = 40

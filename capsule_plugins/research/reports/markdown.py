@@ -1,4 +1,4 @@
-"""A dossier as Markdown. Only the author's own prose is markup, and that is quoted so that it cannot pose as ours."""
+"""A report as Markdown. Only the author's own prose is markup, and that is quoted so that it cannot pose as ours."""
 
 import os
 import re
@@ -8,14 +8,14 @@ from urllib.parse import quote
 from markdown_it import MarkdownIt
 
 from capsule_plugins._support.wording import printable
-from capsule_plugins.research.reports.dossier import Block, Bullets, Code, Dossier, Figure, Prose, Table
+from capsule_plugins.research.reports.report import Block, Bullets, Code, Figure, Prose, Report, Table
 
 
-def as_markdown(dossier: Dossier, folder: Path) -> str:
+def as_markdown(report: Report, folder: Path) -> str:
     """Figures are linked from *folder*, where the text will be saved."""
-    parts = [f"# {_plain(dossier.title)}", f"**Status: {_plain(dossier.headline)}**"]
-    parts += [_block(Bullets(dossier.remarks), folder)] * bool(dossier.remarks)
-    for title, blocks in dossier.sections():
+    parts = [f"# {_plain(report.title)}", f"**Status: {_plain(report.headline)}**"]
+    parts += [_block(Bullets(report.remarks), folder)] * bool(report.remarks)
+    for title, blocks in report.sections():
         parts += [f"## {title}", *(_block(block, folder) for block in blocks)]
     return printable("\n\n".join(parts)) + "\n"
 

@@ -1,16 +1,16 @@
-"""A dossier as plain text, for `show`, a model and the terminal interface."""
+"""A report as plain text, for `show`, a model and the terminal interface."""
 
 import textwrap
 
 from capsule_plugins._support.wording import printable
-from capsule_plugins.research.reports.dossier import Block, Bullets, Code, Dossier, Figure, Prose, Table
+from capsule_plugins.research.reports.report import Block, Bullets, Code, Figure, Prose, Report, Table
 
 _PROSE_CHARS = 6000
 
 
-def as_text(dossier: Dossier) -> str:
-    lines = [dossier.title, f"Status: {dossier.headline}", f"Path: {dossier.capsule.path}", *dossier.remarks]
-    for title, blocks in dossier.sections():
+def as_text(report: Report) -> str:
+    lines = [report.title, f"Status: {report.headline}", f"Path: {report.capsule.path}", *report.remarks]
+    for title, blocks in report.sections():
         lines += ["", title, *(textwrap.indent(block_text(block), "  ") for block in blocks)]
     return printable("\n".join(lines))
 

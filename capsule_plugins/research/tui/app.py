@@ -16,7 +16,7 @@ from capsule_core import Caller, CapsuleError
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.index import Index, Row
 from capsule_plugins.research.record.workspace import Workspace
-from capsule_plugins.research.reports.dossier import Dossier
+from capsule_plugins.research.reports.report import Report
 from capsule_plugins.research.settings import as_toml, project_file, user_file
 from capsule_plugins.research.tui.detail import detail, plain, tree_label
 from capsule_plugins.research.tui.screens import CodeScreen, TextScreen, ask, open_editor
@@ -107,7 +107,7 @@ class Browser(Screen[None]):
         shown: Any = plain(f"capsules{chosen}/" if chosen else "No capsules yet. Start with `capsule new TITLE`.")
         try:
             if self._chosen:
-                shown = detail(Dossier(Capsule(self._folder(self._chosen), self._workspace)))
+                shown = detail(Report(Capsule(self._folder(self._chosen), self._workspace)))
         except (CapsuleError, OSError) as error:
             shown = plain(str(error), "red")
         self.query_one("#detail", Static).update(shown)

@@ -1,4 +1,4 @@
-"""A dossier for the detail pane. Everything is a `Text`, so that nothing a user wrote is read as markup."""
+"""A report for the detail pane. Everything is a `Text`, so that nothing a user wrote is read as markup."""
 
 from rich.console import Group, RenderableType
 from rich.table import Table as Grid
@@ -6,7 +6,7 @@ from rich.text import Text
 
 from capsule_plugins._support.wording import printable
 from capsule_plugins.research.record.index import Row
-from capsule_plugins.research.reports.dossier import Block, Dossier, Table
+from capsule_plugins.research.reports.report import Block, Report, Table
 from capsule_plugins.research.reports.text import block_text
 
 _TONES = {"verified": "green", "pass": "green", "refuted": "cyan", "failed": "red", "FAIL": "red", "ERROR": "red"}
@@ -29,13 +29,13 @@ def tree_label(row: Row) -> Text:
     return Text.assemble(f"{row['id']} ", (status, tone(row["label"])), " ", plain(title))
 
 
-def detail(dossier: Dossier) -> RenderableType:
+def detail(report: Report) -> RenderableType:
     parts: list[RenderableType] = [
-        plain(dossier.title, "bold"),
-        plain(dossier.headline, f"bold {tone(dossier.standing.label)}"),
-        *(plain(remark, "dim" if remark.startswith("Note") else "yellow") for remark in dossier.remarks),
+        plain(report.title, "bold"),
+        plain(report.headline, f"bold {tone(report.standing.label)}"),
+        *(plain(remark, "dim" if remark.startswith("Note") else "yellow") for remark in report.remarks),
     ]
-    for title, blocks in dossier.sections():
+    for title, blocks in report.sections():
         parts += [Text(), Text(title, "bold underline"), *map(_block, blocks)]
     return Group(*parts)
 

@@ -159,7 +159,7 @@ def test_settings_overlay_and_name_their_faults(lab, private_world):
 def test_the_manual_has_every_setting_with_its_default(lab):
     manual = (Path(__file__).parents[3] / "docs/research.md").read_text(encoding="utf-8")
     tables = re.findall(r"^\[(.*)\]\n((?:.+\n)+)", lab.ok("settings", "show"), re.MULTILINE)
-    assert len(tables) == 7
+    assert len(tables) == 8
     for table, lines in tables:
         keys = [line.partition("  # ")[0].strip("#= ") for line in lines.splitlines()]
         assert f"| `{table}` | `{'`, `'.join(keys)}` |" in manual

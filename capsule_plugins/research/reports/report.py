@@ -80,7 +80,7 @@ def _when(time: str) -> str:
     return time[:16].replace("T", " ")
 
 
-class Dossier:
+class Report:
     def __init__(self, capsule: Capsule) -> None:
         self.capsule = capsule
         self.standing = standing(capsule)
@@ -101,7 +101,7 @@ class Dossier:
         except ResearchError as error:
             self.remarks.append(f"Unreadable: {error}")
         self.verification = self._verification()
-        self.report = read_prose(capsule.path / files.REPORT)
+        self.write_up = read_prose(capsule.path / files.REPORT)
 
     def _holds(self, name: str) -> bool:
         return (self.capsule.path / name).is_file() and not files.is_linked(self.capsule.path, name)
@@ -128,7 +128,7 @@ class Dossier:
             "prereg": attrs.asdict(self.prereg) if self.prereg else None,
             "results": self.results,
             "verification": self.verification or None,
-            "report": self.report,
+            "report": self.write_up,
             "provenance": [{"phase": each.phase, **each.provenance.table()} for each in history.all(Phase)],
             "total_tokens": tokens,
             "cost_usd": cost,
@@ -150,7 +150,7 @@ class Dossier:
             "Results": list(self._results()),
             "Figures": list(self._figures()),
             "Judge": list(self._judge()),
-            "Report": [Prose(self.report.strip())],
+            "Report": [Prose(self.write_up.strip())],
             "Runs": list(self._runs()),
             "Provenance": list(self._provenance()),
         }

@@ -1,4 +1,4 @@
-"""A dossier as one HTML file that runs no script and loads nothing."""
+"""A report as one HTML file that runs no script and loads nothing."""
 
 import base64
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from markdown_it.token import Token
 
 from capsule_plugins._support.wording import printable
 from capsule_plugins.research.plan.artifacts import IMAGE_TYPES
-from capsule_plugins.research.reports.dossier import Block, Bullets, Code, Dossier, Figure, Prose, Table
+from capsule_plugins.research.reports.report import Block, Bullets, Code, Figure, Prose, Report, Table
 
 _LARGEST_FIGURE = 20 * 2**20
 _STYLE = """
@@ -40,10 +40,10 @@ figcaption { font-size: .85rem; opacity: .7 }
 _TONES = {"verified": "good", "refuted": "info", "failed": "bad", "tampered": "bad"}
 
 
-def as_html(dossier: Dossier) -> str:
-    sections = dossier.sections()
+def as_html(report: Report) -> str:
+    sections = report.sections()
     figures = {block.name: block.path for _, blocks in sections for block in blocks if isinstance(block, Figure)}
-    tone = _TONES.get(dossier.standing.label) or ("bad" if dossier.standing.problems else "warn")
+    tone = _TONES.get(report.standing.label) or ("bad" if report.standing.problems else "warn")
     body = "".join(
         f"<h2>{title}</h2>\n" + "".join(f"{_block(block, figures)}\n" for block in blocks) for title, blocks in sections
     )
@@ -52,9 +52,9 @@ def as_html(dossier: Dossier) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n"
-        f"<title>{escape(dossier.title)}</title>\n<style>{_STYLE}</style>\n<h1>{escape(dossier.title)}</h1>\n"
-        f'<div class="status" style="--tone: var(--{tone})"><strong>{escape(dossier.headline)}</strong>'
-        f"{_list(dossier.remarks)}</div>\n{body}</html>\n"
+        f"<title>{escape(report.title)}</title>\n<style>{_STYLE}</style>\n<h1>{escape(report.title)}</h1>\n"
+        f'<div class="status" style="--tone: var(--{tone})"><strong>{escape(report.headline)}</strong>'
+        f"{_list(report.remarks)}</div>\n{body}</html>\n"
     )
 
 

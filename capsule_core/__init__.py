@@ -22,6 +22,7 @@ from capsule_core._internal.errors import (
 )
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import compile_pattern
+from capsule_core._internal.projects import project_of
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsSection, variables_of
 from capsule_core._internal.shell import Invocation, parse_command
 from capsule_core._internal.state import State, transaction
@@ -77,6 +78,7 @@ __all__ = [
     "option",
     "parse_command",
     "parse_id",
+    "project_of",
     "recovery_id",
     "recovery_line",
     "redact",

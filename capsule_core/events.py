@@ -9,6 +9,7 @@ from typing import Literal
 
 import attrs
 
+from capsule_core._internal.projects import default_project
 from capsule_core._internal.views.capture import Reader, ToolKind
 
 __all__ = [
@@ -59,6 +60,8 @@ class Event:
     host: str
     reader: Reader | None
     cwd: Path
+    project: Path = attrs.Factory(lambda event: default_project(event.cwd), takes_self=True)
+    """Whose ids and records these are. By default `CAPSULE_PROJECT`, or else `project_of(cwd)`."""
     log: Path | None = None
     """The host's log of this conversation."""
     context_window: int | None = None

@@ -44,6 +44,14 @@ def capsule_store(backend: str, engine: Engine) -> Store | None:
     """Give the store that the setting `cache.backend` names, or `None` if the name is not yours."""
 
 
+@hookspec
+def capsule_stored_by(capsule_id: str, project: Path, engine: Engine) -> bool | None:
+    """Say whether your own records show that *project* stored this capsule.
+
+    Release 1.0.0 did not note a capsule's project. This is asked before an id is refused as another project's.
+    """
+
+
 @hookspec(firstresult=True)
 def capsule_count_tokens(text: str) -> int | None:
     """Estimate the tokens in *text*. The first answer wins. It is called for every result, so be quick."""

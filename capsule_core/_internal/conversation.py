@@ -9,6 +9,7 @@ from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Event, 
 
 def notify(event: Event, engine: Engine, seen: SeenFiles) -> Reply:
     try:
+        engine = engine.within(event.project)
         engine.import_spool()
         command = event.call.command if isinstance(event, (BeforeTool, AfterTool)) else ""
         # Forgetting comes first: a compaction while Capsule is off still empties the reader's context.

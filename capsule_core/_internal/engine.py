@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import copy
 import os
 import time
 from pathlib import Path
@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from capsule_core._internal.errors import SettingsError, UnknownCapsuleError
 from capsule_core._internal.never_store import holds_secret, is_secret_source
 from capsule_core._internal.plugins import Plugins
+from capsule_core._internal.projects import default_project
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
 from capsule_core._internal.state import State, default_state_dir
 from capsule_core._internal.storage import upkeep
+from capsule_core._internal.storage.claims import Claims, ProjectStore
 from capsule_core._internal.storage.spool import Spools
 from capsule_core._internal.views import passing, pipeline
 from capsule_core._internal.views.capture import Capture
@@ -53,9 +55,36 @@ class Engine:
         self.state = State(Path(state_dir).absolute() if state_dir else default_state_dir(self.environ))
         self.plugins = Plugins(plugins, installed=installed_plugins, on_error=self.state.log_error)
         self._spools = Spools(self.state, self.environ)
-        self._store = store
+        self._shared: dict[str, Any] = {} if store is None else {"store": store}
+        self._project: Path | None = None
+        self.restricted = False
+        """True if this engine reaches only what belongs to its `project`."""
         self._settings = SettingsFile(self.state.path / "settings.toml", self.environ)
         self._seen = SeenFiles(self.state)
+
+    # Projects
+
+    @property
+    def project(self) -> Path:
+        """The project that owns what this engine stores. By default `CAPSULE_PROJECT`, or the current folder's."""
+        return self._project or default_project(None, self.environ)
+
+    def within(self, project: Path) -> Engine:
+        """Give an engine on the same state that stores for *project*, and to which other projects' ids are unknown."""
+        engine = copy.copy(self)
+        engine._project, engine.restricted = project, True
+        return engine
+
+    def _storing_for(self, project: Path | None, cwd: str | os.PathLike[str] | None) -> Engine:
+        engine = copy.copy(self)
+        if not self.restricted:
+            engine._project = project or self._project or default_project(cwd, self.environ)
+        return engine
+
+    def _unrestricted(self) -> Engine:
+        engine = copy.copy(self)
+        engine._project, engine.restricted = None, False
+        return engine
 
     # Output
 
@@ -68,6 +97,7 @@ class Engine:
         tool: ToolKind = "shell",
         path: str = "",
         cwd: str | os.PathLike[str] | None = None,
+        project: Path | None = None,
         reader: Reader | None = None,
         host: HostLimits | None = None,
         query: str = "",
@@ -79,6 +109,7 @@ class Engine:
         """Give the view of one tool result. Whatever goes wrong, the original comes back.
 
         *output* is text, bytes or a seekable binary file, which may be larger than memory.
+        The original belongs to *project*: by default `CAPSULE_PROJECT`, or else `project_of(cwd)`.
         With a *reader*, what that reader already has is not repeated.
         *profile* names the profile to use; `raw`, `exact`, `full`, `verbatim` and `benchmark` shorten nothing.
         A view that is still over *max_chars* keeps its ends, its errors and what *query* mentions.
@@ -97,7 +128,7 @@ class Engine:
                 query=query,
             )
             request = pipeline.Request(content, capture, host or HostLimits(), profile.lower(), max_chars, stored_as)
-            view = pipeline.reduce(request, self, self._seen)
+            view = pipeline.reduce(request, self._storing_for(project, cwd), self._seen)
         except (Exception, SystemExit) as error:
             self.state.log_error("reduce", error)
             return View(original=content)
@@ -117,6 +148,7 @@ class Engine:
         reason: str,
         kind: Literal["expansion", "overhead"] = "overhead",
         cwd: Path | None = None,
+        project: Path | None = None,
         host: str = "",
         reader: Reader | None = None,
         capsule_id: str | None = None,
@@ -129,6 +161,7 @@ class Engine:
                 shown_tokens=self.count_tokens(text),
                 profile=reason,
                 cwd=str(cwd or ""),
+                project=str(self._storing_for(project, cwd).project),
                 host=host,
                 reader=self.state.fingerprint(*reader) if reader else "",
                 capsule_id=capsule_id,
@@ -148,7 +181,8 @@ class Engine:
             yield from self.store.chunks(capsule_id)
         except UnknownCapsuleError:
             self.import_spool()
-            yield from self._spools.chunks(capsule_id) or self.store.chunks(capsule_id)
+            spooled = self._spools.chunks(capsule_id, self.project if self.restricted else None)
+            yield from spooled or self.store.chunks(capsule_id)
 
     def count_tokens(self, text: str) -> int:
         """Estimate the tokens in *text*."""
@@ -159,10 +193,13 @@ class Engine:
         capture = Capture(command=command, path=os.fspath(path))
         return is_secret_source(capture, self.settings(OutputSettings)) or holds_secret(content)
 
-    @functools.cached_property
+    @property
     def profiles(self) -> list[Profile]:
         """Every plugin's profiles, in the order in which they are tried."""
-        return sorted(self.plugins.gather("capsule_profiles", engine=self), key=lambda each: -each.priority)
+        if "profiles" not in self._shared:
+            profiles = self.plugins.gather("capsule_profiles", engine=self._unrestricted())
+            self._shared["profiles"] = sorted(profiles, key=lambda each: -each.priority)
+        return self._shared["profiles"]  # type: ignore[no-any-return]
 
     # Conversations
 
@@ -194,16 +231,23 @@ class Engine:
 
     # Actions
 
-    @functools.cached_property
+    @property
     def actions(self) -> Mapping[str, Action]:
         """Every plugin's actions, by name."""
-        return {action.name: action for action in self.plugins.gather("capsule_actions")}
+        if "actions" not in self._shared:
+            self._shared["actions"] = {action.name: action for action in self.plugins.gather("capsule_actions")}
+        return self._shared["actions"]  # type: ignore[no-any-return]
 
     def call(self, action: str, payload: Any = None, *, caller: Caller | None = None) -> Result:
-        """Run an action. *payload* is a mapping or its JSON. Raises a `CapsuleError` that says what to do."""
+        """Run an action. *payload* is a mapping or its JSON. Raises a `CapsuleError` that says what to do.
+
+        The action gets an engine that is `within` the caller's project, if the caller has one.
+        """
         from capsule_core._internal.actions import dispatch
 
-        return dispatch.call(action, payload, self, caller)
+        if caller and caller.project:
+            return dispatch.call(action, payload, self.within(caller.project), caller)
+        return dispatch.call(action, payload, self._storing_for(None, caller.cwd if caller else None), caller)
 
     # State
 
@@ -231,13 +275,24 @@ class Engine:
 
     @property
     def store(self) -> Store:
-        """The store of originals."""
-        if self._store is None:
+        """The store of originals, as this engine's project sees it."""
+        project = self.project
+
+        def stored_before(capsule_id: str) -> bool:
+            engine = self._unrestricted()
+            return any(self.plugins.each("capsule_stored_by", capsule_id=capsule_id, project=project, engine=engine))
+
+        claims = Claims(self.state.path)
+        return ProjectStore(self._backend(), claims, project, restricted=self.restricted, stored_before=stored_before)
+
+    def _backend(self) -> Store:
+        if "store" not in self._shared:
             backend = self.settings(CacheSettings).backend
-            self._store = self.plugins.hook.capsule_store(backend=backend, engine=self)
-            if self._store is None:
+            store = self.plugins.hook.capsule_store(backend=backend, engine=self._unrestricted())
+            if store is None:
                 raise SettingsError(f"No plugin has a store named {backend!r}. Set cache.backend to files.")
-        return self._store
+            self._shared["store"] = store
+        return self._shared["store"]  # type: ignore[no-any-return]
 
     def watch_spool(self, temporary_folder: Path) -> None:
         """Also look for a spool there: for a host whose shell has another `TMPDIR` than its hooks."""
@@ -246,7 +301,7 @@ class Engine:
     def import_spool(self) -> None:
         """Take in what sandboxed wrappers could not store themselves. Never raises."""
         try:
-            for receipt in self._spools.drain(self.store):
+            for receipt in self._spools.drain(self._backend()):
                 self._book(receipt, spool=False)
         except Exception as error:
             if not self.state.read_only:
@@ -254,7 +309,7 @@ class Engine:
 
     def maintain(self, *, force: bool = False) -> None:
         """Collect old capsules and expired state, if that is due and no other process is at it."""
-        upkeep.maintain(self, self._seen, force=force)
+        upkeep.maintain(self._unrestricted(), self._seen, force=force)
 
     def _note_words(self, key: tuple[str, ...]) -> list[int]:
         return self._seen.words([("\n".join((*key, "")), "", 0)])  # No line of output holds a line end.
@@ -265,7 +320,7 @@ class Engine:
                 self._spools.put_receipt(receipt)
                 return
             self._seen.add(receipt.reader, receipt.seen, receipt.time)
-            self.plugins.each("capsule_receipt", receipt=receipt, engine=self)
+            self.plugins.each("capsule_receipt", receipt=receipt, engine=self._unrestricted())
             if receipt.capsule_id:
                 self.maintain()
         except Exception as error:

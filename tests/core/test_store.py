@@ -160,7 +160,9 @@ def test_processes_that_start_on_an_empty_folder_together_lose_nothing(core):
 
 
 def test_the_store_is_chosen_by_setting_or_given(make_engine, tmp_path):
-    assert isinstance(make_engine(CAPSULE_CACHE_BACKEND="memory").store, MemoryStore)
+    chosen = make_engine(CAPSULE_CACHE_BACKEND="memory")
+    assert chosen.expand(chosen.store.put(b"kept")) == b"kept"
+    assert not (chosen.state.path / "capsules").exists()
     assert "No plugin has a store named 's3'" in make_engine(CAPSULE_CACHE_BACKEND="s3").call("doctor").text
     engine = Engine(tmp_path, store=MemoryStore(), plugins=[FoldSteps()], installed_plugins=False)
     assert engine.expand(engine.reduce(PAD, command="job").capsule_id) == PAD.encode()

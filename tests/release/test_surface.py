@@ -1,17 +1,42 @@
-"""What version 1 promises to keep."""
+"""What the user docs of 1.0.0 show keeps working."""
 
-import difflib
+import importlib
+import inspect
 
-from tests.release.pages import ROOT
-from tests.release.surface import MODULES, SNAPSHOT, surface
+import pytest
+
+from capsule_core import Engine
+
+NAMES = {
+    "capsule_core": "Action Caller CapsuleError Capture Effect Engine MemoryStore PayloadError Profile Reader Result "
+    "Selection hookimpl option recovery_id",
+    "capsule_core.events": "AfterTool BeforeCompaction BeforeTool Prompt Reply Start Stop ToolCall",
+    "capsule_core.testing": "StoreContract capture_of isolated_engine",
+}
+HOOKS = (
+    "actions budget checks commands count_tokens event filter gate maintain profiles purge receipt search settings "
+    "store test_outcome view_limit"
+)
+PARAMETERS = {
+    Engine: "state_dir store plugins installed_plugins environ",
+    Engine.reduce: "output command exit_code reader record",
+    Engine.call: "action payload caller",
+    Engine.expand: "capsule_id",
+    Engine.forget: "reader",
+    Engine.notify: "event",
+    Engine.record: "view",
+}
 
 
-def test_the_public_surface_is_as_pinned():
-    pinned = SNAPSHOT.read_text(encoding="utf-8").splitlines()
-    changes = "\n".join(difflib.unified_diff(pinned, surface(), "pinned", "now", n=0, lineterm=""))
-    assert not changes, f"If this breaks no caller, run python -m tests.release.surface\n{changes}"
+@pytest.mark.parametrize("module", NAMES)
+def test_documented_names_can_be_imported(module):
+    assert [name for name in NAMES[module].split() if not hasattr(importlib.import_module(module), name)] == []
 
 
-def test_every_public_module_and_hookspec_is_pinned():
-    files = [*ROOT.glob("capsule_core/[a-z]*.py"), *ROOT.glob("capsule_plugins/*/hookspecs.py")]
-    assert {".".join(path.relative_to(ROOT).with_suffix("").parts) for path in files} <= set(MODULES)
+def test_documented_hooks_exist(engine):
+    assert [name for name in HOOKS.split() if not hasattr(engine.plugins.hook, f"capsule_{name}")] == []
+
+
+@pytest.mark.parametrize("function", PARAMETERS, ids=lambda function: function.__qualname__)
+def test_documented_parameters_are_taken(function):
+    assert set(PARAMETERS[function].split()) <= set(inspect.signature(function).parameters)

@@ -1,7 +1,6 @@
 """An action is declared once; the server, the CLI, `discover` and the docs are built from that."""
 
 import enum
-import os
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
+from capsule_core._internal.projects import current_folder
 from capsule_core._internal.views.capture import Reader
 from capsule_core._internal.views.view import HostLimits
 
@@ -42,14 +42,6 @@ class Result:
         return self.text
 
 
-def _current_folder() -> Path:
-    """An agent may delete the folder that it stands in, and still needs to expand."""
-    try:
-        return Path.cwd()
-    except FileNotFoundError:
-        return Path(os.environ.get("PWD") or os.devnull)
-
-
 def _no_progress(label: str, done: int, total: int | None) -> None:
     """Nobody is watching."""
 
@@ -58,8 +50,10 @@ def _no_progress(label: str, done: int, total: int | None) -> None:
 class Caller:
     """Who calls an action, from where, and with what rights."""
 
-    cwd: Path = attrs.Factory(_current_folder)
+    cwd: Path = attrs.Factory(current_folder)
     """The workspace, against which relative paths are resolved."""
+    project: Path | None = None
+    """The caller reaches only what belongs to this project. `None`, for a person or a program, reaches everything."""
     reader: Reader | None = None
     host: HostLimits = attrs.Factory(HostLimits)
     allowed: Effect = Effect.ALL

@@ -14,7 +14,7 @@ from capsule_core._internal.errors import CapsuleError
 from capsule_core._internal.filters import library
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import matches_command
-from capsule_core._internal.settings import OutputSettings, SettingsFile
+from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
 from capsule_core._internal.storage.file_store import FileStore
 
 
@@ -84,8 +84,8 @@ def _store(engine: Engine, repair: bool) -> Check:
         return Check("store", f"{path} cannot be written", fix)
     try:
         store, note = engine.store, ""
-        if repair and isinstance(store, FileStore):
-            damaged = store.repair()
+        if repair and engine.settings(CacheSettings).backend == "files":
+            damaged = FileStore(engine.state).repair()
             note = f"; repaired, with {len(damaged)} damaged set aside" + "".join(f" {each}" for each in damaged[:20])
         probe = os.urandom(32)
         capsule_id = store.put(probe, kind="probe")

@@ -110,6 +110,10 @@ class FileStore:
             catalogue.execute("DELETE FROM pin")
         return count
 
+    def sizes(self) -> dict[str, int]:
+        with self._catalogue() as catalogue:
+            return dict(catalogue.execute("SELECT id, size FROM capsule"))
+
     def usage(self) -> Usage:
         with self._catalogue() as catalogue:
             return Usage(*catalogue.execute("SELECT entries, size FROM usage").fetchone() or (0, 0))

@@ -75,6 +75,10 @@ class MemoryStore:
             self._series.clear()
             return sum(map(self.delete, list(self._oldest_first)))
 
+    def sizes(self) -> dict[str, int]:
+        with self._lock:
+            return {capsule_id: len(kept.data) for capsule_id, kept in self._oldest_first.items()}
+
     def usage(self) -> Usage:
         return Usage(len(self._oldest_first), self._size)
 

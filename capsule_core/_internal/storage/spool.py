@@ -18,6 +18,7 @@ import attrs
 
 from capsule_core._internal.errors import DamagedCapsuleError, StoreError, UnknownCapsuleError
 from capsule_core._internal.state import State
+from capsule_core._internal.storage.claims import Claims
 from capsule_core._internal.storage.store import parse_id
 from capsule_core._internal.views.view import Gap, Receipt
 
@@ -44,19 +45,21 @@ class Spools:
         if str(temporary_folder) not in watched:
             self._state.write(_WATCHED, "\n".join([str(temporary_folder), *watched][:_MOST_WATCHED]).encode())
 
-    def put(self, content: Content, *, series: str) -> str:
+    def put(self, content: Content, *, series: str, project: Path) -> str:
         bodies = _bodies(self._own())
         with bodies.draft(content) as draft:
             capsule_id = bodies.publish(draft)
-        self._note({"body": capsule_id, "series": series})
+        Claims(bodies.folder).add(project, capsule_id)
+        self._note({"body": capsule_id, "series": series, "project": str(project)})
         return capsule_id
 
     def put_receipt(self, receipt: Receipt) -> None:
         self._note({"receipt": attrs.asdict(receipt, recurse=False)})
 
-    def chunks(self, capsule_id: str) -> Iterator[bytes] | None:
+    def chunks(self, capsule_id: str, project: Path | None) -> Iterator[bytes] | None:
         capsule_id = parse_id(capsule_id)
-        holders = (bodies for bodies in map(_bodies, self._existing()) if bodies.find(capsule_id))
+        folders = (each for each in self._existing() if not project or Claims(each).has(project, capsule_id))
+        holders = (bodies for bodies in map(_bodies, folders) if bodies.find(capsule_id))
         return next((bodies.chunks(capsule_id) for bodies in holders), None)
 
     def drain(self, store: Store) -> Iterator[Receipt]:
@@ -68,7 +71,7 @@ class Spools:
             for path in notes:
                 note = self._read_note(path)
                 if "body" in note:
-                    self._import_body(_bodies(folder), note["body"], note["series"], store)
+                    self._import_body(_bodies(folder), note, store)
                 try:
                     path.unlink()
                 except FileNotFoundError:
@@ -83,19 +86,23 @@ class Spools:
         for folder in self._existing():
             shutil.rmtree(folder)
 
-    def _import_body(self, bodies: Bodies, capsule_id: str, series: str, store: Store) -> None:
+    def _import_body(self, bodies: Bodies, note: dict[str, Any], store: Store) -> None:
         import tempfile
 
+        capsule_id = note["body"]
         with tempfile.SpooledTemporaryFile(8 << 20, dir=str(self._state.path)) as copy:
             try:
                 for chunk in bodies.chunks(capsule_id):
                     copy.write(chunk)
-                store.put(copy, series=series)
+                store.put(copy, series=note["series"])
+                if "project" in note:
+                    Claims(self._state.path).add(Path(note["project"]), capsule_id)
             except UnknownCapsuleError:
                 return  # Another process has imported it.
             except DamagedCapsuleError as error:
                 self._state.log_error("spool", error)
         bodies.delete([capsule_id])
+        Claims(bodies.folder).remove(capsule_id, Path(note.get("project", "")))
 
     def _note(self, note: dict[str, Any]) -> None:
         import json

@@ -54,6 +54,9 @@ class Store(Protocol):
     def clear(self) -> int:
         """Remove every capsule, and give their number."""
 
+    def sizes(self) -> dict[str, int]:
+        """Give each capsule's id with the bytes that it takes."""
+
     def usage(self) -> Usage:
         """Give the number of capsules and the bytes that they take. Cheap enough for every call."""
 

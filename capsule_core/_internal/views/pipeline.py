@@ -174,8 +174,12 @@ class _Reduction:
         capture, content, engine = self.capture, self.request.content, self.engine
         origin = capture.command or capture.path
         series = engine.state.fingerprint("output", str(capture.cwd or ""), origin) if origin else ""
-        store = Spools(engine.state, engine.environ) if engine.state.read_only else engine.store
-        capsule_id = self.request.stored_as or store.put(content, series=series)
+        if capsule_id := self.request.stored_as:
+            next(engine.chunks(capsule_id), None)  # It raises for an id that this project cannot expand.
+        elif engine.state.read_only:
+            capsule_id = Spools(engine.state, engine.environ).put(content, series=series, project=engine.project)
+        else:
+            capsule_id = engine.store.put(content, series=series)
         ends_line = self.intake.text.endswith("\n") and not self.request.host.ends_only
         text = self._text(rendering, capsule_id) + "\n" * ends_line
         receipt = self._receipt("view", name, tokens or engine.count_tokens(text), rendering.words)
@@ -208,6 +212,7 @@ class _Reduction:
             exit_code=capture.exit_code,
             host=self.request.host.name,
             cwd=str(capture.cwd or ""),
+            project=str(self.engine.project),
             reader=self.reader,
             seen=tuple(words),
         )

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import attrs
 
+from capsule_core._internal.projects import default_project
 from capsule_core._internal.storage.store import Content, chunks_of
 
 _FOOTER = re.compile(r"capsule expand (cap_[0-9a-f]{16})\]\s*\Z")
@@ -58,6 +59,8 @@ class Receipt:
     exit_code: int | None = None
     host: str = ""
     cwd: str = ""
+    project: str = attrs.Factory(lambda receipt: str(default_project(receipt.cwd)), takes_self=True)
+    """By default `CAPSULE_PROJECT`, or else `project_of(cwd)`."""
     reader: str = ""
     """A fingerprint."""
     gaps: tuple[Gap, ...] = ()

@@ -1,0 +1,56 @@
+"""Which project a folder belongs to. Ids, notes and statistics are kept apart by project."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+_LONGEST_POINTER = 4096
+
+
+def project_of(folder: Path) -> Path:
+    """Give the main checkout of the git repository that holds *folder*, or else the canonical folder itself.
+
+    A repository's subfolders and worktrees all give the same answer.
+    """
+    folder = Path(os.path.realpath(folder))
+    for checkout in (folder, *folder.parents):
+        if os.path.lexists(checkout / ".git"):
+            return _main_checkout(checkout)
+    return folder
+
+
+def default_project(cwd: str | os.PathLike[str] | None, environ: Mapping[str, str] = os.environ) -> Path:
+    """Give the project that `CAPSULE_PROJECT` names, or else that of *cwd* or of the current folder."""
+    return project_of(Path(environ.get("CAPSULE_PROJECT") or cwd or current_folder()))
+
+
+def current_folder() -> Path:
+    """Give the working folder, even after an agent has deleted it."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return Path(os.environ.get("PWD") or os.devnull)
+
+
+def _main_checkout(checkout: Path) -> Path:
+    # Anyone can write a `.git` file, so it counts only if the repository lists this worktree in turn.
+    entry = _read_pointer(checkout / ".git", prefix="gitdir:")
+    if entry is None or entry.parent.name != "worktrees":
+        return checkout
+    back = _read_pointer(entry / "gitdir")
+    if back is None or back.parent != checkout:
+        return checkout
+    repository = entry.parent.parent
+    return repository.parent if repository.name == ".git" else repository
+
+
+def _read_pointer(file: Path, *, prefix: str = "") -> Path | None:
+    """Give the path that one of git's one-line files names."""
+    try:
+        if not file.is_file():
+            return None
+        with file.open("rb") as opened:
+            target = os.fsdecode(opened.read(_LONGEST_POINTER)).removeprefix(prefix).strip()
+        return Path(os.path.realpath(file.parent / target))
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,125 @@
+"""Which projects have stored each capsule, and a store that holds a caller to one project."""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Callable, Container, Iterable, Iterator
+from pathlib import Path
+
+from capsule_core._internal.errors import StoreError, UnknownCapsuleError
+from capsule_core._internal.settings import CacheSettings
+from capsule_core._internal.state import make_private_folder, open_private, sync_folder
+from capsule_core._internal.storage.store import Content, Origin, Store, Usage, parse_id
+
+FORMAT = 1
+_LONGEST_DETOUR = 32
+_SETTLED_SECONDS = 3600
+
+
+class Claims:
+    """An empty file for each project and capsule. Unlike a database, a sandbox can read it and no crash damages it."""
+
+    def __init__(self, parent: Path) -> None:
+        self._folder = parent / f"claims-{FORMAT}"
+
+    def add(self, project: Path, capsule_id: str) -> None:
+        try:
+            if not (folder := self._of(project)).is_dir():
+                sync_folder(make_private_folder(folder).parent)
+            open(folder / capsule_id, "wb", opener=open_private).close()
+            sync_folder(folder)
+        except OSError as error:
+            raise StoreError(f"{self._folder} cannot be written: {error}. Run `capsule doctor`.") from error
+
+    def has(self, project: Path, capsule_id: str) -> bool:
+        return (self._of(project) / capsule_id).exists()
+
+    def ids(self, project: Path) -> list[str]:
+        return [path.name for path in self._of(project).glob("cap_*")]
+
+    def remove(self, capsule_id: str, project: Path | None) -> bool:
+        """Drop one project's claim, or every project's, and say whether another is left."""
+        for folder in [self._of(project)] if project else self._folder.glob("*/"):
+            (folder / capsule_id).unlink(missing_ok=True)
+        return any((folder / capsule_id).exists() for folder in self._folder.glob("*/"))
+
+    def sweep(self, kept: Container[str], *, older_than: float = _SETTLED_SECONDS) -> None:
+        """Drop the claims on all but the *kept* capsules. A new claim stays: its capsule may be newer than the list."""
+        for path in self._folder.glob("*/cap_*"):
+            with contextlib.suppress(FileNotFoundError):
+                if path.name not in kept and abs(time.time() - path.stat().st_mtime) >= older_than:
+                    path.unlink()
+
+    def _of(self, project: Path) -> Path:
+        return self._folder / hashlib.sha256(os.fsencode(os.path.normcase(project))).hexdigest()[:32]
+
+
+class ProjectStore:
+    """A store as one project sees it. What is put belongs to the project.
+
+    If *restricted*, the capsules of other projects look unknown. *stored_before* answers for capsules
+    that were stored without a claim, by an earlier release.
+    """
+
+    def __init__(
+        self, store: Store, claims: Claims, project: Path, *, restricted: bool, stored_before: Callable[[str], bool]
+    ) -> None:
+        self._store, self._claims, self._project = store, claims, project
+        self._restricted, self._stored_before = restricted, stored_before
+
+    def reaches(self, capsule_id: str) -> bool:
+        return not self._restricted or self._claims.has(self._project, capsule_id) or self._stored_before(capsule_id)
+
+    def put(self, content: Content, *, kind: str = "output", series: str = "", references: Iterable[str] = ()) -> str:
+        capsule_id = self._store.put(content, kind=kind, series=series, references=references)
+        self._claims.add(self._project, capsule_id)
+        return capsule_id
+
+    def chunks(self, capsule_id: str) -> Iterator[bytes]:
+        if not self.reaches(capsule_id := parse_id(capsule_id)):
+            raise UnknownCapsuleError(capsule_id)
+        yield from self._store.chunks(capsule_id)
+
+    def origins(self, capsule_id: str) -> list[Origin]:
+        origins = self._store.origins(capsule_id) if self.reaches(parse_id(capsule_id)) else []
+        return [origin._replace(predecessor=self._own_predecessor(origin, capsule_id)) for origin in origins]
+
+    def pin(self, owner: str, capsule_ids: Iterable[str], *, days: float = 30) -> None:
+        self._store.pin(owner, capsule_ids, days=days)
+
+    def delete(self, capsule_id: str) -> bool:
+        if not self.reaches(capsule_id := parse_id(capsule_id)):
+            return False
+        is_shared = self._claims.remove(capsule_id, self._project if self._restricted else None)
+        return is_shared or self._store.delete(capsule_id)
+
+    def clear(self) -> int:
+        if self._restricted:
+            return sum(map(self.delete, self.sizes()))
+        self._claims.sweep((), older_than=0)
+        return self._store.clear()
+
+    def sizes(self) -> dict[str, int]:
+        return {capsule_id: size for capsule_id, size in self._store.sizes().items() if self.reaches(capsule_id)}
+
+    def usage(self) -> Usage:
+        if not self._restricted:
+            return self._store.usage()
+        sizes = self.sizes()
+        return Usage(len(sizes), sum(sizes.values()))
+
+    def collect(self, limits: CacheSettings) -> int:
+        removed = self._store.collect(limits)
+        self._claims.sweep(self._store.sizes())
+        return removed
+
+    def _own_predecessor(self, origin: Origin, capsule_id: str) -> str | None:
+        """Follow a series back, past the versions that only other projects stored."""
+        earlier = origin.predecessor
+        for _ in range(_LONGEST_DETOUR):
+            if earlier is None or (earlier != capsule_id and self.reaches(earlier)):
+                return earlier
+            in_series = (each.predecessor for each in self._store.origins(earlier) if each.series == origin.series)
+            earlier = next(in_series, None)
+        return None

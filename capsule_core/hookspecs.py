@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from capsule_core.budget import Budget, Situation
     from capsule_core.events import Event, Reply
     from capsule_core.logs import LogFormat
+    from capsule_core.rules import Rule
 
 hookspec = pluggy.HookspecMarker("capsule")
 hookimpl = pluggy.HookimplMarker("capsule")
@@ -73,6 +74,14 @@ def capsule_profiles(engine: Engine) -> Iterable[Profile] | None:
 
     A profile only chooses lines. Storing, markers and the status are the engine's work,
     and an error in a profile costs nothing but the saving.
+    """
+
+
+@hookspec
+def capsule_rules(engine: Engine) -> Iterable[Rule] | None:
+    """List rules, which omit or collapse lines. Called once for each engine.
+
+    The rules and profiles of all plugins work on one output together, in order of priority.
     """
 
 

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from capsule_core._internal.views.capture import Reader, ToolKind
     from capsule_core._internal.views.selection import Profile
     from capsule_core.events import Event, Reply
+    from capsule_core.rules import Rule
 
 
 class Engine:
@@ -194,11 +195,12 @@ class Engine:
         return is_secret_source(capture, self.settings(OutputSettings)) or holds_secret(content)
 
     @property
-    def profiles(self) -> list[Profile]:
-        """Every plugin's profiles, in the order in which they are tried."""
+    def profiles(self) -> list[Profile | Rule]:
+        """Every plugin's profiles and rules, in the order in which they are tried."""
         if "profiles" not in self._shared:
             profiles = self.plugins.gather("capsule_profiles", engine=self._unrestricted())
-            self._shared["profiles"] = sorted(profiles, key=lambda each: -each.priority)
+            rules = self.plugins.gather("capsule_rules", engine=self._unrestricted())
+            self._shared["profiles"] = sorted([*profiles, *rules], key=lambda each: -each.priority)
         return self._shared["profiles"]  # type: ignore[no-any-return]
 
     # Conversations

@@ -2,6 +2,8 @@
 
 import re
 
+from capsule_core._internal.error_words import reports_error
+
 _ESCAPE = r"\x1b(?:\[[0-?]{0,60}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B]|[78=>M])"
 _PROGRESS = r"\d ?%|\d/\d|\d(?:it|[kMG]i?B)\b"
 
@@ -33,6 +35,6 @@ def _last_frames(line: str) -> str:
     kept = [
         frame
         for frame, own, following in zip(frames, words, words[1:], strict=False)
-        if own and own != following and (not re.search(_PROGRESS, frame) or re.search("(?i)error|fail", own))
+        if own and own != following and (not re.search(_PROGRESS, frame) or reports_error(frame))
     ]
     return "\r".join([*kept, frames[-1]])

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.wording import is_trouble
 
 _STEP = pattern(

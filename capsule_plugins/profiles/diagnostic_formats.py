@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.lazy import pattern
 
 _PATH = r"(?P<path>(?:[A-Za-z]:)?[^\s:(]++)"
 _SEVERITY = r"(?P<severity>(?:fatal )?[Ee]rror|ERROR|\w*[Ww]arning|WARNING|[Nn]ote|info|information|style|[CRWEF](?=:))"

@@ -2,7 +2,7 @@
 
 import re
 
-from capsule_plugins.profiles.lazy import pattern
+from capsule_core.rules import pattern
 
 # A rule's name before the message (`E501`, `Style/Alias:`, `[rawtypes]`), and below, after it.
 _CODE = pattern(r"(?:\[Correctable\] )?([A-Z]+\d{2,}|\w+/[\w/]+(?=:))|\[([a-z-]+)\] |  . (\w+\([\w-]+\)):")

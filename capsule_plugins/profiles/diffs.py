@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from capsule_core import Capture, Selection
+from capsule_core.patches import FilePatch, Hunk, read_patch
 from capsule_plugins._support.wording import counted
 from capsule_plugins.profiles.draft import is_whole
-from capsule_plugins.profiles.patches import FilePatch, Hunk, read_patch
 from capsule_plugins.profiles.rarity import odd_rows
 from capsule_plugins.profiles.wording import is_trouble, listed
 

@@ -68,7 +68,10 @@ def profiles() -> list[Profile]:
         Profile(fold.name, partial(_fold_from, place), -10 * (place + 1), _fold_on_request)
         for place, fold in enumerate(_FOLDS)
     ]
-    return [*formats, *folds, *(Profile(name, _unasked, -100, _fold_on_request) for name in _ALIASES)]
+    return [
+        *(each._replace(final=True) for each in (*formats, *folds)),
+        *(Profile(name, _unasked, -100, _fold_on_request) for name in _ALIASES),
+    ]
 
 
 def _load(module: str) -> ModuleType:

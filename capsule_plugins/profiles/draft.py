@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.lazy import pattern
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.wording import is_rule, is_tally, is_trouble
 
 # Any gap may tempt the reader into a turn to expand it, which costs more than a few lines do.
@@ -93,7 +93,7 @@ class Draft:
 
     def _keep_patches(self) -> None:
         """A patch is source, whichever program printed it."""
-        from capsule_plugins.profiles.patches import read_patch
+        from capsule_core.patches import read_patch
 
         for file in read_patch(self.lines).files:
             self.keep(range(file.start, file.end))

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.failures import Repeats
 from capsule_plugins.profiles.frames import is_library
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.wording import indent_of, is_tally, steady
 
 # The body of the first sort is indented under its title. That of the second runs up to a rule or a tally.

@@ -3,7 +3,7 @@
 import re
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.lazy import pattern
+from capsule_core.rules import pattern
 
 _BLAMED = pattern(r"(\^?[0-9a-f]{7,40}) ([^()]*+)\(([^()]{0,200}\d{4}-\d\d-\d\d [\d:]{8} [+-]\d{4}) +(\d+)\) ?(.*)")
 _ADVICE = pattern(r'  \(use "git (?:add|restore|rm|checkout|reset)\b.*\)$')

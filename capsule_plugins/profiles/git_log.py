@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.lazy import pattern
+from capsule_core.rules import pattern
 
 _COMMIT = pattern(r"commit ([0-9a-f]{40,64})( \(.*\))?$")
 _AUTHOR = pattern(r"Author: (.*) <([^<>]*)>$")

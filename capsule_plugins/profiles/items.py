@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import NO_DIGITS, unseen_names
 from capsule_plugins.profiles.templates import Group, by_template
 from capsule_plugins.profiles.wording import is_finding

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from capsule_core import Capture, Selection
+from capsule_core.rules import pattern
 from capsule_plugins.profiles import json_lines
 from capsule_plugins.profiles.draft import is_whole
 from capsule_plugins.profiles.json_pruning import pruned_to
 from capsule_plugins.profiles.json_values import Value, parse_start, write
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import unseen_names
 
 _SPACE_OR_STRING = pattern(r'("(?:[^"\\]++|\\.)*+")|\s++')

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from capsule_core.rules import pattern
 from capsule_plugins._support.wording import counted
 from capsule_plugins.profiles.json_values import Number, Value, write
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import odd_rows, range_rows
 from capsule_plugins.profiles.wording import is_trouble
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from capsule_core import Capture, Selection
-from capsule_plugins.profiles.lazy import pattern
+from capsule_core.rules import pattern
 
 _TOOL_FOLDER = pattern(
     r"(?:^|/)(\.git|\.hg|\.svn|node_modules|__pycache__|\.venv|\.tox|\.mypy_cache|\.pytest_cache|\.ruff_cache)/."

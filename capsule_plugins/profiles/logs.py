@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.foldable import is_answer
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.templates import Group, by_template, fold_groups
 
 # The look-behind steps over the year in an access log's `25/Dec/2026:10:00:00`.

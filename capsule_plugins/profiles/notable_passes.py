@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from capsule_plugins.profiles.lazy import pattern
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.wording import is_trouble
 
 _DURATION = pattern(r"(?<![\w.])(\d{1,9}(?:\.\d+)?) ?(m?)s(?:ec)?\b")

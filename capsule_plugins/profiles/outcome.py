@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from capsule_plugins.profiles.lazy import pattern
+from capsule_core.rules import pattern
 
 _LAST_LINES = 400
 _LONGEST_LINE = 300

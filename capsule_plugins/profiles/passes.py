@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from itertools import pairwise
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.failures import hide_repeated_skips
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.notable_passes import notable
 from capsule_plugins.profiles.outcome import verdict
 from capsule_plugins.profiles.wording import indent_of, is_tally, is_trouble

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.failures import Repeats
 from capsule_plugins.profiles.frames import is_library
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.wording import indent_of, steady
 
 _TITLE = pattern(r"_+ ((?!_ ).+) _+$")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.failures import hide_repeated_skips
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.pytest_failures import fold_failures
 from capsule_plugins.profiles.wording import is_tally, is_trouble
 

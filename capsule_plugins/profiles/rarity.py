@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice, pairwise, zip_longest
 
-from capsule_plugins.profiles.lazy import pattern
+from capsule_core.rules import pattern
 
 NO_DIGITS = str.maketrans("", "", "0123456789")
 # One number, with a short label before it or a unit after it: `loss=0.31`, `250ms`.

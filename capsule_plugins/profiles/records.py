@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import NO_DIGITS
 from capsule_plugins.profiles.wording import MOST_NAMES, indent_of, is_rule, is_trouble, listed, places, steady
 

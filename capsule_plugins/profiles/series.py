@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 
 from capsule_core import Invocation
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import NO_DIGITS
 from capsule_plugins.profiles.templates import Group
 from capsule_plugins.profiles.wording import is_finding, is_trouble

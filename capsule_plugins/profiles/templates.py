@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.rarity import NO_DIGITS, unseen_names, unusual
 from capsule_plugins.profiles.wording import indent_of, is_tally, is_trouble
 

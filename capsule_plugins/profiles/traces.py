@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from capsule_core.rules import pattern
 from capsule_plugins.profiles.draft import Draft
 from capsule_plugins.profiles.frames import is_library
-from capsule_plugins.profiles.lazy import pattern
 from capsule_plugins.profiles.wording import indent_of, steady
 
 _FRAME = pattern(

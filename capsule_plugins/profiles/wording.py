@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from capsule_plugins.profiles.lazy import pattern
+from capsule_core.rules import pattern
 
 # Matched against lower-case text, which is several times quicker than ignoring case.
 _TROUBLE = pattern(

@@ -15,6 +15,7 @@ from capsule_core._internal.errors import PayloadError, SettingsError
 from capsule_core._internal.filters.rule import Filter
 from capsule_core._internal.structuring import structure
 from capsule_core._internal.views.capture import Capture
+from capsule_core._internal.views.select import combine
 from capsule_core._internal.views.selection import Selection
 
 PROJECT_FILE = ".capsule-filters.json"
@@ -101,7 +102,8 @@ def save(name: str, document: dict[str, Any], engine: Engine) -> None:
 def select(capture: Capture, engine: Engine) -> tuple[str, Selection] | None:
     @functools.cache
     def profile_name() -> str:
-        return next((profile.name for profile in engine.profiles if profile.select(capture)), "")
+        combined = combine(capture, engine.profiles)
+        return combined[0] if combined else ""
 
     # A filter for commands must not hide lines of a file that a host's own tool read or searched.
     if not capture.command and capture.tool != "shell":

@@ -6,13 +6,10 @@ from collections.abc import Iterator
 
 import attrs
 
+from capsule_core._internal.error_words import reports_error
 from capsule_core._internal.views.capture import Capture
 from capsule_core._internal.views.selection import Selection
 
-_TROUBLE = re.compile(
-    r"(?i)error|fail|fatal|exception|panic|traceback|assert|abort|denied|refused|cannot|can't|could not|unable"
-    r"|not found|no such|missing|invalid|undefined|unexpected|segmentation|killed|timed? ?out|fehler|erreur|^E "
-)
 _MARKER_CHARS = 32
 _DIGITS = str.maketrans("", "", "0123456789")
 
@@ -21,7 +18,7 @@ def troubled_lines(capture: Capture) -> list[int]:
     """The lines that speak of trouble, one of each shape, so that a flood of one cannot crowd out another."""
     by_shape: dict[str, int] = {}
     for at, line in enumerate(capture.lines):
-        if _TROUBLE.search(line, 0, 500):
+        if reports_error(line):
             by_shape.setdefault(line[:200].translate(_DIGITS), at)
     return list(by_shape.values())
 
@@ -31,7 +28,8 @@ def fit(capture: Capture, selection: Selection, budget: int) -> Selection:
     width = max(budget // 4, 120)
     reworded = dict(selection.reworded)
     kept: set[int] = set()
-    notes = {at: note for at, note in selection.notes.items() if len(note) < width}
+    note_chars = {at: sum(len(note) + 3 for note in selection.notes_at(at)) - 3 for at in selection.notes}
+    note_chars = {at: chars for at, chars in note_chars.items() if chars < width}
     for at in _by_importance(capture, selection):
         if at in kept or at in selection.hidden or not 0 <= at < len(capture.lines):
             continue
@@ -39,13 +37,13 @@ def fit(capture: Capture, selection: Selection, budget: int) -> Selection:
         if len(line) > width:
             line = reworded[at] = _clipped(line, width)
         new_gaps = 1 - (at - 1 in kept) - (at + 1 in kept)
-        cost = len(line) + 1 + new_gaps * _MARKER_CHARS + len(notes.get(at, ""))
+        cost = len(line) + 1 + new_gaps * _MARKER_CHARS + note_chars.get(at, 0)
         if cost > budget:
             break
         budget -= cost
         kept.add(at)
     hidden = {at: selection.hidden.get(at, "") for at in range(len(capture.lines)) if at not in kept}
-    notes = {at: note for at, note in notes.items() if at in kept or at == len(capture.lines)}
+    notes = {at: selection.notes[at] for at in note_chars if at in kept or at == len(capture.lines)}
     return attrs.evolve(selection, hidden=hidden, reworded=reworded, notes=notes)
 
 

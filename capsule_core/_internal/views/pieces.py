@@ -38,7 +38,7 @@ def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict
         return Piece("line", numbers[at], numbers[at], rows[at], lines[at])
 
     def noted(at: int) -> list[Piece]:
-        return [Piece("note", 0, 0, Row("plain", selection.notes[at]))] if at in selection.notes else []
+        return [Piece("note", 0, 0, Row("plain", note)) for note in selection.notes_at(at)]
 
     pieces: list[Piece] = []
     labels: dict[str, None] = {}

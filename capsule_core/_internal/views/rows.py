@@ -17,7 +17,6 @@ _HIT = rf"(?:({_FILE}):)??([1-9]\d{{0,8}}):(.*)"
 _UNNUMBERED_HIT = r"((?:[\w.@+-]*+/)++[\w.@+-]+):(.*)"
 _LISTED = r"(?!\d+-)((?:[\w.@+-]*+/(?!$))++)([\w.@+-]+/?)"
 _PLAIN_READ = r"(?:cat|head(?: -n)? -?\d+|head|sed -n ([1-9]\d{0,8}),(?:\d+|\$)p) ([\w./@+][\w./@+-]*)"
-_HUNK = r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@"
 _LISTING_OPTIONS = ("--files-with-matches", "--files-without-match", "--name-only")
 
 
@@ -49,7 +48,7 @@ def parse_rows(capture: Capture) -> list[Row]:
         ]
     else:
         rows = [Row("plain", line) for line in lines]
-    if "diff" in kinds or "git" in capture.programs:
+    if ("diff" in kinds or "git" in capture.programs) and any(row.body.startswith("@@ -") for row in rows):
         _parse_hunks(rows)
     if "search" in kinds and not _numbers_lines(capture):
         if capture.tool == "search" or _has_flag(capture, "n", "--line-number"):
@@ -143,13 +142,9 @@ def _parse_hits(rows: list[Row], capture: Capture) -> None:
 
 
 def _parse_hunks(rows: list[Row]) -> None:
-    old = new = 0
-    for at, row in enumerate(rows):
-        mark = row.body[:1]
-        if mark == "@" and (match := re.match(_HUNK, row.body)):
-            old, new = (int(count or 1) for count in match.groups())
-        elif (old > 0 or new > 0) and mark in (" ", "+", "-") and row.shape == "plain":
-            rows[at] = Row("diff", row.body[1:], mark)
-            old, new = old - (mark != "+"), new - (mark != "-")
-        elif mark != "\\":
-            old = new = 0
+    from capsule_core.patches import find_hunks
+
+    for hunk in find_hunks([row.body for row in rows]):
+        for at in hunk.body:
+            if rows[at].shape == "plain" and (mark := rows[at].body[:1]) in (" ", "+", "-"):
+                rows[at] = Row("diff", rows[at].body[1:], mark)

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from capsule_core._internal.error_words import ERROR_WORDS
 from capsule_core._internal.never_store import holds_secret
 from capsule_core._internal.storage.store import Content, chunks_of
 
 WHOLE_UP_TO_BYTES = 4 << 20
 _END_BYTES = 128 << 10
 _LINE_BYTES = 4_000
-_TROUBLE = (b"error", b"fail", b"fatal", b"exception", b"panic")
 _HITS_PER_WORD_AND_CHUNK = 40
 _MOST_HITS = 2_000
+# A word may go on past the total up to this, so that a flood of one cannot crowd out another.
+_RESERVED_HITS_PER_WORD = 50
 _DIGITS = b"0123456789"
 
 
@@ -24,7 +26,7 @@ class Sample(NamedTuple):
 
 def take_sample(content: Content) -> Sample:
     kept: dict[int, bytes] = {}
-    shapes: set[bytes] = set()
+    shapes: dict[bytes, set[bytes]] = {word.encode(): set() for word in ERROR_WORDS}
     ending: list[tuple[int, bytes]] = []
     number, secret = 1, False
     for block in _whole_lines(content):
@@ -32,8 +34,7 @@ def take_sample(content: Content) -> Sample:
         if number == 1:
             head = block[: block.find(b"\n", _END_BYTES) + 1 or None]
             kept.update(enumerate(head.split(b"\n")[:-1], 1))
-        if len(shapes) < _MOST_HITS:
-            kept.update(_troubled_lines(block, number, shapes))
+        kept.update(_troubled_lines(block, number, shapes))
         ending = [*ending[-1:], (number, block)]
         number += block.count(b"\n")
     tail = b"".join(block for _, block in ending)
@@ -57,9 +58,14 @@ def _whole_lines(content: Content) -> Iterator[bytes]:
         yield start + b"\n"
 
 
-def _troubled_lines(block: bytes, first_number: int, shapes: set[bytes]) -> Iterator[tuple[int, bytes]]:
+def _troubled_lines(
+    block: bytes, first_number: int, shapes_by_word: dict[bytes, set[bytes]]
+) -> Iterator[tuple[int, bytes]]:
     lowered = block.lower()
-    for word in _TROUBLE:
+    is_full = sum(map(len, shapes_by_word.values())) >= _MOST_HITS
+    for word, shapes in shapes_by_word.items():
+        if is_full and len(shapes) >= _RESERVED_HITS_PER_WORD:
+            continue
         end = 0
         for _ in range(_HITS_PER_WORD_AND_CHUNK):
             if (at := lowered.find(word, end)) < 0:

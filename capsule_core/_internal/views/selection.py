@@ -16,8 +16,8 @@ class Selection:
     """The lines to leave out, each with a few words on what it is. Neighbours share one marker."""
     essential: Collection[int] = frozenset()
     """The lines that go last if the view must be cut to a size: causes and verdicts."""
-    notes: Mapping[int, str] = attrs.Factory(dict)
-    """Summaries, each shown in brackets before the line with that index. One may follow the last line."""
+    notes: Mapping[int, str | tuple[str, ...]] = attrs.Factory(dict)
+    """One note or several, each shown in brackets before the line with that index, or after the last line."""
     reworded: Mapping[int, str] = attrs.Factory(dict)
     """Text to show in place of a line. It has to make plain that it is not the line itself."""
     summary: str | None = None
@@ -28,14 +28,21 @@ class Selection:
         """Leave out these lines, which are all the same kind of thing."""
         return cls(hidden=dict.fromkeys(indexes, label))
 
+    def notes_at(self, index: int) -> tuple[str, ...]:
+        """Give the notes that stand before a line."""
+        notes = self.notes.get(index, ())
+        return (notes,) if isinstance(notes, str) else notes
+
 
 class Profile(NamedTuple):
-    """A rule for one family of output."""
+    """A function that judges an output as a whole. To omit single lines, a `capsule_core.rules.Rule` is simpler."""
 
     name: str
     select: Callable[[Capture], Selection | None]
-    """Gives `None` for output that it does not recognise."""
+    """Gives `None` for output that it does not recognise, and an empty `Selection` to have it left whole."""
     priority: int = 0
-    """Higher goes first, and the first selection wins."""
+    """Higher goes first. Later profiles and rules work on the lines that the selection says nothing about."""
     on_request: Callable[[Capture], Selection | None] | None = None
     """Used in place of `select` when a caller asks for this profile by name."""
+    final: bool = False
+    """Whether a selection ends the choice, so that no later profile or rule runs."""

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_core import HostLimits
-from capsule_plugins.profiles.patches import read_patch
+from capsule_core.patches import read_patch
 from tests.plugins.profiles.helpers import omitted, run, text_of, view_of
 
 SOURCE = [f"value_{n} = compute({n}, 'a name long enough to count')" for n in range(1, 101)]

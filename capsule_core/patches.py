@@ -1,7 +1,7 @@
-"""Finds the files and hunks of unified diffs, by line index, among whatever else was printed."""
+"""Find the files and hunks of unified diffs, by line index, among whatever else was printed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@")
@@ -12,15 +12,22 @@ _GIT_HEADERS = (
 
 
 class Hunk(NamedTuple):
+    """The numbers of an `@@` line, and what follows it."""
+
     old_start: int
     old_count: int
     new_start: int
     new_count: int
     added: int
     deleted: int
+    body: range
+    is_whole: bool
+    """Whether the body has as many lines as the header counts."""
 
 
 class FilePatch(NamedTuple):
+    """One file's part of a diff: the lines from *start* up to *end*."""
+
     start: int
     end: int
     headers: Sequence[str]
@@ -28,12 +35,22 @@ class FilePatch(NamedTuple):
 
 
 class Patch(NamedTuple):
+    """All the files of the diffs in an output."""
+
     files: Sequence[FilePatch]
     malformed: bool
     """A hunk does not hold the lines that its header counts, or is a merge's combined hunk."""
 
 
+def find_hunks(lines: Sequence[str]) -> Iterator[Hunk]:
+    """Give each hunk, with or without a file's header above it."""
+    for index, line in enumerate(lines):
+        if line.startswith("@@ -") and (hunk := _read_hunk(lines, index)):
+            yield hunk
+
+
 def read_patch(lines: Sequence[str]) -> Patch:
+    """Give each file that has a header, with its hunks."""
     files: list[FilePatch] = []
     malformed = False
     index = 0
@@ -45,10 +62,10 @@ def read_patch(lines: Sequence[str]) -> Patch:
             index += 1
             continue
         headers, hunks = lines[start:index], []
-        while index < len(lines) and (header := _HUNK.match(lines[index])):
-            hunk, index, whole = _read_hunk(lines, index + 1, header)
+        while hunk := _read_hunk(lines, index):
             hunks.append(hunk)
-            malformed |= not whole
+            malformed |= not hunk.is_whole
+            index = hunk.body.stop
         malformed |= headers[-1].startswith("+++ ") and not hunks
         files.append(FilePatch(start, index, headers, hunks))
     return Patch(files, malformed)
@@ -68,12 +85,15 @@ def _has_names(lines: Sequence[str], index: int) -> bool:
     return index + 1 < len(lines) and lines[index].startswith("--- ") and lines[index + 1].startswith("+++ ")
 
 
-def _read_hunk(lines: Sequence[str], index: int, header: re.Match[str]) -> tuple[Hunk, int, bool]:
-    """Give the hunk, the index after it, and whether it was whole."""
+def _read_hunk(lines: Sequence[str], start: int) -> Hunk | None:
+    """Read the hunk whose `@@` line has this index, if there is one."""
+    if start >= len(lines) or not (header := _HUNK.match(lines[start])):
+        return None
     old_start, old_count, new_start, new_count = (int(number or 1) for number in header.groups())
     old = new = added = deleted = 0
-    while index < len(lines):
-        mark = lines[index][:1] or " "
+    end = start + 1
+    while end < len(lines):
+        mark = lines[end][:1] or " "
         if mark != "\\":
             if mark not in " +-" or (old >= old_count and new >= new_count):
                 break
@@ -81,6 +101,6 @@ def _read_hunk(lines: Sequence[str], index: int, header: re.Match[str]) -> tuple
             new += mark != "-"
             added += mark == "+"
             deleted += mark == "-"
-        index += 1
-    hunk = Hunk(old_start, old_count, new_start, new_count, added, deleted)
-    return hunk, index, (old, new) == (old_count, new_count)
+        end += 1
+    is_whole = (old, new) == (old_count, new_count)
+    return Hunk(old_start, old_count, new_start, new_count, added, deleted, range(start + 1, end), is_whole)

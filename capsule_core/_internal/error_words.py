@@ -1,0 +1,25 @@
+"""The one list of words by which Capsule tells that a line reports an error."""
+
+from capsule_core._internal.lazy_pattern import pattern
+
+ERROR_WORDS = (
+    "error", "fail", "fatal", "exception", "panic", "traceback", "assert", "critical", "severe", "problem", "not ok",
+    "abort", "killed", "segmentation", "timed out", "timeout", "denied", "refused", "corrupt", "mismatch",
+    "cannot", "can't", "could not", "unable", "not found", "no such", "missing", "invalid", "undefined", "unexpected",
+    "fehler", "erreur", "✗", "✘", "✖", "×",
+)  # fmt: skip
+"""In lower case. Each also counts as part of a longer word, as in `KeyError` or `failures`."""
+
+_ERROR = pattern("|".join([*ERROR_WORDS, r"err\b"]))
+_EXAMINED_CHARS = 2_000
+
+
+def reports_error(line: str) -> bool:
+    """Say whether a line has an error word, `err` for short, or pytest's mark `E`. A warning is no error."""
+    # Lowering the line is several times quicker than ignoring case.
+    return line.startswith("E ") or _ERROR.search(line[:_EXAMINED_CHARS].lower()) is not None
+
+
+def reports_problem(line: str) -> bool:
+    """Say whether a line reports an error or a warning."""
+    return reports_error(line) or "warn" in line[:_EXAMINED_CHARS].lower()

@@ -1,6 +1,6 @@
 """Replay recorded runs through the advisor: what it withholds, what it injects, and what its ledger holds.
 
-python bench/advisor.py [FOLDER OF RUNS]
+python bench/advisor.py [--strict] [FOLDER OF RUNS]
 """
 
 import argparse
@@ -126,9 +126,8 @@ def report_budget(engine, runs):
     print(f"Runs with a withheld call: {len(stopped)} of {len(runs)} ({len(stopped) / len(runs):.1%})")
     for name, calls in stopped.items():
         print(f"  {name}: {len(calls)}, first {calls[0].command or calls[0].arguments}")
-    print(f"Reads in a run: median {statistics.median(reads):.0f}, 95th percentile {reads[len(reads) * 95 // 100]}")
-    ordinary = engine.call("advisor", "Fix the failing login test").data["budget"]["reads"]
-    print(f"Runs over an ordinary task's {ordinary} reads: {sum(each > ordinary for each in reads)}; most {reads[-1]}")
+    high = reads[len(reads) * 95 // 100]
+    print(f"Reads in a run: median {statistics.median(reads):.0f}, 95th percentile {high}, most {reads[-1]}")
     longest = max(sum(map(len, replay.injected)) for replay in replays.values())
     print(f"Injected in a run: mean {statistics.mean(tokens):.1f} tokens, at most {longest} characters")
     prompts = [engine.call("advisor", {"prompt": events[0]["text"]}).data for events in runs.values()]
@@ -165,7 +164,9 @@ def report_ledger(engine, runs, share):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("runs", type=Path, nargs="?", default=RUNS)
-    files = sorted(parser.parse_args().runs.glob("*.jsonl.gz"))
+    parser.add_argument("--strict", action="store_true", help="Use the advisor's strict mode.")
+    arguments = parser.parse_args()
+    files = sorted(arguments.runs.glob("*.jsonl.gz"))
     if not files:
         parser.error("that folder holds no *.jsonl.gz runs")
     runs = {
@@ -173,7 +174,7 @@ def main():
         for file in files
     }
     with tempfile.TemporaryDirectory() as state:
-        engine = Engine(state, environ={})
+        engine = Engine(state, environ={"CAPSULE_ADVISOR_STRICT": "1"} if arguments.strict else {})
         report_budget(engine, runs)
         for share in (0.5, 0.75, 1):
             report_ledger(engine, runs, share)

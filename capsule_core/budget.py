@@ -82,7 +82,8 @@ class Budget:
 
     def render(self) -> str:
         """Give the one line for the model, or nothing. Lanes that would take it past 205 characters are left out."""
-        unwanted = ["subagents"] * self.no_subagents + ["worktrees"] * self.no_worktrees
+        banned = {"subagents": self.no_subagents, "worktrees": self.no_worktrees}
+        unwanted = [name for name, is_banned in banned.items() if is_banned]
         wanted = {
             f"≤{self.reads} reads": self.reads,
             "batch calls": self.batch,

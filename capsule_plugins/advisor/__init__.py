@@ -1,1 +1,1 @@
-"""The controls on a conversation: the task contract, pressure, polling, and the ledger across compaction."""
+"""Follow a conversation: state the task's contract, stop loops of reads, and restore the task after a compaction."""

@@ -1,8 +1,10 @@
-"""Tell what a tool call is for. In doubt it is no read, as only reads are ever withheld."""
+"""Tell what a tool call is for, and which files it changes."""
 
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 from capsule_core import Invocation, parse_command
@@ -43,9 +45,24 @@ _DOES_MORE = {
 }
 _CAPSULE_READS = frozenset({"search", "project", "file"})
 _CAPSULE_RUNS = frozenset({"run", "batch", "flow", "execute", "command"})
+_LONGEST_COMMAND = 100_000
+_HEREDOC = r"(?s)(?<!<)<<-?[ \t]*\\?['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:^[ \t]*\1[ \t]*$|\Z)"
+_REDIRECT = (
+    r"""\\.|'[^']*'|"(?:\\.|[^"\\])*+"|(?<!\S)\#[^\n]*|\[\[.{0,200}?\]\]"""
+    r"""|(?<![-=<2>])>>?\|?[ \t]*(?:'([^'\n]+)'|"([^"\n]+)"|([^\s;&|()<>'"=]+))"""
+)
+_PATCHED = r"(?m)^(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): |\+\+\+ (?:b/)?)([^\t\r\n]+)"
+_TARGET = r"""(\w{1,60}|'[^'\n]{1,300}'|"[^"\n]{1,300}")"""
+_SCRIPT_WRITES = (
+    rf"""\bopen\( ?{_TARGET}, ?(?:mode=)?['"](?:[wa]|r\+)|\bwriteFile(?:Sync)?\( ?{_TARGET},"""
+    rf"""|\bPath\({_TARGET}\)\.write_|\b(\w{{1,60}})\.write_(?:text|bytes)\("""
+)
+_ASSIGNED = r"""\b(\w{1,60}) ?= ?(?:(?:pathlib\.)?Path\()?['"]([^'"\n]{1,300})['"]"""
+_TAKES_A_VALUE = ("-e", "-f", "--expression", "--file", "-s", "-Value", "-Encoding", "-ItemType")
 
 
 def purpose_of(call: ToolCall) -> Purpose:
+    """Classify a call. In doubt it is no read, as reads are what is withheld."""
     match call.kind:
         case "read" if any(path.endswith(TASK_OUTPUT) for path in call.paths):
             return "poll"
@@ -76,6 +93,7 @@ def capsule_call(call: ToolCall) -> tuple[str, Mapping[str, Any]]:
 
 
 def command_of(call: ToolCall) -> str:
+    """Give the command line that a call runs, through the host's shell or Capsule's own tool."""
     if call.kind != "capsule":
         return call.command
     payload = capsule_call(call)[1]
@@ -91,7 +109,7 @@ def git_words(invocation: Invocation) -> tuple[str, ...]:
     return args or ("",)
 
 
-def edits_in_place(invocation: Invocation) -> bool:
+def _edits_in_place(invocation: Invocation) -> bool:
     return invocation.program in ("sed", "perl", "awk") and any(
         arg.startswith("--in-place") or (arg[:1] == "-" and arg[1:].lstrip("0nEprsza")[:1] == "i")
         for arg in invocation.args
@@ -111,11 +129,8 @@ def _of_capsule_call(call: ToolCall) -> Purpose:
 def _of_command(command: str) -> Purpose:
     invocations = parse_command(command)
     purposes = {_of_invocation(each) for each in invocations}
-    if "mutation" in purposes or ">" in command:
-        from capsule_plugins.advisor.changes import redirect_targets
-
-        if "mutation" in purposes or redirect_targets(command):
-            return "mutation"
+    if "mutation" in purposes or (">" in command and _redirect_targets(command)):
+        return "mutation"
     if is_poll(command):
         return "poll"
     # The end of a very long line is not parsed, and a here-document leaves no place for the force comment.
@@ -127,9 +142,7 @@ def _of_command(command: str) -> Purpose:
 
 def _of_invocation(invocation: Invocation) -> Purpose:
     program, args = invocation.program, invocation.args
-    if program in _CHANGERS or edits_in_place(invocation):
-        from capsule_plugins.advisor.changes import is_scratch
-
+    if program in _CHANGERS or _edits_in_place(invocation):
         # Keeping a copy of a test log is no edit.
         return "run" if program == "tee" and all(arg[:1] == "-" or is_scratch(arg) for arg in args) else "mutation"
     if program == "git" and git_words(invocation)[0] in _GIT_CHANGES:
@@ -157,3 +170,86 @@ def _of_capsule_command(args: tuple[str, ...]) -> Purpose:
 def _does_more(invocation: Invocation) -> bool:
     pattern = _DOES_MORE.get(invocation.program.replace("fdfind", "fd"))
     return pattern is not None and any(re.fullmatch(pattern, arg[:1000], re.DOTALL) for arg in invocation.args)
+
+
+def changed_by(call: ToolCall, cwd: Path) -> list[str]:
+    """List, as absolute paths, the files that a call's own words say it changes."""
+    if call.kind == "capsule":
+        payload = capsule_call(call)[1]
+        files = payload.get("files")
+        edits = [payload, *files] if isinstance(files, list) else [payload]
+        root = cwd / str(payload.get("root") or "")
+        return [_absolute(str(edit["path"]), root) for edit in edits if isinstance(edit, Mapping) and "path" in edit]
+    if call.kind != "shell":
+        return [_absolute(name, cwd) for name in call.paths]
+    command = call.command[:_LONGEST_COMMAND]
+    paths: list[str] = []
+    for invocation in parse_command(command):
+        if invocation.program == "cd" and invocation.args:
+            cwd = _entered(cwd, invocation.args[-1])
+        paths += [_absolute(name, cwd) for name in _targets(invocation)]
+    # These checks spare most commands the patterns, which a cold hook would first have to compile.
+    names = _redirect_targets(command) if ">" in command else []
+    names += re.findall(_PATCHED, command) if "\n" in command else []
+    names += _written_by_script(command) if "write" in command or "open(" in command else []
+    paths += [_absolute(name, cwd) for name in names]
+    return [path for path in paths if not is_scratch(path) and not re.search(r"[$`{}\n]", path)]
+
+
+def _redirect_targets(command: str) -> list[str]:
+    """List the files, other than logs and devices, to which a command line sends its output."""
+    command = re.sub(_HEREDOC, r"\2", command[:_LONGEST_COMMAND], count=50, flags=re.MULTILINE)
+    names = ("".join(groups) for groups in re.findall(_REDIRECT, command, re.DOTALL))
+    return [name for name in names if name and not is_scratch(name)]
+
+
+def is_scratch(name: str) -> bool:
+    """Say whether a file is a device or a log, writing to which is no edit."""
+    is_device = name.startswith(("/dev/", "$null")) and not name.startswith("/dev/shm/")
+    return is_device or name.endswith((".log", ".out"))
+
+
+def _entered(cwd: Path, folder: str) -> Path:
+    """Give the folder after `cd`. A host whose shell keeps its folder already reports that one as *cwd*."""
+    return cwd if str(cwd).endswith(os.sep + os.path.normpath(folder)) and not (cwd / folder).is_dir() else cwd / folder
+
+
+def _targets(invocation: Invocation) -> list[str]:
+    """List the arguments that name files which the program changes."""
+    program, args = invocation.program, invocation.args
+    if program == "git":
+        program, *rest = git_words(invocation)
+        if program == "checkout":
+            return rest[rest.index("--") + 1 :] if "--" in rest else []
+        if program not in ("mv", "rm", "restore"):
+            return []
+        args = tuple(rest)
+    operands = [
+        arg
+        for before, arg in zip(("", *args), args, strict=False)
+        if arg and not arg.startswith("-") and (before not in _TAKES_A_VALUE or program in ("rm", "mv", "cp", "ln"))
+    ]
+    if _edits_in_place(invocation):
+        return operands if {"-e", "-f", "--expression"}.intersection(args) else operands[1:]
+    if program in ("cp", "ln", "copy-item"):
+        return operands[-1:]
+    if program in ("patch", "set-content", "add-content", "out-file", "new-item"):
+        return operands[:1]
+    return (
+        operands if program in ("rm", "mv", "touch", "tee", "truncate", "restore", "remove-item", "move-item") else []
+    )
+
+
+def _written_by_script(command: str) -> Iterator[str]:
+    """Find the files that a few lines of Python or JavaScript, typed into the command, write."""
+    if targets := ["".join(groups) for groups in re.findall(_SCRIPT_WRITES, command)]:
+        assigned = re.findall(_ASSIGNED, command)
+        for target in dict.fromkeys(targets):
+            if target[0] in "'\"":
+                yield target[1:-1]
+            else:
+                yield from (text for name, text in assigned if name == target)
+
+
+def _absolute(name: str, cwd: Path) -> str:
+    return os.path.normpath(cwd / name)

@@ -1,13 +1,15 @@
-"""The typed task state that outlives a compaction, and its text."""
+"""The ledger: a short record of the task that outlives a compaction, and its text."""
 
 import contextlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 import attrs
 
+from capsule_core import Reader
 from capsule_core.events import PlanItem
+from capsule_plugins.advisor.task import Conversation
 
 NO_VERDICT = "no verdict"
 
@@ -21,8 +23,9 @@ _HEADING = "Capsule ledger of this task so far:"
 
 @attrs.define(kw_only=True, eq=False, repr=False, slots=False)
 class Ledger:
-    """One reader's epoch of one task. All text in it has been redacted, and cleared of quotations from prompts."""
+    """One reader's record of one task. All text in it has been redacted, and cleared of quotations from prompts."""
 
+    stored_as: ClassVar[str] = "Ledger"
     task: str = ""
     project: str = ""
     """A fingerprint, like `task`."""
@@ -42,13 +45,13 @@ class Ledger:
     probe: Literal["", "armed", "asked"] = ""
 
     def add_files(self, paths: list[str], *, announced: bool) -> None:
-        """Files that no call announced may be someone else's work, so they rank behind all others."""
+        """Add changed files. Those that no call *announced* may be someone else's work, so they rank last."""
         earlier, later = (self.files, paths) if announced else (paths, self.files)
         self.files = _with_latest(earlier, later, _MOST_FILES)
         self.edited_since_tests |= bool(announced and paths and self.tests)
 
     def add_test(self, command: str, verdict: str) -> None:
-        """A run that gave no verdict stands only until the next run, and displaces no real one."""
+        """Add a test run. One that gave no verdict stands only until the next, and displaces no real one."""
         tests = {key: entry for key, entry in self.tests.items() if key != NO_VERDICT}
         key = NO_VERDICT if verdict.startswith(NO_VERDICT) else command
         self.tests = _with_entry(tests, key, f"{verdict} ({command})", _MOST_TESTS)
@@ -64,7 +67,7 @@ class Ledger:
             self.decisions = _with_latest(self.decisions, decisions, _MOST_DECISIONS)
 
     def update_plan(self, items: Iterable[PlanItem]) -> None:
-        """Items without keys are a whole new plan. One with a key changes that item, and may leave its text out."""
+        """Replace the plan. Items that have keys change only those items, and may leave their text out."""
         items = list(items)
         plan = self.plan if any(item.key for item in items) else {}
         for at, item in enumerate(items):
@@ -92,7 +95,7 @@ class Ledger:
         return _text(sections, shown) + ending
 
     def _sections(self, cwd: Path) -> dict[str, list[str]]:
-        """Each section's items, the most useful first."""
+        """Give each section's items, the most useful first."""
         tests = list(reversed(self.tests.values()))
         if self.edited_since_tests:
             tests[0] += ", with edits since"
@@ -107,12 +110,22 @@ class Ledger:
         }
 
 
+def ledger_of(conversation: Conversation, reader: Reader) -> Ledger:
+    """Give a reader's ledger for the current task. Each task starts with an empty one."""
+    ledger, task = conversation.records.get(Ledger, reader), conversation.task
+    if ledger.task == task.id:
+        return ledger
+    return conversation.records.put(Ledger(task=task.id, project=task.workspace, epoch=task.epoch), reader)
+
+
 def _text(sections: dict[str, list[str]], shown: dict[str, int]) -> str:
     lines = []
     for name, items in sections.items():
         if items:
-            left_out = len(items) - shown[name]
-            lines.append(f"{name}: " + "; ".join(items[: shown[name]] + [f"+{left_out} more"] * bool(left_out)))
+            listed = items[: shown[name]]
+            if left_out := len(items) - shown[name]:
+                listed.append(f"+{left_out} more")
+            lines.append(f"{name}: {'; '.join(listed)}")
     return "\n".join([_HEADING, *lines]) if lines else ""
 
 

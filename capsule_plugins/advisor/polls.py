@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from capsule_core import Capture, Engine, OutputSettings, Profile, Reader, Selection, parse_command, terminal_lines
+from capsule_core import Capture, Engine, Profile, Reader, Selection, parse_command, terminal_lines
 from capsule_plugins.advisor import signals
 
 _WAITS = frozenset({"sleep", "start-sleep", "wait", "watch", "ps", "pgrep", "jobs", "squeue", "journalctl"})
@@ -20,6 +20,7 @@ TASK_OUTPUT = ".output"
 _LOG_ENDINGS = (".log", ".out", TASK_OUTPUT, ".err")
 # Ahead of every profile that goes by content.
 _PRIORITY = 10_000
+_KEPT_SECONDS = 86_400
 
 
 def is_poll(command: str) -> bool:
@@ -42,34 +43,29 @@ def profile(engine: Engine) -> Profile:
     return Profile("poll", functools.partial(_collapse, engine=engine), _PRIORITY)
 
 
-def after_poll(reader: Reader, command: str, output: str, capsule_id: str | None, engine: Engine) -> None:
-    """Take note of a poll that the profile could not: it was too small to reach it, or ran in a sandbox."""
-    if capsule_id:
-        output = engine.expand(capsule_id).decode(errors="replace")
-    digest = _digest(command, terminal_lines(output), engine)
+def remember(reader: Reader, command: str, output: bytes, engine: Engine) -> None:
+    """Note the fingerprint of a reader's latest poll."""
+    digest = _digest(command, terminal_lines(output.decode(errors="replace")), engine)
     if digest != signals.read("poll", reader, engine):
-        # Only a view proves that the model was sent this output, and not just some script.
-        _remember(reader, digest if capsule_id else "", engine)
+        signals.write("poll", reader, digest, engine, seconds=_KEPT_SECONDS)
 
 
 def _collapse(capture: Capture, engine: Engine) -> Selection | None:
-    if capture.reader is None or not (capture.tool == "poll" or is_poll(capture.command)):
+    """Give one line for a poll that repeats the last one, if the reader has that one's text."""
+    reader, command = capture.reader, capture.command
+    if reader is None or capture.failed or not (capture.tool == "poll" or is_poll(command)):
         return None
     from capsule_plugins.advisor.settings import AdvisorSettings
 
-    if not engine.settings(AdvisorSettings).polls:
-        return None
-    digest = _digest(capture.command, capture.lines, engine)
     is_whole = not capture.numbers or capture.numbers[-1] == len(capture.lines)
-    if digest == signals.read("poll", capture.reader, engine):
-        return Selection(summary="[unchanged since the last poll]") if is_whole and not capture.failed else None
-    if not engine.state.read_only:
-        _remember(capture.reader, digest, engine)
+    if (
+        engine.settings(AdvisorSettings).polls
+        and is_whole
+        and _digest(command, capture.lines, engine) == signals.read("poll", reader, engine)
+        and engine.reader_has(reader, "\n".join(capture.lines).encode(), command=command, tool=capture.tool)
+    ):
+        return Selection(summary="[unchanged since the last poll]")
     return None
-
-
-def _remember(reader: Reader, digest: str, engine: Engine) -> None:
-    signals.write("poll", reader, digest, engine, seconds=60 * engine.settings(OutputSettings).recall_minutes - 1)
 
 
 def _digest(command: str, lines: Sequence[str], engine: Engine) -> str:

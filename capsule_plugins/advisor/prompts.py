@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from capsule_core import Engine
 from capsule_plugins._support.words import fold
-from capsule_plugins.advisor import wording
+from capsule_plugins.advisor import fingerprints
 from capsule_plugins.advisor.task import Task
 
 _ALWAYS_CONTINUES_WORDS = 4
@@ -16,7 +16,8 @@ _SAME_TASK_OVERLAP = 0.34
 _COMPLEX_CHARS = 1_200
 _COMPLEX_STEPS = 4
 
-# All patterns are matched against folded text. `re` compiles them on first use, so a cold hook pays for few.
+# All patterns are matched against text without case or accents.
+# `re` compiles them on first use, so a cold hook pays for few.
 _PASTED = r"(?s)```.*?(?:```|\Z)|<!--.*?(?:-->|\Z)|(?m:^ {0,3}>[^\n]*)"
 _NEW_TASK = (
     r"(?m)^\W{0,4}(?:\w+\W{1,3}){0,4}?(?<!not a )(?:(?:new|next|different|another|separate) (?:task|topic)\b"
@@ -86,7 +87,7 @@ _NEGATION = r"(?:\b(?:no|not|never|without|avoid|dont)|n't) (?:(?!and |but )[\w-
 _NEGATION_AFTER = r"\w* (?:kullanma|acma|istemiyorum)\b"
 
 
-class Ask(NamedTuple):
+class Intent(NamedTuple):
     """All that is taken from a prompt."""
 
     trivial: bool
@@ -103,13 +104,14 @@ class Ask(NamedTuple):
     phrases: list[int]
 
     def continues(self, task_terms: Collection[int]) -> bool:
+        """Say whether the prompt goes on with the task whose prompts had these terms."""
         if self.says_new:
             return False
         shared = len(set(self.terms).intersection(task_terms))
         return self.follows_on or shared >= max(1, _SAME_TASK_OVERLAP * len(self.terms))
 
     def add_to(self, task: Task) -> None:
-        """What a prompt asks for holds for the rest of its task."""
+        """Make what the prompt asks for hold for the rest of *task*."""
         task.prompts += 1
         task.trivial &= self.trivial
         task.complex |= self.complex
@@ -120,12 +122,13 @@ class Ask(NamedTuple):
         task.asks_worktree |= self.worktree
 
 
-def read_prompt(prompt: str, engine: Engine) -> Ask:
-    text = fold(wording.clip(prompt)).replace("\r\n", "\n").strip()
-    words = wording.words_in(text)
+def read_prompt(prompt: str, engine: Engine) -> Intent:
+    """Work out what a prompt asks for. The result holds none of its text."""
+    text = fold(fingerprints.clip(prompt)).replace("\r\n", "\n").strip()
+    words = fingerprints.words_in(text)
     # What the user pasted or quoted asks for nothing.
     own = re.sub(r"[^\S\n]+", " ", re.sub(_PASTED, "\n", text))
-    length = wording.length_in_words(words)
+    length = fingerprints.length_in_words(words)
     opening = next((word for word in words if word not in _COURTESY), "")
     gives_order = opening in _TASK_VERBS and length > 1
     lanes = tuple(lane for lane, pattern in _LANES.items() if _is_asked(pattern, own))
@@ -133,7 +136,7 @@ def read_prompt(prompt: str, engine: Engine) -> Ask:
     # A slash command or a skill stands for instructions that no hook sees.
     is_shortcut = bool(re.match(r"[/$][a-z][\w:-]*(?:\s|$)", own))
     is_small_question = text.endswith(("?", "？")) and length <= 7 and not re.search(r"\w[._/]\w|`|why\b", text)
-    return Ask(
+    return Intent(
         trivial=not (gives_order or lanes) and (length <= _ALWAYS_CONTINUES_WORDS or is_small_question),
         complex=len(text) > _COMPLEX_CHARS or len(re.findall(r"(?m)^ ?(?:\d\d?[.)]|[-*]) ", own)) >= _COMPLEX_STEPS,
         lanes=lanes,
@@ -143,13 +146,13 @@ def read_prompt(prompt: str, engine: Engine) -> Ask:
         worktree=is_shortcut or _is_asked(_WORKTREE, own),
         says_new=bool(re.search(_NEW_TASK, own[:200])),
         follows_on=_follows_on(words, length, gives_order) or text.startswith("<task-notification>"),
-        terms=wording.term_hashes(words, engine),
-        phrases=wording.phrase_hashes(text, engine),
+        terms=fingerprints.term_hashes(words, engine),
+        phrases=fingerprints.phrase_hashes(text, engine),
     )
 
 
 def _follows_on(words: list[str], length: float, gives_order: bool) -> bool:
-    """Length decides first, as it needs no knowledge of the language."""
+    """Say whether a message is a reply. Length decides first, as it needs no knowledge of the language."""
     if length <= _ALWAYS_CONTINUES_WORDS:
         return True
     if length <= _SHORT_WORDS and (not gives_order or not _REFERS_BACK.isdisjoint(words)):
@@ -158,6 +161,7 @@ def _follows_on(words: list[str], length: float, gives_order: bool) -> bool:
 
 
 def _is_asked(pattern: str, text: str) -> bool:
+    """Say whether *pattern* occurs in *text* without a negation beside it."""
     return any(
         not re.search(_NEGATION, text[max(0, match.start() - 60) : match.start()].rpartition("\n")[2])
         and not re.match(_NEGATION_AFTER, text[match.end() : match.end() + 30])

@@ -7,12 +7,13 @@ import contextlib
 import time
 from typing import Literal
 
-from capsule_core import Engine, Reader, ViewLimit
+from capsule_core import Engine, Reader
 
-FOLDER = "advisor/signals"
+_FOLDER = "advisor/signals"
 _FORMAT = "1"
 
-Topic = Literal["raw", "view-size", "poll"]
+Topic = Literal["raw", "poll"]
+"""`raw` is set while the user wants output in full. `poll` holds the fingerprint of the latest poll."""
 
 
 def read(topic: Topic, reader: Reader, engine: Engine) -> str:
@@ -24,25 +25,21 @@ def read(topic: Topic, reader: Reader, engine: Engine) -> str:
         return ""
 
 
-def write(topic: Topic, reader: Reader, value: str, engine: Engine, *, seconds: float = 0) -> None:
-    """Set a signal for some *seconds*. An empty *value* takes it away."""
-    name = _name(topic, reader, engine)
-    if value:
-        engine.state.write(name, f"{_FORMAT} {time.time() + seconds:.0f} {value}".encode())
-    else:
+def write(topic: Topic, reader: Reader, value: str, engine: Engine, *, seconds: float) -> None:
+    """Set a signal for some *seconds*."""
+    engine.state.write(_name(topic, reader, engine), f"{_FORMAT} {time.time() + seconds:.0f} {value}".encode())
+
+
+def clear(topic: Topic, reader: Reader, engine: Engine) -> None:
+    (engine.state.path / _name(topic, reader, engine)).unlink(missing_ok=True)
+
+
+def delete_older(engine: Engine, *, before: float) -> None:
+    for path in (engine.state.path / _FOLDER).glob("*"):
         with contextlib.suppress(FileNotFoundError):
-            (engine.state.path / name).unlink()
-
-
-def view_limit(reader: Reader, engine: Engine) -> ViewLimit | None:
-    if not (engine.state.path / FOLDER).is_dir():
-        return None
-    # The user's wish for raw output holds for the task's subagents too.
-    if read("raw", Reader(reader.session), engine):
-        return ViewLimit(raw=True)
-    size = read("view-size", reader, engine)
-    return ViewLimit(max_chars=int(size)) if size.isdigit() else None
+            if path.stat().st_mtime < before:
+                path.unlink()
 
 
 def _name(topic: Topic, reader: Reader, engine: Engine) -> str:
-    return f"{FOLDER}/{engine.state.fingerprint(topic, *reader)}"
+    return f"{_FOLDER}/{engine.state.fingerprint(topic, *reader)}"

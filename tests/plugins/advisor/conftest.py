@@ -2,26 +2,31 @@ import time
 
 import pytest
 
-from capsule_plugins.advisor import compaction, records
-from tests.plugins.advisor.talk import Talk
+from capsule_plugins.advisor import database, ledger_writer
+from tests.plugins.advisor.scripted_conversation import ScriptedConversation
 
 
 @pytest.fixture
-def talk(engine, workspace, monkeypatch):
+def chat(engine, workspace, monkeypatch):
     """A conversation in which no error may be swallowed, and no hook gives up for lack of time."""
-    monkeypatch.setattr(records, "_WAIT_MS", 600_000)
-    monkeypatch.setattr(compaction, "_SWEEP_SECONDS", 600)
-    yield Talk(engine, workspace)
+    monkeypatch.setattr(database, "_WAIT_MS", 600_000)
+    monkeypatch.setattr(ledger_writer, "_SCAN_SECONDS", 600)
+    yield ScriptedConversation(engine, workspace)
     errors = engine.state.path / "errors.log"
     assert not errors.exists(), errors.read_text()
 
 
 @pytest.fixture
-def tight(talk, monkeypatch):
-    """A conversation whose task has four reads."""
+def strict(monkeypatch):
+    monkeypatch.setenv("CAPSULE_ADVISOR_STRICT", "1")
+
+
+@pytest.fixture
+def tight(chat, strict, monkeypatch):
+    """A strict conversation whose task has four reads."""
     monkeypatch.setenv("CAPSULE_TOOL_CALL_BUDGET", "4")
-    talk.prompt()
-    return talk
+    chat.prompt()
+    return chat
 
 
 @pytest.fixture

@@ -5,39 +5,86 @@ import pytest
 from capsule_core import Caller, Engine, PayloadError, Reader, hookimpl
 from capsule_core.budget import Budget
 from capsule_core.events import Start
-from tests.plugins.advisor.talk import LINE, OTHER_TASK, TASK, Talk, edit, lines, shell
+from tests.plugins.advisor.scripted_conversation import (
+    LINE,
+    OTHER_TASK,
+    STRICT_LINE,
+    TASK,
+    ScriptedConversation,
+    edit,
+    lines,
+    shell,
+)
 
 PASSING_TESTS = "".join(f"tests/test_a.py::test_{n} PASSED [ 50%]\n" for n in range(200)) + "200 passed in 1.00s\n"
 
 
-def test_all_text_for_an_ordinary_task_is_short_and_comes_once(talk):
-    line = talk.prompt()
-    notice = talk.do(edit("a.py"))
-    assert line == LINE
+@pytest.mark.parametrize("prompt", [TASK, "Utilise trois sous-agents en parallèle pour relire ce module", "- a\n" * 9])
+def test_by_default_the_model_is_told_one_short_line_and_no_limit(chat, prompt):
+    assert chat.prompt(prompt) == LINE
+    assert [chat.do(edit("a.py")), chat.prompt(OTHER_TASK)] == ["", ""]
+
+
+@pytest.mark.parametrize(
+    ("settings", "rules"),
+    [
+        ("", f'tells the model "{LINE}", and withholds only a loop of reads that the model already has.'),
+        ("loop_guard = false\nvisible = false", "shows the model no contract, and withholds no call."),
+        ("strict = true", "reads past 90, and subagents past 1 that the prompt did not ask for."),
+        ("enabled = false\nstrict = true", "gives the model no contract, and withholds no call."),
+    ],
+)
+def test_the_rules_say_what_the_model_is_told_and_what_is_withheld(engine, settings, rules):
+    engine.state.write("settings.toml", f"[advisor]\n{settings}".encode())
+    assert engine.call("advisor", {"operation": "rules"}).text.endswith(rules)
+
+
+def test_a_limit_that_the_user_sets_holds_without_strict_mode(chat, monkeypatch):
+    monkeypatch.setenv("CAPSULE_TOOL_CALL_BUDGET", "7")
+    assert (chat.prompt(), chat.spend()) == ("Capsule: ≤7 reads; batch calls; verify", 7)
+
+
+def test_a_model_gets_the_counters_of_its_own_project_and_a_person_those_of_all(chat, tmp_path):
+    chat.prompt()
+    other = chat.but(cwd=tmp_path / "other", reader=Reader("other"))
+    other.prompt()
+    other.prompt(OTHER_TASK)
+
+    def tasks(project):
+        report = chat.engine.call("advisor", {"operation": "report"}, caller=Caller(project=project))
+        return report.data["controls"]["tasks"]
+
+    assert [tasks(chat.cwd), tasks(other.cwd), tasks(tmp_path), tasks(None)] == [1, 2, 0, 3]
+
+
+def test_all_strict_text_for_an_ordinary_task_is_short_and_comes_once(chat, strict):
+    line = chat.prompt()
+    notice = chat.do(edit("a.py"))
+    assert line == STRICT_LINE
     assert "verify once" in notice
     assert len(line + notice) <= 205
-    assert [talk.do(edit("b.py")), talk.prompt(), talk.prompt("devam et"), talk.prompt(OTHER_TASK)] == [""] * 4
+    assert [chat.do(edit("b.py")), chat.prompt(), chat.prompt("devam et"), chat.prompt(OTHER_TASK)] == [""] * 4
 
 
-def test_a_line_that_has_changed_is_sent(talk):
-    talk.prompt()
-    assert talk.prompt("Also wire it to Stripe, in a worktree") == (
+def test_a_line_that_has_changed_is_sent(chat, strict):
+    chat.prompt()
+    assert chat.prompt("Also wire it to Stripe, in a worktree") == (
         "Capsule: ≤112 reads; batch calls; verify; no subagents; answer ≤220 words unless asked; integrations: stripe"
     )
 
 
 @pytest.mark.parametrize("prompt", ["hi", "Thanks!", "What is 2 + 2?", "Go."])
-def test_a_trivial_prompt_gets_no_line_but_the_task_after_it_does(talk, prompt):
-    assert talk.prompt(prompt) == ""
-    assert talk.prompt("fix the login") != ""
+def test_a_trivial_prompt_gets_no_line_but_the_task_after_it_does(chat, prompt):
+    assert chat.prompt(prompt) == ""
+    assert chat.prompt("fix the login") != ""
 
 
-def test_a_failed_edit_earns_no_notice_and_each_task_gets_one(talk):
-    talk.prompt()
-    assert talk.do(edit("a.py"), exit_code=1) == ""
-    assert talk.do(shell("sed -i s/a/b/ a.py")) != ""
-    talk.prompt(OTHER_TASK)
-    assert talk.do(edit("a.py")) != ""
+def test_a_failed_edit_earns_no_notice_and_each_task_gets_one(chat, strict):
+    chat.prompt()
+    assert chat.do(edit("a.py"), exit_code=1) == ""
+    assert chat.do(shell("sed -i s/a/b/ a.py")) != ""
+    chat.prompt(OTHER_TASK)
+    assert chat.do(edit("a.py")) != ""
 
 
 def test_every_injected_text_is_charged_and_the_telemetry_is_that_of_the_line(engine, workspace):
@@ -52,20 +99,20 @@ def test_every_injected_text_is_charged_and_the_telemetry_is_that_of_the_line(en
         def capsule_budget(self):
             return Budget(reads=2, brief_reasoning=True)
 
-    talk = Talk(Engine(engine.state.path, plugins=[Bookkeeper()]), workspace)
-    line = talk.prompt()
-    assert ("reason briefly" in line, talk.spend()) == (True, 2)
+    chat = ScriptedConversation(Engine(engine.state.path, plugins=[Bookkeeper()]), workspace)
+    line = chat.prompt()
+    assert ("reason briefly" in line, chat.spend()) == (True, 2)
     assert [each.kind for each in receipts] == ["overhead"] * 2
-    assert talk.report().data["budget_lines"] == {
+    assert chat.report().data["budget_lines"] == {
         "sent": 1,
         "characters": len(line),
         "tokens": receipts[0].shown_tokens,
     }
 
 
-def test_the_edit_notice_has_a_switch(talk, monkeypatch):
+def test_the_edit_notice_has_a_switch(chat, strict, monkeypatch):
     monkeypatch.setenv("CAPSULE_ADVISOR_EDIT_NOTICE", "0")
-    assert (talk.prompt(), talk.do(edit("a.py"))) == (LINE, "")
+    assert (chat.prompt(), chat.do(edit("a.py"))) == (STRICT_LINE, "")
 
 
 def test_a_continuation_keeps_the_count_and_a_new_task_starts_afresh(tight):
@@ -76,13 +123,13 @@ def test_a_continuation_keeps_the_count_and_a_new_task_starts_afresh(tight):
     assert tight.spend() == 4
 
 
-def test_a_repeated_read_is_answered_from_the_record_until_the_task_changes(talk):
-    talk.prompt()
+def test_a_repeated_read_is_answered_from_the_record_until_the_task_changes(chat):
+    chat.prompt()
     call, source = shell("cat a.py"), lines("source")
-    assert talk.view(call, source).text == source
-    assert len(talk.view(call, source).text) < len(source) / 10
-    talk.prompt(OTHER_TASK)
-    assert talk.view(call, source).text == source
+    assert chat.view(call, source).text == source
+    assert len(chat.view(call, source).text) < len(source) / 10
+    chat.prompt(OTHER_TASK)
+    assert chat.view(call, source).text == source
 
 
 def test_a_task_belongs_to_its_workspace(tight, tmp_path):
@@ -95,11 +142,11 @@ def test_a_task_belongs_to_its_workspace(tight, tmp_path):
 
 
 @pytest.mark.parametrize(("is_repository", "reads_left"), [(True, 0), (False, 90)])
-def test_the_folders_of_one_repository_are_one_workspace(talk, need, is_repository, reads_left):
-    (talk.cwd / ".git").mkdir()
+def test_the_folders_of_one_repository_are_one_workspace(chat, strict, need, is_repository, reads_left):
+    (chat.cwd / ".git").mkdir()
     if is_repository:
         subprocess.run([need("git"), "init", "-q"], check=True)
-    first, second = (talk.but(cwd=talk.cwd / name) for name in ("src", "docs"))
+    first, second = (chat.but(cwd=chat.cwd / name) for name in ("src", "docs"))
     first.prompt()
     first.spend()
     second.prompt("continue")
@@ -131,9 +178,9 @@ def test_a_cleared_conversation_starts_again_and_a_resumed_one_does_not(tight):
     assert tight.spend() == 4
 
 
-def test_an_invisible_advisor_says_nothing_but_still_withholds(talk, monkeypatch):
+def test_an_invisible_advisor_says_nothing_but_still_withholds(chat, strict, monkeypatch):
     monkeypatch.setenv("CAPSULE_ADVISOR_VISIBLE", "0")
-    assert (talk.prompt(), talk.do(edit("a.py")), talk.spend()) == ("", "", 90)
+    assert (chat.prompt(), chat.do(edit("a.py")), chat.spend()) == ("", "", 90)
 
 
 def test_an_advisor_that_is_off_says_and_withholds_nothing(tight, monkeypatch):
@@ -144,15 +191,15 @@ def test_an_advisor_that_is_off_says_and_withholds_nothing(tight, monkeypatch):
     assert tight.engine.call("advisor", TASK).data == {"enabled": False}
 
 
-def test_raw_output_is_respected_for_that_task_alone(talk):
-    line = talk.prompt("Run the login tests and show me the raw output")
+def test_raw_output_is_respected_for_that_task_alone(chat, strict):
+    line = chat.prompt("Run the login tests and show me the raw output")
     assert line.startswith("Capsule") and "words" not in line
-    talk.prompt("continue")
-    for reader in (talk, talk.subagent()):
+    chat.prompt("continue")
+    for reader in (chat, chat.subagent()):
         assert not reader.view(shell("pytest -v"), PASSING_TESTS).shortened
-    assert talk.but(reader=Reader("other")).view(shell("pytest -v"), PASSING_TESTS).shortened
-    talk.prompt(OTHER_TASK)
-    assert talk.view(shell("pytest -v"), PASSING_TESTS).shortened
+    assert chat.but(reader=Reader("other")).view(shell("pytest -v"), PASSING_TESTS).shortened
+    chat.prompt(OTHER_TASK)
+    assert chat.view(shell("pytest -v"), PASSING_TESTS).shortened
 
 
 def test_the_action_gives_the_contract_and_tells_a_continuation_from_a_new_task(engine, workspace):

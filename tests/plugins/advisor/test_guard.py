@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from capsule_core import Reader
+from capsule_core import HostLimits, Reader
 from capsule_core.events import AfterTool, BeforeTool, PlanItem, ToolCall
 from capsule_plugins.advisor.calls import purpose_of
-from tests.plugins.advisor.talk import edit, own, read, shell
+from tests.plugins.advisor.scripted_conversation import edit, lines, own, read, shell
 
 PLAN = ToolCall(kind="plan", plan=(PlanItem("look"),), arguments={"plan": ["look"]})
 
@@ -107,52 +107,84 @@ def test_each_tool_is_told_a_way_on_that_works_for_it_once(tight):
     assert tight.report().data["controls"]["forced calls"] == 4
 
 
+def test_by_default_no_first_read_plan_or_subagent_is_withheld(chat):
+    chat.prompt()
+    for reader in (chat, chat.subagent()):
+        calls = [make(f"{n}.py") for n in range(150) for make in (read, lambda path: shell(f"cat {path}"))]
+        assert not any(map(reader.attempt, [*calls, PLAN, *(spawn(f"job {n}") for n in range(20))]))
+
+
 @pytest.mark.parametrize("make", [read, lambda path: shell(f"cat {path}")])
-@pytest.mark.parametrize("files", [1, 2, 3, 6])
-def test_a_loop_of_reads_is_stopped_within_ten_calls_and_stays_stopped(talk, make, files):
-    talk.prompt()
-    withheld = []
-    for number in range(20):
-        call = make(f"{number % files}.py")
-        withheld.append(bool(talk.attempt(call)))
-        if not withheld[-1]:
-            talk.send(AfterTool, call=call, output="the same")
-    assert not any(withheld[: files + 1])
-    assert all(withheld[9:])
-    assert not talk.attempt(read("0.py", offset=1))
-    assert not talk.attempt(shell("cat 0.py # capsule_force=true"))
+@pytest.mark.parametrize("size", [1, 200])
+@pytest.mark.parametrize(("files", "first_withheld"), [(1, 5), (2, 6), (3, 7), (6, 13)])
+def test_a_loop_of_reads_is_stopped_and_stays_stopped(chat, make, size, files, first_withheld):
+    chat.prompt()
+    for number in range(first_withheld - 1):
+        chat.view(make(f"{number % files}.py"), lines(f"file{number % files}", size))
+    assert all("repeats an earlier read" in chat.attempt(make(f"{number % files}.py")) for number in range(12))
+    assert not chat.attempt(read("0.py", offset=1))
+    assert not chat.attempt(shell("cat 0.py # capsule_force=true"))
+
+
+@pytest.mark.parametrize("fate", ["refused", "failed", "cut", "truncated view", "taken by a script", "withheld"])
+def test_a_read_whose_result_the_reader_lacks_is_never_withheld(chat, fate):
+    chat.prompt()
+    call, source = {"failed": read("a.py"), "withheld": own("file", "a.py")}.get(fate, shell("cat a.py")), lines("x")
+    for _ in range(10):
+        assert not chat.attempt(call)
+        match fate:
+            case "failed":
+                chat.send(AfterTool, call=call, output="The file is too large.", exit_code=1)
+            case "cut":
+                chat.view(call, source, host=HostLimits(cut=lambda text: text[:50]))
+            case "truncated view":
+                assert chat.view(call, lines("x", 2000), host=HostLimits(max_chars=300)).shortened
+            case "taken by a script":
+                chat.send(AfterTool, call=call, output=source)
+            case "withheld":
+                chat.send(AfterTool, call=call)
+
+
+@pytest.mark.parametrize("loss", ["time", "rewind", "compaction"])
+def test_a_loop_is_let_through_once_the_reader_has_lost_the_text(chat, wait, loss):
+    call = shell("cat a.py")
+    for _ in range(4):
+        chat.view(call, lines("source"))
+    assert chat.attempt(call)
+    {"time": lambda: wait(3_600), "rewind": lambda: chat.engine.forget(chat.reader), "compaction": chat.compact}[loss]()
+    assert not chat.attempt(call)
 
 
 @pytest.mark.parametrize("change", ["file", "output", "edit", "command", "prompt", "switch"])
-def test_reading_again_after_a_change_is_no_loop(talk, monkeypatch, change):
-    talk.prompt()
+def test_reading_again_after_a_change_is_no_loop(chat, monkeypatch, change):
+    chat.prompt()
     for number in range(10):
-        talk.do(shell("cat a.py"), output=str(number) if change == "output" else "the same")
+        chat.view(shell("cat a.py"), str(number) if change == "output" else "the same")
         match change:
             case "file":
-                (talk.cwd / "a.py").write_text("x" * number)
+                (chat.cwd / "a.py").write_text("x" * number)
             case "edit":
-                talk.do(edit("b.py"))
+                chat.do(edit("b.py"))
             case "command":
-                talk.do(shell("make"))
+                chat.do(shell("make"))
             case "prompt":
-                talk.prompt("again")
+                chat.prompt("again")
             case "switch":
                 monkeypatch.setenv("CAPSULE_ADVISOR_LOOP_GUARD", "0")
-    assert talk.status()["reads"] == 10
+    assert chat.status()["reads"] == 10
 
 
-def test_a_fan_out_that_nobody_asked_for_is_withheld(talk):
-    talk.prompt()
-    assert not talk.attempt(spawn("one"))
-    assert "did not ask for subagents" in talk.attempt(spawn("two"))
-    assert not talk.attempt(spawn("two"))
+def test_a_fan_out_that_nobody_asked_for_is_withheld_in_strict_mode(chat, strict):
+    chat.prompt()
+    assert not chat.attempt(spawn("one"))
+    assert "did not ask for subagents" in chat.attempt(spawn("two"))
+    assert not chat.attempt(spawn("two"))
 
 
-def test_the_settings_allow_more_subagents(talk, monkeypatch):
+def test_the_settings_allow_more_subagents(chat, monkeypatch):
     monkeypatch.setenv("CAPSULE_ADVISOR_SUBAGENTS", "3")
-    talk.prompt()
-    assert [bool(talk.attempt(spawn(f"job {n}"))) for n in range(4)] == [False, False, False, True]
+    chat.prompt()
+    assert [bool(chat.attempt(spawn(f"job {n}"))) for n in range(4)] == [False, False, False, True]
 
 
 def test_subagents_that_the_user_asked_for_are_never_withheld(tight):
@@ -177,24 +209,24 @@ def test_a_call_that_is_reported_twice_counts_once_and_an_unknown_reader_not_at_
 READER = """
 import pathlib, sys
 from capsule_core import Engine
-from tests.plugins.advisor.talk import Talk, read
+from tests.plugins.advisor.scripted_conversation import ScriptedConversation, read
 from capsule_core.events import BeforeTool
-from capsule_plugins.advisor import records
-records._WAIT_MS = 600_000
-talk = Talk(Engine(), pathlib.Path(sys.argv[1]))
-print(sum(not talk.send(BeforeTool, call=read(f"{sys.argv[2]}-{n}")).withhold for n in range(30)))
+from capsule_plugins.advisor import database
+database._WAIT_MS = 600_000
+chat = ScriptedConversation(Engine(), pathlib.Path(sys.argv[1]))
+print(sum(not chat.send(BeforeTool, call=read(f"{sys.argv[2]}-{n}")).withhold for n in range(30)))
 """
 
 
-def test_concurrent_processes_and_threads_spend_exactly_the_budget(talk, pytestconfig):
-    talk.prompt()
+def test_concurrent_processes_and_threads_spend_exactly_the_budget(chat, strict, pytestconfig):
+    chat.prompt()
     children = [
         subprocess.Popen(
-            [sys.executable, "-c", READER, talk.cwd, name], cwd=pytestconfig.rootpath, stdout=subprocess.PIPE
+            [sys.executable, "-c", READER, chat.cwd, name], cwd=pytestconfig.rootpath, stdout=subprocess.PIPE
         )
         for name in "abcd"
     ]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        allowed = sum(pool.map(lambda n: not talk.attempt(read(f"thread-{n}")), range(30)))
+        allowed = sum(pool.map(lambda n: not chat.attempt(read(f"thread-{n}")), range(30)))
     allowed += sum(int(child.communicate()[0]) for child in children)
-    assert (allowed, talk.report().data["withheld"]["read"]) == (90, 60)
+    assert (allowed, chat.report().data["withheld"]["read"]) == (90, 60)

@@ -6,8 +6,8 @@ import pytest
 
 from capsule_core import CacheSettings, UnknownCapsuleError
 from capsule_core.events import PlanItem, ToolCall
-from capsule_plugins.advisor.changes import changed_by
-from tests.plugins.advisor.talk import OTHER_TASK, edit, lines, own, read, shell
+from capsule_plugins.advisor.calls import changed_by
+from tests.plugins.advisor.scripted_conversation import OTHER_TASK, edit, lines, own, read, shell
 from tests.plugins.hosts.log_rows import append, message_row
 
 FAILING = "".join(f"tests/test_a.py::test_{n} PASSED [ 50%]\n" for n in range(99)) + "1 failed, 99 passed in 1.00s\n"
@@ -22,16 +22,16 @@ def sections(text):
 
 
 @pytest.mark.parametrize("host", ["claude", "codex"])
-def test_a_compaction_restores_each_kind_of_state_and_the_contract(talk, tmp_path, host):
-    talk = talk.but(host=host, log=append(tmp_path / "log.jsonl", message_row(host, "I decided to do an older task.")))
-    line = talk.prompt()
-    talk.do(plan(PlanItem("Find the cause", done=True), PlanItem("Patch the parser")))
-    talk.do(own("remember", {"content": "Keep the old cookie name."}))
-    talk.do(edit(str(talk.cwd / "src/auth.py")))
-    talk.do(edit("rejected.py"), exit_code=1)
-    view = talk.view(shell("pytest -v tests/test_a.py"), FAILING, 1)
-    append(talk.log, message_row(host, "The expiry is off by one second. I'll use UTC rather than local time."))
-    text = talk.compact()
+def test_a_compaction_restores_each_kind_of_state_and_the_contract(chat, tmp_path, host):
+    chat = chat.but(host=host, log=append(tmp_path / "log.jsonl", message_row(host, "I decided to do an older task.")))
+    line = chat.prompt()
+    chat.do(plan(PlanItem("Find the cause", done=True), PlanItem("Patch the parser")))
+    chat.do(own("remember", {"content": "Keep the old cookie name."}))
+    chat.do(edit(str(chat.cwd / "src/auth.py")))
+    chat.do(edit("rejected.py"), exit_code=1)
+    view = chat.view(shell("pytest -v tests/test_a.py"), FAILING, 1)
+    append(chat.log, message_row(host, "The expiry is off by one second. I'll use UTC rather than local time."))
+    text = chat.compact()
     assert text.startswith(line)
     assert sections(text) == {
         "Changed": "src/auth.py",
@@ -41,7 +41,7 @@ def test_a_compaction_restores_each_kind_of_state_and_the_contract(talk, tmp_pat
         "Originals (capsule expand ID)": f"{view.capsule_id} pytest tests/test_a.py",
         "Progress": "The expiry is off by one second; Find the cause",
     }
-    assert talk.compact() == text
+    assert chat.compact() == text
 
 
 @pytest.mark.parametrize(
@@ -66,85 +66,85 @@ def test_a_cd_that_the_host_has_followed_is_not_followed_twice(tmp_path):
     assert changed_by(shell("cd src/ && touch a.py"), tmp_path / "src") == [str(tmp_path / "src/a.py")]
 
 
-def test_a_plan_may_name_the_prompt_s_files_but_not_quote_it(talk):
-    talk.prompt("The totals in shop/cart/v2/line/items.py are rounded twice before tax is added")
-    talk.do(plan(PlanItem("Patch shop/cart/v2/line/items.py"), PlanItem("Why rounded twice before tax is added?")))
-    assert sections(talk.compact())["Open"] == "Patch shop/cart/v2/line/items.py; Why …?"
+def test_a_plan_may_name_the_prompt_s_files_but_not_quote_it(chat):
+    chat.prompt("The totals in shop/cart/v2/line/items.py are rounded twice before tax is added")
+    chat.do(plan(PlanItem("Patch shop/cart/v2/line/items.py"), PlanItem("Why rounded twice before tax is added?")))
+    assert sections(chat.compact())["Open"] == "Patch shop/cart/v2/line/items.py; Why …?"
 
 
-def test_files_changed_by_a_script_a_subagent_or_capsule_itself_are_held(talk):
-    (talk.cwd / "old.py").touch()
-    os.utime(talk.cwd / "old.py", (time.time() - 60,) * 2)
-    talk.prompt()
-    talk.do(own("file", {"operation": "edit", "files": [{"path": "a.py"}]}))
-    talk.subagent().do(edit("b.py"))
-    (talk.cwd / "formatted.py").touch()
-    os.utime(talk.cwd / "formatted.py", (time.time() + 1,) * 2)
-    assert sections(talk.compact())["Changed"] == "b.py; a.py; formatted.py"
+def test_files_changed_by_a_script_a_subagent_or_capsule_itself_are_held(chat):
+    (chat.cwd / "old.py").touch()
+    os.utime(chat.cwd / "old.py", (time.time() - 60,) * 2)
+    chat.prompt()
+    chat.do(own("file", {"operation": "edit", "files": [{"path": "a.py"}]}))
+    chat.subagent().do(edit("b.py"))
+    (chat.cwd / "formatted.py").touch()
+    os.utime(chat.cwd / "formatted.py", (time.time() + 1,) * 2)
+    assert sections(chat.compact())["Changed"] == "b.py; a.py; formatted.py"
 
 
-def test_the_last_outcome_survives_a_reference_a_broken_run_and_says_if_it_is_stale(talk):
-    talk.view(shell("pytest"), FAILING.replace("1 failed", "5 failed"), 1)
-    talk.view(shell("pytest"), FAILING, 1)
-    talk.do(shell("cat old.txt"), "7 passed in 1.00s")
-    talk.do(shell("pytest --wrong"), "usage: pytest", 4)
-    talk.do(edit("a.py"))
-    assert sections(talk.compact())["Tests"] == (
+def test_the_last_outcome_survives_a_reference_a_broken_run_and_says_if_it_is_stale(chat):
+    chat.view(shell("pytest"), FAILING.replace("1 failed", "5 failed"), 1)
+    chat.view(shell("pytest"), FAILING, 1)
+    chat.do(shell("cat old.txt"), "7 passed in 1.00s")
+    chat.do(shell("pytest --wrong"), "usage: pytest", 4)
+    chat.do(edit("a.py"))
+    assert sections(chat.compact())["Tests"] == (
         "no verdict, exit 4 (pytest), with edits since; 1 failed, 99 passed, exit 1 (pytest)"
     )
 
 
-def test_plan_items_are_updated_one_by_one_or_replaced_whole(talk):
+def test_plan_items_are_updated_one_by_one_or_replaced_whole(chat):
     for item in (PlanItem("One", key="1"), PlanItem("Two", key="2"), PlanItem("", done=True, key="1")):
-        talk.do(plan(item))
-    assert sections(talk.compact()) == {"Open": "Two", "Progress": "One"}
-    talk.do(plan(PlanItem("Three")))
-    assert sections(talk.compact()) == {"Open": "Three"}
+        chat.do(plan(item))
+    assert sections(chat.compact()) == {"Open": "Two", "Progress": "One"}
+    chat.do(plan(PlanItem("Three")))
+    assert sections(chat.compact()) == {"Open": "Three"}
 
 
-def test_a_large_ledger_is_bounded_and_the_rest_expands(talk):
+def test_a_large_ledger_is_bounded_and_the_rest_expands(chat):
     names = [f"src/package/module_{n}.py" for n in range(150)]
     for name in names:
-        talk.do(edit(name))
-    talk.do(shell("pytest"), FAILING, 1)
-    talk.do(plan(*(PlanItem(f"Step {n} " + "long " * 99) for n in range(50))))
-    text = talk.compact()
+        chat.do(edit(name))
+    chat.do(shell("pytest"), FAILING, 1)
+    chat.do(plan(*(PlanItem(f"Step {n} " + "long " * 99) for n in range(50))))
+    text = chat.compact()
     assert len(text) <= 1_200
     assert "1 failed" in text
     assert names[-1] in text
-    whole = talk.engine.expand(re.search(r"cap_\w+$", text)[0]).decode()
+    whole = chat.engine.expand(re.search(r"cap_\w+$", text)[0]).decode()
     assert sections(whole)["Changed"].split("; ") == names[::-1]
 
 
-def test_the_ids_are_safe_from_the_collector_and_a_purged_one_is_left_out(talk):
-    kept, purged = (talk.view(shell("pytest -v"), f"{FAILING}\n" * n, 1).capsule_id for n in (1, 2))
-    loose = talk.engine.store.put(b"not in any ledger")
-    talk.engine.store.collect(CacheSettings(max_entries=0, max_bytes=0, min_recent=0))
-    talk.engine.store.delete(purged)
-    assert re.findall(r"cap_\w+", talk.compact()) == [kept]
-    assert talk.engine.expand(kept) == f"{FAILING}\n".encode()
+def test_the_ids_are_safe_from_the_collector_and_a_purged_one_is_left_out(chat):
+    kept, purged = (chat.view(shell("pytest -v"), f"{FAILING}\n" * n, 1).capsule_id for n in (1, 2))
+    loose = chat.engine.store.put(b"not in any ledger")
+    chat.engine.store.collect(CacheSettings(max_entries=0, max_bytes=0, min_recent=0))
+    chat.engine.store.delete(purged)
+    assert re.findall(r"cap_\w+", chat.compact()) == [kept]
+    assert chat.engine.expand(kept) == f"{FAILING}\n".encode()
     with pytest.raises(UnknownCapsuleError):
-        talk.engine.expand(loose)
+        chat.engine.expand(loose)
 
 
-def test_the_first_mutation_after_a_compaction_gets_one_probe_which_success_clears(talk):
-    talk.do(edit("a.py"))
-    talk.compact()
-    assert talk.do(read("a.py")) == ""
-    assert "since the compaction" in talk.do(edit("a.py"), exit_code=1)
-    assert talk.report().data["controls"]["probes cleared"] == 0
-    assert talk.do(edit("a.py")) == talk.do(edit("b.py")) == ""
-    assert talk.report().data["controls"]["probes cleared"] == 1
+def test_the_first_mutation_after_a_compaction_gets_one_probe_which_success_clears(chat):
+    chat.do(edit("a.py"))
+    chat.compact()
+    assert chat.do(read("a.py")) == ""
+    assert "since the compaction" in chat.do(edit("a.py"), exit_code=1)
+    assert chat.report().data["controls"]["probes cleared"] == 0
+    assert chat.do(edit("a.py")) == chat.do(edit("b.py")) == ""
+    assert chat.report().data["controls"]["probes cleared"] == 1
 
 
-def test_a_new_task_starts_a_fresh_epoch(talk):
-    talk.prompt()
-    talk.do(edit("old.py"))
-    talk.prompt("continue")
-    assert (sections(talk.compact()), talk.status()["epoch"]) == ({"Changed": "old.py"}, 1)
-    talk.prompt(OTHER_TASK)
-    assert "compaction" not in talk.do(edit("new.py"))
-    assert (sections(talk.compact()), talk.status()["epoch"]) == ({"Changed": "new.py"}, 2)
+def test_a_new_task_starts_a_fresh_epoch(chat):
+    chat.prompt()
+    chat.do(edit("old.py"))
+    chat.prompt("continue")
+    assert (sections(chat.compact()), chat.status()["epoch"]) == ({"Changed": "old.py"}, 1)
+    chat.prompt(OTHER_TASK)
+    assert "compaction" not in chat.do(edit("new.py"))
+    assert (sections(chat.compact()), chat.status()["epoch"]) == ({"Changed": "new.py"}, 2)
 
 
 def test_after_a_compaction_a_file_can_be_read_again_in_full(tight):
@@ -155,9 +155,9 @@ def test_after_a_compaction_a_file_can_be_read_again_in_full(tight):
 
 
 @pytest.mark.parametrize("reason", ["off", "expired", "elsewhere"])
-def test_no_ledger_comes_when_it_is_off_expired_or_for_another_workspace(talk, monkeypatch, wait, tmp_path, reason):
-    talk.do(edit("a.py"))
+def test_no_ledger_comes_when_it_is_off_expired_or_for_another_workspace(chat, monkeypatch, wait, tmp_path, reason):
+    chat.do(edit("a.py"))
     if reason == "off":
         monkeypatch.setenv("CAPSULE_ADVISOR_LEDGER", "0")
     wait(7 * 3_600 if reason == "expired" else 0)
-    assert talk.but(cwd=tmp_path / "other" if reason == "elsewhere" else talk.cwd).compact() == ""
+    assert chat.but(cwd=tmp_path / "other" if reason == "elsewhere" else chat.cwd).compact() == ""

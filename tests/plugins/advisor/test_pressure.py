@@ -3,8 +3,9 @@ import random
 
 import pytest
 
+from capsule_core import HostLimits
 from capsule_core.events import ToolCall
-from tests.plugins.advisor.talk import LINE, OTHER_TASK, lines, shell
+from tests.plugins.advisor.scripted_conversation import LINE, OTHER_TASK, lines, shell
 from tests.plugins.hosts.log_rows import append, compaction_row, request_rows
 
 POLL = ToolCall(kind="poll", name="wait")
@@ -14,38 +15,52 @@ PROSE = "".join(
 
 
 @pytest.fixture(params=["claude", "codex"])
-def logged(request, talk, tmp_path):
-    """A conversation with a log, in a window of 200,000 tokens."""
-    return talk.but(host=request.param, log=tmp_path / "log.jsonl")
+def logged(request, chat, tmp_path):
+    """A conversation with a log, in a window of 200,000 tokens, which only Codex states in the log."""
+    return chat.but(
+        host=request.param, log=tmp_path / "log.jsonl", window=200_000 if request.param == "claude" else None
+    )
 
 
-def report(talk, number, tokens, **counters):
+def report(chat, number, tokens, **counters):
     """Log a request, and give what Capsule says after the call that it made."""
-    append(talk.log, *request_rows(talk.host, number, tokens, **counters))
-    return talk.do(shell("make"))
+    append(chat.log, *request_rows(chat.host, number, tokens, **counters))
+    return chat.do(shell("make"))
 
 
 @pytest.mark.parametrize(
     ("tokens", "pressure", "words"),
     [(100_000, "normal", 220), (150_000, "high", 160), (170_000, "critical", 120), (190_000, "emergency", 90)],
 )
-def test_pressure_tightens_the_budget(logged, tokens, pressure, words):
+def test_pressure_tightens_the_strict_budget(logged, strict, tokens, pressure, words):
     append(logged.log, *request_rows(logged.host, 1, tokens))
     line = logged.prompt()
     assert logged.status()["pressure"] == pressure and f"≤{words} words" in line
     assert ("reason briefly" in line) == (logged.status()["read_limit"] < 90) == (pressure != "normal")
 
 
-def test_pressure_tightens_views_but_not_source_and_ends_with_a_compaction(logged):
+@pytest.mark.parametrize("mode", ["0", "1"])
+def test_pressure_takes_nothing_from_a_view_and_ends_with_a_compaction(logged, monkeypatch, mode):
+    monkeypatch.setenv("CAPSULE_ADVISOR_STRICT", mode)
     logged.prompt()
     report(logged, 1, 190_000)
-    view = logged.view(shell("./tool"), PROSE)
-    assert len(view.text) <= 1_400
-    assert logged.engine.expand(view.capsule_id) == PROSE.encode()
-    assert logged.view(shell("cat a.py"), lines("source")).text == lines("source")
-    assert len(logged.subagent().but(log=None).view(shell("./tool"), PROSE).text) > 1_400
+    assert logged.status()["pressure"] == "emergency"
+    assert logged.view(shell("./tool"), PROSE).text == logged.engine.reduce(PROSE, command="./tool").text
     logged.compact()
-    assert len(logged.view(shell("./tool"), PROSE).text) > 1_400
+    assert logged.status()["pressure"] == "normal"
+
+
+def test_by_default_neither_pressure_nor_long_reasoning_is_put_to_the_model(logged):
+    assert report(logged, 1, 190_000, reasoning=90_000) == ""
+    assert logged.prompt() == LINE
+
+
+@pytest.mark.parametrize(("window", "pressure"), [(None, "normal"), (1_000_000, "normal"), (200_000, "emergency")])
+def test_the_size_of_the_context_is_what_the_host_states_and_is_not_guessed(chat, tmp_path, window, pressure):
+    chat = chat.but(log=tmp_path / "log.jsonl")
+    chat.but(window=window).prompt()
+    report(chat, 1, 187_000)
+    assert chat.status()["pressure"] == pressure
 
 
 def test_the_settings_name_the_window_or_turn_pressure_off(logged, monkeypatch):
@@ -57,7 +72,7 @@ def test_the_settings_name_the_window_or_turn_pressure_off(logged, monkeypatch):
     assert logged.status()["pressure"] == "normal"
 
 
-def test_runaway_reasoning_gets_one_notice_in_a_task(logged, monkeypatch):
+def test_runaway_reasoning_gets_one_notice_in_a_strict_task(logged, strict, monkeypatch):
     logged.prompt()
     said = [report(logged, n + 1, 1_000, reasoning=tokens) for n, tokens in enumerate([900, 900, 900, 9_000, 9_000])]
     assert [bool(each) for each in said] == [False, False, False, True, False]
@@ -83,7 +98,7 @@ def test_the_four_cache_patterns_are_each_counted_once_and_called_correlations(l
     assert "not causes or savings" in result.text
 
 
-def test_the_settings_lower_the_bar_for_reasoning_or_turn_the_cache_labels_off(logged, monkeypatch):
+def test_the_settings_lower_the_bar_for_reasoning_or_turn_the_cache_labels_off(logged, strict, monkeypatch):
     monkeypatch.setenv("CAPSULE_REASONING_BRAKE", "100")
     monkeypatch.setenv("CAPSULE_ADVISOR_CACHE_LABELS", "0")
     assert "reasoning has run long" in report(logged, 1, 50_000, reasoning=300)
@@ -112,29 +127,34 @@ def test_a_bad_log_changes_nothing(logged, state):
 
 
 @pytest.mark.parametrize("calls", [[POLL, POLL], [shell("sleep 1; cat state"), shell("sleep 30; cat state")]])
-def test_an_unchanged_poll_is_one_line_and_its_id(talk, calls):
+def test_an_unchanged_poll_is_one_line_and_its_id(chat, calls):
     output = lines("building", 30)
-    talk.view(calls[0], output)
+    chat.view(calls[0], output)
     for _ in range(2):
-        view = talk.view(calls[1], output)
+        view = chat.view(calls[1], output)
         assert view.text.splitlines() == ["[unchanged since the last poll]", f"[capsule expand {view.capsule_id}]"]
-    assert talk.engine.expand(view.capsule_id) == output.encode()
-    assert "finished" in talk.view(calls[1], output + "finished\n").text
+    assert chat.engine.expand(view.capsule_id) == output.encode()
+    assert "finished" in chat.view(calls[1], output + "finished\n").text
 
 
-@pytest.mark.parametrize("reason", ["small poll between", "subagent", "compaction", "failure", "old", "script", "off"])
-def test_a_poll_is_not_called_unchanged_unless_that_is_all_its_reader_needs(talk, monkeypatch, wait, reason):
+@pytest.mark.parametrize(
+    "reason", ["small poll between", "subagent", "compaction", "failure", "old", "script", "cut", "off"]
+)
+def test_a_poll_is_not_called_unchanged_unless_that_is_all_its_reader_needs(chat, monkeypatch, wait, reason):
     output, status = lines("building", 30), int(reason == "failure")
-    talk.do(POLL, output) if reason == "script" else talk.view(POLL, output, status)
+    if reason == "script":
+        chat.do(POLL, output)
+    else:
+        chat.view(POLL, output, status, host=HostLimits(cut=lambda text: text[:20]) if reason == "cut" else None)
     match reason:
         case "small poll between":
-            talk.view(shell("docker ps"), "none")
+            chat.view(shell("docker ps"), "none")
         case "subagent":
-            talk = talk.subagent()
+            chat = chat.subagent()
         case "compaction":
-            talk.compact()
+            chat.compact()
         case "old":
             wait(3_600)
         case "off":
             monkeypatch.setenv("CAPSULE_POLL_REPLAY", "0")
-    assert "last poll" not in talk.view(POLL, output, status).text
+    assert "last poll" not in chat.view(POLL, output, status).text

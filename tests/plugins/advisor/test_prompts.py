@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from capsule_core import Engine
 from capsule_plugins.advisor.prompts import read_prompt
-from tests.plugins.advisor.talk import OTHER_TASK, TASK
+from tests.plugins.advisor.scripted_conversation import OTHER_TASK, TASK
 
 
 @pytest.fixture(scope="module")
@@ -127,8 +127,22 @@ def test_a_huge_prompt_gives_a_bounded_answer_and_its_last_words_count(ask, unit
     assert len(found.phrases) < 40_000
 
 
+def sentences(letters):
+    """Too long to pass for a reply, so that only its words can tie it to a task."""
+    return st.lists(st.text(letters, min_size=5, max_size=9), min_size=31, max_size=60)
+
+
+@settings(suppress_health_check=[HealthCheck.too_slow])
+@given(sentences("bcdfhç"), sentences("jkmpqž"), st.randoms(use_true_random=False))
+def test_a_long_prompt_continues_a_task_only_if_it_shares_its_words(ask, words, other_words, random):
+    terms = ask(" ".join(words)).terms
+    reworded = "\r\n".join(random.sample(words, len(words))).upper()
+    assert ask(reworded).continues(terms)
+    assert not ask(" ".join(other_words)).continues(terms)
+    assert not ask(f"New task: {reworded}").continues(terms)
+
+
 @settings(suppress_health_check=[HealthCheck.too_slow])
 @given(st.text(st.characters(), max_size=200))
-def test_any_prompt_continues_itself_unless_it_says_otherwise(ask, text):
-    first = ask(text)
-    assert first.continues(first.terms) or first.says_new or not first.terms
+def test_any_text_asks_the_same_with_a_byte_order_mark(ask, text):
+    assert ask("\ufeff" + text) == ask(text)

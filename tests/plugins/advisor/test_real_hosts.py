@@ -4,7 +4,7 @@ import re
 import pytest
 
 from capsule_core import State
-from tests.plugins.advisor.talk import TASK, lines, stored_files
+from tests.plugins.advisor.scripted_conversation import TASK, lines, stored_files
 from tests.plugins.hosts.driver import CODE_MODE_MODEL, DIRECT_MODEL, Cell, Host, Say, Shell, Tool
 
 pytestmark = pytest.mark.host
@@ -36,7 +36,7 @@ def host(request, tmp_path, need):
     (host.project / "pytest").write_text(f"#!/bin/sh\ncat <<'END'\n{TEST_LOG}END\n")
     (host.project / "pytest").chmod(0o755)
     host.install()
-    State(host.state).write("settings.toml", b"[advisor]\nreads = 2\n")
+    State(host.state).write("settings.toml", b"[advisor]\nstrict = true\nreads = 2\n")
     return host
 
 
@@ -93,3 +93,12 @@ def test_a_withheld_read_tool_goes_through_when_repeated_and_forcing_beats_no_de
     assert "make the same call again" in withheld
     assert "gamma 39" in repeated
     assert "has been denied" in denied
+
+
+def test_by_default_a_real_host_reads_on_and_only_a_loop_is_withheld(host):
+    State(host.state).write("settings.toml", b"")
+    reads = [Shell(f"cat {word}.py") for word in ("alpha", "beta", "gamma", *["gamma"] * 4)]
+    run = host.play(reads, *(["--allowedTools", "Bash"] if host.name == "claude" else []), prompt=TASK)
+    assert ["Capsule withheld" in each for each in run.outputs] == [False] * 6 + [True]
+    assert "Capsule: batch calls; verify" in run.sent
+    assert "no subagents" not in run.sent

@@ -4,38 +4,38 @@ import sqlite3
 from capsule_core import Engine
 from capsule_core.events import PlanItem, ToolCall
 from capsule_plugins.advisor import plugin
+from capsule_plugins.advisor.database import DATABASE
 from capsule_plugins.advisor.prompts import read_prompt
-from capsule_plugins.advisor.records import DATABASE
-from tests.plugins.advisor.talk import TASK, Talk, edit, own, shell, stored_files
+from tests.plugins.advisor.scripted_conversation import TASK, ScriptedConversation, edit, own, shell, stored_files
 from tests.plugins.hosts.log_rows import append, message_row
 
 PROMPT = "Migrate the zanzibar quokka ledgers before marmalade auditors arrive, logging in with Xq7plumbago42"
 SECRETS = ["FAKE-123456", "FAKE-654321", "ghp_" + "A1b2" * 9, "hunter2.pw", "Xq7plumbago42"]
 
 
-def test_no_byte_of_state_holds_a_prompt_or_a_secret_outside_an_exact_original(talk, tmp_path):
-    talk = talk.but(log=tmp_path / "log.jsonl")
-    talk.prompt(PROMPT)
-    talk.engine.call("advisor", {"prompt": PROMPT, "previous_task": PROMPT})
+def test_no_byte_of_state_holds_a_prompt_or_a_secret_outside_an_exact_original(chat, tmp_path):
+    chat = chat.but(log=tmp_path / "log.jsonl")
+    chat.prompt(PROMPT)
+    chat.engine.call("advisor", {"prompt": PROMPT, "previous_task": PROMPT})
     output = (
         "".join(f"t.py::test_{n} PASSED [ 1%]\n" for n in range(200)) + f"PASSWORD={SECRETS[1]}\n200 passed in 1s\n"
     )
-    view = talk.view(shell(f"pytest -v --token={SECRETS[0]} -p {SECRETS[3]} {SECRETS[4]}"), output)
+    view = chat.view(shell(f"pytest -v --token={SECRETS[0]} -p {SECRETS[3]} {SECRETS[4]}"), output)
     for _ in range(6):
-        talk.attempt(shell(f"rg {SECRETS[0]} zanzibar"))
-    talk.do(shell(f"sleep 1; curl -H 'Authorization: Bearer {SECRETS[2]}' x"), f"token={SECRETS[2]}")
-    talk.do(shell(f"echo {SECRETS[0]} > {SECRETS[2]}.txt"))
-    talk.do(ToolCall(kind="plan", plan=(PlanItem(PROMPT.upper()), PlanItem(f"Try {SECRETS[4]} and {SECRETS[2]}"))))
+        chat.attempt(shell(f"rg {SECRETS[0]} zanzibar"))
+    chat.do(shell(f"sleep 1; curl -H 'Authorization: Bearer {SECRETS[2]}' x"), f"token={SECRETS[2]}")
+    chat.do(shell(f"echo {SECRETS[0]} > {SECRETS[2]}.txt"))
+    chat.do(ToolCall(kind="plan", plan=(PlanItem(PROMPT.upper()), PlanItem(f"Try {SECRETS[4]} and {SECRETS[2]}"))))
     for number in range(40):
-        talk.do(edit(f"enough/files/to/overflow/{number}.py"))
-    talk.do(own("remember", f"Deploy with api_key={SECRETS[1]}"))
-    append(talk.log, message_row("claude", f"I decided to {PROMPT}."))
-    talk.stop(f"You asked: {PROMPT}. I'll use password={SECRETS[0]} for now.")
-    assert "All of it" in talk.compact()
+        chat.do(edit(f"enough/files/to/overflow/{number}.py"))
+    chat.do(own("remember", f"Deploy with api_key={SECRETS[1]}"))
+    append(chat.log, message_row("claude", f"I decided to {PROMPT}."))
+    chat.stop(f"You asked: {PROMPT}. I'll use password={SECRETS[0]} for now.")
+    assert "All of it" in chat.compact()
 
-    files = dict(stored_files(talk.engine.state.path))
+    files = dict(stored_files(chat.engine.state.path))
     assert any(b"Deploy with" in data for data in files.values())
-    assert [data for data in files.values() if SECRETS[1].encode() in data] == [talk.engine.expand(view.capsule_id)]
+    assert [data for data in files.values() if SECRETS[1].encode() in data] == [chat.engine.expand(view.capsule_id)]
     for path, data in files.items():
         for planted in ["zanzibar", "quokka", "marmalade", *SECRETS] if data != output.encode() else []:
             assert planted.lower().encode() not in data.lower(), path
@@ -43,11 +43,11 @@ def test_no_byte_of_state_holds_a_prompt_or_a_secret_outside_an_exact_original(t
         assert path.stat().st_mode & 0o077 == 0, path
 
 
-def test_a_secret_that_looks_like_a_path_does_not_name_a_call_in_the_ledger(talk):
-    talk.prompt()
-    talk.do(shell("pytest --api-key FAKE/abc/123 tests/a.py"), "1 passed in 1s")
-    assert "(pytest tests/a.py)" in talk.compact()
-    assert not any(b"FAKE" in data for _, data in stored_files(talk.engine.state.path))
+def test_a_secret_that_looks_like_a_path_does_not_name_a_call_in_the_ledger(chat):
+    chat.prompt()
+    chat.do(shell("pytest --api-key FAKE/abc/123 tests/a.py"), "1 passed in 1s")
+    assert "(pytest tests/a.py)" in chat.compact()
+    assert not any(b"FAKE" in data for _, data in stored_files(chat.engine.state.path))
 
 
 def test_term_hashes_depend_on_the_installation_s_key(tmp_path):
@@ -56,21 +56,21 @@ def test_term_hashes_depend_on_the_installation_s_key(tmp_path):
     assert not {*one.terms, *one.phrases} & {*other.terms, *other.phrases}
 
 
-def test_a_purge_leaves_no_copy_of_a_ledger_or_a_counter(talk):
-    talk.prompt()
-    talk.do(edit("telltale.py"))
-    assert any(b"telltale" in data for _, data in stored_files(talk.engine.state.path))
-    talk.engine.call("purge", {"scope": "all", "confirm": True})
-    assert not any(b"telltale" in data for _, data in stored_files(talk.engine.state.path))
-    assert "no conversation yet" in talk.report().text
+def test_a_purge_leaves_no_copy_of_a_ledger_or_a_counter(chat):
+    chat.prompt()
+    chat.do(edit("telltale.py"))
+    assert any(b"telltale" in data for _, data in stored_files(chat.engine.state.path))
+    chat.engine.call("purge", {"scope": "all", "confirm": True})
+    assert not any(b"telltale" in data for _, data in stored_files(chat.engine.state.path))
+    assert "no conversation yet" in chat.report().text
 
 
-def test_upkeep_drops_a_conversation_after_a_week(talk, wait):
+def test_upkeep_drops_a_conversation_after_a_week(chat, wait):
     def records():
-        talk.engine.maintain(force=True)
-        return sqlite3.connect(talk.engine.state.path / DATABASE).execute("SELECT count(*) FROM record").fetchone()[0]
+        chat.engine.maintain(force=True)
+        return sqlite3.connect(chat.engine.state.path / DATABASE).execute("SELECT count(*) FROM record").fetchone()[0]
 
-    talk.prompt()
+    chat.prompt()
     assert records() > 0
     wait(8 * 86_400)
     assert records() == 0
@@ -78,9 +78,9 @@ def test_upkeep_drops_a_conversation_after_a_week(talk, wait):
 
 def test_a_damaged_database_lets_calls_through_until_doctor_repairs_it(engine, workspace):
     engine.state.write(DATABASE, b"not a database" * 100)
-    talk = Talk(engine, workspace)
-    assert (talk.prompt(), talk.attempt(shell("cat a.py"))) == ("", "")
+    chat = ScriptedConversation(engine, workspace)
+    assert (chat.prompt(), chat.attempt(shell("cat a.py"))) == ("", "")
     alone = Engine(engine.state.path, plugins=[plugin], installed_plugins=False)
     assert "task state afresh" in alone.call("doctor").text
     alone.call("doctor", {"repair": True})
-    assert talk.prompt() != ""
+    assert chat.prompt() != ""

@@ -33,12 +33,12 @@ def words_in(text: str) -> list[str]:
 
 
 def length_in_words(words: list[str]) -> float:
-    """Three characters of an unspaced script say about as much as a word."""
+    """Count words. Three characters of an unspaced script say about as much as one."""
     return sum(1 / 3 if len(word) == 1 and word >= "\u0e00" else 1 for word in words)
 
 
 def term_hashes(words: list[str], engine: Engine) -> list[int]:
-    """Hash the stems of folded words, each once, in order."""
+    """Hash the stems of normalised words, each once, in order."""
     stems = [
         word + following if len(word) == 1 else _stem(word)
         for word, following in zip(words, [*words[1:], ""], strict=False)
@@ -47,9 +47,9 @@ def term_hashes(words: list[str], engine: Engine) -> list[int]:
     return _hashes(dict.fromkeys(stems), engine)
 
 
-def phrase_hashes(folded: str, engine: Engine) -> list[int]:
+def phrase_hashes(normalised: str, engine: Engine) -> list[int]:
     """Hash each run of five words, each word that looks like a credential, and all of a shorter prompt."""
-    words = _TOKEN.findall(folded)
+    words = _TOKEN.findall(normalised)
     size = min(len(words), _PHRASE_WORDS)
     runs = [" ".join(words[at : at + size]) for at in range(len(words) - size + 1)] if size > 2 else []
     return _hashes(dict.fromkeys([*runs, *filter(_is_opaque, words)]), engine)
@@ -73,7 +73,7 @@ def without_quotations(text: str, phrases: Collection[int], engine: Engine) -> s
 
 
 def _stem(word: str) -> str:
-    """A fixed cut serves most languages. Short English words need their endings taken off first."""
+    """Cut a word to a fixed length, which serves most languages, after taking off common English endings."""
     return (word.removesuffix("s").removesuffix("ing").removesuffix("ed") or word)[:_STEM_CHARS]
 
 

@@ -10,7 +10,8 @@ from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Prompt,
 
 TASK = "Fix the failing login test in the authentication module"
 OTHER_TASK = "Write release documentation describing every payment endpoint for customers"
-LINE = "Capsule: ≤90 reads; batch calls; verify; no subagents/worktrees; answer ≤220 words unless asked"
+LINE = "Capsule: batch calls; verify"
+STRICT_LINE = "Capsule: ≤90 reads; batch calls; verify; no subagents/worktrees; answer ≤220 words unless asked"
 _NUMBERS = itertools.count()
 
 
@@ -45,12 +46,13 @@ def stored_files(folder):
 
 
 @attrs.frozen
-class Talk:
+class ScriptedConversation:
     engine: object
     cwd: object
     reader: Reader = Reader("session")
     host: str = "claude"
     log: object = None
+    window: int | None = None
 
     def but(self, **changes):
         return attrs.evolve(self, **changes)
@@ -59,7 +61,8 @@ class Talk:
         return self.but(reader=Reader(self.reader.session, name))
 
     def send(self, kind, **fields):
-        return self.engine.notify(kind(host=self.host, reader=self.reader, cwd=self.cwd, log=self.log, **fields))
+        where = {"host": self.host, "reader": self.reader, "cwd": self.cwd, "log": self.log}
+        return self.engine.notify(kind(**where, context_window=self.window, **fields))
 
     def prompt(self, text=TASK):
         return self.send(Prompt, text=text).context
@@ -75,10 +78,16 @@ class Talk:
         after = self.send(AfterTool, call=call, output=output, exit_code=exit_code, capsule_id=capsule_id)
         return "\n".join(filter(None, [before.context, after.context]))
 
-    def view(self, call, output, exit_code=0):
+    def view(self, call, output, exit_code=0, host=None):
         """Make a call whose output takes the way through the pipeline."""
         view = self.engine.reduce(
-            output, command=call.command, tool=call.kind, exit_code=exit_code, reader=self.reader, cwd=self.cwd
+            output,
+            command=call.command,
+            tool=call.kind,
+            exit_code=exit_code,
+            reader=self.reader,
+            cwd=self.cwd,
+            host=host,
         )
         self.do(call, view.text, exit_code, view.capsule_id)
         return view

@@ -3,6 +3,7 @@
 import click
 
 from capsule_core import Engine, PayloadError
+from capsule_core.config import find_setting, settings_path
 from capsule_plugins.hosts.setup.hook_table import TIMEOUT_SECONDS
 from capsule_plugins.hosts.setup.installer import TITLES, plan_install, plan_uninstall
 from capsule_plugins.hosts.setup.plan import Plan
@@ -31,11 +32,19 @@ To turn that off, put `execute = false` under `[mcp]` in {settings}."""
     metavar="SECONDS",
     help=f"How long the host waits for a hook before the original passes.  [default: {TIMEOUT_SECONDS}]",
 )
+@click.option(
+    "--strict/--no-strict",
+    default=None,
+    help="Also limit the model's reads, subagents and answer length. It sets advisor.strict, for all hosts.",
+)
 @click.pass_context
-def install(context: click.Context, /, host: str, yes: bool, dry_run: bool, **choices: object) -> None:
+def install(
+    context: click.Context, /, host: str, yes: bool, dry_run: bool, strict: bool | None, **choices: object
+) -> None:
     """Set Capsule up in Codex or Claude Code, for this user. Your own settings and hooks stay."""
     engine: Engine = context.obj
     plan = plan_install(host, engine, **choices)
+    _plan_advisor(plan, engine, strict)
     if not plan.changes:
         click.echo("\n".join([f"Capsule is already installed in {TITLES[host]}. Nothing was changed.", *plan.notes]))
         return
@@ -56,6 +65,16 @@ def uninstall(context: click.Context, host: str, yes: bool, dry_run: bool) -> No
         click.echo(f"Capsule is not installed in {TITLES[host]}. Nothing was changed.")
     elif _carry_out(plan, context, yes=yes, dry_run=dry_run):
         click.echo(f"Uninstalled. Restart {TITLES[host]}. Stored output stays until `capsule purge all`.")
+
+
+def _plan_advisor(plan: Plan, engine: Engine, strict: bool | None) -> None:
+    """Add the choice of strict mode to *plan*, and a note on what the model will be told."""
+    if strict is not None:
+        setting = find_setting("advisor.strict", engine)
+        plan.write(settings_path(engine), setting.file_with(strict), f"{setting.name} = {str(strict).lower()}")
+        engine = Engine(engine.state.path, environ={setting.variable: str(strict), **engine.environ})
+    if "advisor" in engine.actions:
+        plan.notes.append(engine.call("advisor", {"operation": "rules"}).text)
 
 
 def _carry_out(plan: Plan, context: click.Context, *, yes: bool, dry_run: bool) -> bool:

@@ -6,6 +6,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
+import idna
+
 from capsule_core import CapsuleError, redact
 from capsule_plugins.knowledge.settings import FetchSettings
 
@@ -36,9 +38,14 @@ class Url(NamedTuple):
     """The header that stands for a user and password in the address."""
 
     @property
-    def origin(self) -> str:
+    def authority(self) -> str:
+        """The host, with the port unless it is the scheme's own."""
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{self.scheme}://{host}" + (f":{self.port}" if self.port != _PORTS[self.scheme] else "")
+        return host if self.port == _PORTS[self.scheme] else f"{host}:{self.port}"
+
+    @property
+    def origin(self) -> str:
+        return f"{self.scheme}://{self.authority}"
 
     @property
     def secrets(self) -> list[str]:
@@ -57,13 +64,14 @@ class Url(NamedTuple):
 
 
 def parse_url(text: str) -> Url:
+    """Split an http or https address into what a request needs, or raise `FetchError`."""
     if len(text) > MAX_URL_CHARS:
         raise FetchError(f"The address is over {MAX_URL_CHARS:,} characters long. Shorten it.")
     try:
-        parts = urlsplit(text.strip("\ufeff \t\r\n"))
+        parts = urlsplit(text.strip())
         if parts.scheme not in _PORTS:
             raise FetchError("Only http and https are fetched. Begin the address with https://.")
-        host = (parts.hostname or "").encode("idna").decode()
+        host = _ascii_host(parts.hostname or "")
         if not re.fullmatch(r"[\w.:%-]+", host):
             raise ValueError
         port = _PORTS[parts.scheme] if parts.port is None else parts.port
@@ -78,18 +86,34 @@ def parse_url(text: str) -> Url:
 def refusal(address: str, url: Url, settings: FetchSettings) -> str | None:
     """Say why *url* may not be fetched from the numeric *address*, or give `None` if it may."""
     meant = _unwrapped(ipaddress.ip_address(address))
-    if _is_public(meant) or settings.allow_private or any(_allows(rule, meant, url) for rule in settings.allow_hosts):
+    if _is_public(meant) or allows_by_name(url, settings):
+        return None
+    if any(_covers(rule, meant) or _names(rule, str(meant), url.port) for rule in settings.allow_hosts):
         return None
     kind = "loopback" if meant.is_loopback else "link-local" if meant.is_link_local else "private or reserved"
     what = f"{url.host} is" if url.host == address else f"{url.host} resolves to {address},"
-    return (
-        f"{what} a {kind} address, which is refused. The user can allow it with "
-        f'allow_hosts = ["{url.origin.partition("//")[2]}"] under [fetch] in settings.toml.'
-    )
+    return f"{what} a {kind} address, which is refused. {how_to_allow(url)}"
+
+
+def allows_by_name(url: Url, settings: FetchSettings) -> bool:
+    """Say whether the settings allow *url* whatever address it resolves to."""
+    return settings.allow_private or any(_names(rule, url.host, url.port) for rule in settings.allow_hosts)
+
+
+def how_to_allow(url: Url) -> str:
+    return f'The user can allow it with allow_hosts = ["{url.authority}"] under [fetch] in settings.toml.'
+
+
+def _ascii_host(host: str) -> str:
+    """Encode a name by IDNA 2008. Python's own codec is IDNA 2003, which turns faß.example into another domain."""
+    if host.isascii():
+        host.encode("idna")  # Raises for an empty or overlong label.
+        return host
+    return idna.encode(host, uts46=True).decode()
 
 
 def _unwrapped(address: Address) -> Address:
-    """An IPv6 address can stand for an IPv4 one, which is then what gets the request."""
+    """Give the IPv4 address that an IPv6 one stands for, if it does."""
     if isinstance(address, ipaddress.IPv4Address):
         return address
     if address in _NAT64:
@@ -103,14 +127,16 @@ def _is_public(address: Address) -> bool:
     return address.is_global and not address.is_multicast and not any(address in each for each in _SPECIAL)
 
 
-def _allows(rule: str, address: Address, url: Url) -> bool:
-    rule = rule.strip().lower()
+def _covers(rule: str, address: Address) -> bool:
     try:
-        return address in ipaddress.ip_network(rule, strict=False)
+        return address in ipaddress.ip_network(rule.strip(), strict=False)
     except ValueError:
-        pass
+        return False
+
+
+def _names(rule: str, host: str, port: int) -> bool:
     try:
-        parts = urlsplit(rule if "//" in rule else f"//{rule}")
-        return parts.hostname in (url.host, str(address)) and parts.port in (None, url.port)
+        parts = urlsplit(rule.strip() if "//" in rule else f"//{rule.strip()}")
+        return _ascii_host(parts.hostname or "") == host and parts.port in (None, port)
     except ValueError:
         return False

@@ -1,30 +1,31 @@
-"""Get one URL within limits of time, size and redirects.
+"""Download one URL within limits of time, size and redirects.
 
-The name is resolved once, the rule is applied to the answers, and the socket is connected to one of those
-numbers. So a name cannot change its address between check and use. For the same reason no proxy is used.
+The name is resolved once, the address rule is applied to the answers, and the request goes to one of those
+numbers, also through a proxy. So a name cannot change its address between check and use.
 """
 
-import contextlib
+import asyncio
 import gzip
-import http.client
 import io
 import re
 import socket
 import ssl
 import threading
 import time
+import urllib.request
 import zlib
 from collections.abc import Mapping
-from concurrent.futures import Future, wait
 from typing import NamedTuple
 from urllib.parse import quote, urljoin
+
+import anyio.to_thread
+import httpx2
 
 from capsule_core import __version__
 from capsule_plugins.knowledge.actions import Fetch
 from capsule_plugins.knowledge.settings import FetchSettings
-from capsule_plugins.knowledge.web.addresses import FetchError, Url, parse_url, refusal
+from capsule_plugins.knowledge.web.addresses import FetchError, Url, allows_by_name, how_to_allow, parse_url, refusal
 
-_REDIRECTS = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 10
 _DEFAULT_HEADERS = {
     "user-agent": f"capsule/{__version__}",
@@ -38,11 +39,15 @@ _SAFE_FOR_ANY_HOST = ("accept", "accept-encoding", "accept-language", "user-agen
 class Response(NamedTuple):
     url: Url
     status: int
-    headers: http.client.HTTPMessage
+    headers: Mapping[str, str]
+    """By lower-case name. The values of a repeated header are joined with commas."""
     body: bytes
+    redirects: tuple["Response", ...] = ()
+    """The answers that led to this one."""
 
 
 def checked_headers(given: Mapping[str, str]) -> dict[str, str]:
+    """Give the caller's headers by lower-case name, or refuse one that HTTP cannot carry."""
     for name, value in given.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
             raise FetchError("A header's name is not valid. Give headers as {name: value}, without colons.")
@@ -52,68 +57,49 @@ def checked_headers(given: Mapping[str, str]) -> dict[str, str]:
 
 
 class Download:
-    """*conditions* are the headers of a conditional request, for the address that `shown` as *validated*."""
+    """One GET with its redirects. The headers in *conditions* go only to the address *cached_url*."""
 
-    def __init__(self, limits: Fetch, settings: FetchSettings, validated: str, conditions: Mapping[str, str]) -> None:
+    def __init__(self, limits: Fetch, settings: FetchSettings, cached_url: str, conditions: Mapping[str, str]) -> None:
         self._limits, self._settings = limits, settings
-        self._validated, self._conditions = validated, conditions
-        self._deadline = time.monotonic() + limits.timeout_ms / 1000
-        self._socket: socket.socket | None = None
+        self._cached_url, self._conditions = cached_url, conditions
 
     def get(self, url: Url, headers: Mapping[str, str], cancelled: threading.Event) -> Response:
-        """Wait for a thread to do it, since neither a name look-up nor a dripping server obeys a socket's time-out."""
-        outcome: Future[Response] = Future()
-
-        def work() -> None:
-            try:
-                outcome.set_result(self._follow(url, headers))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        if not cancelled.is_set():
-            threading.Thread(target=work, daemon=True).start()
+        """Give the final answer, or raise `FetchError` with the cause."""
         try:
-            while not wait([outcome], timeout=0.05).done:
-                if cancelled.is_set():
-                    raise FetchError("The call was cancelled.")
-                self._time_left()
-            return outcome.result()
-        except TimeoutError:
+            return asyncio.run(self._until_deadline(url, headers, cancelled))
+        except (TimeoutError, httpx2.TimeoutException):
             raise FetchError(f"No full answer in {self._limits.timeout_ms:,} ms. Raise timeout_ms.") from None
-        except socket.gaierror:
-            raise FetchError("The host's name was not found. Check the address and the network.") from None
-        except ssl.SSLCertVerificationError as error:
-            reason = f"The server's certificate is not trusted: {error.verify_message.rstrip('.')}."
-            raise FetchError(f"{reason} SSL_CERT_FILE can name your own authority.") from None
-        except OSError as error:
-            raise FetchError(f"The connection failed: {error.strerror or error}. Check the address.") from None
-        except (http.client.HTTPException, zlib.error, ValueError) as error:
-            raise FetchError(
-                f"The server's answer is broken or cut short ({type(error).__name__}). Try again."
-            ) from None
-        finally:
-            self._deadline = 0
-            if self._socket:
-                with contextlib.suppress(OSError):
-                    socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
+        except (OSError, httpx2.NetworkError) as error:
+            raise FetchError(_explain_failed_connection(error)) from None
+        except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error, ValueError) as error:
+            kind = type(error).__name__
+            raise FetchError(f"The server's answer is broken or cut short ({kind}). Try again.") from None
 
-    def _time_left(self) -> float:
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        return left
+    async def _until_deadline(self, url: Url, headers: Mapping[str, str], cancelled: threading.Event) -> Response:
+        # A socket's time-out starts anew with each byte, so a dripping server would never meet it.
+        deadline = time.monotonic() + self._limits.timeout_ms / 1000
+        task = asyncio.create_task(self._follow_redirects(url, headers))
+        while not cancelled.is_set():
+            await asyncio.wait([task], timeout=0.05)
+            if task.done():
+                return task.result()
+            if time.monotonic() > deadline:
+                raise TimeoutError
+        task.cancel()
+        raise FetchError("The call was cancelled.")
 
-    def _follow(self, url: Url, given: Mapping[str, str]) -> Response:
+    async def _follow_redirects(self, url: Url, given: Mapping[str, str]) -> Response:
         headers = {**_DEFAULT_HEADERS, **({"authorization": url.authorization} if url.authorization else {}), **given}
-        for hop in range(_MOST_REDIRECTS + 1):
+        redirects: list[Response] = []
+        while len(redirects) <= _MOST_REDIRECTS:
+            conditions = self._conditions if url.shown == self._cached_url else {}
             try:
-                response = self._request(url, {**headers, **(self._conditions if url.shown == self._validated else {})})
+                response, location = await self._request(url, {**headers, **conditions})
             except FetchError as error:
-                if hop:
-                    raise FetchError(f"Redirected to {url.shown}. {error}") from None
-                raise
-            if not _is_redirect(response.status, response.headers):
-                return response
-            location = quote(response.headers["location"], encoding="latin-1", safe="".join(map(chr, range(33, 127))))
+                raise FetchError(f"Redirected to {url.shown}. {error}" if redirects else str(error)) from None
+            if location is None:
+                return response._replace(redirects=tuple(redirects))
+            redirects.append(response)
             try:
                 following = parse_url(urljoin(url.origin + url.target, location))
             except FetchError as error:
@@ -124,57 +110,109 @@ class Download:
             url = following
         raise FetchError(f"More than {_MOST_REDIRECTS} redirects, which may be a loop. Check the address.")
 
-    def _request(self, url: Url, headers: Mapping[str, str]) -> Response:
-        with contextlib.closing(http.client.HTTPConnection(url.host, url.port)) as connection:
-            connection.sock = self._connect(url)
-            if url.scheme == "https":
-                connection.sock = self._socket = ssl.create_default_context().wrap_socket(
-                    connection.sock, server_hostname=url.host, do_handshake_on_connect=False
+    async def _request(self, url: Url, headers: Mapping[str, str]) -> tuple[Response, str | None]:
+        """Ask each allowed address in turn until one connects. Gives the answer, and where it redirects to."""
+        proxy = _proxy_for(url)
+        hosts = await self._hosts(url, through_proxy=proxy is not None)
+        async with httpx2.AsyncHTTPTransport(proxy=proxy) as transport:
+            while True:
+                request = httpx2.Request(
+                    "GET",
+                    url._replace(host=hosts[0]).origin + url.target,
+                    headers=httpx2.Headers({"host": url.authority, **headers}, encoding="latin-1"),
+                    extensions={
+                        "sni_hostname": url.host,
+                        "timeout": {"connect": self._limits.timeout_ms / 1000 / min(len(hosts), 4)},
+                    },
                 )
-                connection.sock.do_handshake()
-            connection.request("GET", url.target, headers={"host": url.origin.partition("//")[2], **headers})
-            with connection.getresponse() as answer:
-                body = b"" if _is_redirect(answer.status, answer.headers) else self._body(answer)
-                return Response(url, answer.status, answer.headers, body)
-
-    def _connect(self, url: Url) -> socket.socket:
-        answers = socket.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM)
-        refusals = [refusal(str(answer[4][0]), url, self._settings) for answer in answers]
-        allowed = [answer for answer, refused in zip(answers, refusals, strict=True) if not refused]
-        failure: Exception = FetchError(next(filter(None, refusals), "The host has no address."))
-        for tried, (family, kind, protocol, _, address) in enumerate(allowed):
-            with contextlib.ExitStack() as unless_connected:
                 try:
-                    self._socket = unless_connected.enter_context(socket.socket(family, kind, protocol))
-                    self._socket.settimeout(self._time_left() / min(len(allowed) - tried, 4))
-                    self._socket.connect(address)
-                    self._socket.settimeout(self._time_left())
-                except OSError as error:
-                    failure = error
-                else:
-                    unless_connected.pop_all()
-                    return self._socket
-        raise failure
+                    return await self._read(url, await transport.handle_async_request(request))
+                except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+                    if hosts := hosts[1:]:
+                        continue
+                    if isinstance(error, httpx2.ProxyError):
+                        advice = "" if request.url.host == url.host else f" If it goes by names: {how_to_allow(url)}"
+                        raise FetchError(f"The proxy refused {request.url.host}: {str(error)[:80]}.{advice}") from None
+                    if proxy and not isinstance(_root_cause(error), ssl.SSLError):
+                        raise FetchError(f"The proxy {proxy.url} cannot be reached. Check its variable.") from None
+                    raise
 
-    def _body(self, answer: http.client.HTTPResponse) -> bytes:
-        largest = self._limits.max_bytes
+    async def _hosts(self, url: Url, *, through_proxy: bool) -> list[str]:
+        """Give what may be connected to for *url*: its allowed addresses, or its name for a proxy to resolve."""
+        if through_proxy and allows_by_name(url, self._settings):
+            return [url.host]
+        try:
+            answers = await anyio.to_thread.run_sync(
+                lambda: socket.getaddrinfo(url.host, url.port, type=socket.SOCK_STREAM), abandon_on_cancel=True
+            )
+        except socket.gaierror:
+            if not through_proxy:
+                raise FetchError("The host's name was not found. Check the address and the network.") from None
+            answers = []
+        refusals = {str(answer[4][0]): refusal(str(answer[4][0]), url, self._settings) for answer in answers}
+        allowed = [address for address, refused in refusals.items() if not refused]
+        if refusals and not allowed:
+            raise FetchError(next(iter(refusals.values())))
+        if through_proxy and url.scheme == "http" and allowed != [url.host]:
+            # Without a tunnel the proxy needs the name, and may resolve it to an address that was not checked.
+            raise FetchError(f"A proxy hides where plain http leads. Use https. {how_to_allow(url)}")
+        # Where only the proxy can resolve names, the certificate still has to prove this one.
+        return allowed or [url.host]
+
+    async def _read(self, url: Url, answer: httpx2.Response) -> tuple[Response, str | None]:
+        headers = httpx2.Headers(answer.headers, encoding="latin-1")
+        response = Response(url, answer.status_code, dict(headers), b"")
+        if answer.has_redirect_location:
+            visible_ascii = "".join(map(chr, range(33, 127)))
+            return response, quote(headers.get_list("location")[0], encoding="latin-1", safe=visible_ascii)
+        if answer.status_code == 304:
+            return response, None
+        largest, received = self._limits.max_bytes, bytearray()
         too_large = FetchError(f"The body is over {largest:,} bytes. Raise max_bytes, or download it to a file.")
-        if (answer.length or 0) > largest or len(body := answer.read(largest + 1)) > largest:
+        if int(headers.get("content-length", 0)) > largest:
             raise too_large
-        if answer.length:
-            raise http.client.IncompleteRead(b"")
-        for encoding in reversed(answer.headers.get("content-encoding", "").lower().replace(",", " ").split()):
-            if body and encoding != "identity" and len(body := _inflate(body, encoding, largest)) > largest:
+        async for piece in answer.aiter_raw():
+            received += piece
+            if len(received) > largest:
                 raise too_large
-        return body
+        body = bytes(received)
+        for encoding in reversed(headers.get("content-encoding", "").lower().replace(",", " ").split()):
+            if body and encoding != "identity" and len(body := _decompress(body, encoding, largest)) > largest:
+                raise too_large
+        return response._replace(body=body), None
 
 
-def _is_redirect(status: int, headers: http.client.HTTPMessage) -> bool:
-    return status in _REDIRECTS and "location" in headers
+def _proxy_for(url: Url) -> httpx2.Proxy | None:
+    """Give the proxy that `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`, or the system, choose."""
+    proxies = urllib.request.getproxies()
+    chosen = proxies.get(url.scheme) or proxies.get("all")
+    if not chosen or urllib.request.proxy_bypass(url.authority):
+        return None
+    try:
+        return httpx2.Proxy(chosen if "://" in chosen else f"http://{chosen}")
+    except (ValueError, httpx2.InvalidURL):
+        variable = f"{url.scheme if url.scheme in proxies else 'all'}_proxy".upper()
+        raise FetchError(f"{variable} is no http, https or socks5 address. Write it as http://host:port.") from None
 
 
-def _inflate(data: bytes, encoding: str, largest: int) -> bytes:
-    """Give at most one byte more than *largest*."""
+def _root_cause(error: BaseException) -> BaseException:
+    while cause := error.__cause__ or error.__context__:
+        if isinstance(error, ssl.SSLError):
+            break
+        error = cause
+    return error
+
+
+def _explain_failed_connection(error: Exception) -> str:
+    cause = _root_cause(error)
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        reason = getattr(cause, "verify_message", str(cause)).rstrip(".")
+        return f"The server's certificate is not trusted: {reason}. SSL_CERT_FILE can name your own authority."
+    return f"The connection failed: {getattr(cause, 'strerror', None) or cause}. Check the address."
+
+
+def _decompress(data: bytes, encoding: str, largest: int) -> bytes:
+    """Give at most one byte more than *largest*. httpx2's own decoders pass cut and unknown encodings silently."""
     if encoding in ("gzip", "x-gzip"):
         try:
             with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:

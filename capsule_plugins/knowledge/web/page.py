@@ -24,6 +24,7 @@ from capsule_plugins.knowledge.web.download import Download, checked_headers
 from capsule_plugins.knowledge.web.text import Form, lay_out
 
 _SHORTEST_SECRET = 6
+_PERMANENT = (301, 308)
 
 
 @attrs.define
@@ -126,26 +127,28 @@ class Retrieval:
         conditions = {name: value for name, value in asked.items() if value}
         download = Download(self.payload, self.settings, old.url if old else "", conditions)
         response = download.get(url, headers, self.caller.cancelled)
-        said = {name.lower(): " ".join(valid(str(value)).split()) for name, value in response.headers.items()}
-        control = said.get("cache-control", "").lower()
-        age = re.search(r"\bmax-age=(\d{1,10})", control)
+        page, body, said = self.page, response.body, response.headers
+        default = self.settings.ttl_ms / 1000
         entry = cache.Entry(
             key="",
             url=response.url.shown,
-            content_type=said.get("content-type", "")[:200],
+            content_type=" ".join(said.get("content-type", "").split())[:200],
             etag=said.get("etag", ""),
             modified=said.get("last-modified", ""),
-            max_age=0 if "no-cache" in control else int(age[1]) if age else None,
+            max_age=None,
             capsule_id="",
             at=time.time(),
         )
-        page, body = self.page, response.body
         page.status = response.status
-        if old and conditions and response.status == 304:
-            entry = old._replace(at=entry.at, max_age=entry.max_age if control else old.max_age)
+        if old and conditions and response.status == 304 and entry.url == old.url:
+            entry, default = old._replace(at=entry.at), default if old.max_age is None else old.max_age
             page.cache, page.status, body = "revalidated", 200, old_body
+        # The page answers this request only while every redirect on the way to it holds too.
+        lifetimes = [cache.seconds_fresh(said, default)]
+        for redirect in response.redirects:
+            lifetimes.append(cache.seconds_fresh(redirect.headers, default if redirect.status in _PERMANENT else 0))
         page.url, page.content_type = entry.url, entry.content_type
-        return entry, body, page.status == 200 and "no-store" not in control
+        return entry._replace(max_age=min(lifetimes)), body, page.status == 200 and cache.may_store(said)
 
     def _keep(self, entry: cache.Entry | None, identity: str, allowed: bool) -> None:
         key = self.engine.state.fingerprint("page", identity)

@@ -1,4 +1,7 @@
 import http.server
+import os
+import select
+import socket
 import subprocess
 import threading
 
@@ -11,6 +14,7 @@ class Site(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.routes, self.requests, self.scheme = {}, [], "http"
+        self.tunnel_to = None
         self.place = f"127.0.0.1:{self.server_port}"
 
     def route(self, path, answer):
@@ -32,6 +36,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.server.requests.append(self)
         self.server.routes[self.path.partition("?")[0]](self)
 
+    def do_CONNECT(self):
+        """Act as a proxy that leads to one other test server, whatever it is asked for."""
+        self.server.requests.append(self)
+        if not self.server.tunnel_to:
+            return self.answer("", status=403)
+        with socket.create_connection(self.server.tunnel_to.server_address) as far:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {far: self.connection, self.connection: far}
+            while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
+        return None
+
     def answer(self, body, content_type="text/html", status=200, **headers):
         body = body.encode() if isinstance(body, str) else body
         self.send_response(status)
@@ -49,6 +65,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def new_site(monkeypatch, workspace):
     """Start a server, which the settings allow unless told otherwise."""
     sites, allowed_places = [], []
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
 
     def start(allowed=True, tls=None):
         sites.append(site := Site())

@@ -70,3 +70,12 @@ def test_an_address_is_shown_without_its_credentials():
     url = parse_url(" HTTPS://me:p%40ss@Bücher.test/a b?q=é&key=K1&X-Amz-Signature=S2&author=x#top\n")
     assert url.shown == "https://xn--bcher-kva.test/a%20b?q=%C3%A9&key=[redacted]&X-Amz-Signature=[redacted]&author=x"
     assert url.authorization == "Basic bWU6cEBzcw=="
+
+
+@pytest.mark.parametrize(
+    "host, encoded",
+    [("faß.example", "xn--fa-hia.example"), ("ＡＢ。example", "ab.example"), ("my_host.example", "my_host.example")],
+)
+def test_a_name_is_encoded_by_idna_2008_in_an_address_and_in_a_rule(host, encoded):
+    url = parse_url(f"https://{host}/")
+    assert url.host == encoded and refusal("10.0.0.1", url, FetchSettings(allow_hosts=(host,))) is None

@@ -1,5 +1,6 @@
 """Every request here goes to a loopback server that the test has started."""
 
+import email.utils
 import gzip
 import json
 import re
@@ -7,6 +8,7 @@ import socket
 import ssl
 import subprocess
 import threading
+import time
 import zlib
 from pathlib import Path
 
@@ -99,7 +101,7 @@ def test_the_cache_answers_then_asks_conditionally_then_follows_a_change(site, f
         request.answer("" if unchanged else PAGE, status=304 if unchanged else 200, **{validator: value})
 
     site.route("/zoo", answer)
-    url = site.redirect("/old", "/zoo")
+    url = site.page("/old", "", status=301, location="/zoo")
     results = [fetch(url), fetch(url), fetch(url, ttl_ms=0), fetch(url, refresh=True)]
     assert [first(result)["cache"] for result in results] == ["miss", "hit", "revalidated", "miss"]
     assert len(site.requests) == 6 and all("The quokka sleeps." in result.text for result in results)
@@ -107,11 +109,75 @@ def test_the_cache_answers_then_asks_conditionally_then_follows_a_change(site, f
     assert fetch(url, ttl_ms=0).text.endswith("wombat")
 
 
-@pytest.mark.parametrize("fields", [{"cache_control": "no-store"}, {"cache_control": "max-age=0"}, {"status": 500}])
-def test_what_must_not_be_reused_is_not(site, fetch, fields):
-    url = site.page("/zoo", PAGE, **fields)
-    fetch(url), fetch(url)
-    assert len(site.requests) == 2
+def in_seconds(seconds):
+    return email.utils.formatdate(time.time() + seconds, usegmt=True)
+
+
+def with_headers(lines, status=200, body=PAGE):
+    def answer(request):
+        head = [f"HTTP/1.1 {status} X", "content-type: text/html", f"content-length: {len(body)}", *lines]
+        request.wfile.write("\r\n".join([*head, "", body]).encode())
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    "lines, reused",
+    [
+        ([], True),
+        (["Cache-Control: no-store"], False),
+        (["Cache-Control: no-store", "Cache-Control: max-age=9000"], False),
+        (["Cache-Control: max-age=9000", "cache-control: No-Cache"], False),
+        (["Cache-Control: max-age=0"], False),
+        (["Cache-Control: max-age=soon"], False),
+        (['Cache-Control: private, max-age="9000", s-maxage=0, x="no-store"'], True),
+        (["Cache-Control: max-age=9000", "Age: 9000"], False),
+        (["Cache-Control: max-age=9000", "Age: 10"], True),
+        (["Cache-Control: max-age=9000", f"Date: {in_seconds(-9001)}"], False),
+        (["Cache-Control: max-age=9000", "Expires: 0"], True),
+        (["Expires: 0"], False),
+        ([f"Expires: {in_seconds(-5)}"], False),
+        ([f"Expires: {in_seconds(90_000)}"], True),
+        (["Vary: *"], False),
+        (["Pragma: no-cache"], False),
+    ],
+    ids=lambda value: re.sub(r"\w+, \d.*GMT", "date", str(value)),
+)
+def test_a_page_is_reused_only_while_its_headers_allow(site, fetch, lines, reused):
+    url = site.route("/zoo", with_headers(lines))
+    assert [first(fetch(url))["cache"] for _ in range(2)] == ["miss", "hit" if reused else "miss"]
+    assert len(site.requests) == (1 if reused else 2)
+
+
+@pytest.mark.parametrize(
+    "status, lines, reused",
+    [
+        (302, [], False),
+        (307, [], False),
+        (302, ["Cache-Control: max-age=9000"], True),
+        (308, [], True),
+        (301, ["Cache-Control: no-store"], False),
+    ],
+)
+def test_a_redirect_is_followed_anew_unless_it_may_be_cached(site, fetch, status, lines, reused):
+    site.page("/one", "first"), site.page("/two", "second")
+    fetch(site.route("/latest", with_headers([*lines, "Location: /one"], status)))
+    result = fetch(site.route("/latest", with_headers([*lines, "Location: /two"], status)))
+    assert result.text.endswith("first" if reused else "second")
+
+
+def test_an_error_is_not_cached(site, fetch):
+    fetch(site.page("/zoo", "down", status=500))
+    assert fetch(site.page("/zoo", "up")).text.endswith("up")
+
+
+def test_early_hints_are_passed_over(site, fetch):
+    def answer(request):
+        request.wfile.write(b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>; rel=preload\r\n\r\n" * 2)
+        request.answer(PAGE)
+
+    result = fetch(site.route("/zoo", answer))
+    assert first(result)["status"] == 200 and result.text.endswith("The quokka sleeps.")
 
 
 def test_a_purged_page_is_fetched_anew_and_two_logins_share_none(engine, site, fetch):
@@ -138,19 +204,80 @@ def test_the_rule_holds_on_a_redirect(site, new_site, fetch):
     assert closed.requests == []
 
 
-def test_the_address_that_was_checked_is_the_one_connected_to(site, new_site, fetch, monkeypatch):
-    """The name would give the forbidden server on a second look-up, and a proxy variable names that one too."""
-    closed = new_site(allowed=False)
-    ports = iter([site.server_port, closed.server_port])
-    monkeypatch.setattr(
-        socket,
-        "getaddrinfo",
-        lambda *_, **__: [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("127.0.0.1", next(ports)))],
-    )
-    monkeypatch.setenv("http_proxy", f"http://{closed.place}")
+@pytest.fixture
+def resolve(monkeypatch):
+    """Give a name the addresses that follow, one for each look-up. After the last it is not found."""
+    real, answers = socket.getaddrinfo, {}
+
+    def look_up(host, *args, **options):
+        if host in answers and not answers[host]:
+            raise socket.gaierror
+        return real(answers[host].pop(0) if host in answers else host, *args, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    return lambda name, *addresses: answers.update({name: list(addresses)})
+
+
+def test_the_address_that_was_checked_is_the_one_connected_to(site, fetch, resolve):
+    resolve("shifting.test", "127.0.0.1")
     site.page("/zoo", PAGE)
     assert "quokka" in fetch(f"http://shifting.test:{site.server_port}/zoo").text
-    assert (site.requests[0].headers["host"], closed.requests) == (f"shifting.test:{site.server_port}", [])
+    assert site.requests[0].headers["host"] == f"shifting.test:{site.server_port}"
+
+
+@pytest.fixture
+def tls(need, tmp_path):
+    """A server's context, and the file of its certificate for 127.0.0.1 and zoo.test."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    options = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext"
+    names = "subjectAltName=IP:127.0.0.1,DNS:zoo.test"
+    command = [need("openssl"), *options.split(), names, "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return context, str(certificate)
+
+
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"])
+def test_https_goes_through_the_proxy_to_the_checked_address(new_site, fetch, resolve, tls, monkeypatch, variable):
+    site, proxy = new_site(tls=tls[0]), new_site(allowed=False)
+    site.page("/zoo", PAGE)
+    proxy.tunnel_to = site
+    monkeypatch.setenv("SSL_CERT_FILE", tls[1])
+    monkeypatch.setenv(variable, f"http://me:word@{proxy.place}")
+    url = f"https://zoo.test:{site.server_port}/zoo"
+    resolve("zoo.test", "127.0.0.1")
+    assert "quokka" in fetch(url).text
+    assert "quokka" in fetch(url, refresh=True).text, "where only the proxy knows the name, it is given the name"
+    assert [request.path for request in proxy.requests] == [site.place, f"zoo.test:{site.server_port}"]
+    assert "proxy-authorization" in proxy.requests[0].headers
+    assert "proxy-authorization" not in site.requests[0].headers
+    monkeypatch.setenv("NO_PROXY", "example.test,zoo.test")
+    resolve("zoo.test", "127.0.0.1")
+    assert "quokka" in fetch(url, refresh=True).text and len(proxy.requests) == 2
+
+
+def test_a_proxy_does_not_lift_the_address_rule(new_site, fetch, resolve, monkeypatch):
+    closed, proxy = new_site(allowed=False), new_site(allowed=False)
+    monkeypatch.setenv("ALL_PROXY", proxy.place)
+    for scheme in ("http", "https"):
+        assert "loopback address" in fetch(f"{scheme}://localhost:{closed.server_port}/").text
+    resolve("zoo.test")
+    assert "Use https" in fetch("http://zoo.test/").text
+    assert proxy.requests == closed.requests == []
+    monkeypatch.setenv("CAPSULE_FETCH_ALLOW_HOSTS", "zoo.test")
+    proxy.page("http://zoo.test/", PAGE)
+    assert "quokka" in fetch("http://zoo.test/").text
+
+
+def test_a_proxy_that_fails_is_named_without_its_password(new_site, fetch, monkeypatch):
+    site, proxy = new_site(), new_site(allowed=False)
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:FAKE-1@{proxy.place}")
+    assert "The proxy refused 127.0.0.1: 403" in fetch(f"https://{site.place}/").text
+    proxy.shutdown(), proxy.server_close()
+    assert f"The proxy http://{proxy.place} cannot be reached" in fetch(f"https://{site.place}/").text
+    monkeypatch.setenv("HTTPS_PROXY", "ftp://me:FAKE-1@127.0.0.1")
+    assert re.search("failed: HTTPS_PROXY is no http[^@]*$", fetch(f"https://{site.place}/").text)
 
 
 def test_credentials_follow_a_redirect_only_within_their_host_and_are_not_stored(site, new_site, fetch, files_holding):
@@ -241,16 +368,10 @@ def test_a_header_cannot_smuggle_another(site, fetch):
     assert "line break" in result.text and "FAKE" not in result.text and site.requests == []
 
 
-def test_https_checks_the_certificate(new_site, fetch, need, tmp_path, monkeypatch):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    options = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -addext"
-    command = [need("openssl"), *options.split(), "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run(command, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    url = new_site(tls=tls).page("/zoo", PAGE)
+def test_https_checks_the_certificate(new_site, fetch, tls, monkeypatch):
+    url = new_site(tls=tls[0]).page("/zoo", PAGE)
     assert "certificate is not trusted" in fetch(url).text
-    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    monkeypatch.setenv("SSL_CERT_FILE", tls[1])
     assert "The quokka sleeps." in fetch(url).text
     assert "mismatch" in fetch(url.replace("127.0.0.1", "localhost")).text
 

@@ -1,11 +1,13 @@
-"""Walk a tree as git would see it, without being caught in a loop of links."""
+"""Walk a folder's files, leaving out those that git or an ignore file excludes."""
 
+import contextlib
 import os
 import re
 import stat
 import subprocess
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +16,7 @@ from pathspec import GitIgnoreSpec
 
 from capsule_plugins._support.roots import repository_root
 
-IGNORE_FILES = (".gitignore", ".ignore", ".capsuleignore")
+_IGNORE_FILES = (".gitignore", ".ignore", ".capsuleignore")
 """Within one folder, a later file overrules an earlier one."""
 _NEVER_ENTERED = frozenset({".git", ".hg", ".svn", ".jj"})
 _INSTALLED = frozenset({"node_modules", "__pycache__"})
@@ -30,88 +32,81 @@ class Entry(NamedTuple):
     status: os.stat_result
 
 
-class _Rules:
-    """One ignore file, whose patterns are relative to a folder at or above the path in question."""
+class _Rules(NamedTuple):
+    """What is ignored below one folder. All paths are absolute, and a folder's ends in a slash."""
 
-    def __init__(self, file: Path, *, below: str = "", above: str = "") -> None:
-        self._skip, self._above = len(below), above
-        self._ignores: list[bool] = []
-        options = re2.Options()
-        options.log_errors = False
-        self._patterns = re2.Set.SearchSet(options)
-        for line in _lines_of(file):
-            try:
-                for pattern in GitIgnoreSpec.from_lines([line], backend="simple").patterns:
-                    if pattern.regex is not None:
-                        self._patterns.Add(_entry_itself(pattern.regex.pattern, line))
-                        self._ignores.append(bool(pattern.include))
-            except (ValueError, re.error, re2.error):
-                continue  # As in git, a malformed pattern matches nothing.
-        self._patterns.Compile()
+    by_git: frozenset[str] | None = None
+    """What git lists as ignored, or `None` where git does not answer and `.gitignore` files are read here."""
+    files: tuple[tuple[str, GitIgnoreSpec], ...] = ()
+    """Each ignore file's folder and patterns, the one that overrules the others first."""
 
-    def __bool__(self) -> bool:
-        return bool(self._ignores)
+    def with_files_of(self, folder: str, present: Container[str] = _IGNORE_FILES) -> "_Rules":
+        names = _IGNORE_FILES if self.by_git is None else _IGNORE_FILES[1:]
+        found = [(folder, _read_patterns(Path(folder, name))) for name in reversed(names) if name in present]
+        return self._replace(files=(*(each for each in found if each[1].patterns), *self.files))
 
-    def verdict(self, path: str) -> bool | None:
-        matches = self._patterns.Match((self._above + path[self._skip :]).encode(errors="replace"))
-        return self._ignores[max(matches)] if matches else None
+    def ignores(self, path: str) -> bool:
+        for folder, patterns in self.files:
+            name = path.removeprefix(folder).encode(errors="replace").decode()
+            if (verdict := patterns.check_file(name).include) is not None:
+                return verdict
+        return unicodedata.normalize("NFC", path) in self.by_git if self.by_git else False
 
 
-def _entry_itself(regex: str, line: str) -> str:
-    """pathspec also matches what lies under a match, so that `!docs/` would bring back `docs/x.log`."""
-    if line.rstrip().endswith("/**/") and regex != "(?P<ps_d>/)":
-        return regex.replace("(?P<ps_d>/)", "/.+/$")
-    return regex + "." if regex.endswith("/") else regex.replace("(?P<ps_d>/)", "/$")
+def _read_patterns(file: Path) -> GitIgnoreSpec:
+    lines: list[str] = []
+    with contextlib.suppress(OSError):
+        if file.is_file():
+            with file.open(encoding="utf-8-sig", errors="replace") as stream:
+                lines = stream.read(_LARGEST_IGNORE_FILE).split("\n")
+    # RE2 takes linear time, so no project's pattern can hang a call.
+    return GitIgnoreSpec.from_lines(filter(_is_valid, lines), backend="re2")
 
 
-def _lines_of(file: Path) -> list[str]:
+def _is_valid(pattern: str) -> bool:
+    """Say whether a pattern compiles. As in git, one that does not matches nothing."""
     try:
-        if not file.is_file():
-            return []
-        with file.open(encoding="utf-8-sig", errors="replace") as stream:
-            return stream.read(_LARGEST_IGNORE_FILE).split("\n")
-    except OSError:
-        return []
+        GitIgnoreSpec.from_lines([pattern], backend="re2")
+    except (ValueError, re.error, re2.error):
+        return False
+    return True
 
 
-def _is_ignored(path: str, rules: list[_Rules]) -> bool:
-    for each in reversed(rules):
-        if (verdict := each.verdict(path)) is not None:
-            return verdict
-    return False
-
-
-def _git_answer(top: Path, *args: str) -> str:
+def _ignored_by_git(folder: str) -> frozenset[str] | None:
+    """Ask git what is ignored and untracked below *folder*. Gives `None` if it cannot say, or ignores the folder."""
+    if repository_root(Path(folder).resolve()) is None:
+        return None
+    # A repository's own config can name any program as its file monitor.
+    command = ["git", "-c", "core.fsmonitor=", "-C", folder, "ls-files", "-z"]
+    command += ["--others", "--ignored", "--exclude-standard", "--directory"]
     try:
-        done = subprocess.run(
-            ["git", "-C", top, *args], capture_output=True, stdin=subprocess.DEVNULL, timeout=10, check=False
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return os.fsdecode(done.stdout).strip()
+        listed = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=60, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    names = os.fsdecode(listed).split("\0")[:-1]
+    # On macOS git composes accents, whichever way the disk has them.
+    return None if "./" in names else frozenset(unicodedata.normalize("NFC", folder + name) for name in names)
 
 
-def _inherited_rules(root: Path) -> list[_Rules]:
-    """The rules that the repository around *root* brings: the user's, its own, and its upper folders'."""
-    top = repository_root(root)
-    if top is None:
-        return []
-    configuration = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    users = _git_answer(top, "config", "--path", "core.excludesFile") or configuration / "git/ignore"
-    own = ".git/info/exclude"
-    if not (top / ".git").is_dir():
-        own = _git_answer(top, "rev-parse", "--git-path", "info/exclude") or own
-    files = [(top / users, top), (top / own, top)]
-    files += [
-        (folder / name, folder)
-        for folder in reversed(root.parents)
-        if folder.is_relative_to(top)
-        for name in IGNORE_FILES
-    ]
-    rules = [
-        _Rules(file, above="".join(f"{part}/" for part in root.relative_to(folder).parts)) for file, folder in files
-    ]
-    return [each for each in rules if each]
+def _rules_above(root: Path) -> _Rules:
+    """Give the rules that hold at *root*, but for its own ignore files."""
+    rules, top = _Rules(_ignored_by_git(_as_prefix(root))), repository_root(root)
+    for folder in reversed(root.parents):
+        if top and folder.is_relative_to(top):
+            rules = rules.with_files_of(_as_prefix(folder))
+    files = [(folder, _sparing(_as_prefix(root).removeprefix(folder), patterns)) for folder, patterns in rules.files]
+    return rules._replace(files=tuple(files))
+
+
+def _sparing(folder: str, patterns: GitIgnoreSpec) -> GitIgnoreSpec:
+    """Drop the patterns by which *folder* is ignored, as they would also ignore all that it holds."""
+    if not patterns.match_file(folder):
+        return patterns
+    return GitIgnoreSpec([each for each in patterns.patterns if not each.match_file(folder)], backend="re2")
+
+
+def _as_prefix(folder: Path) -> str:
+    return folder.as_posix().removesuffix("/") + "/"
 
 
 def walk(
@@ -125,7 +120,8 @@ def walk(
     """Give the regular files under the folder *root*: each folder's by name, then its subfolders'.
 
     Version-control folders are never entered. With *respect_ignore*, neither are installed packages,
-    virtual environments and tagged caches, and the ignore files hold. The root itself is never ignored.
+    virtual environments and tagged caches, and the ignore files hold; git's own spare the files that it tracks.
+    The root itself is never ignored.
     *max_depth* 0 gives the root's own files. Followed links may lead out of *root*: the caller confines them.
     What is passed over is counted in *skipped*, under `ignored`, `link`, `link loop`, `too deep`,
     `special` (pipes, sockets, devices) or `unreadable`. A folder counts once.
@@ -133,10 +129,10 @@ def walk(
     skipped = Counter() if skipped is None else skipped
     root = root.resolve()
     entered: set[tuple[int, int]] = set()
-    pending = [("", _inherited_rules(root) if respect_ignore else [])]
+    pending = [("", _rules_above(root) if respect_ignore else _Rules())]
     while pending:
         prefix, rules = pending.pop()
-        folder = f"{root}/{prefix}"
+        folder = _as_prefix(root) + prefix
         try:
             if follow_symlinks:
                 status = os.stat(folder)  # noqa: PTH116
@@ -153,9 +149,10 @@ def walk(
             if prefix and not children.keys().isdisjoint(_INSTALLED_MARKS):
                 skipped["ignored"] += 1
                 continue
-            for name in IGNORE_FILES:
-                if name in children and (found := _Rules(Path(folder, name), below=prefix)):
-                    rules = [*rules, found]
+            # Git looks neither into another repository nor through a link.
+            if prefix and (".git" in children or (follow_symlinks and Path(folder).is_symlink())):
+                rules = rules._replace(by_git=_ignored_by_git(folder))
+            rules = rules.with_files_of(folder, children)
         subfolders = []
         for name in sorted(children.keys() - _NEVER_ENTERED):
             child, path = children[name], prefix + name
@@ -163,13 +160,13 @@ def walk(
                 if not follow_symlinks and child.is_symlink():
                     skipped["link"] += 1
                 elif child.is_dir():
-                    if (respect_ignore and name in _INSTALLED) or _is_ignored(f"{path}/", rules):
+                    if (respect_ignore and name in _INSTALLED) or rules.ignores(f"{folder}{name}/"):
                         skipped["ignored"] += 1
                     elif max_depth is not None and prefix.count("/") >= max_depth:
                         skipped["too deep"] += 1
                     else:
                         subfolders.append((f"{path}/", rules))
-                elif rules and _is_ignored(path, rules):
+                elif rules.ignores(folder + name):
                     skipped["ignored"] += 1
                 elif stat.S_ISREG((status := child.stat()).st_mode):
                     yield Entry(path, status)

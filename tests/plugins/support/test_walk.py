@@ -79,3 +79,28 @@ def test_link_loops_and_pipes_are_counted_and_end(workspace):
 def test_depth_is_limited(workspace):
     make(workspace, dict.fromkeys(["top", "a/one", "a/b/two"], ""))
     assert paths(workspace, max_depth=1) == ["top", "a/one"]
+
+
+def test_tracked_files_are_walked_though_git_would_ignore_them(workspace, need):
+    for repository in (workspace, workspace / "nested"):
+        make(repository, dict.fromkeys(["a.log", "b.log", "out/kept", "out/made", "out/private"], ""))
+        make(repository, {".gitignore": "*.log\nout/", ".capsuleignore": "private\n.*"})
+        subprocess.run([need("git"), "init", "-q"], cwd=repository, check=True)
+        subprocess.run(["git", "add", "-f", "a.log", "out/kept", "out/private"], cwd=repository, check=True)
+    assert paths(workspace) == ["a.log", "nested/a.log", "nested/out/kept", "out/kept"]
+    assert paths(workspace / "out") == ["kept"]
+
+
+def test_an_ignored_folder_is_walked_when_it_is_the_root(workspace, need):
+    subprocess.run([need("git"), "init", "-q"], check=True)
+    make(workspace, {".gitignore": "*.log\nout/", "out/a": "", "out/b.log": "", "out/in/c": ""})
+    assert paths(workspace / "out") == ["a", "in/c"]
+    assert paths(workspace / "out/in") == ["c"]
+
+
+def test_a_walk_runs_no_program_that_the_repository_names(workspace, need):
+    subprocess.run([need("git"), "init", "-q"], check=True)
+    make(workspace, {"a": ""})
+    subprocess.run(["git", "add", "a"], check=True)
+    subprocess.run(["git", "config", "core.fsmonitor", "touch ran #"], check=True)
+    assert paths(workspace) == ["a"] and not (workspace / "ran").exists()

@@ -128,8 +128,7 @@ def _locate(text: str, find: str, number: int) -> tuple[int, int]:
 
     `str.find` takes linear time, where a pattern takes minutes on repetitive text.
     """
-    line_break = _break_in(text)
-    plain, wanted = line_break.sub("\n", text), line_break.sub("\n", find)
+    plain, wanted = (_with_line_feeds(each, separator_of(text)) for each in (text, find))
     places: list[int] = []
     while len(places) <= _PLACES_NAMED and (at := plain.find(wanted, places[-1] + 1 if places else 0)) >= 0:
         places.append(at)
@@ -150,12 +149,21 @@ def _break_in(text: str) -> re.Pattern[str]:
     return re.compile(r"\r\n|\n|\r" if separator_of(text) == "\r" else r"\r?\n")
 
 
+def _with_line_feeds(text: str, separator: str) -> str:
+    """Write each line ending as LF, in text from a file whose lines end in *separator*."""
+    if "\r" not in text:
+        return text
+    text = text.replace("\r\n", "\n")
+    return text.replace("\r", "\n") if separator == "\r" else text
+
+
 def _offset_in(text: str, plain: str, offset: int) -> int:
-    """Carry an *offset* over from *plain*, which is *text* with LF for every line ending."""
-    if len(text) == len(plain):
-        return offset
-    *above, _ = text.split("\n", plain.count("\n", 0, offset))
-    return offset + sum(line.endswith("\r") for line in above)
+    """Convert an *offset* in *plain*, which is *text* with LF for every line ending, to one in *text*."""
+    start, left = 0, offset
+    while left and len(text) != len(plain):
+        # A CRLF is two characters for one, so each stride falls short by those that it holds.
+        start, left = start + left, text.count("\r\n", start, start + left + 1)
+    return start + left
 
 
 def _line_loosely_holding(plain: str, find: str) -> int | None:

@@ -48,7 +48,7 @@ def _installed(payload: Skills, engine: Engine, caller: Caller) -> tuple[list[Sk
     if missing := [place.folder for place in chosen if not place.folder.is_dir()]:
         raise PayloadError(f"{missing[0]} is not a folder. Give the folder that holds the skills' folders.")
     chosen = chosen or places(workspace_root(caller), engine.environ, problems)
-    skills = catalogue.find(chosen, lambda file: _refusal(file, engine, caller), problems)
+    skills = catalogue.find(chosen, caller.host.name, lambda file: _refusal(file, engine, caller), problems)
     return skills, list(dict.fromkeys(problems))
 
 
@@ -76,8 +76,9 @@ def _route_lines(route: routing.Route, limit: int, count: int, problems: list[st
 
 
 def _status_line(skill: Skill) -> str:
-    remarks = ", ".join([*skill.hosts, *["by name only"] * skill.by_name_only])
-    return f"{skill.name} {skill.path.parent}" + (f" ({remarks})" if remarks else "")
+    remarks = ", ".join([*skill.hosts, "by name only"] if skill.by_name_only else skill.hosts)
+    place = skill.path.parent if skill.path.name.lower() == "skill.md" else skill.path
+    return f"{skill.name} {place}" + (f" ({remarks})" if remarks else "")
 
 
 def _facts(skill: Skill) -> dict[str, Any]:

@@ -1,9 +1,9 @@
-"""Find the `SKILL.md` files, and read what each says of itself."""
+"""Find the files of skills, and read what each says of itself."""
 
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,11 +30,15 @@ class Skill(NamedTuple):
     """Its author does not want it chosen for a request that does not name it."""
 
 
-def find(places: Iterable[Place], refusal: Callable[[Path], str | None], problems: list[str]) -> list[Skill]:
-    """Of skills with one name, the first counts. A file that cannot be used is added to *problems*."""
+def find(places: Sequence[Place], host: str, refusal: Callable[[Path], str | None], problems: list[str]) -> list[Skill]:
+    """Read the skills in *places*, for a call from *host*. A file that cannot be used is added to *problems*.
+
+    Of skills with one name, the first counts. What *host* has switched off stays off in other hosts' folders too.
+    """
     skills: dict[str, Skill] = {}
+    own = [place for place in places if place.host == host][:1]
     for place in places:
-        for file in _skill_files(place.folder, problems):
+        for file in _skill_files(place, problems):
             if reason := refusal(file):
                 problems.append(f"{file} {reason}")
                 continue
@@ -43,25 +47,32 @@ def find(places: Iterable[Place], refusal: Callable[[Path], str | None], problem
             except (OSError, ValueError) as error:
                 problems.append(f"{file}: {error}")
                 continue
-            if place.switched_off.isdisjoint((skill.name, str(file.resolve().parent))):
-                first = skills.setdefault(skill.name.casefold(), skill)
-                skills[skill.name.casefold()] = first._replace(hosts=tuple(dict.fromkeys(first.hosts + skill.hosts)))
+            names = {skill.name} if place.commands else {skill.name, str(file.resolve().parent)}
+            names |= set() if place.commands or place.plugin else {file.parent.name}
+            if any(names & each.switched_off for each in (place, *own)):
+                continue
+            if any(names & each.by_name_only for each in (place, *own)):
+                skill = skill._replace(by_name_only=True)
+            first = skills.setdefault(skill.name.casefold(), skill)
+            skills[skill.name.casefold()] = first._replace(hosts=tuple(dict.fromkeys(first.hosts + skill.hosts)))
     return sorted(skills.values())
 
 
-def _skill_files(root: Path, problems: list[str]) -> Iterator[Path]:
-    """Skills are often linked into place, and often ignored by git, so this follows links and no ignore rules."""
-    entered: set[str] = set()
+def _skill_files(place: Place, problems: list[str]) -> Iterator[Path]:
+    """List a place's files. Skills are often linked in, and ignored by git, so links are followed and no rules."""
+    root, entered = place.folder, set[str]()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         if len(entered) == MAX_FOLDERS:
             problems.append(f"{root} has over {MAX_FOLDERS:,} folders, and the rest were not searched")
             return
-        first_time = (real := os.path.realpath(folder)) not in entered
+        if (real := os.path.realpath(folder)) in entered:
+            subfolders.clear()
+            continue
         entered.add(real)
-        files = [Path(folder, name) for name in sorted(names) if name.lower() == "skill.md"]
-        if first_time and files and files[0].is_file():
-            yield files[0]
-        deeper = first_time and not files and len(Path(folder).relative_to(root).parts) < MAX_DEPTH
+        markdown = [Path(folder, name) for name in sorted(names) if name.lower().endswith(".md")]
+        skill_file = [file for file in markdown if file.name.lower() == "skill.md"][:1]
+        yield from filter(Path.is_file, skill_file or (markdown if place.commands else []))
+        deeper = not skill_file and len(Path(folder).relative_to(root).parts) < MAX_DEPTH
         subfolders[:] = sorted(
             name for name in subfolders if deeper and name != "node_modules" and (name[0] != "." or name == ".system")
         )
@@ -82,7 +93,10 @@ def _read(file: Path, place: Place) -> Skill:
     policy_file = file.parent / "agents/openai.yaml"
     policy = _fields(_head(policy_file)).get("policy") if policy_file.is_file() else None
     implicit = _plain(policy.get("allow_implicit_invocation")) if isinstance(policy, dict) else ""
-    name = _plain(fields.get("name"))[:64] or _plain(file.parent.name)
+    if file.name.lower() == "skill.md":
+        name = _plain(fields.get("name"))[:64] or _plain(file.parent.name)
+    else:
+        name = _plain(":".join(file.relative_to(place.folder).with_suffix("").parts))
     return Skill(
         name=f"{place.plugin}:{name}" if place.plugin else name,
         description=f"{described} {_plain(fields.get('when_to_use'))}".strip()[:_DESCRIPTION_CHARS],

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,17 +10,29 @@ from typing import Any, NamedTuple
 
 from capsule_plugins._support.roots import repository_root
 
+_CLAUDE_MANAGED = Path(
+    {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}.get(
+        sys.platform, "/etc/claude-code"
+    )
+)
+
 
 class Place(NamedTuple):
+    """A folder of skills, with its host's switches."""
+
     folder: Path
     host: str = ""
     plugin: str = ""
     switched_off: frozenset[str] = frozenset()
     """Names of skills, and canonical paths of their folders."""
+    by_name_only: frozenset[str] = frozenset()
+    """Names of skills that only the user may call."""
+    commands: bool = False
+    """Each Markdown file in the folder is a skill."""
 
 
 def places(cwd: Path, environ: Mapping[str, str], problems: list[str]) -> list[Place]:
-    """List them in each host's order of precedence. A config file that cannot be read is added to *problems*."""
+    """List the folders of skills in each host's order. An unreadable config file is added to *problems*."""
     home = Path(environ.get("HOME") or Path.home())
     top = repository_root(cwd) or cwd
     project = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
@@ -49,19 +62,30 @@ def _codex(project: list[Path], home: Path, own: Path, problems: list[str]) -> I
 
 
 def _claude(project: list[Path], own: Path, problems: list[str]) -> Iterator[Place]:
-    for folder in (own, *(folder / ".claude" for folder in project)):
-        yield Place(folder / "skills", "claude")
     enabled: dict[str, Any] = {}
+    overrides: dict[str, Any] = {}
     for file in (
         own / "settings.json",
         *(project[-1] / ".claude" / name for name in ("settings.json", "settings.local.json")),
+        _CLAUDE_MANAGED / "managed-settings.json",
+        *sorted(_CLAUDE_MANAGED.glob("managed-settings.d/*.json")),
     ):
-        enabled |= _table(_read(file, problems), "enabledPlugins")
+        settings = _read(file, problems)
+        enabled |= _table(settings, "enabledPlugins")
+        overrides |= _table(settings, "skillOverrides")
+    off, by_name = (
+        frozenset(name for name in overrides if overrides[name] == state) for state in ("off", "user-invocable-only")
+    )
+    bases = [(own, ""), *((folder / ".claude", "") for folder in project)]
     for key, installs in _table(_read(own / "plugins/installed_plugins.json", problems), "plugins").items():
         for install in _rows(installs if isinstance(installs, list) else [installs]):
             here = "projectPath" not in install or Path(str(install["projectPath"])).resolve() in project
             if here and enabled.get(key) and "installPath" in install:
-                yield Place(Path(str(install["installPath"])) / "skills", "claude", key.partition("@")[0])
+                bases.append((Path(str(install["installPath"])), key.partition("@")[0]))
+    # A skill goes before a command of the same name.
+    for name in ("skills", "commands"):
+        for base, plugin in bases:
+            yield Place(base / name, "claude", plugin, off, by_name, commands=name == "commands")
 
 
 def _read(file: Path, problems: list[str]) -> object:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from capsule_core import Caller, Effect, Engine, PayloadError
+from capsule_core import Caller, Effect, Engine, HostLimits, PayloadError
 from capsule_plugins.skills import plugin
 
 CATALOGUE = {
@@ -206,3 +206,29 @@ def test_a_name_used_as_a_common_word_or_only_asked_about_is_no_route(home, rout
 def test_a_bad_call_names_its_cause(engine, home, payload, cause):
     with pytest.raises(PayloadError, match=cause):
         engine.call("skills", payload)
+
+
+def test_skill_overrides_switch_a_skill_off_or_leave_it_to_the_user(installed, home, workspace, route, found):
+    overrides = {"pdf": "off", "helm-charts": "user-invocable-only", "docx": "off", "fapiao": "name-only"}
+    put(home / ".claude/settings.json", json.dumps({"skillOverrides": overrides}))
+    put(workspace / ".claude/settings.local.json", json.dumps({"skillOverrides": {"docx": "on"}}))
+    assert sorted(found()) == ["dockerfile", "docx", "fapiao", "helm-charts"]
+    assert [route(text) for text in ("merge these PDFs", "/pdf", "make a Helm chart")] == [None] * 3
+    assert route("/helm-charts") == "helm-charts"
+
+
+def test_a_skill_that_the_calling_host_switched_off_is_not_taken_from_another_hosts_folder(home, found):
+    skill(home / ".agents/skills", "quokka"), skill(home / ".claude/skills", "quokka")
+    put(home / ".claude/settings.json", '{"skillOverrides": {"quokka": "off"}}')
+    assert found(Caller(host=HostLimits("claude"))) == {}
+    assert found(Caller(host=HostLimits("codex")))["quokka"]["hosts"] == ["codex"]
+
+
+def test_commands_are_skills_and_give_way_to_a_skill_of_their_name(installed, home, workspace, route, found):
+    put(workspace / ".claude/commands/quokka.md", "Tend the quokka enclosure.\n")
+    put(workspace / ".claude/commands/ops/deploy.md", "---\ndescription: Deploy to Heroku.\n---\n")
+    put(home / ".claude/commands/pdf.md", "Something else.\n")
+    put(home / ".claude/commands/old.md", "Retired.\n")
+    put(home / ".claude/settings.json", '{"skillOverrides": {"old": "off"}}')
+    assert set(found()) == {*CATALOGUE, "quokka", "ops:deploy"} and found()["pdf"]["path"] == str(installed["pdf"])
+    assert (route("tend the quokka enclosure"), route("/ops:deploy")) == ("quokka", "ops:deploy")

@@ -6,10 +6,11 @@ from typing import Any
 
 from capsule_core import __version__
 from capsule_plugins.hosts import templates
+from capsule_plugins.hosts.claude import footprint
 from capsule_plugins.hosts.setup import documents
 from capsule_plugins.hosts.setup.documents import Entry
 from capsule_plugins.hosts.setup.hook_table import hook_groups
-from capsule_plugins.hosts.setup.launchers import Setup, capsule_argv, hook_command, write_launchers
+from capsule_plugins.hosts.setup.launchers import Setup, capsule_argv, cold_hook, write_launchers
 from capsule_plugins.hosts.setup.plan import Plan
 from capsule_plugins.hosts.setup.policy import set_policy
 
@@ -20,7 +21,7 @@ DESCRIPTION = "Shorter tool output, with every original kept byte-exact."
 def plugin_files(argv: list[str], module: str, hook_timeout: int) -> dict[str, Any]:
     """Give the JSON files of a plugin that starts Capsule by *argv*. *module* is relative to `hooks/`."""
     plugin = {"name": "capsule", "description": DESCRIPTION}
-    groups = hook_groups("claude", hook_command("claude", argv), hook_timeout)
+    groups = hook_groups("claude", cold_hook("claude", argv), hook_timeout)
     return {
         ".claude-plugin/marketplace.json": {
             "name": "capsule",
@@ -55,22 +56,24 @@ def plan_install(plan: Plan, setup: Setup) -> None:
         Entry(("enabledPlugins", "capsule@capsule"), True),
         Entry(("permissions", "allow"), READ_TOOL, listed=True, shared=True),
     ]
-    plan.edit(plan.folder.parent / "settings.json", entries, "enables the plugin, and pre-approves capsule_read")
+    why = "enables the plugin, and pre-approves capsule_read"
+    plan.edit(plan.folder.parent / "settings.json", entries, why, footprint.settings)
+    _forget_plugin(plan, unless_at=str(plan.folder))
     set_policy(plan, plan.folder.parent / "CLAUDE.md", wanted=setup.global_policy)
 
 
 def plan_uninstall(plan: Plan) -> None:
-    plan.edit(plan.folder.parent / "settings.json", [], "Capsule's entries go")
+    plan.edit(plan.folder.parent / "settings.json", [], "Capsule's entries go", footprint.settings)
     set_policy(plan, plan.folder.parent / "CLAUDE.md", wanted=False)
     _forget_plugin(plan)
 
 
-def _forget_plugin(plan: Plan) -> None:
+def _forget_plugin(plan: Plan, unless_at: str = "") -> None:
     """The host copies the marketplace and the plugin into lists of its own, and would go on looking for them."""
     lists = plan.folder.parent / "plugins"
     places = {"known_marketplaces.json": ("capsule",), "installed_plugins.json": ("plugins", "capsule@capsule")}
-    marketplaces = documents.load(lists / "known_marketplaces.json")
-    if documents.lookup(marketplaces, "capsule", "source", "path") != str(plan.folder):
+    known = documents.load(lists / "known_marketplaces.json").get("capsule")
+    if not footprint.is_own_marketplace(known) or documents.lookup(known, "source", "path") == unless_at:
         return
     for name, keys in places.items():
         if (found := documents.lookup(documents.load(path := lists / name), *keys)) is not None:

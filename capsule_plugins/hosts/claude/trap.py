@@ -26,7 +26,7 @@ def script(engine: Engine) -> str:
 def install(engine: Engine) -> None:
     """Add the trap to the file that the host runs before each command."""
     name = engine.environ.get("CLAUDE_ENV_FILE")
-    if not name or os.name != "posix" or not engine.settings(HostSettings).claude_trap:
+    if sys.platform == "win32" or not name or not engine.settings(HostSettings).claude_trap:
         return
     # In the host's sandbox a command gets this folder as its TMPDIR, so its spool will be there.
     engine.watch_spool(Path(engine.environ.get("CLAUDE_CODE_TMPDIR") or "/tmp", f"claude-{os.getuid()}"))
@@ -63,6 +63,8 @@ def view_of(
 
 
 def _rewrite_stdout(engine: Engine, exit_code: int) -> None:
+    if sys.platform == "win32":
+        return
     import fcntl
     import signal
 
@@ -74,9 +76,8 @@ def _rewrite_stdout(engine: Engine, exit_code: int) -> None:
     if not (ticket := ticket_for(engine, os.environ.get("CLAUDE_CODE_SESSION_ID", ""), command)):
         return
     # The descriptor is open for writing only, and only Linux opens the file anew through /dev/fd.
-    name = b"/dev/fd/1"
-    if sys.platform == "darwin":
-        name = fcntl.fcntl(1, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0")
+    get_path = getattr(fcntl, "F_GETPATH", None)
+    name = fcntl.fcntl(1, get_path, bytes(1024)).partition(b"\0")[0] if get_path else b"/dev/fd/1"
     with Path(os.fsdecode(name)).open("rb") as output:
         view = view_of(engine, ticket, command, output, exit_code)
     signal.alarm(0)

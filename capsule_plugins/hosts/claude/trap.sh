@@ -1,7 +1,8 @@
 # No hook can replace the output of a failing command. But the shell writes to a file, which this trap hands to Capsule.
 _capsule_exit() {
   [ "$1" != 0 ] && [ -z "$(jobs -p)" ] || return 0
-  [ "$(wc -c <"/dev/fd/$_capsule_fd")" -lt @MIN_BYTES@ ] && return 0
+  # Ask for the size without opening the file: on macOS that would only copy a descriptor that cannot be read.
+  [ -z "$(command -p find -H "/dev/fd/$_capsule_fd" -size -@MIN_BYTES@c)" ] || return 0
   printf %s "${BASH_EXECUTION_STRING-}${ZSH_EXECUTION_STRING-}" |
     CAPSULE_STATE=@STATE@ @PYTHON@ -E -P -m capsule_plugins.hosts.claude.trap "$1" >&$_capsule_fd
 }

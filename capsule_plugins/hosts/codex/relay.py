@@ -9,6 +9,8 @@ import select
 import sys
 import time
 
+assert sys.platform != "win32"
+
 _HELD, _HELD_TO_READ, _STATUS, _STATUS_TO_READ = 5, 6, 7, 8
 _END_OF_VIEW = b"\xff"
 _CHUNK = 1 << 20

@@ -1,26 +1,26 @@
 """Capsule in Codex is a server, hooks and a shell start-up file. A plugin could not set the last."""
 
+import functools
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from capsule_core import SettingsError, __version__
 from capsule_plugins.hosts import templates
-from capsule_plugins.hosts.codex import trust
+from capsule_plugins.hosts.codex import footprint, trust
+from capsule_plugins.hosts.codex.footprint import ONLY_VARIABLES, SERVER, SHELL
+from capsule_plugins.hosts.fields import Fields
 from capsule_plugins.hosts.setup import documents
 from capsule_plugins.hosts.setup.documents import Entry
 from capsule_plugins.hosts.setup.hook_table import hook_groups
-from capsule_plugins.hosts.setup.launchers import Setup, capsule_argv, hook_command, write_launchers
+from capsule_plugins.hosts.setup.launchers import Setup, capsule_argv, cold_hook, write_launchers
 from capsule_plugins.hosts.setup.plan import Plan
 from capsule_plugins.hosts.setup.policy import set_policy
 
 _BUILD = 1
 """Codex caches a plugin by its version, so this goes up whenever the plugin's files change within one version."""
-_SHELL = ("shell_environment_policy", "set")
-_ONLY_VARIABLES = ("shell_environment_policy", "include_only")
-"""If the user has this list, it also filters the variables that are set."""
-_SERVER = ("mcp_servers", "capsule")
 _STARTUP_SECONDS = 30
 _TOOL_SECONDS = 600
 _ALWAYS_FORWARDED = ("CAPSULE_RAW", "CAPSULE_STATE", "CODEX_HOME", "TMPDIR", "XDG_DATA_HOME")
@@ -34,7 +34,7 @@ _FORWARDED_BY_PLUGIN = """
 
 def plugin_files(description: str, hook_timeout: int) -> dict[str, Any]:
     """Give the JSON files that make a folder a Codex plugin, for a `capsule` that is on PATH."""
-    groups = hook_groups("codex", "capsule hook codex", hook_timeout, registered_by="plugin")
+    groups = hook_groups("codex", {"command": "capsule hook codex"}, hook_timeout, registered_by="plugin")
     variables = sorted([*_ALWAYS_FORWARDED, *(f"CAPSULE_{name}" for name in _FORWARDED_BY_PLUGIN)])
     server = {"command": "capsule", "args": ["mcp"], "env_vars": variables}
     return {
@@ -53,17 +53,24 @@ def plugin_files(description: str, hook_timeout: int) -> dict[str, Any]:
 
 def with_startup_files(plan: Plan, setup: Setup, environ: Mapping[str, str]) -> Setup:
     """Note the start-up files that Capsule's will stand in for, so that it can go on to them."""
-    config = documents.load(plan.folder.parent / "config.toml")
+    config = _users_config(plan)
 
     def users(variable: str, earlier: str) -> str:
-        values = (documents.lookup(config, *_SHELL, variable), earlier, environ.get(variable))
-        return next((str(each) for each in values if each and not Path(str(each)).is_relative_to(plan.folder)), "")
+        # What an earlier install found may have been on another machine.
+        is_here = os.path.exists(os.path.expanduser(os.path.expandvars(earlier)))  # noqa: PTH110, PTH111
+        values = (documents.lookup(config, *SHELL, variable), environ.get(variable), is_here and earlier)
+        return next((str(each) for each in values if each and not footprint.is_own_startup(each)), "")
 
     return setup._replace(bash_env=users("BASH_ENV", setup.bash_env), zdotdir=users("ZDOTDIR", setup.zdotdir))
 
 
+def startup_variables(folder: Path) -> dict[str, str]:
+    """Give the variables that make a shell read Capsule's start-up file. Bash expands the name, and zsh does not."""
+    return {"BASH_ENV": re.sub(r"[$`\\]", r"\\\g<0>", str(folder / ".zshenv")), "ZDOTDIR": str(folder)}
+
+
 def groups_for(folder: Path, setup: Setup) -> dict[str, dict[str, Any]]:
-    return hook_groups("codex", hook_command("codex", capsule_argv(folder, setup)), setup.hook_timeout)
+    return hook_groups("codex", cold_hook("codex", capsule_argv(folder, setup)), setup.hook_timeout)
 
 
 def startup_script(folder: Path, setup: Setup) -> str:
@@ -73,6 +80,7 @@ def startup_script(folder: Path, setup: Setup) -> str:
         state=setup.state,
         relay=templates.FOLDER / "codex/relay.py",
         own=folder,
+        own_bash_env=startup_variables(folder)["BASH_ENV"],
         user_bash_env=setup.bash_env,
         user_zdotdir=setup.zdotdir,
     )
@@ -80,50 +88,43 @@ def startup_script(folder: Path, setup: Setup) -> str:
 
 def plan_install(plan: Plan, setup: Setup, variables: Iterable[str]) -> None:
     config_file = plan.folder.parent / "config.toml"
-    config = documents.load(config_file)
-    if documents.lookup(config, *_SERVER, "url"):
+    config = _users_config(plan)
+    if documents.lookup(config, *SERVER, "url"):
         raise SettingsError(f"{config_file} has another server named capsule. Rename that one first.")
     write_launchers(plan, setup)
     argv, groups = capsule_argv(plan.folder, setup), groups_for(plan.folder, setup)
     entries = [
-        Entry((*_SERVER, "command"), argv[0]),
-        Entry((*_SERVER, "args"), [*argv[1:], "mcp"]),
-        Entry((*_SERVER, "startup_timeout_sec"), _STARTUP_SECONDS, shared=True),
-        Entry((*_SERVER, "tool_timeout_sec"), _TOOL_SECONDS, shared=True),
+        Entry((*SERVER, "command"), argv[0]),
+        Entry((*SERVER, "args"), [*argv[1:], "mcp"]),
+        Entry((*SERVER, "startup_timeout_sec"), _STARTUP_SECONDS, shared=True),
+        Entry((*SERVER, "tool_timeout_sec"), _TOOL_SECONDS, shared=True),
         *(
-            Entry((*_SERVER, "env_vars"), name, listed=True, shared=True)
+            Entry((*SERVER, "env_vars"), name, listed=True, shared=True)
             for name in sorted({*variables, *_ALWAYS_FORWARDED})
         ),
-        Entry((*_SERVER, "tools", "capsule_read", "approval_mode"), "approve", shared=True),
+        Entry((*SERVER, "tools", "capsule_read", "approval_mode"), "approve", shared=True),
     ]
     if os.name == "posix":
         startup = plan.folder / ".zshenv"
         plan.write(startup, startup_script(plan.folder, setup), "the start-up file of Codex's bash and zsh")
-        entries += _shell_entries(startup, config)
+        entries += _shell_entries(plan.folder, config)
     why = "adds the server, pre-approves capsule_read, names the start-up file, and trusts Capsule's hooks"
     _edit(plan, groups, entries, "adds Capsule's hooks after yours", why)
     _set_policy(plan, wanted=setup.global_policy)
 
 
-def _shell_entries(startup: Path, config: dict[str, Any]) -> list[Entry]:
-    entries = [
-        Entry((*_SHELL, "BASH_ENV"), str(startup)),
-        Entry((*_SHELL, "ZDOTDIR"), str(startup.parent)),
-        # Without it a sandboxed bash takes itself for a remote shell, and skips BASH_ENV.
-        Entry((*_SHELL, "SHLVL"), "1", shared=True),
-    ]
-    if documents.lookup(config, *_ONLY_VARIABLES):
-        entries += [Entry(_ONLY_VARIABLES, entry.keys[-1], listed=True, shared=True) for entry in entries]
-    return entries
+def _shell_entries(folder: Path, config: dict[str, Any]) -> list[Entry]:
+    variables = startup_variables(folder)
+    entries = [Entry((*SHELL, name), value) for name, value in variables.items()]
+    # Without it a sandboxed bash takes itself for a remote shell, and skips BASH_ENV.
+    entries.append(Entry((*SHELL, "SHLVL"), "1", shared=True))
+    if documents.lookup(config, *ONLY_VARIABLES):
+        entries += [Entry(ONLY_VARIABLES, entry.keys[-1], listed=True, shared=True) for entry in entries]
+    replaced = {name: documents.lookup(config, *SHELL, name) for name in variables}
+    return [*entries, *(Entry((*SHELL, footprint.REPLACED + name), value) for name, value in replaced.items() if value)]
 
 
 def plan_uninstall(plan: Plan) -> None:
-    config_file = plan.folder.parent / "config.toml"
-    config = documents.load(config_file)
-    command = next((entry for entry in plan.installed(config_file) if entry.keys == (*_SERVER, "command")), None)
-    if command and command.previous is None and documents.holds(config, command):
-        # Codex does not start if a server is left without a command, so what was added to it since goes too.
-        plan.adopt(config_file, Entry(_SERVER, documents.lookup(config, *_SERVER)))
     _edit(plan, {}, [], "Capsule's hooks go", "Capsule's entries go, and what they replaced comes back")
     _set_policy(plan, wanted=False)
 
@@ -132,20 +133,34 @@ def _edit(plan: Plan, groups: dict[str, Any], entries: list[Entry], why_hooks: s
     hooks_file, config_file = plan.folder.parent / "hooks.json", plan.folder.parent / "config.toml"
     before, config = documents.load(hooks_file), documents.load(config_file)
     wanted = [Entry(("hooks", event), group, listed=True) for event, group in groups.items()]
-    after = plan.edit(hooks_file, wanted, why_hooks)
-    trusted = [entry for entry in plan.installed(config_file) if entry.keys[0] == "hooks"]
-    moves = trust.moves(hooks_file, before, after, config, {entry.keys[2] for entry in trusted})
+    after = plan.edit(hooks_file, wanted, why_hooks, footprint.hooks)
     try:
-        for event, digest in trust.hashes(groups).items() if groups else ():
-            key = trust.key_of(hooks_file, after, event, groups[event])
-            entries = [*entries, Entry(("hooks", "state", key, "trusted_hash"), digest)]
+        hashes = trust.hashes(groups) if groups else {}
     except OSError as error:
-        entries = [*entries, *trusted] if before == after else entries
+        hashes = trust.present_hashes(hooks_file, before, config, groups)
         plan.notes.append(
             f"Codex could not be asked for the hashes of the hooks ({error}). "
             "It skips them until you trust them with /hooks, or install again with `codex` on PATH."
         )
-    plan.edit(config_file, entries, why_config, move=moves)
+    trusted = [
+        Entry(("hooks", "state", trust.key_of(hooks_file, after, event, groups[event]), "trusted_hash"), digest)
+        for event, digest in hashes.items()
+    ]
+    recognise = functools.partial(_footprint, before, config, for_good=not groups)
+    moves = list(trust.moves(hooks_file, before, after, config))
+    plan.edit(config_file, [*entries, *trusted], why_config, recognise, move=moves)
+
+
+def _footprint(hooks: Fields, config: Fields, rest: Fields, *, for_good: bool) -> Iterator[Entry]:
+    yield from (footprint.whole_server if for_good else footprint.server)(config, rest)
+    yield from footprint.startup(config, rest)
+    if home := footprint.unrecorded_home(config, rest):
+        yield from trust.own_entries(f"{home}hooks.json", hooks, rest, hook_groups("codex", {}, 0))
+
+
+def _users_config(plan: Plan) -> dict[str, Any]:
+    config_file = plan.folder.parent / "config.toml"
+    return plan.users_content(config_file, functools.partial(footprint.startup, documents.load(config_file)))
 
 
 def _set_policy(plan: Plan, *, wanted: bool) -> None:

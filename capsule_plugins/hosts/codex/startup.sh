@@ -25,9 +25,12 @@ _capsule_wrap() {
   _capsule_has_bytes "$command" "$bytes" || return 0
   {
     set -o pipefail
-    trap : HUP INT TERM
+    # The command may signal its whole group at once, so the relay has to ignore that from its first moment.
+    # Without the option, zsh gives a subshell the default again.
+    [ -z "${ZSH_VERSION-}" ] || setopt posix_traps
+    trap '' HUP INT QUIT TERM USR1 USR2
     (
-      trap : HUP INT TERM
+      trap : HUP INT QUIT TERM USR1 USR2
       _CAPSULE_WRAPPED=1 "$shell" "$flags" "$command" 2>&1 5>&- 6<&- 7>&- 8<&-
       code=$?
       # The status is there before the pipe closes. Once its line has ended, only a child can still hold the pipe.
@@ -37,7 +40,6 @@ _capsule_wrap() {
       exit "$code"
     ) | (
       # The relay writes what it holds back to descriptor 5. If it dies, cat sends that and the rest.
-      trap '' HUP INT TERM
       CAPSULE_STATE="$state" TMPDIR="${held%/*}" @PYTHON@ -I -S @RELAY@ "$held" "$hold" "$min" "$command" || {
         rm -f "$held.out"
         cat <&6
@@ -71,6 +73,7 @@ case "$_capsule_command" in
     fi
     # From here on the shell is the user's, and shells inside it never read this file.
     export PATH=@OWN@/bin:"$PATH"
+    unset _CAPSULE_REPLACED_BASH_ENV _CAPSULE_REPLACED_ZDOTDIR
     if [ -n @USER_BASH_ENV@ ]; then export BASH_ENV=@USER_BASH_ENV@; else unset BASH_ENV; fi
     if [ -n @USER_ZDOTDIR@ ]; then export ZDOTDIR=@USER_ZDOTDIR@; else unset ZDOTDIR; fi
     ;;
@@ -78,14 +81,15 @@ esac
 unset -f _capsule_wrap _capsule_login_bash _capsule_has_bytes
 unset _capsule_command _capsule_flags _CAPSULE_WRAPPED
 
-# The file that this one stands in for. Bash expands variables in its name.
+# The file that this one stands in for. Bash expands variables and a tilde in its name.
 if [ -n "${ZSH_VERSION-}" ]; then
   _capsule_chained=@USER_ZDOTDIR@
   _capsule_chained="${_capsule_chained:-$HOME}/.zshenv"
 else
   _capsule_chained=@USER_BASH_ENV@
-  eval "_capsule_chained=\"$_capsule_chained\""
+  case "$_capsule_chained" in *[\$\`]*) eval "_capsule_chained=\"$_capsule_chained\"" ;; esac
+  case "$_capsule_chained" in '~/'*) _capsule_chained="$HOME${_capsule_chained#?}" ;; esac
 fi
 if [ -r "$_capsule_chained" ]; then . "$_capsule_chained"; fi
-if [ -n "${_capsule_again-}" ]; then export BASH_ENV=@OWN@/.zshenv ZDOTDIR=@OWN@; fi
+if [ -n "${_capsule_again-}" ]; then export BASH_ENV=@OWN_BASH_ENV@ ZDOTDIR=@OWN@; fi
 unset _capsule_chained _capsule_again

@@ -42,9 +42,13 @@ class _StdinInPlace(io.RawIOBase):
         return self.position
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
-        count = os.preadv(0, [buffer], self.position)
-        self.position += count
-        return count
+        if sys.platform == "win32":
+            raise io.UnsupportedOperation
+        room = memoryview(buffer)
+        data = os.pread(0, len(room), self.position)
+        room[: len(data)] = data
+        self.position += len(data)
+        return len(data)
 
 
 def _answer(engine: Engine, exit_code: int, command: str) -> None:

@@ -60,7 +60,9 @@ def lookup(content: Any, *keys: str) -> Any:
 
 def holds(content: Any, entry: Entry) -> bool:
     found = lookup(content, *entry.keys)
-    return (isinstance(found, list) and entry.value in found) if entry.listed else bool(found == entry.value)
+    if entry.listed:
+        return isinstance(found, list) and entry.value in found
+    return found is not None and found == entry.value
 
 
 def edited(path: Path, data: bytes, *, remove: Iterable[Entry] = (), add: Iterable[Entry] = ()) -> bytes:

@@ -19,9 +19,9 @@ _WARM = {
 }
 
 
-def hook_groups(host: str, command: str, timeout: int, **constants: str) -> dict[str, dict[str, Any]]:
-    """Give one group for each event. *constants* are sent with every call to the server."""
-    cold = {"type": "command", "command": command, "timeout": max(timeout, _COLD_TIMEOUT_SECONDS)}
+def hook_groups(host: str, start: dict[str, Any], timeout: int, **constants: str) -> dict[str, dict[str, Any]]:
+    """Give one group for each event. *start* says how to start Capsule, and *constants* go with every server call."""
+    cold = {"type": "command", **start, "timeout": max(timeout, _COLD_TIMEOUT_SECONDS)}
     groups: dict[str, dict[str, Any]] = {event: {"hooks": [cold]} for event in ("SessionStart", "PreCompact")}
     is_claude, fixed = host == "claude", {"host": host, "timeout_seconds": timeout, **constants}
     common = ("hook_event_name", "session_id", "cwd", "transcript_path", *(_CLAUDE_ONLY if is_claude else ()))

@@ -9,6 +9,7 @@ from capsule_plugins.hosts.codex import setup as codex
 from capsule_plugins.hosts.configuration import own_folder
 from capsule_plugins.hosts.setup.launchers import Setup
 from capsule_plugins.hosts.setup.plan import RECORD, Plan
+from capsule_plugins.hosts.setup.policy import has_policy
 
 TITLES = {"codex": "Codex", "claude": "Claude Code"}
 _OWN_FILES = (
@@ -28,7 +29,8 @@ def plan_install(host: str, engine: Engine, **choices: Any) -> Plan:
     plan = Plan(own_folder(host, engine.environ))
     chosen = {name: value for name, value in choices.items() if value is not None}
     here = {"python": sys.executable, "state": str(engine.state.path)}
-    setup = Setup(**plan.record.get("setup", {}) | here | chosen)
+    earlier = plan.record.get("setup") or {"global_policy": has_policy(plan.folder.parent)}
+    setup = Setup(**earlier | here | chosen)
     if host == "codex":
         setup = codex.with_startup_files(plan, setup, engine.environ)
     lay_out(host, plan, setup, engine)
@@ -46,10 +48,6 @@ def lay_out(host: str, plan: Plan, setup: Setup, engine: Engine) -> None:
 
 def plan_uninstall(host: str, engine: Engine) -> Plan:
     plan = Plan(own_folder(host, engine.environ))
-    if not plan.record:
-        # Someone has deleted the record. What an install would write is still recognisable.
-        guess = plan_install(host, engine)
-        plan.record = {"edits": guess.entries_only()}
     (claude if host == "claude" else codex).plan_uninstall(plan)
     for name in _OWN_FILES:
         plan.write(plan.folder / name, None, "Capsule's own")

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+import stat
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,12 @@ from capsule_plugins.hosts.setup.documents import Entry
 
 RECORD = "install.json"
 _FORMAT = 1
+
+Recogniser = Callable[[dict[str, Any]], Iterable[Entry]]
+"""Finds Capsule's entries by their shape, in what is left of a file once the recorded ones are out.
+
+Such entries come with a file from another machine, or have outlived their record.
+"""
 
 
 class Change(NamedTuple):
@@ -41,46 +48,44 @@ class Plan:
         self._edits: dict[str, Any] = {}
 
     def write(self, path: Path, content: str | bytes | None, why: str, *, mode: int = 0o600) -> None:
-        after = os.fsencode(content) if isinstance(content, str) else content
-        if (before := read(path)) != after:
+        after, before = os.fsencode(content) if isinstance(content, str) else content, read(path)
+        # A copy from another machine may have lost the right to be run.
+        if before != after or (mode & stat.S_IXUSR and not os.access(path, os.X_OK)):
             self.changes.append(Change(path, before, after, why, mode))
 
-    def adopt(self, path: Path, entry: Entry) -> None:
-        """Count *entry* among what an earlier install put into *path*, so that it goes too."""
-        self.record["edits"][path.name]["entries"].insert(0, entry)
-
-    def installed(self, path: Path) -> list[Entry]:
-        entries = documents.lookup(self.record, "edits", path.name, "entries") or []
-        return [Entry(tuple(keys), *rest) for keys, *rest in entries]
-
-    def edit(self, path: Path, wanted: Iterable[Entry], why: str, *, move: Iterable[tuple[Entry, Entry]] = ()) -> Any:
+    def edit(
+        self,
+        path: Path,
+        wanted: Iterable[Entry],
+        why: str,
+        recognise: Recogniser,
+        *,
+        move: Sequence[tuple[Entry, Entry]] = (),
+    ) -> dict[str, Any]:
         """Make *wanted* all that Capsule has in a user's file, and give the new content.
 
         *move* pairs entries of the user's own with what they have to become.
         """
-        before, old, move = read(path), self.installed(path), list(move)
-        content = documents.parse(path, before or b"")
-        new = [entry for each in wanted if (entry := _claimed(each, old, content))]
-        kept = [entry[:3] for entry in new]
-        stale = [entry for entry in old if entry[:3] not in kept]
-        remove, add = [*stale, *(pair[0] for pair in move)], [*(pair[1] for pair in move), *new]
-        after: bytes | None = documents.edited(path, before or b"", remove=remove, add=add)
-        if new:
-            without = None if before is None and not old else self._without(path, before, old)
-            original = None if without is None else without.decode()
+        leaving, coming = [pair[0] for pair in move], [pair[1] for pair in move]
+        theirs, old = self._without_capsule(path, recognise)
+        after = theirs = theirs and documents.edited(path, theirs, remove=leaving, add=coming)
+        content = documents.parse(path, theirs or b"")
+        if new := [entry for each in wanted if (entry := _claimed(each, content))]:
+            # What is already right stays where it is.
+            stale = [entry for entry in old if not any(entry[:3] == each[:3] for each in new)]
+            after = documents.edited(path, read(path) or b"", remove=[*stale, *leaving], add=[*coming, *new])
+            original = None if theirs is None else theirs.decode()
             self._edits[path.name] = {"entries": new, "original": original, "digest": _digest(after)}
-        elif not move:
-            after = self._without(path, before, old)
         self.write(path, after, why)
         return documents.parse(path, after or b"")
+
+    def users_content(self, path: Path, recognise: Recogniser) -> dict[str, Any]:
+        """Give what a file would hold after an uninstall."""
+        return documents.parse(path, self._without_capsule(path, recognise)[0] or b"")
 
     def keep_record(self, setup: dict[str, Any]) -> None:
         record = {"format": _FORMAT, "setup": setup, "edits": self._edits}
         self.write(self.folder / RECORD, json.dumps(record, indent=1), "what uninstall has to undo")
-
-    def entries_only(self) -> dict[str, Any]:
-        """Give the edits as a record has them, but with no way back to a file's earlier bytes."""
-        return {name: {"entries": edit["entries"], "digest": None} for name, edit in self._edits.items()}
 
     def apply(self) -> None:
         """Write everything or, as far as the system allows, nothing."""
@@ -100,12 +105,21 @@ class Plan:
             if folder.is_dir() and not any(folder.iterdir()):
                 folder.rmdir()
 
-    def _without(self, path: Path, data: bytes | None, entries: list[Entry]) -> bytes | None:
-        """The very bytes that the user had, unless the file has been changed since."""
-        edit = documents.lookup(self.record, "edits", path.name)
-        if edit and edit["digest"] == _digest(data):
-            return None if edit["original"] is None else str(edit["original"]).encode()
-        return None if data is None else documents.edited(path, data, remove=entries)
+    def _without_capsule(self, path: Path, recognise: Recogniser) -> tuple[bytes | None, list[Entry]]:
+        """Give a file's bytes with no trace of Capsule, and the entries that had to go.
+
+        They are the very bytes that the user had, unless the file has been changed since.
+        """
+        data, edit = read(path), documents.lookup(self.record, "edits", path.name) or {}
+        recorded = [Entry(tuple(keys), *rest) for keys, *rest in edit.get("entries", [])]
+        if edit.get("digest") == _digest(data):
+            data = None if edit["original"] is None else str(edit["original"]).encode()
+        elif data is not None:
+            data = documents.edited(path, data, remove=recorded)
+        if data is None:
+            return None, recorded
+        found = list(recognise(documents.parse(path, data)))
+        return documents.edited(path, data, remove=found), [*recorded, *found]
 
 
 def read(path: Path) -> bytes | None:
@@ -115,16 +129,11 @@ def read(path: Path) -> bytes | None:
         return None
 
 
-def _claimed(entry: Entry, old: list[Entry], content: dict[str, Any]) -> Entry | None:
+def _claimed(entry: Entry, users: dict[str, Any]) -> Entry | None:
     """Give *entry* with what it replaces, or `None` if the user's own is to stay."""
-    for earlier in old:
-        if earlier[:3] == entry[:3] and (entry.listed or documents.holds(content, earlier)):
-            return earlier
-        if earlier.keys == entry.keys and not entry.listed and documents.holds(content, earlier):
-            return entry._replace(previous=earlier.previous)
-    if documents.holds(content, entry):
-        return None if entry.shared else entry
-    found = None if entry.listed else documents.lookup(content, *entry.keys)
+    if entry.listed:
+        return None if documents.holds(users, entry) else entry
+    found = documents.lookup(users, *entry.keys)
     return None if entry.shared and found is not None else entry._replace(previous=found)
 
 
@@ -139,3 +148,5 @@ def _put(path: Path, data: bytes | None, mode: int) -> None:
     path = path.resolve()  # A link into the user's dotfiles stays a link.
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     replace_file(path, data, mode=mode)
+    if mode & stat.S_IXUSR:
+        path.chmod(mode)

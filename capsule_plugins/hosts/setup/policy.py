@@ -15,6 +15,10 @@ _POLICY = (
 _BLOCK = re.compile(rb"(?:\r?\n)?%s.*?%s(?:\r?\n)?" % (_BEGIN, _END), re.DOTALL)
 
 
+def has_policy(folder: Path) -> bool:
+    return any(_BLOCK.search(path.read_bytes()) for path in folder.glob("*.md") if path.is_file())
+
+
 def set_policy(plan: Plan, path: Path, *, wanted: bool) -> None:
     before = read(path)
     found = _BLOCK.search(before or b"")

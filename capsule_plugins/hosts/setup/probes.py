@@ -15,7 +15,8 @@ from capsule_plugins._support.processes import run_process
 from capsule_plugins.hosts import tickets
 from capsule_plugins.hosts.claude import trap
 from capsule_plugins.hosts.codex import holding
-from capsule_plugins.hosts.setup.launchers import Setup, capsule_argv, hook_command
+from capsule_plugins.hosts.codex.setup import startup_variables
+from capsule_plugins.hosts.setup.launchers import Setup, capsule_argv, cold_hook
 from capsule_plugins.hosts.setup.rpc import conversation
 
 _SECONDS = 60
@@ -45,10 +46,11 @@ class Probe:
         self._event = {"host": host, "session_id": "probe", "cwd": str(scratch), "timeout_seconds": _SECONDS}
 
     def hook_command(self) -> str:
-        is_powershell = self._host == "codex" and sys.platform == "win32"
-        shell = ["powershell", "-NoProfile", "-Command"] if is_powershell else ["sh", "-c"]
+        hook = cold_hook(self._host, self._argv)
+        shell = ["powershell", "-NoProfile", "-Command"] if sys.platform == "win32" else ["sh", "-c"]
+        argv = [hook["command"], *hook["args"]] if "args" in hook else [*shell, hook["command"]]
         event = json.dumps({**self._event, "hook_event_name": "SessionStart", "source": "startup"})
-        status, output = self._run([*shell, hook_command(self._host, self._argv)], {}, stdin=event.encode())
+        status, output = self._run(argv, {}, stdin=event.encode())
         if status or not output.startswith("{"):
             raise ProbeError(f"it gave status {status}: {output.strip()[-300:]}")
         return "the registered command starts and answers"
@@ -67,7 +69,7 @@ class Probe:
         held = holding.prepare(str(self._scratch))
         for_shell = holding.instructions(held, _FAILING, hold_ms=_SECONDS * 1000, min_bytes=1)
         tickets.issue(self._engine, "probe", self._ticket(), for_shell=for_shell)
-        startup = {"BASH_ENV": str(self._folder / ".zshenv"), "ZDOTDIR": str(self._folder), "SHLVL": "1"}
+        startup = {**startup_variables(self._folder), "SHLVL": "1"}
         return self._expands(self._run([self._shell(), "-c", _FAILING], {"CODEX_TOOL_CALL_ID": "probe", **startup}))
 
     def read_module(self) -> str:

@@ -1,21 +1,26 @@
 """`capsule install`, `capsule uninstall`, and what `doctor` says of them."""
 
+import hashlib
 import json
 import os
 import shutil
 import subprocess
 import sys
 import tomllib
+import zipfile
+from pathlib import Path
 
 import pytest
 
-from capsule_core import Caller, SettingsError
+from capsule_core import Caller, Engine, SettingsError
 from capsule_plugins.hosts.claude.checks import check_hooks_allowed
 from capsule_plugins.hosts.setup.checks import check_hosts
 from capsule_plugins.hosts.setup.installer import plan_install, plan_uninstall
-from capsule_plugins.hosts.setup.launchers import hook_command
-from tests.plugins.hosts.scenes import disposable_python
+from capsule_plugins.hosts.setup.launchers import cold_hook
+from tests.plugins.hosts.driver import Shell
+from tests.plugins.hosts.scenes import capsule_in, disposable_python
 
+PATH_WITH_HOSTS = os.environ["PATH"]
 OTHER_HOOK = {"matcher": "Bash", "hooks": [{"type": "command", "command": "other-tool"}]}
 CONFIG = """\
 # My settings.
@@ -228,11 +233,181 @@ def test_doctor_goes_by_the_strongest_of_claudes_settings(engine, home, workspac
     assert not list(check_hooks_allowed(engine, workspace)) and list(check_hooks_allowed(engine, home))
 
 
-def test_a_windows_path_survives_each_hosts_shell(tmp_path, need):
-    """A backslash is an ordinary letter in a POSIX name, so the line itself can be run here."""
-    script = r"C:\Users\Test User's $x\tools\launch.py"
-    argv = [sys.executable, "-c", "import sys; print(*sys.argv[1:], sep='|')", script]
-    for host, shell, seen in (("claude", ["bash", "-c"], script.replace("\\", "/")), ("codex", ["pwsh", "-c"], script)):
-        line = hook_command(host, argv, windows=True)
-        done = subprocess.run([need(shell[0]), shell[1], line], capture_output=True, text=True, cwd=tmp_path)
-        assert done.stdout == f"{seen}|hook|{host}\n"
+AWKWARD_NAME = "a $(touch MARK) `touch MARK` $HOME \\ \" ' ’ é * b"
+
+
+def start_hook(hook, shell):
+    argv = [hook["command"], *hook["args"]] if "args" in hook else [shell, "-c", hook["command"]]
+    return subprocess.run(argv, capture_output=True, text=True, input="")
+
+
+@pytest.mark.parametrize(("host", "shell"), [("claude", "sh"), ("codex", "sh"), ("codex", "zsh"), ("codex", "pwsh")])
+def test_a_hook_keeps_its_path_as_text_and_does_not_block_once_its_script_is_gone(workspace, need, host, shell):
+    script = workspace / f"{AWKWARD_NAME}.py"
+    script.write_text("import sys; print(*sys.argv[1:])")
+    hook = cold_hook(host, [sys.executable, str(script)], windows=shell == "pwsh")
+    assert ("args" in hook) == (host == "claude")
+    assert start_hook(hook, need(shell)).stdout == f"hook {host}\n"
+    script.unlink()
+    assert start_hook(hook, need(shell)).returncode in (0, 1) and not list(workspace.iterdir())
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh"])
+@pytest.mark.parametrize("restores_snapshot", [False, True])
+def test_the_path_of_the_start_up_file_stays_text(home, workspace, need, shell, restores_snapshot):
+    folder, own = home / AWKWARD_NAME, home / 'my "own' / ".zshenv"
+    own.parent.mkdir()
+    own.write_text("MINE=kept")
+    environ = {"CODEX_HOME": str(folder), "BASH_ENV": '~/my "own/.zshenv', "ZDOTDIR": str(own.parent)}
+    plan_install("codex", Engine(folder / "state", environ=environ)).apply()
+    variables = tomllib.loads((folder / "config.toml").read_text())["shell_environment_policy"]["set"]
+    command = "echo $MINE; printenv PATH | cut -d: -f1; capsule --version"
+    if restores_snapshot:
+        command = f"__CODEX_SNAPSHOT_X=1; exec {shell} -c '{command}'"
+    env, streams = os.environ | variables, {"capture_output": True, "stdin": subprocess.DEVNULL}
+    done = subprocess.run([need(shell), "-c", command], env=env, text=True, **streams)
+    assert (done.stdout.splitlines()[:2], done.stderr) == (["kept", f"{folder}/capsule/bin"], "")
+    assert done.returncode == 0 and not list(workspace.iterdir())
+
+
+@pytest.mark.parametrize("name", ["${HOME}", "a:b", "a\nb", os.fsdecode(b"\xff")])
+def test_a_folder_that_the_settings_cannot_name_is_refused(home, name):
+    with pytest.raises(SettingsError, match="Rename the folder"):
+        plan_install("claude", Engine(environ={**os.environ, "CLAUDE_CONFIG_DIR": str(home / name)}))
+
+
+def parsed(folder):
+    readers = {".toml": tomllib.loads, ".json": json.loads, ".md": str}
+    return {path.name: readers[path.suffix](path.read_text()) for path in folder.iterdir()}
+
+
+def machine(home, **environ):
+    return Engine(home / "state", environ={"HOME": str(home), **environ})
+
+
+@pytest.fixture
+def codex_gives_hashes(monkeypatch):
+    """The real one is asked in the tests of the hosts. Like it, this gives each hook a hash of its own."""
+
+    def hashes(groups):
+        return {event: hashlib.sha256(json.dumps(group).encode()).hexdigest() for event, group in groups.items()}
+
+    monkeypatch.setattr("capsule_plugins.hosts.codex.trust.hashes", hashes)
+
+
+@pytest.mark.parametrize("host", OWN)
+@pytest.mark.parametrize("synced", ["files", "files and record", "everything", "files over an install"])
+@pytest.mark.parametrize("same_home", [False, True])
+@pytest.mark.parametrize("installs", [False, True])
+def test_files_from_another_machine_install_and_uninstall_cleanly(
+    home, tmp_path, monkeypatch, codex_gives_hashes, host, synced, same_home, installs
+):
+    (laptop := home if same_home else tmp_path / "laptop").mkdir(exist_ok=True)
+    users = parsed(furnish(laptop, host))
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", "/laptop/python")
+        plan_install(host, machine(laptop, ZDOTDIR="/laptop/zsh"), global_policy=True).apply()
+    dotfiles = (laptop / f".{host}").rename(tmp_path / "dotfiles")
+
+    here, folder = machine(home), furnish(home, host)
+    plan_install(host, here, global_policy=True).apply()
+    fresh = {path: data for path, data in contents(folder).items() if path.name != "install.json"}
+    if synced != "files over an install":
+        shutil.rmtree(folder / "capsule")
+    left_out = {"everything": [], "files and record": ["launch.py", ".*", "bin", "hooks"]}.get(synced, ["capsule"])
+    ignore = shutil.ignore_patterns(*left_out)
+    shutil.copytree(dotfiles, folder, ignore=ignore, copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+    if installs:
+        plan_install(host, here).apply()
+        for path, data in fresh.items():
+            read = {".toml": lambda data: tomllib.loads(data.decode()), ".json": json.loads}.get(path.suffix, bytes)
+            assert data is None or read(path.read_bytes()) == read(data), path
+        assert os.access(folder / "capsule/bin/capsule", os.X_OK) and plan_install(host, here).changes == []
+    plan_uninstall(host, here).apply()
+    assert parsed(folder) == users
+
+
+def test_the_config_of_a_windows_machine_is_recognised_without_its_hooks(engine, home):
+    config = r"""
+        [mcp_servers.capsule]
+        command = 'C:\Python\python.exe'
+        args = ['-E', '-P', 'C:\Users\x\.codex\capsule\launch.py', 'mcp']
+        [hooks.state]
+        'C:\Users\x\.codex\hooks.json:stop:0:0' = { trusted_hash = 'the users' }
+        'C:\Users\x\.codex\hooks.json:stop:1:0' = { trusted_hash = 'ours' }
+        'C:\project\.codex\hooks.json:stop:0:0' = { trusted_hash = 'the projects' }
+    """
+    path = furnish(home, "codex", **{"config.toml": config}) / "config.toml"
+    plan_uninstall("codex", engine).apply()
+    left = tomllib.loads(path.read_text())
+    assert list(left) == ["hooks"]
+    assert [each["trusted_hash"] for each in left["hooks"]["state"].values()] == ["the users", "the projects"]
+
+
+def test_what_only_looks_like_capsules_is_left_alone(engine, home):
+    (home / "capsule/capsule_core").mkdir(parents=True)
+    (home / "capsule/.zshenv").touch()
+    clone = {"extraKnownMarketplaces": {"capsule": {"source": {"source": "directory", "path": f"{home}/capsule"}}}}
+    furnish(home, "claude", **{"settings.json": json.dumps(clone)})
+    furnish(home, "codex", **{"config.toml": f'shell_environment_policy.set.ZDOTDIR = "{home}/capsule"'})
+    assert [plan_uninstall(host, engine).changes for host in OWN] == [[], []]
+
+
+def test_the_users_hook_keeps_its_trust_when_an_install_moves_capsules_behind_it(engine, home, codex_gives_hashes):
+    folder = furnish(home, "codex")
+    plan_install("codex", engine).apply()
+    hooks = json.loads((folder / "hooks.json").read_text())
+    hooks["hooks"]["Stop"].append(OTHER_HOOK)
+    (folder / "hooks.json").write_text(json.dumps(hooks))
+    with (folder / "config.toml").open("a") as config:
+        config.write(f'\n[hooks.state."{folder}/hooks.json:stop:1:0"]\ntrusted_hash = "theirs"\n')
+    plan_install("codex", engine, hook_timeout=45).apply()
+    plan_uninstall("codex", engine).apply()
+    trust = {f"{folder}/hooks.json:stop:0:0": {"trusted_hash": "theirs"}}
+    assert parsed(folder)["config.toml"]["hooks"]["state"] == trust
+
+
+@pytest.mark.parametrize("host", OWN)
+def test_one_install_upgrades_that_of_1_0_0_and_uninstall_still_restores_every_byte(
+    engine, home, codex_gives_hashes, host
+):
+    """The archive has what 1.0.0 made of the files in `OWN`, with a mark for the home folder."""
+    folder = furnish(home, host)
+    before = contents(folder)
+    plan_install(host, engine, global_policy=True).apply()
+    fresh = contents(folder)
+    shutil.rmtree(folder)
+    with zipfile.ZipFile(Path(__file__).with_name("install-1.0.0.zip")) as written:
+        for name in (name for name in written.namelist() if name.startswith(f".{host}/")):
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_bytes(written.read(name).replace(b"@HOME@", bytes(home)))
+    record = json.loads((folder / "capsule/install.json").read_text())
+    for name, edit in record["edits"].items():
+        edit["digest"] = hashlib.sha256((folder / name).read_bytes()).hexdigest()
+    (folder / "capsule/install.json").write_text(json.dumps(record))
+
+    plan_install(host, engine).apply()
+    assert contents(folder).keys() == fresh.keys() and plan_install(host, engine).changes == []
+    assert not any(b"/opt/old" in data for data in contents(folder).values() if data)
+    plan_uninstall(host, engine).apply()
+    assert contents(folder) == before
+
+
+@pytest.mark.host
+@pytest.mark.parametrize(("name", "variable"), [("claude", "CLAUDE_CONFIG_DIR"), ("codex", "CODEX_HOME")])
+def test_the_real_host_takes_a_synced_install_at_an_awkward_path(host_with, monkeypatch, name, variable):
+    monkeypatch.setenv("PATH", PATH_WITH_HOSTS)
+    options = ("--allowedTools", "Bash") if name == "claude" else ("-s", "workspace-write")
+    laptop, here = host_with(name, folder="laptop"), host_with(name)
+    laptop.install()
+    laptop.play([Shell("true")], *options)
+    # Codex itself runs a `$(...)` in the name of its folder, with or without Capsule.
+    here.config = here.home / "a $HOME ' é"
+    here.env[variable] = str(here.config)
+    shutil.copytree(laptop.config, here.config, ignore=shutil.ignore_patterns("capsule", "tmp", "*.sqlite*"))
+    shutil.rmtree(laptop.home)
+    here.install()
+    # Only the trap or the wrapper sees the end of so long a failure.
+    [view] = here.play([Shell("seq -f 'step %g ok' 100000; ./noisy 3")], *options).outputs
+    assert "error: boom" in view and here.capsule("expand", capsule_in(view), "--raw").stdout.count("\n") == 100_601

@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -89,8 +90,13 @@ def test_a_users_zshenv_that_moves_zdotdir_does_not_unhook_the_wrapper(wrapped, 
     assert status == 3 and recovery_id(view.decode())
 
 
-def test_a_command_that_ends_its_whole_group_keeps_its_output(wrapped):
-    assert outcome(wrapped("echo before; kill 0")) == (b"before\n", 143)
+@pytest.mark.parametrize("name", ["TERM", "USR1"])
+@pytest.mark.parametrize("flags", ["-c", "-lc"])
+def test_a_command_that_ends_its_whole_group_keeps_its_output(wrapped, name, flags):
+    """The relay's end of the pipe is held up, so that the signal comes before it could have set a trap."""
+    slow = 'trap() { [ -p /dev/stdin ] && sleep 0.5; builtin trap "$@"; }\n'
+    process = wrapped(f"echo before; kill -{name} 0", before=slow, flags=flags)
+    assert outcome(process) == (b"before\n", 128 + signal.Signals[f"SIG{name}"])
 
 
 def test_a_shell_that_is_not_the_models_command_is_not_shortened(wrapped):
@@ -189,6 +195,41 @@ def test_two_agents_with_one_command_both_get_content(trapped):
     Path("a.py").write_text("".join(f"value_{number} = {number * 7919}\n" for number in range(99)))
     for _ in range(2):
         assert b"value_30" in trapped("cat -n a.py; exit 1", agents=("", "child"))[0]
+
+
+@pytest.fixture(scope="session")
+def macos_library(need, tmp_path_factory):
+    library = tmp_path_factory.mktemp("macos") / "descriptors.so"
+    source = Path(__file__).with_name("macos_descriptors.c")
+    subprocess.run([need("gcc"), "-shared", "-fPIC", "-o", library, source], check=True)
+    return library
+
+
+@pytest.fixture
+def macos_python(macos_library, shell, tmp_path, monkeypatch):
+    """Descriptors behave as on macOS, and this interpreter has the names that it has there."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    lines = [
+        f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})",
+        "import fcntl, os; fcntl.F_GETPATH = 50; vars(os).pop('preadv', None); open('reducers', 'a').close()",
+    ]
+    next(tmp_path.glob("venv/lib/*/site-packages")).joinpath("macos.pth").write_text("\n".join(lines))
+    monkeypatch.setenv("LD_PRELOAD", str(macos_library))
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "venv/bin/python"))
+    assert subprocess.run([shell, "-c", "exec 7>>file; true </dev/fd/7"], capture_output=True).returncode
+    return sys.executable
+
+
+def test_the_trap_under_the_descriptors_of_macos(trapped, macos_python, engine):
+    assert trapped("echo small; exit 3") == (b"small\n", 3) and not Path("reducers").exists()
+    view, status = trapped("./awkward; exit 3")
+    assert status == 3 and engine.expand(recovery_id(view.decode())) == AWKWARD and Path("reducers").exists()
+
+
+@pytest.mark.parametrize("flags", ["-c", "-lc"])
+def test_the_wrapper_under_the_descriptors_of_macos(wrapped, macos_python, engine, flags):
+    view, status = outcome(wrapped("./awkward; exit 3", python=macos_python, flags=flags))
+    assert status == 3 and engine.expand(recovery_id(view.decode())) == AWKWARD
 
 
 @given(st.text() | st.sampled_from(["a && eval 'b' && pwd -P >| c", "echo 'it'\\''s'", "cat <<E\nx\nE"]))

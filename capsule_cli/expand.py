@@ -32,6 +32,8 @@ def add_raw_option(command: click.Command) -> click.Command:
 
 
 def _write(capsule_id: str, engine: Engine, ctx: click.Context) -> None:
+    if project := ctx.meta[CALLER].project:
+        engine = engine.within(project)
     for index, chunk in enumerate(engine.chunks(capsule_id)):
         if index == 0 and terminal.in_agent_shell():
             start = chunk[:_DELIVERED_BYTES].decode(errors="replace")

@@ -59,7 +59,7 @@ class Root(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         ctx.color = terminal.has_colour()
         ctx.with_resource(terminal.interrupted_by_signals())
-        ctx.meta[CALLER] = ctx.with_resource(terminal.caller())
+        ctx.meta[CALLER] = ctx.with_resource(terminal.caller(self._engine))
         return super().invoke(ctx)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:

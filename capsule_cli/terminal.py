@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from capsule_core import Caller
+from capsule_core import Caller, Engine
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -40,8 +40,12 @@ def has_colour() -> bool:
 
 
 @contextlib.contextmanager
-def caller() -> Iterator[Caller]:
-    if in_agent_shell() or not os.isatty(2):
+def caller(engine: Engine) -> Iterator[Caller]:
+    """Say who is calling. An agent reaches only its project, and only a person gets questions and progress."""
+    if in_agent_shell():
+        yield Caller(project=engine.project)
+        return
+    if not os.isatty(2):
         yield Caller()
         return
     with contextlib.closing(_ProgressBar()) as bar:

@@ -1,15 +1,17 @@
-"""The stored accounts: a row for each thing that a model was sent, and daily totals of the older ones."""
+"""The accounts database: a row for each thing that a model was sent, and daily totals of the older ones."""
 
 import contextlib
+import functools
 import json
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import attrs
 
-from capsule_core import Check, Engine, Gap, Receipt, StoreError, option, transaction
+from capsule_core import Check, Engine, Gap, Receipt, StoreError, option, project_of, transaction
 from capsule_plugins._support.wording import counted
 
 _FILE = "accounts.sqlite"
@@ -51,6 +53,7 @@ class Entry(NamedTuple):
     time: float
     kind: str
     folder: str
+    """Where it happened, or the project's own folder if that was elsewhere. So it always tells the project."""
     profile: str
     host: str
     failed: bool
@@ -64,39 +67,69 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, receipt: Receipt) -> "Entry":
+        """Make the entry for a receipt."""
         baseline, shown = receipt.baseline_tokens, receipt.shown_tokens
         if receipt.host in UNKNOWN_HOSTS and receipt.kind in ("view", "pass"):
             # Whichever host it was would not have delivered a giant result whole either.
             baseline, shown = min(baseline, _UNKNOWN_HOST_TOKENS), min(shown, _UNKNOWN_HOST_TOKENS)
-        place = (receipt.time, receipt.kind, receipt.cwd, receipt.profile, receipt.host, bool(receipt.exit_code))
-        sizes = (1, baseline, shown, receipt.original_bytes)
-        return cls(*place, *sizes, receipt.program, receipt.exit_code, receipt.capsule_id)
+        cwd, project = Path(receipt.cwd), Path(receipt.project)
+        # A worktree elsewhere may be deleted, and then nothing would say whose it was.
+        is_inside = cwd == project or (cwd.is_relative_to(project) and project_of(cwd) == project)
+        return cls(
+            time=receipt.time,
+            kind=receipt.kind,
+            folder=str(cwd if is_inside else project).encode(errors="replace").decode(),
+            profile=receipt.profile,
+            host=receipt.host,
+            failed=bool(receipt.exit_code),
+            calls=1,
+            baseline=baseline,
+            shown=shown,
+            bytes=receipt.original_bytes,
+            program=receipt.program,
+            exit_code=receipt.exit_code,
+            capsule_id=receipt.capsule_id,
+        )
 
 
 def record(receipt: Receipt, engine: Engine) -> None:
-    """One insert, as every tool result waits for it."""
+    """Add a receipt to the accounts, in one insert, as every tool result waits for it."""
     if not engine.settings(AccountsSettings).record:
         return
-    entry = Entry.of(receipt)._replace(folder=receipt.cwd.encode(errors="replace").decode())
-    row = (*entry, _gaps_as_json(receipt.gaps))
+    row = (*Entry.of(receipt), _gaps_as_json(receipt.gaps))
     number = _open(engine).execute(f"INSERT INTO entries VALUES ({','.join('?' * len(row))})", row).lastrowid
     if number and number % _CONDENSE_EVERY == 0:
         condense(engine)
 
 
-def entries(engine: Engine, *, since: float = 0) -> list[Entry]:
-    """Give the accounts from *since* on, the oldest first."""
+def entries(engine: Engine, project: Path | None = None, *, since: float = 0) -> list[Entry]:
+    """Give the accounts of one project or of all, from *since* on, the oldest first."""
     with _reading(engine) as database:
         days = database.execute(f"SELECT {_TOTALLED} FROM days WHERE time >= ? ORDER BY time", [since]).fetchall()
         single = database.execute("SELECT * FROM entries WHERE time >= ? ORDER BY time", [since]).fetchall()
-    return [*(Entry(*row) for row in days), *(Entry(*row[:-1]) for row in single)]
+    return of_project([*(Entry(*row) for row in days), *(Entry(*row[:-1]) for row in single)], project)
 
 
-def latest_view(capsule_id: str, engine: Engine) -> tuple[Entry, list[Gap]] | None:
+def of_project(entries: Iterable[Entry], project: Path | None) -> list[Entry]:
+    """Keep the entries of *project*, or all for `None`."""
+    belongs = functools.cache(lambda folder: is_in_project(folder, project))
+    return [entry for entry in entries if belongs(entry.folder)]
+
+
+def is_in_project(folder: str, project: Path | None) -> bool:
+    """Say whether a recorded folder belongs to *project*. One that is not known belongs to none."""
+    return project is None or (Path(folder).is_absolute() and project_of(Path(folder)) == project)
+
+
+def latest_view(capsule_id: str, engine: Engine, project: Path | None = None) -> tuple[Entry, list[Gap]] | None:
+    """Give the entry and the gaps of a capsule's latest view, in one project or in any."""
     with _reading(engine) as database:
         query = "SELECT * FROM entries WHERE capsule_id = ? AND kind = 'view' ORDER BY time DESC"
-        row = database.execute(query, [capsule_id]).fetchone()
-    return (Entry(*row[:-1]), [Gap(*gap) for gap in json.loads(row[-1])]) if row else None
+        rows = database.execute(query, [capsule_id]).fetchall()
+    for *fields, gaps in rows:
+        if is_in_project((entry := Entry(*fields)).folder, project):
+            return entry, [Gap(*gap) for gap in json.loads(gaps)]
+    return None
 
 
 def condense(engine: Engine) -> None:
@@ -117,15 +150,17 @@ def condense(engine: Engine) -> None:
 
 
 def purge(engine: Engine) -> str | None:
+    """Delete the accounts, and name them if there were any."""
     existed = (engine.state.path / _FILE).exists()
     engine.state.remove_database(_FILE)
     engine.state.remove_database(f"{_FILE}.damaged")
     return "the accounts" if existed else None
 
 
-def check(engine: Engine, *, repair: bool) -> Check:
+def check(engine: Engine, project: Path | None = None, *, repair: bool) -> Check:
+    """Check that the accounts can be read. A repair sets a damaged file aside."""
     try:
-        return Check("accounts", counted(sum(entry.calls for entry in entries(engine)), "entry", "entries"))
+        return Check("accounts", counted(sum(entry.calls for entry in entries(engine, project)), "entry", "entries"))
     except StoreError as error:
         if not repair or not isinstance(error.__cause__, sqlite3.DatabaseError):
             problem, _, fix = str(error).rpartition(". ")
@@ -157,7 +192,7 @@ def _reading(engine: Engine) -> Iterator[sqlite3.Connection]:
 
 
 def _gaps_as_json(gaps: tuple[Gap, ...]) -> str:
-    """The longest gaps. A rule that is more than a few words may quote the output, and so is redacted."""
+    """Give the longest gaps as JSON. A rule that is more than a few words may quote the output, and so is redacted."""
     kept = sorted(sorted(gaps, key=lambda gap: gap.first - gap.last)[:MOST_GAPS])
     rules = {gap.rule: gap.rule[:80] for gap in kept}
     for rule in rules:

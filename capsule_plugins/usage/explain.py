@@ -1,9 +1,13 @@
 """Why a view looks as it does."""
 
 import collections
+import json
+import shutil
 from typing import Any, NamedTuple
 
-from capsule_core import CapsuleError, Engine, Gap, terminal_lines
+import click
+
+from capsule_core import CapsuleError, Engine, Gap, parse_id, terminal_lines
 from capsule_plugins.usage import database
 from capsule_plugins.usage.database import Entry
 from capsule_plugins.usage.redrawing import redraw
@@ -48,7 +52,7 @@ def explain(capsule_id: str, engine: Engine, *, full: bool) -> Explanation:
     for chunk in engine.chunks(capsule_id):
         if len(original := original + chunk) > _LARGEST_BYTES:
             break
-    if (recorded := database.latest_view(capsule_id, engine)) is None:
+    if (recorded := database.latest_view(capsule_id, engine, engine.project if engine.restricted else None)) is None:
         raise CapsuleError(
             f"The accounts hold no view of {capsule_id}: it was stored whole, or its entry is old or purged. "
             f"`capsule expand {capsule_id}` gives the original."
@@ -63,3 +67,17 @@ def explain(capsule_id: str, engine: Engine, *, full: bool) -> Explanation:
     view = redraw(original, entry, gaps, engine)
     pairs = align(terminal_lines(original.decode(errors="replace")), terminal_lines(view.text), view.gaps, full=full)
     return Explanation(entry, view.gaps, pairs, "" if view.is_faithful else _MAY_DIFFER + partial)
+
+
+@click.command("explain")
+@click.argument("capsule_id", metavar="ID")
+@click.option("--full", is_flag=True, help="Also print every hidden line, and cut none.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.pass_context
+def command(ctx: click.Context, capsule_id: str, full: bool, as_json: bool) -> None:
+    """Show an original beside its latest view, and which rule hid what."""
+    project = ctx.meta["capsule.caller"].project
+    found = explain(parse_id(capsule_id), ctx.obj.within(project) if project else ctx.obj, full=full)
+    colour = bool(ctx.color) and not as_json
+    text = found.text(shutil.get_terminal_size((160, 0)).columns, wrap=full, colour=colour)
+    click.echo((json.dumps({"text": text, **found.data()}) if as_json else text).encode(errors="replace"))

@@ -8,12 +8,11 @@ from typing import Any
 
 import attrs
 
-from capsule_core import Action, Caller, Engine, Result, option
-from capsule_plugins._support.roots import repository_root
+from capsule_core import Action, Caller, Engine, Result, option, project_of
 from capsule_plugins._support.wording import counted
 from capsule_plugins.usage import database
 from capsule_plugins.usage.database import AccountsSettings, Entry
-from capsule_plugins.usage.totals import Totals, day_of, grouped, listing, table
+from capsule_plugins.usage.totals import Totals, day_of, grouped, latest_results, table
 
 _CHART_DAYS = 30
 
@@ -43,32 +42,38 @@ def gain(payload: Gain, engine: Engine, caller: Caller) -> Result:
         from capsule_plugins.usage.what_if import replay
 
         entries, note = replay(engine, caller, since=since, max_files=payload.max_files)
+        entries = database.of_project(entries, caller.project)
     else:
-        entries, note = database.entries(engine, since=since), ""
-    if not (chosen := _chosen(entries, payload, caller)) and entries:
+        entries, note = database.entries(engine, caller.project, since=since), ""
+    if not (chosen := _filtered(entries, payload, caller)) and entries:
         note = "No entry passes the filters that were given."
     entries = chosen
     totals, groups = Totals.of(entries), _groups(entries)
     price = engine.settings(AccountsSettings).usd_per_million
     dollars = totals.saved_tokens * price / 1e6
-    data: dict[str, Any] = {**totals.data(), "estimated_usd": round(dollars, 4), "what_if": payload.what_if}
+    data: dict[str, Any] = {**totals.data(), "estimated_usd": round(dollars, 4) or 0.0, "what_if": payload.what_if}
     data |= {f"by_{by}": {name: each.data() for name, each in group.items()} for by, group in groups.items()}
     if not entries:
         hint = note or "`capsule gain --what-if` tells what Capsule would have saved in your logs."
         return Result(f"Nothing to count. {hint}", data=data)
-    worth = (
-        f"Worth {'-' * (dollars < 0)}${abs(dollars):,.2f} at ${price:g} a million, each token counted once. Not a bill."
-    )
-    parts = [note, f"{totals.text()}\n{worth}", *(_table(by, group, payload.limit) for by, group in groups.items())]
+    sign = "-" if round(dollars, 2) < 0 else ""
+    worth = f"Worth {sign}${abs(dollars):,.2f} at ${price:g} a million, each token counted once. Not a bill."
+    scope = "In this project only." if caller.project else ""
+    parts = [
+        note,
+        scope,
+        f"{totals.text()}\n{worth}",
+        *(_table(by, group, payload.limit) for by, group in groups.items()),
+    ]
     if payload.history:
-        latest, data["recent"] = listing(entries, payload.limit)
+        latest, data["recent"] = latest_results(entries, payload.limit)
         parts.append(latest)
     days = list(groups["day"].items())[:_CHART_DAYS][::-1]
     data["chart"] = {"title": "Net tokens saved by day", "bars": {day: each.saved_tokens for day, each in days}}
     return Result("\n\n".join(filter(None, parts)), data=data)
 
 
-def _chosen(entries: list[Entry], payload: Gain, caller: Caller) -> list[Entry]:
+def _filtered(entries: list[Entry], payload: Gain, caller: Caller) -> list[Entry]:
     if payload.project is not None:
         root = os.path.realpath(caller.cwd / os.path.expanduser(payload.project))  # noqa: PTH111
         folders = {entry.folder for entry in entries if entry.folder}
@@ -81,11 +86,15 @@ def _chosen(entries: list[Entry], payload: Gain, caller: Caller) -> list[Entry]:
 
 
 def _groups(entries: list[Entry]) -> dict[str, dict[str, Totals]]:
+    """Sum the entries by day, project, profile and host."""
     views = {entry.capsule_id: entry.profile for entry in entries if entry.kind == "view" and entry.capsule_id}
-    project_of = functools.cache(_project_of)
+
+    @functools.cache
+    def project_name(folder: str) -> str:
+        return str(project_of(Path(folder))) if folder else "(unknown)"
 
     def profile_of(entry: Entry) -> str:
-        """An expansion counts against the profile that made it necessary."""
+        """Name an entry's row. An expansion counts against the profile that made it necessary."""
         if entry.kind == "expansion":
             return views.get(entry.capsule_id or "", "(expansions)")
         return {"view": entry.profile, "pass": "(passed)"}.get(entry.kind, f"({entry.profile})")
@@ -95,14 +104,10 @@ def _groups(entries: list[Entry]) -> dict[str, dict[str, Totals]]:
 
     return {
         "day": dict(sorted(grouped(entries, lambda entry: day_of(entry.time)).items(), reverse=True)),
-        "project": by_weight(grouped(entries, lambda entry: project_of(entry.folder))),
+        "project": by_weight(grouped(entries, lambda entry: project_name(entry.folder))),
         "profile": by_weight(grouped(entries, profile_of)),
         "host": by_weight(grouped(entries, lambda entry: entry.host or "(none)")),
     }
-
-
-def _project_of(folder: str) -> str:
-    return str(repository_root(Path(folder)) or folder) if folder else "(unknown)"
 
 
 def _table(by: str, group: dict[str, Totals], limit: int) -> str:
@@ -121,13 +126,13 @@ class Stats:
 
 
 def stats(payload: Stats, engine: Engine, caller: Caller) -> Result:
-    entries = database.entries(engine)
+    entries = database.entries(engine, caller.project)
     totals, usage = Totals.of(entries), engine.store.usage()
     text = (
         f"{totals.text()}\nCaptured {totals.captured_bytes:,} bytes; "
         f"the store has {counted(usage.entries, 'capsule')} in {usage.size / 2**20:.1f} MiB."
     )
-    latest, recent = listing(entries, payload.recent)
+    latest, recent = latest_results(entries, payload.recent)
     data = {**totals.data(), "capsules": usage.entries, "store_bytes": usage.size, "recent": recent}
     return Result(f"{text}\n\n{latest}" if recent else text, data=data)
 

@@ -62,12 +62,12 @@ def insight(payload: Insight, engine: Engine, caller: Caller) -> Result:
 
 
 def _logs(payload: Insight, engine: Engine, caller: Caller) -> list[Log]:
-    logs = find_logs(engine, archived=payload.archived)
+    logs = find_logs(engine, caller, archived=payload.archived)
     if payload.session_file:
         path = Path(os.path.realpath(caller.cwd / os.path.expanduser(payload.session_file)))  # noqa: PTH111
         if caller.confined and all(log.file.path.resolve() != path for log in logs):
-            raise PayloadError("This tool reads only the logs in the hosts' own folders. Use the capsule tool.")
-        return [named_log(path, engine)]
+            raise PayloadError("This tool reads only this project's logs, in the hosts' own folders.")
+        return [named_log(path, engine, caller)]
     if payload.session:
         logs = [log for log in logs if payload.session.lower() in log.file.path.name.lower()]
         if not logs:
@@ -76,7 +76,8 @@ def _logs(payload: Insight, engine: Engine, caller: Caller) -> list[Log]:
 
 
 def _now(engine: Engine, caller: Caller) -> Result:
-    entries = database.entries(engine, since=time.time() - _RECENT_DAYS * 86_400)
+    """Report the last days' totals, the programs with the most output, and the advisor's counters."""
+    entries = database.entries(engine, caller.project, since=time.time() - _RECENT_DAYS * 86_400)
     totals = Totals.of(entries)
     by_program = grouped((each for each in entries if each.baseline), lambda each: each.program or "(other)")
     heaviest = dict(sorted(by_program.items(), key=lambda item: -item[1].shown_tokens)[:5])

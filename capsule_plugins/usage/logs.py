@@ -1,35 +1,51 @@
 """Find the hosts' logs, and read them within limits."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from capsule_core import Caller, CapsuleError, Engine, PayloadError
-from capsule_core.logs import Integrity, LogFile, LogFormat, Record
+from capsule_core.logs import Integrity, LogFile, LogFormat, Record, ToolResult
+from capsule_plugins.usage.database import is_in_project
 
 NONE_FOUND = "No Codex or Claude Code log was found. If they are elsewhere, set CODEX_HOME or CLAUDE_CONFIG_DIR."
 _RECORDS_BETWEEN_REPORTS = 4_096
 
 
 class Log(NamedTuple):
+    """One log, and the format that reads it."""
+
     format: LogFormat
     file: LogFile
 
+    def folder(self) -> str:
+        """Give the folder of the conversation's first tool call, or nothing."""
+        records = self.format.read(self.file.path)
+        return next((each.cwd for each in records if isinstance(each, ToolResult) and each.cwd), "")
 
-def find_logs(engine: Engine, *, archived: bool = True) -> list[Log]:
-    """List this user's logs, the newest first."""
+
+def find_logs(engine: Engine, caller: Caller, *, archived: bool = True) -> list[Log]:
+    """List the logs that *caller* may read, the newest first."""
     formats = engine.plugins.gather("capsule_log_formats", engine=engine)
     logs = [Log(each, file) for each in formats for file in each.find(archived=archived)]
+    if caller.project:
+        is_own = functools.cache(lambda folder: is_in_project(folder, caller.project))
+        logs = [log for log in logs if is_own(log.folder())]
     return sorted(logs, key=lambda log: (-log.file.modified, str(log.file.path)))
 
 
-def named_log(path: Path, engine: Engine) -> Log:
+def named_log(path: Path, engine: Engine, caller: Caller) -> Log:
+    """Give the log at *path*. Raises `PayloadError` if it is no log, or one that *caller* may not read."""
     if not path.is_file():
         raise PayloadError(f"{path} is not a file. Give the path of a session's .jsonl log.")
     for each in engine.plugins.gather("capsule_log_formats", engine=engine):
         if each.recognizes(path):
-            return Log(each, LogFile(path, path.stat().st_size, path.stat().st_mtime))
+            log = Log(each, LogFile(path, path.stat().st_size, path.stat().st_mtime))
+            if caller.project and not is_in_project(log.folder(), caller.project):
+                raise PayloadError(f"{path} is no log of this project. A person can run `capsule audit` on it.")
+            return log
     raise PayloadError(f"{path} is no Codex or Claude Code log in UTF-8. Give the file as the host wrote it.")
 
 
@@ -49,8 +65,8 @@ def read_all(
     """Give each log with its records, reporting progress and stopping if the caller goes."""
     total, done = sum(log.file.size for log in logs), 0
 
-    def stretches(log: Log, done: int) -> Iterator[Iterable[Record]]:
-        """Between two reports the records pass through no code of ours, which would cost time for each."""
+    def batches(log: Log, done: int) -> Iterator[Iterable[Record]]:
+        """Give the records in batches, so that reporting progress costs no time for each record."""
         before, records = integrity.size, log.format.read(log.file.path, integrity)
         for first in records:
             if caller.cancelled.is_set():
@@ -60,6 +76,6 @@ def read_all(
             yield itertools.islice(records, every)
 
     for log in logs:
-        yield log, itertools.chain.from_iterable(stretches(log, done))
+        yield log, itertools.chain.from_iterable(batches(log, done))
         done += log.file.size
     caller.progress(label, total, total)

@@ -1,14 +1,17 @@
-"""The accounts and the history audit."""
+"""The usage plugin's hooks."""
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from capsule_core import Command, hookimpl
 
 if TYPE_CHECKING:
-    from capsule_core import Action, Check, Engine, Receipt, SettingsSection
+    from pathlib import Path
+
+    import click
+
+    from capsule_core import Action, Caller, Check, Engine, Receipt, SettingsSection
 
 
 @hookimpl
@@ -27,15 +30,27 @@ def capsule_actions() -> list[Action]:
 
 @hookimpl
 def capsule_commands() -> list[Command]:
-    def module() -> Any:
-        return importlib.import_module("capsule_plugins.usage.cli")
+    def audit() -> click.Command:
+        from capsule_plugins.usage.audit.cli import audit
+
+        return audit
+
+    def explain() -> click.Command:
+        from capsule_plugins.usage.explain import command
+
+        return command
 
     return [
-        Command("audit", "Find where the tokens went in your agents' logs.", lambda: module().audit, "Measuring"),
-        Command(
-            "explain", "Show an original beside its view, and what hid what.", lambda: module().explain, "Measuring"
-        ),
+        Command("audit", "Find where the tokens went in your agents' logs.", audit, "Measuring"),
+        Command("explain", "Show what a view left out, and why.", explain, "Measuring"),
     ]
+
+
+@hookimpl
+def capsule_stored_by(capsule_id: str, project: Path, engine: Engine) -> bool:
+    from capsule_plugins.usage import database
+
+    return database.latest_view(capsule_id, engine, project) is not None
 
 
 @hookimpl
@@ -46,10 +61,10 @@ def capsule_settings() -> list[type[SettingsSection]]:
 
 
 @hookimpl
-def capsule_checks(engine: Engine, repair: bool) -> list[Check]:
+def capsule_checks(engine: Engine, caller: Caller, repair: bool) -> list[Check]:
     from capsule_plugins.usage import database
 
-    return [database.check(engine, repair=repair)]
+    return [database.check(engine, caller.project, repair=repair)]
 
 
 @hookimpl

@@ -12,7 +12,7 @@ from capsule_plugins.usage.database import Entry
 
 @attrs.define
 class Totals:
-    """Tokens are counted against what the host would have delivered, so a saving can be negative."""
+    """Sums of entries. Tokens count against what the host would have delivered, so a saving can be negative."""
 
     results: int = 0
     shortened: int = 0
@@ -46,7 +46,7 @@ class Totals:
 
     @property
     def share(self) -> str:
-        return f"{self.saved_tokens / self.baseline_tokens:.1%}" if self.baseline_tokens else "-"
+        return f"{self.saved_tokens / self.baseline_tokens:z.1%}" if self.baseline_tokens else "-"
 
     def data(self) -> dict[str, int]:
         return {**attrs.asdict(self), "saved_tokens": self.saved_tokens}
@@ -81,7 +81,7 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for name, *rest in cells)
 
 
-def listing(entries: Sequence[Entry], count: int) -> tuple[str, list[dict[str, object]]]:
+def latest_results(entries: Sequence[Entry], count: int) -> tuple[str, list[dict[str, object]]]:
     """List the latest results, as text and as data."""
     latest = [entry for entry in entries if entry.kind in ("view", "pass") and entry.calls == 1][::-1][:count]
     rows = [

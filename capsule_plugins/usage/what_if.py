@@ -22,7 +22,7 @@ _ONLY_THE_SHELL = ("shell",)
 
 def replay(engine: Engine, caller: Caller, *, since: float, max_files: int) -> tuple[list[Entry], str]:
     """Give the entries that the newest logs would have made, and a note on how far to trust them."""
-    found = [log for log in find_logs(engine) if log.file.modified >= since]
+    found = [log for log in find_logs(engine, caller) if log.file.modified >= since]
     if not found:
         return [], NONE_FOUND
     logs, integrity, tally = found[:max_files], Integrity(), _Tally()

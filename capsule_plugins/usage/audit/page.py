@@ -45,7 +45,7 @@ def as_page(report: dict[str, Any]) -> str:
         "tokens of tool output": _short(report["tool_output"]["estimated_tokens"]),
         "compactions": f"{records['compactions']:,}",
     }
-    loads = {
+    volumes = {
         ("Tool output by tool", "Each result counts once, though every later request carries it."): report["by_tool"],
         ("Tool output by size", "In characters."): report["by_size"],
         ("Repeats and failures", "Repeats count within one context. The rows overlap."): text.waste(report),
@@ -60,8 +60,8 @@ def as_page(report: dict[str, Any]) -> str:
     sections = [
         _days(report["by_day"]),
         *(
-            _section(*heading, _bars(("", "calls", "tokens", "share"), text.loads(named, report), 2))
-            for heading, named in loads.items()
+            _section(*heading, _bars(("", "calls", "tokens", "share"), text.volumes(named, report), 2))
+            for heading, named in volumes.items()
         ),
         _section("Hosts", "By their own counters.", _bars(("", "requests", "input tokens"), hosts, 2)),
         _section("Cache patterns", "Requests that mostly missed the cache.", _bars(("", "requests"), patterns, 1)),

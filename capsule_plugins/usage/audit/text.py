@@ -27,8 +27,8 @@ def coverage(report: dict[str, Any]) -> str:
     )
 
 
-def loads(named: dict[str, Any], report: dict[str, Any]) -> list[tuple[str, int, int, str]]:
-    """Give each load's name, calls, tokens and share of all tool output."""
+def volumes(named: dict[str, Any], report: dict[str, Any]) -> list[tuple[str, int, int, str]]:
+    """Give each row's name, calls, tokens and share of all tool output."""
     whole = report["tool_output"]["chars"] or 1
     return [
         (name, each["calls"], each["estimated_tokens"], f"{each['chars'] / whole:.0%}") for name, each in named.items()
@@ -51,7 +51,8 @@ def as_text(report: dict[str, Any]) -> str:
         coverage(report),
         f"{counted(records['requests'], 'request')}, {counted(records['tool_results'], 'tool result')}, "
         f"{counted(records['compactions'], 'compaction')}.",
-        f"Tokens: {tokens['input_tokens']:,} in ({tokens['cached_tokens']:,} cached), "
+        f"Tokens: {tokens['input_tokens']:,} in ({tokens['cached_tokens']:,} cached, "
+        f"{tokens['cache_write_tokens']:,} written to the cache), "
         f"{tokens['output_tokens']:,} out ({tokens['reasoning_tokens']:,} reasoning).",
     ]
     if patterns := ", ".join(f"{name} {count:,}" for name, count in report["cache_patterns"].items()):
@@ -63,7 +64,7 @@ def as_text(report: dict[str, Any]) -> str:
         "heaviest calls": hotspots(report),
     }
     tables = [
-        table((title, "calls", "tokens", "share"), loads(named, report))
+        table((title, "calls", "tokens", "share"), volumes(named, report))
         for title, named in sections.items()
         if named and records["tool_results"]
     ]

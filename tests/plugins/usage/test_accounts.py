@@ -22,7 +22,7 @@ def one_day(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: clock() + shift)
 
 
-def book(engine, kind="view", *, baseline=0, shown=0, age=0, host="codex", **fields):
+def record(engine, kind="view", *, baseline=0, shown=0, age=0, host="codex", **fields):
     receipt = Receipt(
         kind=kind, time=time.time() - age, shown_tokens=shown, baseline_tokens=baseline, host=host, **fields
     )
@@ -40,17 +40,17 @@ def test_a_giant_output_saves_no_more_than_the_host_would_have_delivered(engine,
     assert len(output) > 20e6 and 0 < saved < delivered
 
 
-def test_without_a_known_host_a_giant_output_is_not_booked_whole(engine):
-    book(engine, baseline=5_000_000, shown=500, host="")
+def test_without_a_known_host_a_giant_output_is_not_counted_whole(engine):
+    record(engine, baseline=5_000_000, shown=500, host="")
     assert engine.call("stats").data["saved_tokens"] == 7_000
     assert engine.call("gain", {"include_unverified": False}).data["results"] == 0
 
 
 def test_a_net_loss_is_negative_and_falls_on_the_profile_that_caused_it(engine):
-    book(engine, baseline=1000, shown=400, profile="log", capsule_id="cap_1")
-    book(engine, "expansion", shown=900, capsule_id="cap_1")
-    book(engine, "pass", baseline=1000, shown=1000)
-    book(engine, "overhead", shown=100, profile="context")
+    record(engine, baseline=1000, shown=400, profile="log", capsule_id="cap_1")
+    record(engine, "expansion", shown=900, capsule_id="cap_1")
+    record(engine, "pass", baseline=1000, shown=1000)
+    record(engine, "overhead", shown=100, profile="context")
     result = engine.call("gain")
     assert result.text.startswith("Net saving: -400 tokens, -20.0% of tool output.")
     by_profile = {name: each["saved_tokens"] for name, each in result.data["by_profile"].items()}
@@ -60,9 +60,9 @@ def test_a_net_loss_is_negative_and_falls_on_the_profile_that_caused_it(engine):
 
 def test_days_projects_and_filters(engine, workspace):
     subprocess.run(["git", "init", "-q", "app"], check=True)
-    book(engine, baseline=1, cwd=str(workspace / "app"), program="pytest", exit_code=1)
-    book(engine, baseline=20, cwd=str(workspace / "app/src"), age=3 * DAY)
-    book(engine, baseline=300, cwd=str(workspace / "app2"))
+    record(engine, baseline=1, cwd=str(workspace / "app"), program="pytest", exit_code=1)
+    record(engine, baseline=20, cwd=str(workspace / "app/src"), age=3 * DAY)
+    record(engine, baseline=300, cwd=str(workspace / "app2"))
 
     def saved(**payload):
         return engine.call("gain", payload).data["saved_tokens"]
@@ -85,7 +85,7 @@ def test_condensing_keeps_every_total(tmp_path_factory, receipts):
         patch.setattr(database, "_KEPT_ENTRIES", 3)
         patch.setattr(database, "_CONDENSE_EVERY", 4)
         for kind, tokens, days in receipts:
-            book(engine, kind, shown=tokens, age=days * DAY)
+            record(engine, kind, shown=tokens, age=days * DAY)
     entries = database.entries(engine)
     assert len(entries) <= 2 * 5 + 3 + 4
     assert sum(each.calls for each in entries) == len(receipts)
@@ -93,8 +93,8 @@ def test_condensing_keeps_every_total(tmp_path_factory, receipts):
 
 
 def test_old_days_expire_and_a_purge_takes_the_rest(engine):
-    book(engine, baseline=5, age=800 * DAY)
-    book(engine, baseline=7)
+    record(engine, baseline=5, age=800 * DAY)
+    record(engine, baseline=7)
     engine.maintain(force=True)
     assert engine.call("stats").data["saved_tokens"] == 7
     engine.call("purge", {"scope": "history", "confirm": True})
@@ -108,24 +108,31 @@ def test_a_result_that_passed_is_listed_under_no_profile(engine):
 
 def test_the_dollar_figure_follows_the_price_in_the_settings(engine, monkeypatch):
     monkeypatch.setenv("CAPSULE_ACCOUNTS_USD_PER_MILLION", "10")
-    book(engine, baseline=250_000)
+    record(engine, baseline=250_000)
     assert "Worth $2.50" in engine.call("gain").text
+
+
+def test_a_loss_that_rounds_to_nothing_has_no_minus_sign(engine):
+    record(engine, baseline=7_000, shown=7_001)
+    result = engine.call("gain")
+    assert "Worth $0.00" in result.text and ", 0.0% of" in result.text
+    assert str(result.data["estimated_usd"]) == "0.0"
 
 
 def test_the_accounts_have_a_switch(engine, monkeypatch):
     monkeypatch.setenv("CAPSULE_ACCOUNTS_RECORD", "0")
-    book(engine, baseline=7)
+    record(engine, baseline=7)
     assert database.entries(engine) == []
 
 
 def test_concurrent_writers_lose_no_entry(engine):
     with ThreadPoolExecutor(6) as threads:
-        list(threads.map(lambda _: book(engine, baseline=1), range(300)))
+        list(threads.map(lambda _: record(engine, baseline=1), range(300)))
     assert engine.call("stats").data["saved_tokens"] == 300
 
 
 def test_a_rule_that_quotes_a_secret_is_redacted(engine):
-    book(engine, capsule_id="cap_1", gaps=(Gap(1, 9, "like PASSWORD=FAKE-654321"),))
+    record(engine, capsule_id="cap_1", gaps=(Gap(1, 9, "like PASSWORD=FAKE-654321"),))
     (gap,) = database.latest_view("cap_1", engine)[1]
     assert gap.rule.startswith("like") and "FAKE" not in gap.rule
 
@@ -141,7 +148,7 @@ def test_damaged_accounts_cost_no_view_and_can_be_repaired(engine):
 
 
 def test_only_a_terminal_gets_the_chart(engine, capsule):
-    book(engine, baseline=100, cwd="/a\x1b[2Jb")
+    record(engine, baseline=100, cwd="/a\x1b[2Jb")
     assert "█" in at_terminal("gain")[1]
     assert not {"█", "\x1b"} & set(capsule("gain").stdout)
 

@@ -131,7 +131,7 @@ def test_a_file_that_is_no_log_or_out_of_bounds_is_refused(engine, logs, workspa
     (workspace / "notes.txt").write_text("hello")
     with pytest.raises(PayloadError, match="no Codex or Claude Code log"):
         engine.call("insight", {"session_file": "notes.txt"})
-    with pytest.raises(PayloadError, match="only the logs in the hosts' own folders"):
+    with pytest.raises(PayloadError, match="in the hosts' own folders"):
         engine.call("insight", {"session_file": "/etc/passwd"}, caller=Caller(allowed=Effect.READ))
 
 

@@ -1,21 +1,17 @@
-"""`capsule audit` and `capsule explain`."""
+"""The command `capsule audit`."""
 
 import json
 import os
-import shutil
 from pathlib import Path
 
 import click
 
-from capsule_core import parse_id
-from capsule_plugins.usage import explain as explanation
 from capsule_plugins.usage.audit.counts import ALL_BYTES, ALL_FILES
 from capsule_plugins.usage.audit.counts import audit as count_logs
 from capsule_plugins.usage.audit.page import as_page
 from capsule_plugins.usage.audit.text import as_text
 from capsule_plugins.usage.logs import Log, find_logs, named_log, within
 
-_JSON = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 _POSITIVE = click.IntRange(min=1)
 
 
@@ -31,7 +27,7 @@ _POSITIVE = click.IntRange(min=1)
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write the report in UTF-8: a page with charts if the name ends in .html, else JSON.",
 )
-@_JSON
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.pass_context
 def audit(
     ctx: click.Context,
@@ -47,13 +43,13 @@ def audit(
 
     No log is changed, and none of their text is shown or stored.
     """
-    engine = ctx.obj
-    named = [named_log(path, engine) for path in dict.fromkeys(map(Path.resolve, files))]
-    found = named or find_logs(engine, archived=archived)
+    engine, caller = ctx.obj, ctx.meta["capsule.caller"]
+    named = [named_log(path, engine, caller) for path in dict.fromkeys(map(Path.resolve, files))]
+    found = named or find_logs(engine, caller, archived=archived)
     if output:
         _check_output(output, found)
     logs = within(found, max_files=max_files, max_bytes=max_bytes)
-    report = count_logs(logs, engine, ctx.meta["capsule.caller"], found=len(found), limit=limit)
+    report = count_logs(logs, engine, caller, found=len(found), limit=limit)
     text = as_text(report)
     click.echo(json.dumps({"text": text, **report}) if as_json else text)
     if output:
@@ -63,21 +59,8 @@ def audit(
 
 
 def _check_output(output: Path, logs: list[Log]) -> None:
-    """Before the reading, which can take minutes."""
+    """Refuse an output file that is a log or cannot be written, before a reading that can take minutes."""
     if output.suffix.lower() == ".jsonl" or any(output.exists() and output.samefile(log.file.path) for log in logs):
         raise click.UsageError(f"{output} is named like a log or is one. Choose a .json or .html file.")
     if not os.access(output.parent, os.W_OK):
         raise click.UsageError(f"{output.parent} is not a folder that can be written. Choose another --output.")
-
-
-@click.command()
-@click.argument("capsule_id", metavar="ID")
-@click.option("--full", is_flag=True, help="Also print every hidden line, and cut none.")
-@_JSON
-@click.pass_context
-def explain(ctx: click.Context, capsule_id: str, full: bool, as_json: bool) -> None:
-    """Show an original beside its latest view, and which rule hid what."""
-    found = explanation.explain(parse_id(capsule_id), ctx.obj, full=full)
-    colour = bool(ctx.color) and not as_json
-    text = found.text(shutil.get_terminal_size((160, 0)).columns, wrap=full, colour=colour)
-    click.echo((json.dumps({"text": text, **found.data()}) if as_json else text).encode(errors="replace"))

@@ -43,5 +43,5 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise ResearchError(
-            f"Running on {extra} needs {error.name}. Install Capsule with its extra: pip install '.[{extra}]'."
+            f"This needs {error.name}. Install Capsule with its extra: pip install '.[{extra}]'."
         ) from None

@@ -1,1 +1,1 @@
-"""What people read: the detail view, the exports and the audit of a bundle."""
+"""What people read and share: the report, its exports, and the check of a bundle."""

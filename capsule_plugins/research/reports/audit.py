@@ -1,11 +1,8 @@
-"""A reviewer's check of a bundle. It runs none of the bundle's code, and needs no workspace and no network."""
+"""Check a bundle as a reviewer would. This runs none of its code, and needs no workspace and no network."""
 
 import contextlib
+import json
 import re
-import tempfile
-import zipfile
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
 import attrs
@@ -18,22 +15,25 @@ from capsule_plugins.research.lifecycle.attempt import evaluate_attempt
 from capsule_plugins.research.lifecycle.verifying import decide, exit_code
 from capsule_plugins.research.plan.checks import Evaluation, values_read
 from capsule_plugins.research.plan.expressions import Expression
+from capsule_plugins.research.plan.prereg import Prereg
 from capsule_plugins.research.record import files, integrity
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.standing import standing
 from capsule_plugins.research.reports import numbers
-from capsule_plugins.research.reports.export import BUNDLE_NOTES
+from capsule_plugins.research.reports.bundle import unpacked
+from capsule_plugins.research.reports.contents import BUNDLE_NOTES
+from capsule_plugins.research.reports.references import without_citations
 from capsule_plugins.research.reports.report import check_line, revision_count
 
-MAX_BYTES, MAX_FILES = 2 * 2**30, 100_000
 _SHOWN_FLAGS = 40
 
 
 def check_bundle(path: Path, *, head: str | None = None) -> Result:
+    """Follow the chain from plan to verdict, and flag the write-up. *head* is a hash that the ledger must hold."""
     # An empty one is most often a shell variable that was not set, and must not pass for a check.
     if head is not None and not re.fullmatch(r"[0-9a-f]{12,64}", head := head.strip().lower()):
         raise ResearchError(f"head {head[:80]!r} is no ledger hash. Give 12 to 64 of its hexadecimal digits.")
-    with _unpacked(path) as folder:
+    with unpacked(path) as folder:
         notes = read_json(folder / BUNDLE_NOTES) if (folder / BUNDLE_NOTES).exists() else {}
         withheld = [str(name) for name in notes["withheld"]] if isinstance(notes.get("withheld"), dict) else []
         capsule = Capsule(folder, None, withheld=frozenset(withheld))
@@ -53,10 +53,13 @@ def check_bundle(path: Path, *, head: str | None = None) -> Result:
         lines += [f"Tampered: {problem}." for problem in problems] or _chain(capsule, evaluation)
         lines += [remark for remark in found.remarks() if not remark.startswith("Tampered")]
         lines += [f"Not checked: {name} was left out of the bundle." for name in withheld[:_SHOWN_FLAGS]]
+        if len(withheld) > _SHOWN_FLAGS:
+            lines.append(f"Not checked: {len(withheld) - _SHOWN_FLAGS:,} more files; --json lists them all.")
         lines += [f"Flag: {flag}." for flag in flags[:_SHOWN_FLAGS]]
-        lines += [f"And {len(flags) - _SHOWN_FLAGS:,} more; --json has every flag."] * (len(flags) > _SHOWN_FLAGS)
+        if len(flags) > _SHOWN_FLAGS:
+            lines.append(f"And {len(flags) - _SHOWN_FLAGS:,} more; --json has every flag.")
         if evaluation and not flags and (folder / files.REPORT).exists():
-            lines.append(f"{files.REPORT}: every number is in the results or the plan.")
+            lines.append(f"{files.REPORT}: outside citations, every number is in the results or the plan.")
         if capsule.ledger.head:
             lines.append(f"Ledger head: {capsule.ledger.head}. Only a copy of it from elsewhere rules out a forgery.")
     code = Exit.TAMPERED if problems else exit_code(found)
@@ -65,30 +68,8 @@ def check_bundle(path: Path, *, head: str | None = None) -> Result:
     return Result("\n".join(lines), data=data, exit_code=Exit.RESERVATIONS if flags and not code else code)
 
 
-@contextlib.contextmanager
-def _unpacked(path: Path) -> Iterator[Path]:
-    if path.is_dir():
-        yield path
-        return
-    with tempfile.TemporaryDirectory(prefix="capsule-check-") as scratch:
-        try:
-            with zipfile.ZipFile(path) as bundle:
-                members = bundle.infolist()
-                if len(members) > MAX_FILES or sum(member.file_size for member in members) > MAX_BYTES:
-                    raise ResearchError(
-                        f"{path} unpacks to more than 2 GiB or {MAX_FILES:,} files. Unpack it and check the folder."
-                    )
-                if len({member.filename for member in members}) < len(members):
-                    raise ResearchError(f"{path} holds two files of one name. Ask for a fresh export.")
-                bundle.extractall(scratch)
-        except (OSError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
-            raise ResearchError(f"{path} cannot be unpacked ({error}). Give a zip from `capsule export`.") from None
-        if len(manifests := list(Path(scratch).glob(f"*/{files.MANIFEST}"))) != 1:
-            raise ResearchError(f"{path} does not hold exactly one capsule. Give a zip from `capsule export`.")
-        yield manifests[0].parent
-
-
 def _evaluate_again(capsule: Capsule, problems: list[str]) -> Evaluation | None:
+    """Work the verdict out from the deciding run's outputs, and add each mismatch to *problems*."""
     history = capsule.history
     if not (history.plan and history.deciding and history.deciding.end):
         return None
@@ -96,7 +77,7 @@ def _evaluate_again(capsule: Capsule, problems: list[str]) -> Evaluation | None:
         problems.append("the deciding run names another plan")
     if any(files.sha256(text) != history.plan.hashes.get(name) for name, text in history.plan.texts.items()):
         problems.append("the ledger's copy of the plan is not the frozen one")
-    evaluation = evaluate_attempt(capsule, capsule.frozen_prereg(), history.deciding.end)
+    evaluation = evaluate_attempt(capsule, _checkable_plan(capsule), history.deciding.end)
     if verdict := history.verdict:
         due = decide(evaluation, history, history.judgement, strict=verdict.strict)
         if due != verdict.status:
@@ -104,7 +85,30 @@ def _evaluate_again(capsule: Capsule, problems: list[str]) -> Evaluation | None:
     return evaluation
 
 
+def _checkable_plan(capsule: Capsule) -> Prereg:
+    """Give the frozen plan without the artifact checks that passed on a file that the bundle withholds."""
+    prereg, deciding, verdict = capsule.frozen_prereg(), capsule.history.deciding, capsule.history.verdict
+    assert deciding and deciding.end
+    withheld = {
+        f"results/{name}" for name in deciding.end.outputs if f"runs/{deciding.name}/results/{name}" in capsule.withheld
+    }
+    failed = set()
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        recorded = json.loads(verdict.verification)["checks"] if verdict else []
+        failed = {each["id"] for each in recorded if not each["passed"]}
+    skipped = [
+        check
+        for check in prereg.checks
+        if check.kind == "artifact" and check.artifact.as_posix() in withheld and check.id not in failed
+    ]
+    # A skipped prediction may be the very one that the control makes false.
+    control = None if any(check.predicts for check in skipped) else prereg.negative_control
+    checks = tuple(check for check in prereg.checks if check not in skipped)
+    return attrs.evolve(prereg, checks=checks, negative_control=control)
+
+
 def _chain(capsule: Capsule, evaluation: Evaluation | None) -> list[str]:
+    """Describe each link from the plan to the verdict."""
     history = capsule.history
     plan, deciding = history.plan, history.deciding
     if not (plan and deciding and deciding.end and evaluation):
@@ -123,12 +127,14 @@ def _chain(capsule: Capsule, evaluation: Evaluation | None) -> list[str]:
 
 
 def _missing_code(capsule: Capsule) -> list[str]:
+    """Flag the Python files that ran and were withheld: a reviewer cannot read them."""
     code = capsule.history.deciding.start.code if capsule.history.deciding else {}
     missing = [name for name in code if name.endswith(".py") and not (capsule.path / name).exists()]
     return [f"{name} ran, and is not in the bundle" for name in missing if name in capsule.withheld]
 
 
 def _report_flags(capsule: Capsule, evaluation: Evaluation | None) -> list[str]:
+    """Flag the write-up's unbacked numbers, and the predictions whose result it does not give."""
     report, prereg = read_prose(capsule.path / files.REPORT), capsule.prereg()
     if not (report and prereg):
         return []
@@ -147,7 +153,7 @@ def _report_flags(capsule: Capsule, evaluation: Evaluation | None) -> list[str]:
     ]
     if len(report) == MAX_TEXT_BYTES:
         flags.insert(0, f"{files.REPORT} was checked only as far as its first {MAX_TEXT_BYTES:,} characters")
-    said = list(numbers.mentions(report))
+    said = list(numbers.mentions(without_citations(report)))
     for check in prereg.checks if evaluation else ():
         if check.predicts and check.expr and check.id not in report:
             values = sorted(numbers.numbers_in(list(values_read(Expression(check.expr), results).values())))

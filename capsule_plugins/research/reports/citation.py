@@ -20,6 +20,10 @@ class Author:
     orcid: str | None = None
     affiliation: str | None = None
 
+    def __str__(self) -> str:
+        details = ", ".join(filter(None, (self.affiliation, self.orcid)))
+        return f"{self.name} ({details})" if details else self.name
+
 
 @attrs.frozen(kw_only=True)
 class Citation:
@@ -31,6 +35,11 @@ class Citation:
     def table(self) -> dict[str, object]:
         """Give what is set, as TOML or JSON data."""
         return attrs.asdict(self, filter=lambda _, value: bool(value))
+
+    def lines(self) -> list[str]:
+        """Give what is set, as lines of plain text."""
+        lines = [f"Authors: {'; '.join(map(str, self.authors))}"] if self.authors else []
+        return [*lines, f"Licence: {self.license}"] if self.license else lines
 
 
 @attrs.frozen(kw_only=True)

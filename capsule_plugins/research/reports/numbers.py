@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from capsule_plugins.research.reports.references import without_citations
+
 _NUMBER = re.compile(
     r"(?<![\w.])(?P<sign>(?<![\w%)])[-−])?(?P<whole>\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,40}|(?=\.\d))"
     r"(?:\.(?P<fraction>\d{1,40}))?(?:[eE](?P<exponent>[-+]?\d{1,2}))?(?!\.?\d)"
@@ -21,6 +23,8 @@ _NO_CLAIM = re.compile(
 
 
 class Mention(NamedTuple):
+    """A number as it is written in a text."""
+
     line: int
     text: str
     value: float
@@ -40,6 +44,7 @@ class Mention(NamedTuple):
 
 
 def mentions(text: str) -> Iterator[Mention]:
+    """Find the numbers in a text, apart from dates, hashes, links and numbering."""
     for line, words in enumerate(text.split("\n"), 1):
         for found in _NUMBER.finditer(_NO_CLAIM.sub(" ", words)):
             fraction, exponent = found["fraction"] or "", int(found["exponent"] or 0)
@@ -49,6 +54,7 @@ def mentions(text: str) -> Iterator[Mention]:
 
 
 def numbers_in(value: Any) -> Iterator[float]:
+    """Find the numbers in JSON data, keys included."""
     if isinstance(value, dict):
         yield from (float(key) for key in value if re.fullmatch(r"-?\d{1,18}(\.\d{1,18})?", key))
         value = list(value.values())
@@ -60,11 +66,11 @@ def numbers_in(value: Any) -> Iterator[float]:
 
 
 def unbacked(report: str, results: Any, plan: str, also: Iterable[float] = ()) -> list[Mention]:
-    """A number is backed if a result rounds to it, or if the frozen plan gives that very number."""
+    """Find the numbers that no result rounds to, that the plan does not give, and that belong to no citation."""
     measured = sorted({*numbers_in(results), *also})
     planned = sorted({each.value / scale for each in mentions(plan) for scale in ((1, 100) if each.percent else (1,))})
     return [
         each
-        for each in mentions(report)
+        for each in mentions(without_citations(report))
         if not (each.fits(measured) or each._replace(slack=abs(each.value) * 1e-12).fits(planned))
     ]

@@ -1,7 +1,7 @@
 """Everything that a reader is told about one capsule, as blocks that each format lays out in its own way."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,30 +10,40 @@ import attrs
 from capsule_plugins._support.wording import counted
 from capsule_plugins.research.documents import read_json, read_prose
 from capsule_plugins.research.errors import ResearchError
-from capsule_plugins.research.plan.artifacts import IMAGE_TYPES, artifact_fault
+from capsule_plugins.research.plan.artifacts import IMAGE_TYPES
 from capsule_plugins.research.plan.checks import CheckResult
 from capsule_plugins.research.plan.prereg import Prereg
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Judgement, Phase, Verdict
 from capsule_plugins.research.record.standing import standing, summary
+from capsule_plugins.research.reports.citation import Citation, read_citation
+from capsule_plugins.research.reports.tables import TABLE_SUFFIXES
 
 CONTROL_FAILED = "Under the negative control a prediction did not hold, as required."
+NO_LICENSE = "No licence was given."
 _RESULT_CHARS = 4000
+_LISTED_FILES = 60
 _LATEST_RUNS = 30
 
 
 class Bullets(NamedTuple):
+    """A list of plain texts, after a line that introduces it."""
+
     items: list[str]
     lead: str = ""
 
 
 class Table(NamedTuple):
+    """A table of plain texts."""
+
     header: tuple[str, ...]
     rows: list[tuple[str, ...]]
 
 
 class Code(NamedTuple):
+    """JSON, shown as it is."""
+
     text: str
 
 
@@ -44,26 +54,39 @@ class Prose(NamedTuple):
 
 
 class Figure(NamedTuple):
+    """An image or a PDF that the run wrote."""
+
     name: str
     path: Path
 
 
-Block = str | Bullets | Table | Code | Prose | Figure
+class TableFile(NamedTuple):
+    """A CSV or TSV file that the run wrote."""
+
+    name: str
+    path: Path
+
+
+Block = str | Bullets | Table | Code | Prose | Figure | TableFile
 
 
 def check_line(check: CheckResult) -> str:
-    mark = "ERROR" if check.error else "pass" if check.passed else "FAIL"
+    """Give a check's result as one indented line."""
+    mark = _mark(check.passed, check.error)
     return f"  {mark:5} {check.id}: {check.detail}" + (f": {check.error}" if check.error else "")
 
 
 def revision_count(capsule: Capsule) -> str:
+    """Say how often the plan was revised, and whether results existed by then."""
     revisions = capsule.history.revisions
-    late = sum(revision.results_existed for revision in revisions)
-    when = f" ({late} after results existed)" if late else " (before any results)" * bool(revisions)
-    return counted(len(revisions), "revision") + when
+    count = counted(len(revisions), "revision")
+    if late := sum(revision.results_existed for revision in revisions):
+        return f"{count} ({late} after results existed)"
+    return f"{count} (before any results)" if revisions else count
 
 
 def judge_lines(judge: Judgement | None) -> list[str]:
+    """Give the judge's opinion, then each of its concerns."""
     if judge is None:
         return []
     opinion = {True: "supports the hypothesis", False: "does not support the hypothesis", None: "undecided"}
@@ -73,7 +96,14 @@ def judge_lines(judge: Judgement | None) -> list[str]:
 
 
 def usage(tokens: int | None, cost: float | None) -> str:
+    """Say what an agent used, in tokens and dollars."""
     return f"{tokens or 0:,} tokens, " + ("cost unknown" if cost is None else f"${cost:.4f}")
+
+
+def _mark(passed: object, error: object) -> str:
+    if error:
+        return "ERROR"
+    return "pass" if passed else "FAIL"
 
 
 def _when(time: str) -> str:
@@ -81,8 +111,11 @@ def _when(time: str) -> str:
 
 
 class Report:
-    def __init__(self, capsule: Capsule) -> None:
+    """The report on one capsule. It shows nothing from the *withheld* files but their names and the reasons."""
+
+    def __init__(self, capsule: Capsule, withheld: Mapping[str, str] | None = None) -> None:
         self.capsule = capsule
+        self.withheld = withheld or {}
         self.standing = standing(capsule)
         self.title = f"{capsule.id} {capsule.title}"
         self.headline = f"{self.standing.label}; {revision_count(capsule)}"
@@ -100,14 +133,25 @@ class Report:
                 self.results = read_json(capsule.path / "results/results.json", "results/results.json")
         except ResearchError as error:
             self.remarks.append(f"Unreadable: {error}")
+        self.citation = Citation()
+        try:
+            self.citation = read_citation(capsule.path / files.MANIFEST)
+        except ResearchError as error:
+            self.remarks.append(f"Unreadable: {error}")
         self.verification = self._verification()
-        self.write_up = read_prose(capsule.path / files.REPORT)
+        self.write_up = self._prose(files.REPORT)
 
     def _holds(self, name: str) -> bool:
+        """Whether the capsule has this file, and the report may show it."""
+        if name in self.withheld:
+            return False
         return (self.capsule.path / name).is_file() and not files.is_linked(self.capsule.path, name)
 
+    def _prose(self, name: str) -> str:
+        return read_prose(self.capsule.path / name) if self._holds(name) else ""
+
     def _verification(self) -> dict[str, Any]:
-        """The ledger's copy, so that an edit to verification.json shows as tampering and not as a verdict."""
+        """Give verification.json as the ledger has it, so that an edit to the file is never shown as a verdict."""
         try:
             if verdict := self.capsule.history.verdict:
                 return dict(json.loads(verdict.verification))
@@ -116,6 +160,7 @@ class Report:
             return {}
 
     def data(self) -> dict[str, Any]:
+        """Give the report as JSON data."""
         history, found = self.capsule.history, self.standing
         facts = summary(self.capsule, found)
         del facts["failed_claims"], facts["decided"]
@@ -129,6 +174,7 @@ class Report:
             "results": self.results,
             "verification": self.verification or None,
             "report": self.write_up,
+            "citation": attrs.asdict(self.citation),
             "provenance": [{"phase": each.phase, **each.provenance.table()} for each in history.all(Phase)],
             "total_tokens": tokens,
             "cost_usd": cost,
@@ -140,19 +186,23 @@ class Report:
         }
 
     def sections(self) -> list[tuple[str, list[Block]]]:
-        question = read_prose(self.capsule.path / files.QUESTION).removeprefix(f"# {self.capsule.title}\n")
+        """Give each section that has content, with its title: what was found, then how."""
+        question = self._prose(files.QUESTION).removeprefix(f"# {self.capsule.title}\n")
         asked = self.capsule.manifest["question"]
+        figures, tables, others = self._outputs()
         sections: dict[str, list[Block]] = {
-            "Question": [asked * (asked not in question), Prose(question.strip())],
+            "Checks": list(self._checks()),
+            "Figures": _at_most([Figure(name, self.capsule.path / name) for name in figures], "figure"),
+            "Tables": _at_most([TableFile(name, self.capsule.path / name) for name in tables], "table"),
+            "Results": [*self._results(), Bullets(_first_names(others), "Other outputs:")],
+            "Report": [Prose(self.write_up.strip())],
+            "Question": ["" if asked in question else asked, Prose(question.strip())],
             "Pre-registration": list(self._plan()),
             "Revisions": [self._revisions()],
-            "Checks": list(self._checks()),
-            "Results": list(self._results()),
-            "Figures": list(self._figures()),
             "Judge": list(self._judge()),
-            "Report": [Prose(self.write_up.strip())],
             "Runs": list(self._runs()),
             "Provenance": list(self._provenance()),
+            "Left out": [self._left_out()],
         }
         filled = {title: [block for block in blocks if _has_content(block)] for title, blocks in sections.items()}
         return [(title, blocks) for title, blocks in filled.items() if blocks]
@@ -161,7 +211,6 @@ class Report:
         if plan := self.capsule.history.plan:
             yield f"Frozen on {_when(plan.at)} UTC, SHA-256 {plan.hashes[files.PREREG]}."
         if prereg := self.prereg:
-            yield f"Hypothesis: {prereg.hypothesis}"
             yield Bullets(list(prereg.predictions), "Predictions:")
             yield Bullets(list(prereg.assumptions), "Assumptions:")
             yield prereg.analysis_plan and f"Analysis: {prereg.analysis_plan}"
@@ -183,21 +232,24 @@ class Report:
         return Table(("Unfrozen", "When", "Superseded", "Reason"), rows)
 
     def _checks(self) -> Iterator[Block]:
+        if self.prereg:
+            yield f"Hypothesis: {self.prereg.hypothesis}"
         found = self.verification.get("checks")
         decided = {each.get("id"): each for each in found if isinstance(each, dict)} if isinstance(found, list) else {}
         rows: list[tuple[str, ...]] = []
         for check in self.prereg.checks if self.prereg else ():
             result = decided.get(check.id, {})
-            mark = "ERROR" if result.get("error") else "pass" if result.get("passed") else "FAIL" if result else "open"
+            mark = _mark(result.get("passed"), result.get("error")) if result else "open"
             detail = ": ".join(map(str, filter(None, (result.get("detail", check.subject), result.get("error")))))
             rows.append((mark, check.id, "prediction" if check.predicts else "validity", detail))
         yield Table(("Result", "Check", "Role", "Detail"), rows)
         if verdict := self.capsule.history.verdict:
             yield Bullets(list(verdict.faults), "Broken:")
-            yield CONTROL_FAILED * bool(self.prereg and self.prereg.negative_control and not verdict.faults)
+            if self.prereg and self.prereg.negative_control and not verdict.faults:
+                yield CONTROL_FAILED
         verdicts = self.capsule.history.all(Verdict)
         if len({(each.run, each.status) for each in verdicts}) > 1:
-            given = [f"{_when(v.at)}: {v.status}{' (strict)' * v.strict} on run {v.run}" for v in verdicts]
+            given = [f"{_when(v.at)}: {v.status}{' (strict)' if v.strict else ''} on run {v.run}" for v in verdicts]
             yield Bullets(given, "Every verdict:")
 
     def _results(self) -> Iterator[Block]:
@@ -209,11 +261,30 @@ class Report:
         cut = f"\n... {len(text) - _RESULT_CHARS:,} more characters in results/results.json"
         yield Code(text if len(text) <= _RESULT_CHARS else text[:_RESULT_CHARS] + cut)
 
-    def _figures(self) -> Iterator[Block]:
-        for name in (f"results/{each}" for each in files.walk(self.capsule.path / "results")):
-            path = self.capsule.path / name
-            if self._holds(name) and path.suffix.lower() in IMAGE_TYPES and not artifact_fault(path):
-                yield Figure(name, path)
+    def _outputs(self) -> tuple[list[str], list[str], list[str]]:
+        """Sort the files under results/ into figures, tables and others."""
+        figures, tables, others = [], [], []
+        for each in files.walk(self.capsule.path / "results", limit=None):
+            name, suffix = f"results/{each}", Path(each).suffix.lower()
+            if not self._holds(name) or each in ("results.json", "stdout.log"):
+                continue
+            if suffix in IMAGE_TYPES or suffix == ".pdf":
+                figures.append(name)
+            elif suffix in TABLE_SUFFIXES:
+                tables.append(name)
+            else:
+                others.append(name)
+        return figures, tables, others
+
+    def _left_out(self) -> Bullets:
+        """List the withheld files. Those that the deciding run read have their hash, for whoever runs it again."""
+        deciding = self.capsule.history.deciding
+        needed = deciding.start.code if deciding else {}
+        items = [
+            f"{name}: {why}. Running again needs it: SHA-256 {needed[name]}." if name in needed else f"{name}: {why}."
+            for name, why in sorted(self.withheld.items(), key=lambda item: item[0] not in needed)
+        ]
+        return Bullets(_first_names(items), "These files are not exported:")
 
     def _judge(self) -> Iterator[Block]:
         judge = self.capsule.history.judgement
@@ -237,7 +308,7 @@ class Report:
         if left_out := len(history.attempts) - len(shown):
             yield f"{counted(left_out, 'earlier pilot')} not shown; {files.LEDGER} has them all."
         if (deciding := history.deciding) and (end := deciding.end):
-            again = f", started {len(end.starts)} times" * (len(end.starts) > 1)
+            again = f", started {len(end.starts)} times" if len(end.starts) > 1 else ""
             yield f"The deciding run: {deciding.start.executor} on {end.host}{again}; {end.environment}."
 
     def _totals(self) -> tuple[int, float | None]:
@@ -251,14 +322,26 @@ class Report:
             by = phase.provenance
             model = "/".join(filter(None, (by.provider, by.model))) or "its default model"
             agent = " ".join(filter(None, (by.runner, by.runner_version)))
-            name = phase.phase + " (failed)" * bool(phase.error or phase.tampered)
+            name = f"{phase.phase} (failed)" if phase.error or phase.tampered else phase.phase
             rows.append((name, agent, model, by.thinking or "", usage(by.total_tokens, by.cost_usd)))
         yield Table(("Phase", "Runner", "Model", "Thinking", "Usage"), rows)
         partial = 0 < sum(phase.provenance.cost_usd is None for phase in phases) < len(phases)
-        total = f"In all: {usage(*self._totals())}{' or more' * partial}."
+        total = f"In all: {usage(*self._totals())}{' or more' if partial else ''}."
         yield total if phases else "No agent phase is on the record."
         if ledger := self.capsule.ledger.head:
             yield f"Ledger head: {ledger}."
+
+
+def _at_most(blocks: list[Block], noun: str) -> list[Block]:
+    if len(blocks) <= _LISTED_FILES:
+        return blocks
+    return [*blocks[:_LISTED_FILES], f"results/ holds {counted(len(blocks) - _LISTED_FILES, f'more {noun}')}."]
+
+
+def _first_names(names: list[str]) -> list[str]:
+    if len(names) <= _LISTED_FILES:
+        return names
+    return [*names[:_LISTED_FILES], f"and {len(names) - _LISTED_FILES:,} more"]
 
 
 def _has_content(block: Block) -> bool:

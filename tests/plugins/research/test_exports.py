@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from capsule_plugins.research.record import files
-from capsule_plugins.research.reports import audit, numbers
+from capsule_plugins.research.reports import numbers
 from tests.plugins.research.lab import SVG, Lab, check, experiment, plan
 
 HOSTILE = "<script>alert(1)</script><img src=x onerror=y> [a](javascript:b) | ``` *c*"
@@ -180,5 +180,5 @@ def test_what_is_no_bundle_is_refused(lab, monkeypatch):
     with zipfile.ZipFile(lab.root / "other.zip", "w") as other:
         other.writestr("../escaped.txt", "x" * 100)
     assert "exactly one capsule" in lab("check", "other.zip").text
-    monkeypatch.setattr(audit, "MAX_BYTES", 99)
+    monkeypatch.setattr("capsule_plugins.research.reports.bundle.MAX_BYTES", 99)
     assert "unpacks to more than" in lab("check", "other.zip").text

@@ -11,6 +11,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from capsule_core._internal.actions.declaration import Action, Caller, Check, Command, Effect, Result
+from capsule_core._internal.areas import StateArea
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import (
     CapsuleError,
@@ -25,7 +26,7 @@ from capsule_core._internal.patterns import compile_pattern
 from capsule_core._internal.projects import project_of
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsSection, variables_of
 from capsule_core._internal.shell import Invocation, parse_command
-from capsule_core._internal.state import State, transaction
+from capsule_core._internal.state import State, replace_file, transaction
 from capsule_core._internal.storage.store import Origin, Store, Usage, parse_id
 from capsule_core._internal.text import terminal_lines
 from capsule_core._internal.views.capture import Capture, Reader, ToolKind
@@ -65,6 +66,7 @@ __all__ = [
     "SettingsError",
     "SettingsSection",
     "State",
+    "StateArea",
     "Store",
     "StoreError",
     "ToolKind",
@@ -82,6 +84,7 @@ __all__ = [
     "recovery_id",
     "recovery_line",
     "redact",
+    "replace_file",
     "structure",
     "terminal_lines",
     "transaction",

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         Receipt,
         Selection,
         SettingsSection,
+        StateArea,
         Store,
         ViewLimit,
     )
@@ -46,10 +47,10 @@ def capsule_store(backend: str, engine: Engine) -> Store | None:
 
 
 @hookspec
-def capsule_stored_by(capsule_id: str, project: Path, engine: Engine) -> bool | None:
-    """Say whether your own records show that *project* stored this capsule.
+def capsule_unclaimed_ids(project: Path, engine: Engine) -> Iterable[str] | None:
+    """List the capsules that, by your own records, release 1.0.0 stored for *project*.
 
-    Release 1.0.0 did not note a capsule's project. This is asked before an id is refused as another project's.
+    That release did not note a capsule's project. This is asked before an id is refused as another project's.
     """
 
 
@@ -168,15 +169,23 @@ def capsule_settings() -> Iterable[type[SettingsSection]] | None:
 
 
 @hookspec
+def capsule_state_areas() -> Iterable[StateArea] | None:
+    """List what you keep in the state folder, so that it is purged, expired and checked."""
+
+
+@hookspec
 def capsule_checks(engine: Engine, caller: Caller, repair: bool) -> Iterable[Check] | None:
     """Give findings for `doctor`. With *repair*, first mend what can be mended without loss."""
 
 
 @hookspec
 def capsule_purge(scope: str, engine: Engine) -> str | None:
-    """Delete your state in *scope*, and say in a few words what went. `all` calls this for every scope."""
+    """Delete your state in *scope*, and say in a few words what went. `all` calls this for every scope.
+
+    For state that is no `StateArea`. Called only when a person purges.
+    """
 
 
 @hookspec
 def capsule_maintain(engine: Engine) -> None:
-    """Drop expired state. Called about hourly, under a lock that one process holds."""
+    """Drop expired state that is no `StateArea`. Called about hourly, under a lock that one process holds."""

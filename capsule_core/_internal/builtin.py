@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from capsule_core._internal import tokens
+from capsule_core._internal.areas import StateArea
 from capsule_core._internal.settings import CacheSettings, OutputSettings
 from capsule_core.hookspecs import hookimpl
 
@@ -54,6 +55,14 @@ def capsule_filter(capture: Capture, engine: Engine) -> tuple[str, Selection] | 
 @hookimpl
 def capsule_settings() -> Iterable[type[SettingsSection]]:
     return [OutputSettings, CacheSettings]
+
+
+@hookimpl
+def capsule_state_areas() -> Iterable[StateArea]:
+    return [
+        StateArea(name="what readers have seen", scopes=("hooks",), files="readers/*", days=1),
+        StateArea(name="the error log", scopes=("hooks",), files="errors.log"),
+    ]
 
 
 @hookimpl

@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from capsule_core._internal.errors import SettingsError, UnknownCapsuleError
-from capsule_core._internal.never_store import holds_secret, is_secret_source
 from capsule_core._internal.plugins import Plugins
 from capsule_core._internal.projects import default_project
+from capsule_core._internal.secrets import holds_secret, is_secret_source
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
 from capsule_core._internal.state import State, default_state_dir
 from capsule_core._internal.storage import upkeep
 from capsule_core._internal.storage.claims import Claims, ProjectStore
 from capsule_core._internal.storage.spool import Spools
+from capsule_core._internal.storage.store import as_content, chunks_of
 from capsule_core._internal.views import passing, pipeline
 from capsule_core._internal.views.capture import Capture
 from capsule_core._internal.views.intake import take_in
@@ -91,7 +92,7 @@ class Engine:
 
     def reduce(
         self,
-        output: str | Content,
+        output: object,
         *,
         command: str = "",
         exit_code: int | None = None,
@@ -110,6 +111,7 @@ class Engine:
         """Give the view of one tool result. Whatever goes wrong, the original comes back.
 
         *output* is text, bytes or a seekable binary file, which may be larger than memory.
+        Any other value stands for its JSON.
         The original belongs to *project*: by default `CAPSULE_PROJECT`, or else `project_of(cwd)`.
         With a *reader*, what that reader already has is not repeated.
         *profile* names the profile to use; `raw`, `exact`, `full`, `verbatim` and `benchmark` shorten nothing.
@@ -117,7 +119,7 @@ class Engine:
         *stored_as* says that *output* is an excerpt of that capsule, as `NUMBER<tab>text` lines, and needs no other.
         If the view might yet fail to reach the model, pass `record=False`, and call `record` once it has.
         """
-        content = output.encode(errors="surrogatepass") if isinstance(output, str) else output
+        content = as_content(output)
         try:
             capture = Capture(
                 command=command,
@@ -189,10 +191,12 @@ class Engine:
         """Estimate the tokens in *text*."""
         return int(self.plugins.hook.capsule_count_tokens(text=text))
 
-    def never_stores(self, *, path: str | os.PathLike[str] = "", command: str = "", content: bytes = b"") -> bool:
+    def never_stores(self, *, path: str | os.PathLike[str] = "", command: str = "", content: Content = b"") -> bool:
         """Say whether a file, a command's output or these bytes are on the never-store list."""
-        capture = Capture(command=command, path=os.fspath(path))
-        return is_secret_source(capture, self.settings(OutputSettings)) or holds_secret(content)
+        settings = self.settings(OutputSettings)
+        if is_secret_source(settings, command=command, path=os.fspath(path)):
+            return True
+        return holds_secret(chunks_of(content), settings)
 
     @property
     def profiles(self) -> list[Profile | Rule]:
@@ -276,16 +280,21 @@ class Engine:
         return not passing.is_excluded(command, cwd, self.settings(OutputSettings))
 
     @property
-    def store(self) -> Store:
+    def store(self) -> ProjectStore:
         """The store of originals, as this engine's project sees it."""
         project = self.project
 
-        def stored_before(capsule_id: str) -> bool:
-            engine = self._unrestricted()
-            return any(self.plugins.each("capsule_stored_by", capsule_id=capsule_id, project=project, engine=engine))
+        def unclaimed() -> set[str]:
+            return set(self.plugins.gather("capsule_unclaimed_ids", project=project, engine=self._unrestricted()))
 
-        claims = Claims(self.state.path)
-        return ProjectStore(self._backend(), claims, project, restricted=self.restricted, stored_before=stored_before)
+        return ProjectStore(
+            self._backend(),
+            Claims(self.state.path),
+            project,
+            restricted=self.restricted,
+            unclaimed=unclaimed,
+            is_secret=lambda content: self.never_stores(content=content),
+        )
 
     def _backend(self) -> Store:
         if "store" not in self._shared:
@@ -311,7 +320,7 @@ class Engine:
 
     def maintain(self, *, force: bool = False) -> None:
         """Collect old capsules and expired state, if that is due and no other process is at it."""
-        upkeep.maintain(self._unrestricted(), self._seen, force=force)
+        upkeep.maintain(self._unrestricted(), force=force)
 
     def _note_words(self, key: tuple[str, ...]) -> list[int]:
         return self._seen.words([("\n".join((*key, "")), "", 0)])  # No line of output holds a line end.

@@ -17,6 +17,10 @@ class StoreError(CapsuleError):
     """The state folder cannot be read or written."""
 
 
+class NeverStoredError(StoreError):
+    """The bytes hold a secret, so they were not stored."""
+
+
 class DamagedDatabaseError(StoreError):
     """Only a rebuild mends it."""
 

@@ -4,6 +4,8 @@ import functools
 import re
 from typing import NamedTuple
 
+SEARCHERS = frozenset({"rg", "grep", "egrep", "fgrep", "ag", "ack"})
+"""The programs that take the options of grep."""
 _LONGEST_COMMAND = 20_000
 _HEREDOC = re.compile(r"<<-?[ \t]*\\?['\"]?(\w{1,200}+)['\"]?([^\n]*)\n(?:.*?\n)??[ \t]*\1[ \t]*(?:\n|\Z)", re.DOTALL)
 _TOKEN = re.compile(

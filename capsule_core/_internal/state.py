@@ -51,6 +51,29 @@ def sync_folder(path: Path) -> None:
             os.close(descriptor)
 
 
+def replace_file(path: Path, data: bytes, *, mode: int = 0o666) -> None:
+    """Write a file in one step, so that neither a reader nor a crash finds half of it.
+
+    A file that exists keeps its permissions. A new one gets *mode*, less the umask.
+    """
+    draft = _draft_beside(path)
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            with contextlib.suppress(FileNotFoundError):
+                if (kept := path.stat().st_mode & 0o777) != draft.stat().st_mode & 0o777:
+                    draft.chmod(kept)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _draft_beside(path: Path) -> Path:
+    return path.with_name(f".{os.urandom(8).hex()}.tmp")
+
+
 class State:
     """Files, databases and locks in Capsule's state folder. Nothing is created until it is needed."""
 
@@ -77,8 +100,8 @@ class State:
 
     def write(self, name: str, data: bytes) -> None:
         """Replace a private file in one step, so that no reader sees half of it."""
-        with self._draft(name, data) as draft:
-            draft.replace(self.path / name)
+        make_private_folder((self.path / name).parent)
+        replace_file(self.path / name, data, mode=0o600)
 
     @property
     def key(self) -> bytes:
@@ -86,9 +109,9 @@ class State:
         if self._key is None:
             file = self.path / "key"
             if not file.exists():
-                # Linking fails if another process came first, and then its key is the one.
-                with self._draft("key", os.urandom(32)) as draft, contextlib.suppress(FileExistsError):
-                    os.link(draft, file)
+                with self.lock("create"):
+                    if not file.exists():
+                        self.write("key", os.urandom(32))
             self._key = file.read_bytes()[:64]
         return self._key
 
@@ -103,33 +126,27 @@ class State:
         The connection commits each statement by itself; group them with `transaction`.
         A file of another format *version* is refused with `StoreError`.
         """
-        path = self.path / name
-        connections: dict[str, tuple[tuple[int, int], sqlite3.Connection]] = vars(self._local)
-        if name in connections:
-            # A purge or a repair may have replaced the file, and a forked child must not share a connection.
-            with contextlib.suppress(FileNotFoundError):
-                if connections[name][0] == (os.getpid(), path.stat().st_ino):
-                    return connections[name][1]
-            del connections[name]
-        make_private_folder(path.parent)
-        if not path.exists():
-            self._create_database(name, schema, version)
-        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
-        connection.executescript("PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA foreign_keys=ON")
-        if (found := connection.execute("PRAGMA user_version").fetchone()[0]) != version:
-            problem = f"{path} has format {found}, and this Capsule reads format {version}."
+        connection = self._connection(name)
+        if (found := _format_of(connection)) is None:
+            with self.lock("create"):
+                if (found := _format_of(connection)) is None:
+                    _set_up(connection, schema, found := version)
+        if found != version:
+            problem = f"{self.path / name} has format {found}, and this Capsule reads format {version}."
             if found > version:
                 raise StoreError(f"{problem} Upgrade Capsule.")
-            raise DamagedDatabaseError(f"{problem} Run `capsule doctor --repair`.")  # An emptied file has format 0.
-        connections[name] = ((os.getpid(), path.stat().st_ino), connection)
+            raise DamagedDatabaseError(f"{problem} Run `capsule doctor --repair`.")
         return connection
 
     def remove_database(self, name: str) -> None:
-        """Delete a database with its journal. The next `database` call starts an empty one."""
+        """Delete all that a database holds, even a damaged one. The next `database` call starts an empty one."""
         if name in vars(self._local):
             vars(self._local).pop(name)[1].close()
-        for suffix in ("-wal", "-shm", ""):
-            (self.path / f"{name}{suffix}").unlink(missing_ok=True)
+        try:
+            for suffix in ("-wal", "-shm", ""):
+                (self.path / f"{name}{suffix}").unlink(missing_ok=True)
+        except PermissionError:
+            _empty_in_place(self.path / name)  # Windows deletes no file that another process has open.
 
     @contextlib.contextmanager
     def lock(self, name: str, *, timeout: float = 30) -> Iterator[None]:
@@ -146,6 +163,14 @@ class State:
             yield
         finally:
             lock.release()
+
+    @contextlib.contextmanager
+    def logging_errors(self, where: str) -> Iterator[None]:
+        """Note any error in the block for `doctor`, and go on after the block."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            self.log_error(where, error)
 
     def log_error(self, where: str, error: BaseException) -> None:
         """Note an error for `doctor`. Never raises.
@@ -167,27 +192,73 @@ class State:
             with open(path, mode, encoding="utf-8", errors="replace", opener=open_private) as log:
                 log.write(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {where}: {message}\n")
 
-    def _create_database(self, name: str, schema: str, version: int) -> None:
-        # Built aside and linked into place, so that racing processes only ever see a finished one.
-        with self._draft(name, b"") as draft:
-            with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as connection:
-                connection.executescript(
-                    f"BEGIN; {schema}; PRAGMA user_version={version}; COMMIT; PRAGMA journal_mode=WAL"
-                )
-            with contextlib.suppress(FileExistsError):
-                os.link(draft, self.path / name)
+    def _connection(self, name: str) -> sqlite3.Connection:
+        path = self.path / name
+        connections: dict[str, tuple[tuple[int, int], sqlite3.Connection]] = vars(self._local)
+        if name in connections:
+            # A purge or a repair may have replaced the file, and a forked child must not share a connection.
+            with contextlib.suppress(FileNotFoundError):
+                if connections[name][0] == (os.getpid(), path.stat().st_ino):
+                    return connections[name][1]
+            del connections[name]
+        if not path.exists():
+            make_private_folder(path.parent)
+            with self.lock("create"), _draft_database(path) as draft:
+                if not path.exists():
+                    draft.replace(path)
+        identity = (os.getpid(), path.stat().st_ino)
+        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
+        connection.executescript("PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA foreign_keys=ON")
+        connections[name] = (identity, connection)
+        return connection
 
-    @contextlib.contextmanager
-    def _draft(self, name: str, data: bytes) -> Iterator[Path]:
-        draft = make_private_folder((self.path / name).parent) / f".{os.urandom(8).hex()}.tmp"
-        try:
-            with open(draft, "xb", opener=open_private) as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
+
+def _format_of(connection: sqlite3.Connection) -> int | None:
+    """Give a database's format, or `None` if it is new or has been emptied."""
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    return version if version or connection.execute("SELECT 1 FROM sqlite_master").fetchone() else None
+
+
+def _set_up(connection: sqlite3.Connection, schema: str, version: int) -> None:
+    with connection:
+        connection.executescript(f"PRAGMA journal_mode=WAL; BEGIN IMMEDIATE; {schema}; PRAGMA user_version={version}")
+
+
+def _empty_in_place(path: Path) -> None:
+    """Put an empty database in the place of one that other processes have open. They see it at their next query."""
+
+    def copy_empty_over() -> None:
+        with (
+            contextlib.closing(sqlite3.connect(":memory:")) as empty,
+            contextlib.closing(sqlite3.connect(path, timeout=_BUSY_SECONDS)) as target,
+        ):
+            target.execute("PRAGMA user_version")  # Unlike a backup, this gives up if the file stays locked.
+            empty.execute("PRAGMA user_version=0")
+            empty.backup(target)
+            target.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    try:
+        copy_empty_over()
+    except sqlite3.OperationalError:
+        raise
+    except sqlite3.DatabaseError:
+        # SQLite writes to no file whose header is damaged.
+        with _draft_database(path) as draft:
+            path.write_bytes(draft.read_bytes())
+        copy_empty_over()
+
+
+@contextlib.contextmanager
+def _draft_database(path: Path) -> Iterator[Path]:
+    """Give an empty database beside *path*, already in WAL mode: switching later would fail under any reader."""
+    draft = _draft_beside(path)
+    try:
+        open(draft, "xb", opener=open_private).close()
+        with contextlib.closing(sqlite3.connect(draft)) as connection:
+            connection.execute("PRAGMA journal_mode=WAL")
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import re
 
 from capsule_core._internal.error_words import reports_error
 
-_ESCAPE = r"\x1b(?:\[[0-?]{0,60}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B]|[78=>M])"
+ESCAPE = r"\x1b(?:\[[0-?]{0,60}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[()][0-B]|[78=>M])"
 _PROGRESS = r"\d ?%|\d/\d|\d(?:it|[kMG]i?B)\b"
 
 
@@ -22,7 +22,7 @@ def mixed_lines(text: str) -> list[str]:
 
 def source_lines(text: str, *, coloured: bool = True) -> list[str]:
     """Give the lines of *text* verbatim, carriage returns included, apart from colour."""
-    lines = (re.sub(_ESCAPE, "", text) if coloured and "\x1b" in text else text).split("\n")
+    lines = (re.sub(ESCAPE, "", text) if coloured and "\x1b" in text else text).split("\n")
     return lines if lines[-1] else lines[:-1]
 
 

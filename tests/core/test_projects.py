@@ -1,10 +1,12 @@
 """A folder's project, and ids that belong to the projects that stored them."""
 
+import os
 import subprocess
 
 import pytest
 
-from capsule_core import Caller, Engine, UnknownCapsuleError, project_of
+from capsule_core import CacheSettings, Caller, Engine, PayloadError, State, UnknownCapsuleError, project_of
+from tests.core.samples import PAD, FoldSteps
 
 PASSING = "".join(f"tests/test_shop.py::test_price_{n} PASSED [{n:3}%]\n" for n in range(100))
 
@@ -49,3 +51,71 @@ def test_an_id_is_unknown_to_another_project_until_that_stores_the_same_bytes(tm
         expand(other)
     engine.reduce(PASSING, command="pytest -v", cwd=one, project=other)
     assert "test_price_7 " in expand(other)
+
+
+@pytest.fixture
+def two(core, tmp_path):
+    return core.within(tmp_path / "one"), core.within(tmp_path / "other")
+
+
+def test_a_series_skips_the_versions_of_other_projects(two):
+    one, other = two
+    first, foreign = one.store.put(b"1", series="s"), other.store.put(b"2", series="s")
+    assert one.store.origins(one.store.put(b"3", series="s"))[0].predecessor == first
+    assert (one.store.origins(foreign), other.store.origins(foreign)[0].predecessor) == ([], None)
+
+
+def test_an_excerpt_cannot_name_another_projects_id(two):
+    one, other = two
+    excerpt = "".join(f"{number}\t    line = {number}\n" for number in range(1, 200))
+    foreign = other.store.put(b"theirs")
+    assert other.reduce(excerpt, tool="read", stored_as=foreign).capsule_id == foreign
+    assert one.reduce(excerpt, tool="read", stored_as=foreign).capsule_id is None
+
+
+def test_an_agents_purge_and_doctor_keep_to_its_project(core, two):
+    one, other = two
+    own, shared, foreign = one.store.put(b"own"), one.store.put(b"shared"), other.store.put(b"foreign")
+    other.store.put(b"shared")
+    core.state.log_error("test", OSError("/other/plans.txt"))
+    agent = Caller(project=one.project)
+    report = core.call("doctor", caller=agent).text
+    assert (": 2 capsules" in report, "plans.txt" in report) == (True, False)
+    with pytest.raises(UnknownCapsuleError):
+        core.call("purge", {"capsule_id": foreign, "confirm": True}, caller=agent)
+    assert "Kept" in core.call("purge", {"scope": "all", "confirm": True}, caller=agent).text
+    assert (one.store.sizes(), set(other.store.sizes())) == ({}, {shared, foreign})
+    assert own not in core.store.sizes()
+    assert (core.state.path / "errors.log").exists()
+
+
+def test_an_agent_cannot_list_another_projects_filters(core, two):
+    one, other = two
+    with pytest.raises(PayloadError, match="another project"):
+        core.call("filters", {"project": str(other.project)}, caller=Caller(cwd=one.project, project=one.project))
+
+
+def test_a_sandboxs_spool_carries_the_project(make_engine, monkeypatch, tmp_path):
+    engine = make_engine(FoldSteps())
+    one, other = engine.within(tmp_path / "one"), engine.within(tmp_path / "other")
+    with monkeypatch.context() as sandbox:
+        sandbox.setattr(State, "read_only", True)
+        capsule_id = one.reduce(PAD, command="job").capsule_id
+        assert one.expand(capsule_id) == PAD.encode()
+        with pytest.raises(UnknownCapsuleError):
+            other.expand(capsule_id)
+    with pytest.raises(UnknownCapsuleError):
+        other.expand(capsule_id)
+    assert list(one.store.sizes()) == [capsule_id]
+
+
+def test_claims_outlive_the_catalogue_but_not_their_capsules(core, two):
+    one, _ = two
+    kept, collected = one.store.put(b"kept"), one.store.put(b"collected")
+    core.state.remove_database("capsules/catalogue.db")
+    assert one.expand(kept) == b"kept"
+    one.store.put(b"kept")
+    for claim in core.state.path.glob("claims-1/*/*"):
+        os.utime(claim, (0, 0))
+    core.store.collect(CacheSettings(max_entries=1, min_recent=1))
+    assert [one.store.reaches(each) for each in (kept, collected)] == [True, False]

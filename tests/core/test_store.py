@@ -6,6 +6,8 @@ import sqlite3
 import stat
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -16,8 +18,10 @@ from capsule_core import (
     Engine,
     MemoryStore,
     PayloadError,
+    StateArea,
     StoreError,
     UnknownCapsuleError,
+    hookimpl,
 )
 from capsule_core.testing import StoreContract
 from tests.core.samples import PAD, FoldSteps
@@ -177,7 +181,7 @@ def test_purge_needs_confirmation_and_leaves_no_copy(make_engine):
     with pytest.raises(PayloadError, match="either capsule_id or a scope"):
         engine.call("purge", {"confirm": True})
     engine.call("purge", {"capsule_id": one, "confirm": True})
-    engine.call("purge", {"scope": "history", "confirm": True})
+    engine.call("purge", {"scope": "hooks", "confirm": True})
     with pytest.raises(UnknownCapsuleError):
         engine.expand(one)
     assert engine.expand(other)
@@ -234,4 +238,97 @@ def test_a_sync_tools_copies_are_not_taken_for_bodies(core):
     body = body_of(core, capsule_id := core.store.put(b"kept"))
     for number in range(9):
         body.with_stem(f"{body.stem} ({number})").write_bytes(body.read_bytes())
-    assert (core.expand(capsule_id), core.store.put(b"kept"), core.store.repair()) == (b"kept", capsule_id, [])
+    assert (core.expand(capsule_id), core.store.put(b"kept")) == (b"kept", capsule_id)
+    assert "with 0 damaged" in core.call("doctor", {"repair": True}).text
+
+
+@pytest.fixture(params=["files", "memory"])
+def any_store(request, make_engine):
+    return make_engine(CAPSULE_CACHE_BACKEND=request.param).store
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    real = time.time
+    return lambda days: monkeypatch.setattr(time, "time", lambda: real() + days * 86_400)
+
+
+def test_after_the_clock_is_set_back_the_oldest_still_go_first(any_store, set_clock):
+    set_clock(365)
+    old = [any_store.put(b"old %d" % number) for number in range(4)]
+    set_clock(0)
+    new = [any_store.put(b"new %d" % number) for number in range(2)]
+    any_store.collect(CacheSettings(max_entries=3, min_recent=0))
+    assert set(any_store.sizes()) == {old[-1], *new}
+
+
+def test_a_jump_of_the_clock_expires_nothing_for_a_week(any_store, set_clock):
+    loose, pinned = any_store.put(b"loose"), any_store.put(b"pinned")
+    any_store.pin("owner", [pinned])
+    set_clock(365)
+    later = any_store.put(b"later")
+    any_store.collect(CacheSettings(min_recent=0))
+    assert set(any_store.sizes()) == {loose, pinned, later}
+    set_clock(373)
+    any_store.collect(CacheSettings(min_recent=0))
+    assert set(any_store.sizes()) == {later}
+
+
+def test_the_state_folder_needs_no_hard_links(make_engine, monkeypatch):
+    monkeypatch.delattr(os, "link")
+    engine = make_engine(FoldSteps())
+    assert engine.expand(engine.reduce(PAD, command="job", reader=("s", "")).capsule_id) == PAD.encode()
+
+
+def test_purge_frees_a_full_disk(need, tmp_path):
+    script = """
+        mount -t tmpfs -o size=3m tmpfs "$CAPSULE_STATE" || exit 77
+        head -c 900000 /dev/urandom | od -An -tx8 | capsule pipe | tail -n 1
+        cat /dev/zero >"$CAPSULE_STATE/fill"
+        capsule purge all --confirm && find "$CAPSULE_STATE" -name '*.zst'
+    """
+    environ = {**os.environ, "CAPSULE_STATE": str(tmp_path)}
+    done = subprocess.run([need("unshare"), "-rm", "sh", "-c", script], env=environ, capture_output=True, text=True)
+    if done.returncode == 77 or "unshare:" in done.stderr:
+        pytest.skip("this user may not mount a file system")
+    footer, report = done.stdout.splitlines()
+    assert (done.returncode, "capsule expand" in footer, report[:19]) == (0, True, "Deleted: 1 capsules")
+
+
+@pytest.mark.parametrize("header", [None, b"no database at all" * 9], ids=["sound", "damaged"])
+def test_a_database_that_cannot_be_deleted_is_emptied_for_all_who_hold_it(make_engine, monkeypatch, header):
+    """As on Windows while the server runs."""
+    server, command = make_engine().state, make_engine().state
+    schema, unlink = "CREATE TABLE note (text TEXT)", Path.unlink
+
+    def refuse(path, **options):
+        if path.name.startswith("notes.db"):
+            raise PermissionError(32, "in use")
+        unlink(path, **options)
+
+    server.database("notes.db", schema).execute("INSERT INTO note VALUES ('private words')")
+    if header:
+        server.database("notes.db", schema).execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        with (server.path / "notes.db").open("r+b") as file:
+            file.write(header)
+    monkeypatch.setattr(Path, "unlink", refuse)
+    command.remove_database("notes.db")
+    server.database("notes.db", schema).execute("INSERT INTO note VALUES ('new')")
+    assert command.database("notes.db", schema).execute("SELECT * FROM note").fetchall() == [("new",)]
+    assert not any(b"private words" in file.read_bytes() for file in server.path.glob("notes.db*"))
+
+
+def test_a_plugins_area_expires_and_has_a_purge_scope_of_its_own(make_engine):
+    class Drafts:
+        @hookimpl
+        def capsule_state_areas(self):
+            return [StateArea(name="the drafts", scopes=("drafts",), files="drafts/*", days=2)]
+
+    engine = make_engine(Drafts())
+    for name in ("old", "new"):
+        engine.state.write(f"drafts/{name}", b"")
+    os.utime(engine.state.path / "drafts/old", (0, 0))
+    engine.maintain(force=True)
+    assert [path.name for path in engine.state.path.glob("drafts/*")] == ["new"]
+    assert engine.call("purge", {"scope": "Drafts", "confirm": True}).text == "Deleted: the drafts."
+    assert not any(engine.state.path.glob("drafts/*"))

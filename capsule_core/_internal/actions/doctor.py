@@ -9,6 +9,7 @@ import attrs
 
 from capsule_core import __version__
 from capsule_core._internal.actions.declaration import Action, Caller, Check, Effect, Result
+from capsule_core._internal.areas import StateArea
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import CapsuleError
 from capsule_core._internal.filters import library
@@ -28,6 +29,8 @@ class Doctor:
 def doctor(payload: Doctor, engine: Engine, caller: Caller) -> Result:
     engine.import_spool()
     checks = engine.plugins.gather("capsule_checks", engine=engine, caller=caller, repair=payload.repair)
+    for area in engine.plugins.gather("capsule_state_areas"):
+        checks += _area(area, engine, payload.repair)
     checks.append(_recent_errors(engine))
     lines = []
     for check in checks:
@@ -86,7 +89,8 @@ def _store(engine: Engine, repair: bool) -> Check:
         store, note = engine.store, ""
         if repair and engine.settings(CacheSettings).backend == "files":
             damaged = FileStore(engine.state).repair()
-            note = f"; repaired, with {len(damaged)} damaged set aside" + "".join(f" {each}" for each in damaged[:20])
+            own = list(filter(store.reaches, damaged))
+            note = f"; repaired, with {len(own)} damaged set aside" + "".join(f" {each}" for each in own[:20])
         probe = os.urandom(32)
         capsule_id = store.put(probe, kind="probe")
         intact = engine.expand(capsule_id) == probe
@@ -102,6 +106,14 @@ def _store(engine: Engine, repair: bool) -> Check:
     return Check("store", f"{path}: {usage.entries:,} capsules, {usage.size / 2**20:.1f} MiB{note}")
 
 
+def _area(area: StateArea, engine: Engine, repair: bool) -> list[Check]:
+    try:
+        return list(area.check(engine, repair)) if area.check else []
+    except Exception as error:
+        engine.state.log_error(f"check of {area.name}", error)
+        return [Check(area.name, f"the check failed with {type(error).__name__}", "Run `capsule doctor --repair`.")]
+
+
 def _recent_errors(engine: Engine) -> Check:
     """An error in a hook lets the original through, so it is worth knowing but needs no fix."""
     log = engine.state.path / "errors.log"
@@ -112,7 +124,8 @@ def _recent_errors(engine: Engine) -> Check:
         recent = []
     if not recent:
         return Check("errors", "none in the last day")
-    return Check("errors", f"{len(recent)} in the last day let the original through ({log}). Last: {recent[-1]}")
+    last = "" if engine.restricted else f" Last: {recent[-1]}"  # It may name another project's files.
+    return Check("errors", f"{len(recent)} in the last day let the original through ({log}).{last}")
 
 
 ACTION = Action(

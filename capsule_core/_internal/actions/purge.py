@@ -1,21 +1,18 @@
 """The `purge` action: delete stored state for good."""
 
 import json
-import shutil
-import typing
-from typing import Literal
 
 import attrs
 
 from capsule_core._internal.actions.declaration import Action, Caller, Effect, Result
+from capsule_core._internal.areas import StateArea
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError, UnknownCapsuleError
 from capsule_core._internal.options import option
 from capsule_core._internal.storage.spool import Spools
 from capsule_core._internal.storage.store import parse_id
-from capsule_core._internal.views.seen import SeenFiles
 
-Scope = Literal["capsules", "projects", "index", "cache", "jobs", "history", "hooks", "all"]
+_CAPSULE_SCOPES = ("capsules", "cache", "all")
 
 
 @attrs.frozen(kw_only=True)
@@ -25,50 +22,54 @@ class Purge:
     Scopes: capsules (originals), projects (code indexes), index (search and memory),
     cache (fetched pages, capsules and projects), jobs (background runs), history (statistics),
     hooks (what readers have seen, task state, the error log), all. Settings and filters stay.
+    An agent deletes only what belongs to its project.
     """
 
-    scope: Scope | None = option("What to delete.", default=None, positional=True, example="history")
+    scope: str | None = option("What to delete.", default=None, positional=True, example="history")
     capsule_id: str | None = option("The one capsule to delete, in place of a scope.", default=None)
     confirm: bool = option("Must be true.", default=False, example=True)
 
-    def __attrs_post_init__(self) -> None:
-        if (self.scope is None) == (self.capsule_id is None):
-            raise ValueError(f"give either capsule_id or a scope: {', '.join(typing.get_args(Scope))}")
-
 
 def purge(payload: Purge, engine: Engine, caller: Caller) -> Result:
-    target = {"scope": payload.scope} if payload.scope else {"capsule_id": parse_id(payload.capsule_id or "")}
-    what = next(iter(target.values()))
+    areas: list[StateArea] = engine.plugins.gather("capsule_state_areas")
+    scopes = sorted({*_CAPSULE_SCOPES, *(scope for area in areas for scope in area.scopes)})
+    scope = (payload.scope or "").strip().lower()
+    if (scope not in scopes) if payload.capsule_id is None else scope:
+        raise PayloadError(f"Nothing was deleted. Give either capsule_id or a scope: {', '.join(scopes)}.")
+    target = {"scope": scope} if scope else {"capsule_id": parse_id(payload.capsule_id or "")}
+    (what,) = target.values()
     if not payload.confirm and not (caller.confirm and caller.confirm(f"Delete {what} for good?")):
         call = json.dumps({"action": "purge", "payload": {**target, "confirm": True}}, separators=(",", ":"))
         raise PayloadError(f"Nothing was deleted: a purge cannot be undone, so it needs --confirm, or {call}")
     engine.import_spool()
-    if payload.scope is None:
+    if not scope:
         if not engine.store.delete(what):
             raise UnknownCapsuleError(what)
         return Result(f"Deleted {what}.", data={"deleted": [what]})
-    deleted = [note for scope in _scopes(payload.scope) for note in _purge_scope(scope, engine)]
-    return Result(f"Deleted: {'; '.join(deleted)}." if deleted else "Nothing to delete.", data={"deleted": deleted})
-
-
-def _scopes(scope: Scope) -> list[str]:
-    if scope == "all":
-        return [each for each in typing.get_args(Scope) if each != "all"]
-    return ["cache", "capsules", "projects"] if scope == "cache" else [scope]
-
-
-def _purge_scope(scope: str, engine: Engine) -> list[str]:
-    # Not `plugins.each`: a purge that failed must not be reported as done.
-    notes = list(engine.plugins.hook.capsule_purge(scope=scope, engine=engine))
-    if scope == "capsules":
+    chosen = [area for area in areas if scope == "all" or scope in area.scopes]
+    # The originals go first: on a full disk, that makes room for the rest of the work.
+    deleted = [f"{engine.store.clear():,} capsules"] if scope in _CAPSULE_SCOPES else []
+    if engine.restricted:
+        deleted += [area.name for area in chosen if area.purge_project and area.purge_project(engine)]
+        return _report(deleted, kept=[area.name for area in chosen if not area.purge_project], scope=scope)
+    if scope in _CAPSULE_SCOPES:
         Spools(engine.state, engine.environ).clear()
-        shutil.rmtree(engine.state.path / "capsules/damaged", ignore_errors=True)
-        notes.append(f"{engine.store.clear():,} capsules")
-    if scope == "hooks":
-        SeenFiles(engine.state).sweep(older_than=0)
-        (engine.state.path / "errors.log").unlink(missing_ok=True)
-        notes.append("what readers have seen, and the error log")
-    return notes
+    deleted += [area.name for area in chosen if (area.purge(engine) if area.purge else area.delete_files(engine.state))]
+    for each in {"all": scopes, "cache": ["cache", "capsules", "projects"]}.get(scope, [scope]):
+        if each != "all":
+            # Not `plugins.each`: a purge that failed must not be reported as done.
+            deleted += engine.plugins.hook.capsule_purge(scope=each, engine=engine)
+    return _report(deleted, kept=[], scope=scope)
+
+
+def _report(deleted: list[str], *, kept: list[str], scope: str) -> Result:
+    text = f"Deleted: {'; '.join(deleted)}." if deleted else "Nothing was deleted."
+    if kept:
+        text += (
+            f" Kept, since all projects share them: {'; '.join(kept)}."
+            f" The user can delete those with `capsule purge {scope}` in a terminal of their own."
+        )
+    return Result(text, data={"deleted": deleted, "kept": kept})
 
 
 ACTION = Action("purge", Purge, purge, effects=Effect.WRITE, group="Set-up")

@@ -12,6 +12,7 @@ from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.filters import library
 from capsule_core._internal.filters.rule import Filter
 from capsule_core._internal.options import option
+from capsule_core._internal.projects import project_of
 from capsule_core._internal.structuring import structure
 
 
@@ -39,6 +40,8 @@ class Filters:
 
 def filters(payload: Filters, engine: Engine, caller: Caller) -> Result:
     folder = (caller.cwd / Path(payload.project or ".").expanduser()).resolve()
+    if engine.restricted and payload.project and project_of(folder) != engine.project:
+        raise PayloadError(f"{folder} is another project. Ask the user to run `capsule filters` there.")
     if caller.confined and not folder.is_relative_to(caller.cwd.resolve()):
         raise PayloadError(f"{folder} is outside the workspace. Send this call to the capsule tool.")
     if payload.operation in ("add", "remove"):

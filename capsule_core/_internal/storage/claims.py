@@ -1,13 +1,14 @@
 """Which projects have stored each capsule, and a store that holds a caller to one project."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 
-from capsule_core._internal.errors import StoreError, UnknownCapsuleError
+from capsule_core._internal.errors import NeverStoredError, StoreError, UnknownCapsuleError
 from capsule_core._internal.settings import CacheSettings
 from capsule_core._internal.state import make_private_folder, open_private, sync_folder
 from capsule_core._internal.storage.store import Content, Origin, Store, Usage, parse_id
@@ -56,22 +57,38 @@ class Claims:
 
 
 class ProjectStore:
-    """A store as one project sees it. What is put belongs to the project.
+    """A store as one project sees it. What is put belongs to the project, and a secret is refused.
 
-    If *restricted*, the capsules of other projects look unknown. *stored_before* answers for capsules
-    that were stored without a claim, by an earlier release.
+    If *restricted*, the capsules of other projects look unknown.
+    *unclaimed* lists those that release 1.0.0, which made no claims, stored for this project.
     """
 
     def __init__(
-        self, store: Store, claims: Claims, project: Path, *, restricted: bool, stored_before: Callable[[str], bool]
+        self,
+        store: Store,
+        claims: Claims,
+        project: Path,
+        *,
+        restricted: bool,
+        unclaimed: Callable[[], Container[str]],
+        is_secret: Callable[[Content], bool],
     ) -> None:
         self._store, self._claims, self._project = store, claims, project
-        self._restricted, self._stored_before = restricted, stored_before
+        self._restricted, self._unclaimed, self._is_secret = restricted, functools.cache(unclaimed), is_secret
 
     def reaches(self, capsule_id: str) -> bool:
-        return not self._restricted or self._claims.has(self._project, capsule_id) or self._stored_before(capsule_id)
+        """Say whether this project may see a capsule, which need not exist."""
+        return not self._restricted or self._claims.has(self._project, capsule_id) or capsule_id in self._unclaimed()
 
     def put(self, content: Content, *, kind: str = "output", series: str = "", references: Iterable[str] = ()) -> str:
+        if self._is_secret(content):
+            raise NeverStoredError("The text holds a credential, so it was not stored. Remove that, and try again.")
+        return self.put_checked(content, kind=kind, series=series, references=references)
+
+    def put_checked(
+        self, content: Content, *, kind: str = "output", series: str = "", references: Iterable[str] = ()
+    ) -> str:
+        """As `put`, for content that `Engine.never_stores` has just cleared."""
         capsule_id = self._store.put(content, kind=kind, series=series, references=references)
         self._claims.add(self._project, capsule_id)
         return capsule_id
@@ -97,8 +114,9 @@ class ProjectStore:
     def clear(self) -> int:
         if self._restricted:
             return sum(map(self.delete, self.sizes()))
+        count = self._store.clear()
         self._claims.sweep((), older_than=0)
-        return self._store.clear()
+        return count
 
     def sizes(self) -> dict[str, int]:
         return {capsule_id: size for capsule_id, size in self._store.sizes().items() if self.reaches(capsule_id)}

@@ -1,15 +1,33 @@
 """Decide which capsules go. Every store follows this one rule."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from capsule_core._internal.settings import CacheSettings
+
+_DAY = 86_400
+_GRACE_DAYS = 7
 
 
 class Entry(NamedTuple):
     capsule_id: str
     size: int
     used: float
+
+
+def trusted_now(newest_first: Sequence[Entry], limits: CacheSettings, now: float) -> float:
+    """Give the time by which capsules and pins expire: *now*, less a long silence that has only just ended.
+
+    Such a silence may be a jump of the clock, which would make new capsules look old. It counts after a week.
+    """
+    grace = min(_GRACE_DAYS, limits.ttl_days) * _DAY
+    for later, earlier in itertools.pairwise([now, *(entry.used for entry in newest_first)]):
+        if now - later >= grace:
+            break
+        if later - earlier > grace:
+            return now - (later - earlier)
+    return now
 
 
 def choose_victims(
@@ -46,7 +64,7 @@ def choose_victims(
         group = newly_reached([entry.capsule_id])
         count += len(group)
         total += sum(sizes[capsule_id] for capsule_id in group)
-        expired = now - entry.used > limits.ttl_days * 86_400
+        expired = now - entry.used > limits.ttl_days * _DAY
         if expired or total > limits.max_bytes or count > limits.max_entries:
             break
         kept |= group

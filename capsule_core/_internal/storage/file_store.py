@@ -18,6 +18,7 @@ from capsule_core._internal.storage.store import Content, Origin, Usage, parse_i
 
 FORMAT = 1
 _CATALOGUE = "capsules/catalogue.db"
+_DAMAGED = "capsules/damaged"
 _SCHEMA = """
 CREATE TABLE capsule (id TEXT PRIMARY KEY, size INTEGER NOT NULL, used REAL NOT NULL) WITHOUT ROWID;
 CREATE INDEX capsule_by_use ON capsule (used);
@@ -58,7 +59,7 @@ class FileStore:
 
     def put(self, content: Content, *, kind: str = "output", series: str = "", references: Iterable[str] = ()) -> str:
         with self._catalogue() as catalogue, self._bodies.draft(content) as draft, transaction(catalogue):
-            capsule_id, now = self._bodies.publish(draft), time.time()
+            capsule_id, now = self._bodies.publish(draft), _next_time(catalogue)
             catalogue.execute(
                 "INSERT INTO capsule VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET used = excluded.used",
                 (capsule_id, draft.size, now),
@@ -89,8 +90,8 @@ class FileStore:
             return [Origin(*row) for row in catalogue.execute(query, (capsule_id,))]
 
     def pin(self, owner: str, capsule_ids: Iterable[str], *, days: float = 30) -> None:
-        until = time.time() + days * 86_400
         with self._catalogue() as catalogue, transaction(catalogue):
+            until = _next_time(catalogue) + days * 86_400
             catalogue.execute("DELETE FROM pin WHERE owner = ?", (owner,))
             catalogue.executemany(
                 "INSERT OR IGNORE INTO pin VALUES (?, ?, ?)", ((owner, each, until) for each in capsule_ids)
@@ -103,11 +104,13 @@ class FileStore:
             return bool(self._bodies.delete([capsule_id]))
 
     def clear(self) -> int:
-        with self._catalogue() as catalogue, transaction(catalogue):
-            count = self._bodies.delete(self._bodies.names())
-            self._bodies.sweep_drafts(older_than=0)
-            catalogue.execute("DELETE FROM capsule")
-            catalogue.execute("DELETE FROM pin")
+        # Only deletions, so that it works on a full disk and with a damaged catalogue.
+        import shutil
+
+        count = self._bodies.delete(self._bodies.names())
+        self._bodies.sweep_drafts(older_than=0)
+        shutil.rmtree(self._state.path / _DAMAGED, ignore_errors=True)
+        self._state.remove_database(_CATALOGUE)
         return count
 
     def sizes(self) -> dict[str, int]:
@@ -119,22 +122,24 @@ class FileStore:
             return Usage(*catalogue.execute("SELECT entries, size FROM usage").fetchone() or (0, 0))
 
     def collect(self, limits: CacheSettings) -> int:
-        from capsule_core._internal.storage.collector import Entry, choose_victims
+        from capsule_core._internal.storage.collector import Entry, choose_victims, trusted_now
 
-        removed, now = 0, time.time()
+        removed = 0
         with self._catalogue() as catalogue:
             self._bodies.sweep_drafts()
             on_disk = self._bodies.names()
             with transaction(catalogue):
                 self._adopt(catalogue, on_disk)
+                rows = catalogue.execute("SELECT id, size, used FROM capsule ORDER BY used DESC")
+                entries = [Entry(*row) for row in rows]
+                now = trusted_now(entries, limits, time.time())
                 catalogue.execute("DELETE FROM pin WHERE until < ?", (now,))
-                entries = catalogue.execute("SELECT id, size, used FROM capsule ORDER BY used DESC").fetchall()
                 earlier = catalogue.execute("SELECT id, predecessor FROM origin WHERE predecessor NOT NULL")
                 predecessors = _grouped(earlier)
                 references = _grouped(catalogue.execute("SELECT id, target FROM reference"))
                 pinned = [row[0] for row in catalogue.execute("SELECT id FROM pin")]
             chosen = choose_victims(
-                [Entry(*row) for row in entries],
+                entries,
                 predecessors=predecessors,
                 references=references,
                 pinned=pinned,
@@ -145,7 +150,7 @@ class FileStore:
             for at in range(0, len(victims), _DELETIONS_PER_LOCK):
                 with transaction(catalogue):
                     batch = {victim.capsule_id for victim in victims[at : at + _DELETIONS_PER_LOCK]}
-                    doomed = batch - _claimed_since(catalogue, now)
+                    doomed = batch - _wanted_after(catalogue, entries[0].used)
                     catalogue.executemany("DELETE FROM capsule WHERE id = ?", zip(doomed))
                     removed += self._bodies.delete(doomed)
         return removed
@@ -158,7 +163,7 @@ class FileStore:
         with self._catalogue() as catalogue, transaction(catalogue):
             for capsule_id in damaged:
                 if self._is_damaged(capsule_id) and (path := self._bodies.find(capsule_id)):
-                    path.replace(self._state.folder("capsules/damaged") / path.name)
+                    path.replace(self._state.folder(_DAMAGED) / path.name)
             on_disk = self._bodies.names()
             catalogue.executemany(
                 "DELETE FROM capsule WHERE id = ?", ((id_,) for id_ in _listed(catalogue) - on_disk.keys())
@@ -212,6 +217,12 @@ class FileStore:
             ) from error
 
 
+def _next_time(catalogue: sqlite3.Connection) -> float:
+    """Give the time, or a moment after the latest use if the clock has been set back since."""
+    latest: float = catalogue.execute("SELECT coalesce(max(used), 0) FROM capsule").fetchone()[0]
+    return max(time.time(), latest + 1e-6)
+
+
 def _listed(catalogue: sqlite3.Connection) -> set[str]:
     return {row[0] for row in catalogue.execute("SELECT id FROM capsule")}
 
@@ -223,14 +234,14 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     return groups
 
 
-def _claimed_since(catalogue: sqlite3.Connection, moment: float) -> set[str]:
-    """What was stored again, pinned or referred to while the collector was choosing."""
+def _wanted_after(catalogue: sqlite3.Connection, moment: float) -> set[str]:
+    """List what was stored again, pinned or referred to while the collector was choosing."""
     query = """
-        WITH RECURSIVE claimed(id) AS (
-            SELECT id FROM capsule WHERE used >= ?1
+        WITH RECURSIVE wanted(id) AS (
+            SELECT id FROM capsule WHERE used > ?1
             UNION SELECT id FROM pin
-            UNION SELECT predecessor FROM capsule CROSS JOIN origin USING (id) WHERE used >= ?1
-            UNION SELECT target FROM reference JOIN claimed USING (id)
-        ) SELECT id FROM claimed
+            UNION SELECT predecessor FROM capsule CROSS JOIN origin USING (id) WHERE used > ?1
+            UNION SELECT target FROM reference JOIN wanted USING (id)
+        ) SELECT id FROM wanted
     """
     return {row[0] for row in catalogue.execute(query, (moment,))}

@@ -9,7 +9,7 @@ import attrs
 
 from capsule_core._internal.errors import StoreError, UnknownCapsuleError
 from capsule_core._internal.settings import CacheSettings
-from capsule_core._internal.storage.collector import Entry, choose_victims
+from capsule_core._internal.storage.collector import Entry, choose_victims, trusted_now
 from capsule_core._internal.storage.store import Content, Origin, Usage, chunks_of, id_of, parse_id
 
 
@@ -29,6 +29,7 @@ class MemoryStore:
         self._series: dict[str, list[str]] = {}
         self._pins: dict[str, tuple[float, list[str]]] = {}
         self._size = 0
+        self._latest = 0.0
         self._lock = threading.RLock()
 
     def put(self, content: Content, *, kind: str = "output", series: str = "", references: Iterable[str] = ()) -> str:
@@ -45,7 +46,7 @@ class MemoryStore:
             others = [origin for origin in kept.origins if origin[:2] != (kind, series)]
             kept.origins = [Origin(kind, series, next(iter(earlier), None)), *others]
             kept.references.update(references)
-            kept.used = time.time()
+            kept.used = self._now()
             self._oldest_first[capsule_id] = kept
             self._size += len(data)
         return capsule_id
@@ -61,7 +62,7 @@ class MemoryStore:
 
     def pin(self, owner: str, capsule_ids: Iterable[str], *, days: float = 30) -> None:
         with self._lock:
-            self._pins[owner] = (time.time() + days * 86_400, list(capsule_ids))
+            self._pins[owner] = (self._now() + days * 86_400, list(capsule_ids))
 
     def delete(self, capsule_id: str) -> bool:
         with self._lock:
@@ -84,9 +85,11 @@ class MemoryStore:
 
     def collect(self, limits: CacheSettings) -> int:
         with self._lock:
-            capsules, now = self._oldest_first, time.time()
+            capsules = self._oldest_first
+            entries = [Entry(name, len(kept.data), kept.used) for name, kept in reversed(capsules.items())]
+            now = trusted_now(entries, limits, time.time())
             victims = choose_victims(
-                [Entry(name, len(kept.data), kept.used) for name, kept in reversed(capsules.items())],
+                entries,
                 predecessors={
                     name: [origin.predecessor for origin in kept.origins if origin.predecessor]
                     for name, kept in capsules.items()
@@ -97,3 +100,8 @@ class MemoryStore:
                 now=now,
             )
             return sum(self.delete(victim.capsule_id) for victim in victims)
+
+    def _now(self) -> float:
+        """Give the time, which never runs backwards even if the clock does."""
+        self._latest = max(self._latest, time.time())
+        return self._latest

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.settings import CacheSettings
@@ -76,6 +76,25 @@ def parse_id(text: str) -> str:
             f"{text[:60]!r} is no capsule id. An id is cap_ and 16 hex digits: copy it from the end of a view."
         )
     return capsule_id
+
+
+def as_content(output: Any) -> Content:
+    """Give the bytes that a tool's result stands for. A value that is neither text nor a file becomes JSON."""
+    if isinstance(output, (bytes, bytearray, memoryview)):
+        return bytes(output)
+    if isinstance(output, str):
+        return output.encode(errors="surrogatepass")
+    import json
+
+    try:
+        if not hasattr(output, "read"):
+            return as_content(json.dumps(output, ensure_ascii=False, default=str))
+        is_usable = output.seekable() and isinstance(output.read(0), bytes)
+        return output if is_usable else as_content(output.read())
+    except Exception:
+        import reprlib
+
+        return as_content(reprlib.repr(output))
 
 
 def chunks_of(content: Content) -> Iterator[bytes]:

@@ -11,7 +11,6 @@ from capsule_core._internal.storage.store import Usage
 
 if TYPE_CHECKING:
     from capsule_core._internal.engine import Engine
-    from capsule_core._internal.views.seen import SeenFiles
 
 _STAMP = "maintained"
 _PERIOD_SECONDS = 3600
@@ -19,14 +18,20 @@ _PERIOD_SECONDS = 3600
 _GROWTH = 1.05
 
 
-def maintain(engine: Engine, seen: SeenFiles, *, force: bool) -> None:
+def maintain(engine: Engine, *, force: bool) -> None:
     limits = engine.settings(CacheSettings)
     if not force and not _is_due(engine, limits):
         return
     with contextlib.suppress(TimeoutError), engine.state.lock("maintenance", timeout=0):
         if limits.gc or force:
-            engine.store.collect(limits)
-        seen.sweep()
+            with engine.state.logging_errors("collector"):
+                engine.store.collect(limits)
+        for area in engine.plugins.gather("capsule_state_areas"):
+            with engine.state.logging_errors(f"expiry of {area.name}"):
+                if area.days is not None:
+                    area.delete_files(engine.state, older_than_days=area.days)
+                if area.maintain:
+                    area.maintain(engine)
         _sweep_drafts(engine)
         engine.plugins.each("capsule_maintain", engine=engine)
         _stamp(engine)
@@ -34,11 +39,10 @@ def maintain(engine: Engine, seen: SeenFiles, *, force: bool) -> None:
 
 def _sweep_drafts(engine: Engine) -> None:
     """Remove what was being written to the state folder when its writer was killed."""
-    for pattern in (".*.tmp*", "*/.*.tmp*", "edits/*/.*.tmp*"):
-        for path in engine.state.path.glob(pattern):
-            with contextlib.suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime > _PERIOD_SECONDS:
-                    path.unlink()
+    for path in engine.state.path.rglob(".*.tmp*"):
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > _PERIOD_SECONDS:
+                path.unlink()
 
 
 def _stamp(engine: Engine) -> None:

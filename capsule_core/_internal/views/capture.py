@@ -7,13 +7,11 @@ from typing import Literal, NamedTuple
 
 import attrs
 
-from capsule_core._internal.shell import Invocation, parse_command
+from capsule_core._internal.shell import SEARCHERS, Invocation, parse_command
 
 ToolKind = Literal["shell", "read", "search", "list", "edit", "write", "plan", "agent", "poll", "capsule", "other"]
 OutputKind = Literal["read", "search", "list", "diff", "other"]
 
-SEARCHERS = frozenset({"rg", "grep", "egrep", "fgrep", "ag", "ack"})
-"""The programs that take the options of grep."""
 _KIND_OF_PROGRAM: dict[str, OutputKind] = {
     **dict.fromkeys(["cat", "nl", "head", "tail", "sed", "awk", "bat", "less", "more", "tac", "get-content"], "read"),
     **dict.fromkeys([*SEARCHERS, "findstr", "select-string", "sls"], "search"),

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
-from capsule_core._internal.never_store import holds_secret
 from capsule_core._internal.storage.store import Content, chunks_of
 from capsule_core._internal.text import mixed_lines, source_lines, terminal_lines
 from capsule_core._internal.views.sample import WHOLE_UP_TO_BYTES, take_sample
@@ -26,7 +25,6 @@ class Intake(NamedTuple):
     size: int
     sampled: bool
     """`text` is only a sample of the output."""
-    holds_secret: bool
 
 
 class Baseline(NamedTuple):
@@ -42,15 +40,14 @@ def take_in(content: Content, capture: Capture, *, is_excerpt: bool) -> Intake:
     size = len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END)
     numbers: Sequence[int] = ()
     if sampled := size > WHOLE_UP_TO_BYTES:
-        text, numbers, secret = take_sample(content)
+        text, numbers = take_sample(content)
     else:
-        data = b"".join(chunks_of(content))
-        text, secret = data.decode(errors="replace"), holds_secret(data)
+        text = b"".join(chunks_of(content)).decode(errors="replace")
     lines = _lines_of(text, capture)
     if is_excerpt:
         numbers = [int(line.partition("\t")[0]) for line in lines]
     capture = attrs.evolve(capture, lines=lines, numbers=numbers[: len(lines)] or range(1, len(lines) + 1))
-    return Intake(capture, text, size, sampled, secret)
+    return Intake(capture, text, size, sampled)
 
 
 def _lines_of(text: str, capture: Capture) -> list[str]:

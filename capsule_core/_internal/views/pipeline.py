@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import attrs
 
-from capsule_core._internal.never_store import is_secret_source
 from capsule_core._internal.settings import OutputSettings
 from capsule_core._internal.storage.spool import Spools
 from capsule_core._internal.text import terminal_lines
@@ -65,7 +64,7 @@ class _Reduction:
         capture, settings = self.capture, self.settings
         if recovery_id(self.intake.text) and not self.is_giant:
             return View(original=self.request.content)
-        if self.intake.holds_secret or is_secret_source(capture, settings):
+        if self.engine.never_stores(path=capture.path, command=capture.command, content=self.request.content):
             return self._original("never stored", [])
         limits = self.engine.plugins.each("capsule_view_limit", capture=capture, engine=self.engine)
         if passing.asks_for_raw(capture, self.request.profile) or any(limit.raw for limit in limits):
@@ -179,7 +178,7 @@ class _Reduction:
         elif engine.state.read_only:
             capsule_id = Spools(engine.state, engine.environ).put(content, series=series, project=engine.project)
         else:
-            capsule_id = engine.store.put(content, series=series)
+            capsule_id = engine.store.put_checked(content, series=series)
         ends_line = self.intake.text.endswith("\n") and not self.request.host.ends_only
         text = self._text(rendering, capsule_id) + "\n" * ends_line
         receipt = self._receipt("view", name, tokens or engine.count_tokens(text), rendering.words)

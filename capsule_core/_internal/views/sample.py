@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from capsule_core._internal.error_words import ERROR_WORDS
-from capsule_core._internal.never_store import holds_secret
 from capsule_core._internal.storage.store import Content, chunks_of
 
 WHOLE_UP_TO_BYTES = 4 << 20
@@ -21,16 +20,14 @@ class Sample(NamedTuple):
     text: str
     numbers: list[int]
     """The number in the original of each line of `text`."""
-    holds_secret: bool
 
 
 def take_sample(content: Content) -> Sample:
     kept: dict[int, bytes] = {}
     shapes: dict[bytes, set[bytes]] = {word.encode(): set() for word in ERROR_WORDS}
     ending: list[tuple[int, bytes]] = []
-    number, secret = 1, False
+    number = 1
     for block in _whole_lines(content):
-        secret = secret or holds_secret(block)
         if number == 1:
             head = block[: block.find(b"\n", _END_BYTES) + 1 or None]
             kept.update(enumerate(head.split(b"\n")[:-1], 1))
@@ -41,7 +38,7 @@ def take_sample(content: Content) -> Sample:
     lines = tail[tail.rfind(b"\n", 0, max(len(tail) - _END_BYTES, 0)) + 1 :].split(b"\n")[:-1]
     kept.update(enumerate(lines, number - len(lines)))
     numbers = sorted(kept)
-    return Sample("".join(f"{_clipped(kept[each])}\n" for each in numbers), numbers, secret)
+    return Sample("".join(f"{_clipped(kept[each])}\n" for each in numbers), numbers)
 
 
 def _whole_lines(content: Content) -> Iterator[bytes]:

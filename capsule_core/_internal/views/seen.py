@@ -6,7 +6,6 @@ and its address: the hash of its file, with its number in the low bits, or 0. Ti
 """
 
 import array
-import contextlib
 import hashlib
 import os
 import threading
@@ -23,7 +22,6 @@ _WINDOW = 20_000
 # Then the window is read afresh, which drops what has fallen out of it and keeps a server's memory flat.
 _LOADED_AT_MOST = _WINDOW * 5 // 4
 _READERS_IN_MEMORY = 16
-_STALE_SECONDS = 86_400
 
 
 class Seen:
@@ -132,12 +130,6 @@ class SeenFiles:
 
     def forget(self, reader: str) -> None:
         self._start(reader, time.time())
-
-    def sweep(self, older_than: float = _STALE_SECONDS) -> None:
-        for path in self._state.path.glob("readers/*"):
-            with contextlib.suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime >= older_than:
-                    path.unlink()
 
     def _start(self, reader: str, when: float) -> None:
         self._state.write(f"readers/{reader}", array.array("Q", [FORMAT, int(when * 1000)]).tobytes())

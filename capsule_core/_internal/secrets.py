@@ -70,7 +70,7 @@ _RUNS_A_COMMAND = frozenset(
     "ssh docker docker-compose podman nerdctl kubectl oc powershell pwsh cmd wsl su doas chroot nsenter vagrant "
     "heroku fly gcloud lxc incus adb bash sh zsh dash fish eval watch".split()
 )
-_MOST_INNER_COMMANDS = 200
+_MOST_INNER_COMMANDS, _MOST_INNER_WORDS = 200, 50
 _PRINTS_NO_FILE = frozenset("source . cp mv rm touch chmod ls test [ find venv".split())
 # Their first operand is a pattern or a script: `process.env` and `.items[].key` name no file.
 _TAKES_A_SCRIPT = SEARCHERS | {"jq", "yq", "awk", "sed"}
@@ -158,7 +158,7 @@ def _all_invocations(command: str) -> Iterator[Invocation]:
                 # Which options take a value differs by program and version, so every later word may start the command.
                 starts = [at for at, word in enumerate(invocation.args) if not word.startswith("-")]
                 for at in starts[: _MOST_INNER_COMMANDS - len(commands)]:
-                    if (inner := " ".join(invocation.args[at:])) not in commands:
+                    if (inner := " ".join(invocation.args[at : at + _MOST_INNER_WORDS])) not in commands:
                         commands.append(inner)
 
 

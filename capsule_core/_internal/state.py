@@ -255,7 +255,8 @@ def _draft_database(path: Path) -> Iterator[Path]:
     try:
         open(draft, "xb", opener=open_private).close()
         with contextlib.closing(sqlite3.connect(draft)) as connection:
-            connection.execute("PRAGMA journal_mode=WAL")
+            # A connection to the file that this replaces must not take its cached schema for current.
+            connection.executescript(f"PRAGMA schema_version={int.from_bytes(os.urandom(3))}; PRAGMA journal_mode=WAL")
         yield draft
     finally:
         draft.unlink(missing_ok=True)

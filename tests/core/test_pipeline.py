@@ -178,7 +178,7 @@ def test_text_that_only_names_a_private_keys_marker_is_no_secret(core):
 
 
 def test_an_incompressible_giant_becomes_a_redacted_envelope(core):
-    output = f"PASSWORD=hunter2222\n{noise(7_000)}"
+    output = f"PASSWORD=hunter\n{noise(7_000)}"
     view = core.reduce(output, tool="other", profile="raw")
     assert len(view.text) < 3_100
     assert "hard cap" in view.text

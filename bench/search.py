@@ -18,7 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from capsule_core import Caller, Engine
+from capsule_core import Caller, Engine, project_of
 from capsule_plugins.knowledge.index.database import CHUNK_BITS, Library
 
 DOCS = Path("/usr/share/doc/python3/html").resolve()
@@ -40,7 +40,7 @@ def page_of(path):
 
 def plain_rankers(engine, caller):
     """FTS5 as it comes, with BM25 over the question's words, on the very text that Capsule indexed."""
-    with Library.of(engine, caller) as library:
+    with Library.of(engine.within(project_of(caller.cwd))) as library:
         pages = {record.id: page_of(record.path) for record in library.records()}
         passages = [(pages[at >> CHUNK_BITS], text) for at, text in library.db.execute("SELECT id, text FROM chunk")]
     whole = {}
@@ -90,7 +90,7 @@ def speed(options, state):
     folder.mkdir(exist_ok=True)
     engine, caller = Engine(state / "speed"), Caller(cwd=folder)
     copies, started = 0, time.process_time()
-    with Library.of(engine, caller) as library:
+    with Library.of(engine.within(project_of(caller.cwd))) as library:
         while library.chunk_count < 100_000:
             copies += 1
             for source in (DOCS / "_sources").rglob("*.txt"):

@@ -11,10 +11,12 @@ def project_of(folder: Path) -> Path:
     """Give the main checkout of the git repository that holds *folder*, or else the canonical folder itself.
 
     A repository's subfolders and worktrees all give the same answer.
+    A home folder that is kept in git does not make one project of all the folders in it.
     """
     folder = Path(os.path.realpath(folder))
+    home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - Path.home raises where there is none.
     for checkout in (folder, *folder.parents):
-        if os.path.lexists(checkout / ".git"):
+        if os.path.lexists(checkout / ".git") and checkout != home:
             return _main_checkout(checkout)
     return folder
 

@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 from capsule_core import Caller, Engine, PayloadError
+from capsule_plugins._support.roots import spelled_as_on_disk
 
 
 class RefusedPathError(PayloadError):
@@ -89,4 +90,4 @@ def _canonical(path: Path) -> Path:
     # At a loop `realpath` gives up, and leaves the links in the rest of the path unresolved.
     if any(map(os.path.islink, (resolved, *resolved.parents))):
         raise RefusedPathError(f"{path} goes through a loop of links. Mend the link, or name the file itself.")
-    return resolved
+    return spelled_as_on_disk(resolved)

@@ -28,7 +28,7 @@ def capsule_purge(scope: str, engine: Engine) -> str | None:
     from capsule_plugins._support.wording import counted
     from capsule_plugins.commands.execute import jobs
 
-    count = jobs.forget(engine.state, older_than_days=0)
+    count = jobs.forget(engine, older_than_days=0)
     return counted(count, "job") if count else None
 
 
@@ -37,7 +37,7 @@ def capsule_maintain(engine: Engine) -> None:
     if (engine.state.path / "jobs").exists():
         from capsule_plugins.commands.execute import jobs
 
-        jobs.forget(engine.state, older_than_days=jobs.KEPT_DAYS)
+        jobs.forget(engine, older_than_days=jobs.KEPT_DAYS)
 
 
 @hookimpl

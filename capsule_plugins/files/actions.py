@@ -132,7 +132,7 @@ class Diff:
 def _file(payload: File, engine: Engine, caller: Caller) -> Result:
     from capsule_plugins.files import editing, journal, reading
 
-    recovered = journal.recover(engine.state)
+    recovered = journal.recover(engine.state, caller.project)
     run = {"read": reading.read, "edit": editing.edit, "preview": editing.preview, "undo": editing.undo}
     result = run[payload.operation](payload, engine, caller)
     return attrs.evolve(result, text="".join(f"[{note}]\n" for note in recovered) + result.text)

@@ -43,7 +43,7 @@ def preview(payload: File, engine: Engine, caller: Caller) -> Result:
 
 
 def undo(payload: File, engine: Engine, caller: Caller) -> Result:
-    done = journal.finished(payload.transaction_id or "", engine.state)
+    done = journal.finished(payload.transaction_id or "", engine)
     question = f"Undo the edit of {', '.join(change.path for change in done.changes)}?"
     if not payload.confirm and not (caller.confirm and caller.confirm(question)):
         raise PayloadError(f"Nothing was undone: undo needs --confirm, or {_undo_call(done.id)}")
@@ -82,6 +82,7 @@ def _write(planned: list[Planned], engine: Engine, caller: Caller) -> Result:
     changes = [_stored(each, engine) for each in planned]
     transaction = Transaction(
         workspace=str(workspace_root(caller)),
+        project=str(engine.project),
         changes=tuple(change for change in changes if change.before_sha256 != change.after_sha256),
         new_folders=tuple(sorted({str(up) for each in planned for up in each.path.parents if not up.exists()})),
     )

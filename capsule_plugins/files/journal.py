@@ -18,7 +18,7 @@ from pathlib import Path
 
 import attrs
 
-from capsule_core import CapsuleError, PayloadError, State, StoreError, structure
+from capsule_core import CapsuleError, Engine, PayloadError, State, StoreError, structure
 from capsule_plugins.files.transaction import (
     FORMAT,
     Transaction,
@@ -35,12 +35,12 @@ _DONE = "edits/done"
 
 
 @contextlib.contextmanager
-def exclusive(state: State) -> Iterator[list[str]]:
-    """Keep other editors out, and first settle what a dead one left. Gives a note on each such edit."""
+def exclusive(state: State, project: Path | None = None) -> Iterator[list[str]]:
+    """Keep other editors out, and first settle what a dead one left. Gives notes on such edits in *project*."""
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(state.lock("edits"))
-            notes = [note for record in pending(state) for note in _settle(record, state)]
+            notes = [note for record in pending(state) for note in _settle(record, state, project)]
         except OSError as error:
             raise StoreError(
                 f"The journal of edits cannot be used: {error}. Nothing was written. Run `capsule doctor`."
@@ -52,11 +52,11 @@ def pending(state: State) -> list[Path]:
     return sorted((state.path / _PENDING).glob("tx_*"))
 
 
-def recover(state: State) -> list[str]:
-    """Settle interrupted transactions, if there are any. Never raises."""
+def recover(state: State, project: Path | None = None) -> list[str]:
+    """Settle all interrupted transactions, and give notes on those of *project*. Never raises."""
     try:
         if pending(state):
-            with exclusive(state) as notes:
+            with exclusive(state, project) as notes:
                 return notes
     except (CapsuleError, OSError) as error:
         state.log_error("edit recovery", error)
@@ -86,10 +86,11 @@ def commit(transaction: Transaction, contents: Mapping[str, bytes | None], state
             _settle(record, state)
 
 
-def finished(transaction_id: str, state: State) -> Transaction:
+def finished(transaction_id: str, engine: Engine) -> Transaction:
+    """Load the record of an edit that the engine may reach."""
     name = transaction_id.strip().lower()
-    record = state.path / _DONE / f"{name}.json"
-    if not re.fullmatch(r"tx_[0-9a-f]{12}", name) or not record.exists():
+    record = engine.state.path / _DONE / f"{name}.json"
+    if not re.fullmatch(r"tx_[0-9a-f]{12}", name) or not record.exists() or not _reaches(engine, record):
         raise PayloadError(
             f"There is no transaction {transaction_id[:40]!r}. Copy the id from the edit's result; "
             f"an edit can be undone for {UNDO_DAYS} days."
@@ -97,13 +98,31 @@ def finished(transaction_id: str, state: State) -> Transaction:
     return _load(record)
 
 
-def forget(state: State, *, older_than_days: float) -> int:
-    """Drop the records that undo needs. Those of unsettled transactions stay."""
+def forget(engine: Engine, *, older_than_days: float) -> int:
+    """Delete the undo records that the engine may reach. Those of unsettled transactions stay."""
     horizon = time.time() - older_than_days * 86_400
-    old = [record for record in (state.path / _DONE).glob("tx_*") if record.stat().st_mtime <= horizon]
+    old = [record for record in _done(engine.state) if record.stat().st_mtime <= horizon and _reaches(engine, record)]
     for record in old:
         record.unlink(missing_ok=True)
     return len(old)
+
+
+def holds_version(capsule_id: str, project: Path, state: State) -> bool:
+    """Say whether an edit made in *project* has this capsule as a file's old or new version."""
+    records = [record for record in _done(state) if capsule_id.encode() in record.read_bytes()]
+    return any(
+        done.belongs_to(project) and capsule_id in (change.before_id, change.after_id)
+        for done in map(_load, records)
+        for change in done.changes
+    )
+
+
+def _done(state: State) -> Iterator[Path]:
+    return (state.path / _DONE).glob("tx_*")
+
+
+def _reaches(engine: Engine, record: Path) -> bool:
+    return not engine.restricted or _load(record).belongs_to(engine.project)
 
 
 def _abandon(record: Path, state: State) -> None:
@@ -117,7 +136,7 @@ def _abandon(record: Path, state: State) -> None:
         ) from error
 
 
-def _settle(record: Path, state: State) -> list[str]:
+def _settle(record: Path, state: State, project: Path | None = None) -> list[str]:
     transaction = _load(record)
     if record.suffix == ".committed":
         drop_old_versions(transaction)
@@ -127,6 +146,8 @@ def _settle(record: Path, state: State) -> list[str]:
     record.unlink()
     for note in kept:
         state.log_error("edit recovery", StoreError(note))
+    if project and not transaction.belongs_to(project):
+        return []
     return [f"An interrupted edit of {len(transaction.changes)} files was rolled back.", *kept]
 
 

@@ -8,6 +8,7 @@ from capsule_core import hookimpl
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from pathlib import Path
 
     from capsule_core import Action, Check, Engine
     from capsule_core.events import Event
@@ -49,7 +50,7 @@ def capsule_purge(scope: str, engine: Engine) -> str | None:
     from capsule_plugins._support.wording import counted
     from capsule_plugins.files import journal
 
-    count = journal.forget(engine.state, older_than_days=0) if scope == "capsules" else 0
+    count = journal.forget(engine, older_than_days=0) if scope == "capsules" else 0
     return counted(count, "undo record") if count else None
 
 
@@ -57,4 +58,11 @@ def capsule_purge(scope: str, engine: Engine) -> str | None:
 def capsule_maintain(engine: Engine) -> None:
     from capsule_plugins.files import journal
 
-    journal.forget(engine.state, older_than_days=journal.UNDO_DAYS)
+    journal.forget(engine, older_than_days=journal.UNDO_DAYS)
+
+
+@hookimpl
+def capsule_stored_by(capsule_id: str, project: Path, engine: Engine) -> bool:
+    from capsule_plugins.files import journal
+
+    return journal.holds_version(capsule_id, project, engine.state)

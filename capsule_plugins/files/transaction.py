@@ -13,7 +13,7 @@ from pathlib import Path
 
 import attrs
 
-from capsule_core import CapsuleError
+from capsule_core import CapsuleError, project_of
 
 FORMAT = 1
 
@@ -38,9 +38,14 @@ class Transaction:
     format: int = FORMAT
     id: str = attrs.Factory(lambda: f"tx_{os.urandom(6).hex()}")
     workspace: str
+    project: str = ""
+    """Empty in a record of Capsule 1.0.0."""
     changes: tuple[Change, ...]
     new_folders: tuple[str, ...] = ()
     """The folders that it creates, each before those within it."""
+
+    def belongs_to(self, project: Path) -> bool:
+        return project == (Path(self.project) if self.project else project_of(Path(self.workspace)))
 
     def beside(self, index: int, suffix: str) -> Path:
         return Path(self.changes[index].path).with_name(f".capsule-{self.id}-{index}.{suffix}")

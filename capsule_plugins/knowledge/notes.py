@@ -14,7 +14,7 @@ _LISTED_CHARS = 200
 
 
 def run(payload: Remember, engine: Engine, caller: Caller) -> Result:
-    with Library.of(engine, caller) as library:
+    with Library.of(engine) as library:
         if payload.operation == "add":
             return _add(payload, library)
         notes = _select(payload, library)

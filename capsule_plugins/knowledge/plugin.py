@@ -8,6 +8,7 @@ from capsule_core import hookimpl
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
+    from pathlib import Path
 
     from capsule_core import Action, Check, Engine, SettingsSection
 
@@ -46,3 +47,12 @@ def capsule_maintain(engine: Engine) -> None:
         from capsule_plugins.knowledge import upkeep
 
         upkeep.maintain(engine)
+
+
+@hookimpl
+def capsule_stored_by(capsule_id: str, project: Path, engine: Engine) -> bool:
+    if not (engine.state.path / "knowledge").exists():
+        return False
+    from capsule_plugins.knowledge import upkeep
+
+    return upkeep.is_indexed(capsule_id, project, engine)

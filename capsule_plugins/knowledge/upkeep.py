@@ -1,8 +1,10 @@
 """Expiry, purges and `doctor` for the indexes and the page cache."""
 
 import contextlib
+import shutil
 import sqlite3
 from collections.abc import Iterator
+from pathlib import Path
 
 from capsule_core import Check, Engine, StoreError
 from capsule_plugins._support.wording import counted
@@ -19,11 +21,18 @@ def maintain(engine: Engine) -> None:
                 _drop_all_but_notes(library)
 
 
+def is_indexed(capsule_id: str, project: Path, engine: Engine) -> bool:
+    """Say whether the index of *project* holds this capsule."""
+    libraries = Library.belonging_to(project, engine)
+    return any(library.records("? IN (capsule_id, original_id)", capsule_id) for library in libraries)
+
+
 def purge(scope: str, engine: Engine) -> str | None:
     libraries = Library.every(engine)
     with guarded(engine):
         if scope == "index":
-            for damaged in (engine.state.path / FOLDER).glob("*.damaged"):
+            name = Library.at(engine.project, engine).name if engine.restricted else "*"
+            for damaged in (engine.state.path / FOLDER).glob(f"index-{name}.damaged"):
                 damaged.unlink()
         if scope == "index" and libraries:
             for library in libraries:
@@ -65,8 +74,8 @@ def checks(engine: Engine, repair: bool) -> Iterator[Check]:
             yield Check("index", f"{path} cannot be used: {error}", "Do as that says, or purge the scope index.")
         except sqlite3.DatabaseError as error:
             if repair:
-                # It may hold notes, which exist nowhere else.
-                path.replace(path.with_suffix(".damaged"))
+                # It may hold notes, which exist nowhere else. Windows cannot rename a file that is open.
+                shutil.copy(path, path.with_suffix(".damaged"))
                 library.destroy()
                 yield Check("index", f"{path} was damaged and is set aside; index its files again")
             else:

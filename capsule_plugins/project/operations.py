@@ -100,8 +100,10 @@ def _status(project: Project) -> Result:
 
 def _collect(payload: ProjectCall, engine: Engine) -> Result:
     limits: dict[str, Any] = {f"cache_{name}": value for name, value in payload.limits.items()}
-    removed = cache.collect(engine.state, attrs.evolve(engine.settings(ProjectSettings), **limits))
-    kept = cache.stored(engine.state)
+    removed = cache.collect(
+        cache.reachable(engine), engine.state, attrs.evolve(engine.settings(ProjectSettings), **limits)
+    )
+    kept = cache.reachable(engine)
     return Result(
         f"Indexes removed: {len(removed)} ({cache.size_text(removed)}). Kept: {len(kept)} ({cache.size_text(kept)}).",
         data={"removed": len(removed), "kept": len(kept), "bytes": sum(each.size for each in kept)},

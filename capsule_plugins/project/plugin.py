@@ -28,7 +28,7 @@ def capsule_actions() -> list[Action]:
             ProjectCall,
             _run,
             effects=Effect.READ | Effect.WRITE,
-            # Limits of the caller's own can remove every project's index.
+            # Limits of the caller's own can remove indexes that the settings would keep.
             effects_of=lambda payload: Effect.WRITE if payload.limits else Effect.READ,
             group="Code",
             heavy=True,
@@ -54,7 +54,7 @@ def capsule_settings() -> list[type[SettingsSection]]:
 def capsule_checks(engine: Engine) -> list[Check]:
     from capsule_plugins.project.index import cache
 
-    stored = cache.stored(engine.state)
+    stored = cache.reachable(engine)
     return [Check("project indexes", f"{len(stored)}, in {cache.size_text(stored)}")]
 
 
@@ -62,7 +62,7 @@ def capsule_checks(engine: Engine) -> list[Check]:
 def capsule_purge(scope: str, engine: Engine) -> str | None:
     from capsule_plugins.project.index import cache
 
-    count = cache.purge(engine.state) if scope == "projects" else 0
+    count = cache.purge(engine) if scope == "projects" else 0
     return f"{count} project index{'es' * (count != 1)}" if count else None
 
 
@@ -71,4 +71,4 @@ def capsule_maintain(engine: Engine) -> None:
     from capsule_plugins.project.index import cache
     from capsule_plugins.project.settings import ProjectSettings
 
-    cache.collect(engine.state, engine.settings(ProjectSettings))
+    cache.collect(cache.stored(engine.state), engine.state, engine.settings(ProjectSettings))

@@ -58,8 +58,8 @@ class Project:
             _warm.pop(old, None)
         self._sources, self._lines, self.outdated = {}, {}, set()
         if self.saved and self.changes.parsed:
-            name = cache.name_for(self.root, self.engine.state)
-            cache.collect(self.engine.state, self.engine.settings(ProjectSettings), keep=name)
+            state, limits = self.engine.state, self.engine.settings(ProjectSettings)
+            cache.collect(cache.stored(state), state, limits, keep=cache.name_for(self.root, state))
 
     def inspect(self) -> tuple[Contents, Changes, bool]:
         """Give what is stored, what has changed since, and whether the last scan ended. Indexes nothing."""
@@ -81,7 +81,9 @@ class Project:
             if self.visible(path):
                 with contextlib.suppress(UnusableFileError):
                     source = read_source(self.root, path)
-                if not source or source.sha256 != self.index.contents.records[path].sha256:
+                changed = not source or source.sha256 != self.index.contents.records[path].sha256
+                # An earlier release may have indexed what this one knows for a secret.
+                if changed or (source and self.engine.never_stores(path=self.root / path, content=source.text)):
                     source = None
                     self.outdated.add(path)
             self._sources[file] = source
@@ -132,7 +134,7 @@ class Project:
                     # Damaged, or of another format. All of it can be derived again.
                     state.remove_database(name)
                     database = Database(state.database(name, SCHEMA, version=VERSION), recipe, None)
-                cache.mark_used(name, state)
+                cache.mark_used(name, self.engine)
             except (OSError, sqlite3.OperationalError) as error:
                 state.log_error("project", error)
                 self.saved = False

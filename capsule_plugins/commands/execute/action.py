@@ -72,7 +72,7 @@ def execute(payload: Execute, engine: Engine, caller: Caller) -> Result:
     check_profile(payload.profile, engine)
     if payload.job_id:
         job_id = payload.job_id.strip().lower()
-        finished = jobs.outcome(job_id, engine.state, caller, wait_ms=payload.timeout_ms, cancel=payload.cancel)
+        finished = jobs.outcome(job_id, engine, caller, wait_ms=payload.timeout_ms, cancel=payload.cancel)
         return _result(finished, "", payload, engine, caller) if finished else _job_is_running(job_id)
     language = language_named(payload.language)
     files = [_input_file(name, payload, engine, caller) for name in payload.files]
@@ -86,7 +86,7 @@ def execute(payload: Execute, engine: Engine, caller: Caller) -> Result:
     program = _prepare(language, files, payload, engine, caller)
     if payload.background:
         try:
-            return _job_is_running(jobs.start(program, engine.state, caller))
+            return _job_is_running(jobs.start(program, engine, caller))
         except BaseException:
             shutil.rmtree(program.folder, ignore_errors=True)
             raise

@@ -30,25 +30,27 @@ _GRACE_SECONDS = 30
 _STOP_SECONDS = 5
 
 
-def start(program: Program, state: State, caller: Caller) -> str:
+def start(program: Program, engine: Engine, caller: Caller) -> str:
     """Start a job. That of a server ends with the server; that of the command line outlives it."""
+    state = engine.state
     if len(_running(state)) >= MOST_RUNNING:
         raise PayloadError(f"{MOST_RUNNING} jobs are running, which is the limit. Wait for one, or cancel it.")
     job_id, tied = f"job_{os.urandom(6).hex()}", bool(caller.host.name)
-    _write(state, job_id, overdue_at=time.time() + program.timeout_ms / 1000 + _GRACE_SECONDS)
+    overdue_at = time.time() + program.timeout_ms / 1000 + _GRACE_SECONDS
+    _write(state, job_id, project=str(engine.project), overdue_at=overdue_at)
     argv = [*own_module_argv(__name__), str(state.path), job_id]
     supervisor = start_process(argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     assert supervisor.stdin is not None
     # Through the pipe, so that the variables of the call are never on disk.
-    supervisor.stdin.write(json.dumps([attrs.asdict(program), tied]).encode() + b"\n")
+    supervisor.stdin.write(json.dumps([attrs.asdict(program), tied, str(engine.project)]).encode() + b"\n")
     supervisor.stdin.flush()
     threading.Thread(target=_reap, args=(supervisor,), daemon=True).start()
     return job_id
 
 
-def outcome(job_id: str, state: State, caller: Caller, *, wait_ms: int, cancel: bool) -> Finished | None:
+def outcome(job_id: str, engine: Engine, caller: Caller, *, wait_ms: int, cancel: bool) -> Finished | None:
     """Give the job's outcome, or `None` if it is still running after *wait_ms*."""
-    record = _read(state, job_id)
+    state, record = engine.state, _read(engine, job_id)
     if cancel and "exit_code" not in record:
         state.write(f"jobs/{job_id}.stop", b"")
     deadline = time.monotonic() + max(wait_ms / 1000, _STOP_SECONDS * cancel)
@@ -57,18 +59,25 @@ def outcome(job_id: str, state: State, caller: Caller, *, wait_ms: int, cancel: 
             raise PayloadError(f"{job_id} was killed before it could leave a result. Run it again.")
         if time.monotonic() > deadline or caller.cancelled.wait(_POLL_SECONDS):
             return None
-        record = _read(state, job_id)
+        record = _read(engine, job_id)
     output = (state.path / f"jobs/{job_id}.out").read_bytes()
     return Finished(io.BytesIO(output), record["exit_code"], record["elapsed_ms"], record["stopped"])
 
 
-def forget(state: State, *, older_than_days: float) -> int:
-    """Delete jobs. A supervisor whose record has gone ends its program and leaves nothing."""
+def forget(engine: Engine, *, older_than_days: float) -> int:
+    """Delete the jobs that the engine may reach. A supervisor whose record has gone ends its program."""
     horizon = time.time() - older_than_days * 86_400
-    old = [file for file in state.path.glob("jobs/job_*") if file.stat().st_mtime <= horizon]
+    files = engine.state.path.glob("jobs/job_*")
+    old = [file for file in files if file.stat().st_mtime <= horizon and _reaches(engine, file.with_suffix(".json"))]
     for file in old:
         file.unlink(missing_ok=True)
     return len({file.stem for file in old})
+
+
+def _reaches(engine: Engine, record: Path) -> bool:
+    if not engine.restricted:
+        return True
+    return record.exists() and json.loads(record.read_bytes()).get("project") == str(engine.project)
 
 
 def _reap(supervisor: "subprocess.Popen[bytes]") -> None:
@@ -85,9 +94,9 @@ def _write(state: State, job_id: str, **fields: object) -> None:
     state.write(f"jobs/{job_id}.json", json.dumps({"format": FORMAT, **fields}).encode())
 
 
-def _read(state: State, job_id: str) -> dict[str, Any]:
-    file = state.path / f"jobs/{job_id}.json"
-    if not re.fullmatch(r"job_[0-9a-f]{12}", job_id) or not file.exists():
+def _read(engine: Engine, job_id: str) -> dict[str, Any]:
+    file = engine.state.path / f"jobs/{job_id}.json"
+    if not re.fullmatch(r"job_[0-9a-f]{12}", job_id) or not file.exists() or not _reaches(engine, file):
         raise PayloadError(f"There is no job {job_id[:40]!r}. Check the id; results are kept for {KEPT_DAYS} days.")
     record: dict[str, Any] = json.loads(file.read_bytes())
     if record["format"] != FORMAT:
@@ -96,7 +105,7 @@ def _read(state: State, job_id: str) -> dict[str, Any]:
 
 
 def _supervise(engine: Engine, job_id: str) -> None:
-    fields, tied = json.loads(sys.stdin.buffer.readline())
+    fields, tied, project = json.loads(sys.stdin.buffer.readline())
     record, stop = (engine.state.path / f"jobs/{job_id}{suffix}" for suffix in (".json", ".stop"))
     cancelled = threading.Event()
 
@@ -118,7 +127,7 @@ def _supervise(engine: Engine, job_id: str) -> None:
     if record.exists():
         engine.state.write(f"jobs/{job_id}.out", output)
         facts = {"exit_code": finished.exit_code, "elapsed_ms": finished.elapsed_ms, "stopped": finished.stopped}
-        _write(engine.state, job_id, **facts)
+        _write(engine.state, job_id, project=project, **facts)
 
 
 if __name__ == "__main__":

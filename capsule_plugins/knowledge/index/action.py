@@ -14,7 +14,7 @@ from capsule_plugins.knowledge.index.records import label
 
 
 def run(payload: Index, engine: Engine, caller: Caller) -> Result:
-    with Library.of(engine, caller) as library:
+    with Library.of(engine) as library:
         path = None if payload.path is None else documents.resolve(payload.path, payload, engine, caller)
         if payload.remove:
             return _remove(path, payload, library)

@@ -11,10 +11,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from capsule_core import Caller, CapsuleError, Engine, PayloadError, StoreError, transaction
-from capsule_plugins._support.roots import repository_root
+from capsule_core import CapsuleError, Engine, PayloadError, StoreError, transaction
+from capsule_plugins._support.roots import worktrees_of
 from capsule_plugins._support.words import stem
-from capsule_plugins._support.workspace import workspace_root
 from capsule_plugins.knowledge.index import chunks, terms
 from capsule_plugins.knowledge.index.records import Document, Life, Record, label
 from capsule_plugins.knowledge.settings import IndexSettings
@@ -51,13 +50,6 @@ class IndexFullError(PayloadError):
     """The project's index or memory has reached a limit."""
 
 
-def project_root(caller: Caller) -> Path:
-    """A repository is one project from any of its folders. A home folder under git is not."""
-    here = workspace_root(caller)
-    top = repository_root(here) or here
-    return here if top == Path.home().resolve() else top
-
-
 class Library:
     """The index called *name*. Use it inside `guarded`, and change it inside `changing`."""
 
@@ -68,14 +60,30 @@ class Library:
         self._changed: set[Life] = set()
 
     @classmethod
+    def at(cls, folder: Path, engine: Engine) -> "Library":
+        return cls(engine, engine.state.fingerprint("project", str(folder)))
+
+    @classmethod
+    def belonging_to(cls, project: Path, engine: Engine) -> list["Library"]:
+        """Give the project's index, then those that Capsule 1.0.0 kept apart for its worktrees."""
+        of_worktrees = [cls.at(top, engine) for top in worktrees_of(project)]
+        return [cls.at(project, engine), *(library for library in of_worktrees if library.exists)]
+
+    @classmethod
     @contextlib.contextmanager
-    def of(cls, engine: Engine, caller: Caller) -> Iterator["Library"]:
-        """Open the index of the caller's project."""
+    def of(cls, engine: Engine) -> Iterator["Library"]:
+        """Open the index of the engine's project."""
         with guarded(engine):
-            yield cls(engine, engine.state.fingerprint("project", str(project_root(caller))))
+            library, *older = cls.belonging_to(engine.project, engine)
+            for other in older:
+                library._absorb(other)
+            yield library
 
     @classmethod
     def every(cls, engine: Engine) -> list["Library"]:
+        """List the indexes that the engine may reach."""
+        if engine.restricted:
+            return [library for library in cls.belonging_to(engine.project, engine) if library.exists]
         files = sorted((engine.state.path / FOLDER).glob("index-*.db"))
         return [cls(engine, file.stem.removeprefix("index-")) for file in files]
 
@@ -152,16 +160,15 @@ class Library:
             size=size,
             at=old.at if old and not fresh and document.life == "explicit" else time.time(),
         )
-        self.db.execute(f"INSERT OR REPLACE INTO document VALUES ({', '.join('?' * len(record))})", record)
+        self._put_record(record)
         if fresh:
             self._add_chunks(record, document)
-        self._changed.add(document.life)
         return fresh
 
     def remove(self, records: Iterable[Record]) -> None:
         db = self.db
         for record in records:
-            span = (record.id << CHUNK_BITS, ((record.id + 1) << CHUNK_BITS) - 1)
+            span = _chunk_span(record)
             self._count_terms(db.execute("SELECT * FROM passage WHERE rowid BETWEEN ? AND ?", span), -1)
             db.execute("DELETE FROM passage WHERE rowid BETWEEN ? AND ?", span)
             gone = db.execute("DELETE FROM chunk WHERE id BETWEEN ? AND ?", span).rowcount
@@ -201,6 +208,23 @@ class Library:
             return False
         return True
 
+    def _absorb(self, other: "Library") -> None:
+        """Move every document of *other* into this index. After an interruption it can be repeated."""
+        with self.changing():
+            for record in other.records():
+                keys = (record.key, f"{record.key} {other.name}")
+                held = self.records("key IN (?, ?)", *keys)
+                if any(each.capsule_id == record.capsule_id for each in held):
+                    continue
+                copy = record._replace(id=self._next_id(), key=keys[1] if held else keys[0])
+                moved = ((copy.id - record.id) << CHUNK_BITS, *_chunk_span(record))
+                rows = "SELECT id + ?, first_line, code, partial, text FROM chunk WHERE id BETWEEN ? AND ?"
+                passages = "SELECT rowid + ?, * FROM passage WHERE rowid BETWEEN ? AND ?"
+                self._put_record(copy)
+                self._put_chunks(other.db.execute(rows, moved).fetchall(), other.db.execute(passages, moved).fetchall())
+            self._put_words(text for (text,) in other.db.execute("SELECT text FROM word"))
+        other.destroy()
+
     def _pin(self, life: str, capsule_ids: Iterable[str]) -> None:
         # Use is noted once a day, so the pins last a little longer than the index can.
         self.engine.store.pin(f"index {self.name} {life}", capsule_ids, days=self.limits.ttl_days + 2)
@@ -239,19 +263,31 @@ class Library:
         )
 
     def _add_chunks(self, record: Record, document: Document) -> None:
-        db, title = self.db, terms.terms_of(_IN_EVERY_ADDRESS.sub(" ", f"{record.title} {record.source}"))
+        title = terms.terms_of(_IN_EVERY_ADDRESS.sub(" ", f"{record.title} {record.source}"))
         parts = chunks.split(document.text, document.chunk_chars, prose=document.prose)
         numbered = list(enumerate(parts, record.id << CHUNK_BITS))
-        db.executemany(
-            "INSERT INTO chunk VALUES (?, ?, ?, ?, ?)",
-            ((at, part.first_line, part.code, part.partial, part.text) for at, part in numbered),
+        self._put_chunks(
+            [(at, part.first_line, part.code, part.partial, part.text) for at, part in numbered],
+            [(at, title, terms.terms_of(part.heading), terms.terms_of(part.text)) for at, part in numbered],
         )
-        passages = [(at, title, terms.terms_of(part.heading), terms.terms_of(part.text)) for at, part in numbered]
-        db.executemany("INSERT INTO passage (rowid, title, heading, body) VALUES (?, ?, ?, ?)", passages)
-        self._count_terms((passage[1:] for passage in passages), 1)
-        db.execute("UPDATE summary SET chunks = chunks + ?", (len(numbered),))
         words = set(terms.WORD.findall(f"{record.title} {document.text}"))
-        forms = {form for word in words for form in terms.forms(word) if len(form) > 2 and not form.isdigit()}
+        self._put_words({form for word in words for form in terms.forms(word) if len(form) > 2 and not form.isdigit()})
+
+    def _put_record(self, record: Record) -> None:
+        self.db.execute(f"INSERT OR REPLACE INTO document VALUES ({', '.join('?' * len(record))})", record)
+        self._changed.add(record.life)
+
+    def _put_chunks(
+        self, rows: list[tuple[int, int, bool, bool, str]], passages: list[tuple[int, str, str, str]]
+    ) -> None:
+        self.db.executemany("INSERT INTO chunk VALUES (?, ?, ?, ?, ?)", rows)
+        self.db.executemany("INSERT INTO passage (rowid, title, heading, body) VALUES (?, ?, ?, ?)", passages)
+        self._count_terms((passage[1:] for passage in passages), 1)
+        self.db.execute("UPDATE summary SET chunks = chunks + ?", (len(rows),))
+
+    def _put_words(self, forms: Iterable[str]) -> None:
+        """Add to the vocabulary from which misspelt words are corrected."""
+        db = self.db
         new = db.execute(
             "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT text FROM word)",
             (json.dumps(list(forms)),),
@@ -259,6 +295,10 @@ class Library:
         last = db.execute("SELECT coalesce(max(id), 0) FROM word").fetchone()[0]
         db.executemany("INSERT INTO word VALUES (NULL, ?, ?)", ((form, stem(form)) for (form,) in new))
         db.execute("INSERT INTO word_piece (rowid, text) SELECT id, text FROM word WHERE id > ?", (last,))
+
+
+def _chunk_span(record: Record) -> tuple[int, int]:
+    return record.id << CHUNK_BITS, ((record.id + 1) << CHUNK_BITS) - 1
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 
 from capsule_core import Caller, Engine, Result
+from capsule_plugins._support.roots import worktrees_of
 from capsule_plugins._support.workspace import display_path, read_refusal, workspace_root
 from capsule_plugins.knowledge.actions import Search
 from capsule_plugins.knowledge.index.database import CHUNK_BITS, Library
@@ -57,7 +58,7 @@ class Hit:
 
 def run(payload: Search, engine: Engine, caller: Caller) -> Result:
     sections, results = [], []
-    with Library.of(engine, caller) as library:
+    with Library.of(engine) as library:
         count = library.chunk_count
         scope = _scope(payload, library) if count else None
         if count:
@@ -85,6 +86,7 @@ def find(
 ) -> list[Hit]:
     """Give the best hits that the caller may see, and whose capsules are still there."""
     db, root = library.db, workspace_root(caller)
+    checkouts = [library.engine.project, *worktrees_of(library.engine.project)]
     wordless = not any(character.isalnum() for character in query.text)
     ranked = ranking.literal(query.text, scope, db) if wordless else ranking.rank(query, scope, db)
     hits: list[Hit] = []
@@ -94,8 +96,13 @@ def find(
         if not row or not records:
             continue  # Another process has just replaced it.
         record, (text, first_line, partial) = records[0], row
-        if record.path and read_refusal(Path(record.path), library.engine, caller):
-            continue
+        if record.path:
+            path = _in_checkout_of(root, Path(record.path), checkouts)
+            if any(read_refusal(each, library.engine, caller) for each in {path, Path(record.path)}):
+                continue
+            if str(path) != record.path and library.records("path = ?", str(path)):
+                continue  # The caller's own copy is indexed too.
+            record = record._replace(path=str(path))
         if not library.holds_capsule(record):
             with library.changing():
                 library.remove(library.records("capsule_id = ?", record.capsule_id))
@@ -105,6 +112,13 @@ def find(
         if len(hits) == limit:
             break
     return hits
+
+
+def _in_checkout_of(workspace: Path, file: Path, checkouts: list[Path]) -> Path:
+    """Give the copy of *file* in the checkout that holds *workspace*, so that a hit never leads into another."""
+    # A worktree can lie inside the main checkout, so the deepest counts.
+    own, other = (max(filter(path.is_relative_to, checkouts), default=None) for path in (workspace, file))
+    return own / file.relative_to(other) if own and other else file
 
 
 def _blocks(query: queries.Query, hits: list[Hit], shown: set[str], *, dated: bool) -> Iterator[str]:

@@ -189,7 +189,7 @@ class Retrieval:
         page = self.page
         if not page.text_capsule_id:
             return
-        with Library.of(self.engine, self.caller) as library:
+        with Library.of(self.engine) as library:
             if len(page.text.encode()) > library.limits.max_file_bytes:
                 raise FetchError("it is over index.max_file_bytes")
             text = redacted(page.text)

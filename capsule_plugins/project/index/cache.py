@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from capsule_core import State
+from capsule_core import Engine, State
 from capsule_plugins.project.settings import ProjectSettings
 
 FOLDER = "projects"
@@ -27,12 +27,14 @@ def lock(name: str, state: State, *, timeout: float) -> contextlib.AbstractConte
     return state.lock(f"project-{Path(name).name[:2]}", timeout=timeout)
 
 
-def mark_used(name: str, state: State) -> None:
-    os.utime(state.path / name)
+def mark_used(name: str, engine: Engine) -> None:
+    """Note that the engine's project has just used this index."""
+    os.utime(engine.state.path / name)
+    _owner_mark(name, engine).touch(mode=0o600)
 
 
 def stored(state: State) -> list[Stored]:
-    """List the indexes, the most recently used first."""
+    """List the indexes of all projects, the most recently used first."""
     found = []
     for file in (state.path / FOLDER).glob("*.sqlite"):
         with contextlib.suppress(FileNotFoundError):
@@ -42,29 +44,44 @@ def stored(state: State) -> list[Stored]:
     return sorted(found, reverse=True)
 
 
-def collect(state: State, limits: ProjectSettings, *, keep: str = "") -> list[Stored]:
-    """Remove expired indexes, then the least recently used, and list them. One that is being built stays."""
-    remaining, removed = stored(state), []
-    for index in remaining[::-1]:
+def reachable(engine: Engine) -> list[Stored]:
+    """List the indexes that the engine may count and remove: if it is restricted, those that its project has used."""
+    return [each for each in stored(engine.state) if not engine.restricted or _owner_mark(each.name, engine).exists()]
+
+
+def collect(indexes: list[Stored], state: State, limits: ProjectSettings, *, keep: str = "") -> list[Stored]:
+    """Remove the expired *indexes*, then the least recently used, and list them. One that is being built stays."""
+    remaining, removed = list(indexes), []
+    for index in reversed(indexes):
         is_due = (
             time.time() - index.used > limits.cache_ttl_days * 86_400
             or len(remaining) > limits.cache_max_projects
             or sum(each.size for each in remaining) > limits.cache_max_bytes
         )
         if is_due and index.name != keep:
-            with contextlib.suppress(TimeoutError), lock(index.name, state, timeout=0):
-                state.remove_database(index.name)
+            with contextlib.suppress(TimeoutError):
+                _remove(index.name, state, timeout=0)
                 remaining.remove(index)
                 removed.append(index)
     return removed
 
 
-def purge(state: State) -> int:
-    indexes = stored(state)
+def purge(engine: Engine) -> int:
+    indexes = reachable(engine)
     for index in indexes:
-        with lock(index.name, state, timeout=60):
-            state.remove_database(index.name)
+        _remove(index.name, engine.state, timeout=60)
     return len(indexes)
+
+
+def _owner_mark(name: str, engine: Engine) -> Path:
+    return engine.state.path / f"{name}.used-by-{engine.state.fingerprint('project', str(engine.project))}"
+
+
+def _remove(name: str, state: State, *, timeout: float) -> None:
+    with lock(name, state, timeout=timeout):
+        state.remove_database(name)
+        for mark in state.path.glob(f"{name}.used-by-*"):
+            mark.unlink()
 
 
 def size_text(indexes: list[Stored]) -> str:

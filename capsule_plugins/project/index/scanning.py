@@ -147,10 +147,10 @@ class Scanner:
             if str(fault) in _PASSING_FAULTS:
                 raise
             return Record(size, mtime, "", str(fault), 0), None
-        if before and before.sha256 == source.sha256:
-            return before._replace(size=size, mtime=mtime), None
         if self.engine.never_stores(path=f"{self.root}/{path}", content=source.text):
             return Record(size, mtime, "", "secret", 0), None
+        if before and before.sha256 == source.sha256:
+            return before._replace(size=size, mtime=mtime), None
         if is_minified(path, source.text):
             return Record(size, mtime, "", "minified", 0), None
         return Record(size, mtime, source.sha256, "", 0), source

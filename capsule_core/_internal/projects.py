@@ -16,7 +16,7 @@ def project_of(folder: Path) -> Path:
     folder = Path(os.path.realpath(folder))
     home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - Path.home raises where there is none.
     for checkout in (folder, *folder.parents):
-        if os.path.lexists(checkout / ".git") and checkout != home:
+        if checkout != home and _is_checkout(checkout):
             return _main_checkout(checkout)
     return folder
 
@@ -32,6 +32,11 @@ def current_folder() -> Path:
         return Path.cwd()
     except FileNotFoundError:
         return Path(os.environ.get("PWD") or os.devnull)
+
+
+def _is_checkout(folder: Path) -> bool:
+    # Codex's sandbox leaves an empty `.git` in each writable folder, the temporary one too, to mount over it.
+    return os.path.lexists(folder / ".git/HEAD") or _read_pointer(folder / ".git") not in (None, folder)
 
 
 def _main_checkout(checkout: Path) -> Path:

@@ -119,3 +119,11 @@ def test_claims_outlive_the_catalogue_but_not_their_capsules(core, two):
         os.utime(claim, (0, 0))
     core.store.collect(CacheSettings(max_entries=1, min_recent=1))
     assert [one.store.reaches(each) for each in (kept, collected)] == [True, False]
+
+
+def test_neither_an_empty_marker_nor_a_home_under_git_joins_folders_into_one_project(private_world):
+    home, temporary = private_world.resolve() / "home", private_world.resolve() / "tmp"
+    (home / ".git").mkdir(), (home / ".git/HEAD").write_text("ref: refs/heads/main\n")
+    (temporary / "a/.git").mkdir(parents=True), (temporary / ".git").touch()
+    for folder in (home / "notes", temporary / "a/b"):
+        assert project_of(folder) == folder

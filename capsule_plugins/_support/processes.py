@@ -21,6 +21,7 @@ TIMED_OUT = 124
 """The status of a command that was stopped at its time limit, as with `timeout`."""
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 1.0
+_KILL_SECONDS = 10
 _STRAGGLER_SECONDS = 0.3
 _READ_BYTES = 1 << 20
 
@@ -151,7 +152,10 @@ def explain_failed_start(argv: Sequence[str], error: OSError) -> tuple[bytes, in
     return f"{name[:200]}: {reason}\n".encode(errors="replace"), 127 if missing else 126
 
 
-def shell_status(returncode: int) -> int:
+def shell_status(returncode: int | None) -> int:
+    """A process that could not be ended has no code, and counts as failed."""
+    if returncode is None:
+        return 1
     return returncode if returncode >= 0 else 128 - returncode
 
 
@@ -159,7 +163,11 @@ def end_group(process: "subprocess.Popen[bytes] | int") -> None:
     """End a process that `start_process` started, or the one with this id, and all that it started in turn."""
     pid = process if isinstance(process, int) else process.pid
     if sys.platform == "win32":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(pid)], capture_output=True, check=False)
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            quiet = subprocess.DEVNULL
+            taskkill = Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32", "taskkill.exe")
+            argv = [str(taskkill), "/T", "/F", "/PID", str(pid)]
+            subprocess.run(argv, stdin=quiet, stdout=quiet, stderr=quiet, timeout=_KILL_SECONDS, check=False)
     else:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGTERM)
@@ -171,7 +179,10 @@ def end_group(process: "subprocess.Popen[bytes] | int") -> None:
                 os.killpg(pid, 0)
             os.killpg(pid, signal.SIGKILL)
     if not isinstance(process, int):
-        process.wait()
+        # That may have failed, and a process with more rights than this one cannot be ended at all.
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            process.kill()
+            process.wait(_KILL_SECONDS)
 
 
 class Pipes:
@@ -197,7 +208,7 @@ class Pipes:
 def follow(process: "subprocess.Popen[bytes]", pipes: Pipes, reason_to_stop: Callable[[], Stop | None]) -> Stop | None:
     """Read until the process has ended, or end its group and say why. Its background children are not waited for."""
     stopped = None
-    while process.poll() is None:
+    while not stopped and process.poll() is None:
         if stopped := reason_to_stop():
             end_group(process)
         elif pipes.open:

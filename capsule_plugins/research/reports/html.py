@@ -39,6 +39,7 @@ h2 { font-size: 1.15rem; margin-top: 2rem; border-bottom: 1px solid var(--line) 
 .status strong { color: var(--tone); font-size: 1.15rem }
 .status ul { margin: .4rem 0 0; padding-left: 1.1rem }
 .wide, pre, math[display=block] { overflow-x: auto }
+math { font-family: "Cambria Math", "STIX Two Math", "Latin Modern Math", "DejaVu Math TeX Gyre", math }
 math[display=block] { padding: .6rem 0 }
 mtd[columnalign=left] { text-align: -webkit-left; text-align: -moz-left }
 mtd[columnalign=right] { text-align: -webkit-right; text-align: -moz-right }

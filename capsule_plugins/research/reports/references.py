@@ -15,7 +15,7 @@ _IDENTIFIER = re.compile(
     r"\b10\.\d{4,9}/(?!\d{1,3}\.\d+\b(?![./]\w))[^\s|]{1,200}"  # A DOI, but not two results with a slash between.
     r"|(?:\barxiv(?:\s(?:preprint|id))?:?\s?|\babs/)\d{4}\.\d{4,5}(?:v\d+)?|\b\d{4}\.\d{4,5}v\d+"
     r"|\b(?:arxiv:\s?[a-z.-]{2,20}|[a-z]{2,7}-[a-z]{2,3}|math|cs)/\d{7}\b"
-    r"|\b(?:ISBN(?:-1[03])?|ISSN|PMID|ORCID|RFC):?\s?\d[\dX-]{2,20}|\b(?:\d{4}-){3}\d{3}[\dX]\b",
+    r"|\b(?:ISBN(?:-1[03])?|ISSN|PMID|ORCID|RFC):?\s?\d[\dX-]{2,20}|\b(?:\d{4}-){3}\d{3}[\dX]\b|https?://\S+",
     re.IGNORECASE,
 )
 _AUTHOR_YEAR = re.compile(
@@ -35,17 +35,18 @@ _ARTICLE_SIGN = re.compile(r"\bet\sal\b|\d\(\d{1,4}\):\s?\d")
 _LOCATOR = re.compile(
     rf"\b(?:vol\.|volume(?=\s\d+,\s(?:no|issue|pp?|pages))|no\.|pp?\.|pages(?=\s\d+[-–])|ch\.|chapter)\s?{_PAGES}"
     r"|(?<=,\s)issue\s\d+\b|\b\d{1,2}(?:st|nd|rd|th)\sed(?:\.|ition)"
-    r"|\b(?:theorem|thm\.|lemma|corollary|proposition|algorithm|section|sec\.|§)\s?[1-9]\d?(?:\.\d\d?)*(?!\d|\s?%)"
+    r"|(?-i:Theorem|Thm\.|Lemma|Corollary|Proposition|Algorithm|Section|Sec\.|§)\s?[1-9]\d?(?:\.\d\d?)*+(?!\w|\s?%)"
     r"|\\cite[a-z]{0,9}\*?(?:\[[^\]\n]{0,80}\]){0,2}\{[^}]{0,300}\}|\[-?@[^\]\n]{1,300}\]|\[\^\d{1,3}\]",
     re.IGNORECASE,
 )
 _SOFTWARE = (
-    "version|python|julia|matlab|stata|java|rust|gcc|clang|cuda|cudnn|ubuntu|debian|macos|numpy|scipy|pandas|polars"
-    "|matplotlib|seaborn|scikit-learn|sklearn|statsmodels|pytorch|torch|torchvision|tensorflow|keras|jax|transformers"
-    "|xgboost|lightgbm|dask|pymc|stan|apache|cc[ -]by(?:-[a-z]{2}){0,2}"
+    "python|julia|matlab|stata|java|rust|gcc|clang|cuda|cudnn|ubuntu|debian|macos|numpy|scipy|pandas|polars"
+    "|matplotlib|seaborn|scikit-learn|sklearn|statsmodels|pytorch|torch|torchvision|tensorflow|keras|jax"
+    "|dask|pymc|stan|apache|cc[ -]by(?:-[a-z]{2}){0,2}"
 )
+# After a bare name, 0.93 or 76.5 is more likely its score than its version.
 _VERSION = re.compile(
-    rf"(?:\b(?:{_SOFTWARE})[ -]|(?<=[a-z])[=>~]=(?=\d+\.\d+\.)|(?-i:\bR (?=[2-9])))\d{{1,4}}\.\d{{1,2}}(?:\.\d+)*"
+    rf"\b(?:version\s|(?:{_SOFTWARE})[\s-](?=[1-9]\.|[12]\d\.)|(?-i:R\s(?=[2-9]\.)))\d{{1,4}}\.\d{{1,2}}(?:\.\d+)*+"
     r"(?!\d|\s?(?:%|×|(?:x|times|m?s|seconds|minutes|points|[kmg]b)\b))",
     re.IGNORECASE,
 )
@@ -58,7 +59,8 @@ _LIST_HEADING = re.compile(
 )
 _ENTRY_START = re.compile(r"\s*(?:[-*+]\s+)?\\?\[\^?(\d{1,3})\\?\]|\s*(\d{1,3})[.)]\s|\s*[-*+]\s")
 _NUMBERED_CITATION = re.compile(r"\\?\[(\d{1,3}(?:\s?[,–-]\s?\d{1,3}){0,20})\\?[\],]")
-_SOURCE_MARK = re.compile(rf"(?<![\w.]){_YEAR}|https?://")
+_LONE_YEAR = re.compile(rf"(?<![\w.]){_YEAR}")
+_PART_OF_TITLE = re.compile(r"(?<![\w.])(?!0\.\d)\d++(?:\.\d++)*+(?!\s?%)")
 _INTEGER = re.compile(rf"(?<![\w.])\d+{_WHOLE}")
 
 
@@ -72,11 +74,12 @@ def without_citations(text: str) -> str:
             in_list = False
         start = _ENTRY_START.match(block)
         is_entry = in_list or bool(start and start[1])
-        if is_entry and (_SOURCE_MARK.search(block) or _IDENTIFIER.search(block)):
+        if is_entry and (_LONE_YEAR.search(block) or _IDENTIFIER.search(block)):
             labels.add(start and (start[1] or start[2]))
-            # A title can hold any number, but a footnote may well make a claim beside its source.
+            # A title can hold any number but a proportion. A footnote may well make a claim beside its source.
             is_footnote = not in_list or block.lstrip().startswith("[^")
-            block = _INTEGER.sub(_blank, _without_inline_citations(block)) if is_footnote else _spaces(block)
+            harmless = _INTEGER if is_footnote else _PART_OF_TITLE
+            block = harmless.sub(_blank, _without_inline_citations(block))
         blocks.append(_without_inline_citations(block))
 
     def blank_if_listed(found: re.Match[str]) -> str:
@@ -112,8 +115,4 @@ def _without_inline_citations(block: str) -> str:
 
 
 def _blank(found: re.Match[str]) -> str:
-    return _spaces(found[0])
-
-
-def _spaces(text: str) -> str:
-    return re.sub(r"[^\n]", " ", text)
+    return re.sub(r"[^\n]", " ", found[0])

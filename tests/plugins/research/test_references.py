@@ -21,7 +21,7 @@ CITATIONS = [
     r"See \cite{he:2016} and [@he-2016, p. 3].",
     "We used Python 3.11, R 4.3, scikit-learn 1.5.2 and version 2.1 of the data (CC BY 4.0).",
     "See [1], [2, 3] and [1-3].\n\n## 7. References\n\n1. Wilson EB. Inference. JASA. 1927;22:209-12.\n"
-    "2. Ma S. All models are in 1.58 bits.\n   2024, 12 pages.\n3. Data set 44. https://example.org/44\n",
+    "2. Ma S. All models are in 1.58 bits.\n   2024, 12 pages.\n3. Data set 44. https://example.org/44/50%20a\n",
     "See [4].\n\n[4] A. Agresti, Categorical Data Analysis 3, Wiley 2013",
     "**Bibliography**\n\n- Efron B (1979) Ann Stat 7 1 26\n",
     "@article{w,\n  volume = {22},\n  pages = {209--212},\n  year = 1927\n}",
@@ -37,6 +37,8 @@ INVENTED = [
     ("Time (2000.5) and Gain (1950%).", ["2000.5", "1950%"]),
     ("It was 10.1234/11.5 in all.", ["10.1234", "11.5"]),
     ("## References\n\n1. Wilson, 1927.\n\nOur gain was 12.\n\n## Appendix\n\nIn all 1999 runs.", ["12", "1999"]),
+    ("XGBoost 0.93, sklearn 0.91, PyTorch 76.5; the algorithm 12x faster.", ["0.93", "0.91", "76.5", "12"]),
+    ("## References\n\n1. Wilson, 1927. Unlike him we got 0.99, or 98.5%.", ["0.99", "98.5%"]),
     ("[^1]: We got 0.99, unlike Wilson (1927).", ["0.99"]),
 ]
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from capsule_core._internal.error_words import ERROR_WORDS, reports_error, reports_problem
 from capsule_core._internal.lazy_pattern import pattern
-from capsule_core._internal.rule_files import RuleFiles
+from capsule_core._internal.rule_files import PatternFiles, RuleFiles
 from capsule_core._internal.views.capture import SEARCHERS
 from capsule_core._internal.views.selection import Selection
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ERROR_WORDS",
     "Draft",
+    "PatternFiles",
     "Rule",
     "RuleFiles",
     "has_test_count",
@@ -107,6 +108,11 @@ class Draft:
         self._notes: dict[int, list[str]] = {}
         self._reworded: dict[int, str] = {}
         self._worthwhile_chars = _WORTHWHILE_CHARS
+        self._open_text = -1, ""
+
+    @property
+    def _decided(self) -> int:
+        return len(self.hidden) + len(self.kept)
 
     def is_open(self, index: int) -> bool:
         """Say whether no rule has decided on a line yet."""
@@ -119,7 +125,9 @@ class Draft:
 
     def open_text(self) -> str:
         """Give the open lines as one text, with a line end before the first as well as after each."""
-        return "".join([f"\n{line}" for _, line in self.open_lines()]) + "\n"
+        if self._open_text[0] != self._decided:
+            self._open_text = self._decided, "".join([f"\n{line}" for _, line in self.open_lines()]) + "\n"
+        return self._open_text[1]
 
     def hide(self, indexes: Iterable[int], label: str) -> None:
         """Omit those of these lines that are open. *label* says in the gap's marker what they are."""
@@ -140,9 +148,9 @@ class Draft:
 
     def run(self, rule: Rule) -> bool:
         """Apply a rule, and say whether it hid or kept any line."""
-        decided = len(self.hidden) + len(self.kept)
+        before = self._decided
         rule.apply(self)
-        return len(self.hidden) + len(self.kept) > decided
+        return self._decided > before
 
     def merge(self, selection: Selection) -> None:
         """Take over what a profile has selected, as far as the lines are still open."""
@@ -158,6 +166,7 @@ class Draft:
                 self.note(index, text)
         # The profile has judged for itself that its gaps pay.
         self._worthwhile_chars = 0
+        self._open_text = -1, ""
 
     def selection(self) -> Selection:
         """Give the result. Open lines that report a problem or count tests become essential."""

@@ -10,14 +10,15 @@ ERROR_WORDS = (
 )  # fmt: skip
 """In lower case. Each also counts as part of a longer word, as in `KeyError` or `failures`."""
 
-_ERROR = pattern("|".join([*ERROR_WORDS, r"err\b"]))
+_ERR = pattern(r"err\b")
 _EXAMINED_CHARS = 2_000
 
 
 def reports_error(line: str) -> bool:
     """Say whether a line has an error word, `err` for short, or pytest's mark `E`. A warning is no error."""
-    # Lowering the line is several times quicker than ignoring case.
-    return line.startswith("E ") or _ERROR.search(line[:_EXAMINED_CHARS].lower()) is not None
+    lowered = line[:_EXAMINED_CHARS].lower()
+    has_word = any(map(lowered.__contains__, ERROR_WORDS))
+    return has_word or line.startswith("E ") or ("err" in lowered and _ERR.search(lowered) is not None)
 
 
 def reports_problem(line: str) -> bool:

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
+import json
+import os
 import re
+import zlib
 from typing import TYPE_CHECKING, Any
 
 from capsule_core._internal.error_words import reports_problem
 from capsule_core._internal.errors import SettingsError
 from capsule_core._internal.lazy_pattern import pattern
+from capsule_core._internal.text import terminal_lines
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
     from pathlib import Path
 
+    from capsule_core._internal.state import State
     from capsule_core.rules import Draft
 
-# A line that matches patterns of several kinds is of the first.
-_KINDS = ("noise", "products", "steps", "results")
-_LISTS = (*_KINDS, "programs", "unless_args")
+_CACHE_VERSION = 1
+_CONDITIONS = ("programs", "unless_args")
 # Fewer matches than this may be chance.
 _FEWEST_LINES = 4
 _FEW_RESULTS = 25
@@ -29,54 +35,94 @@ RuleFile = dict[str, Any]
 """A file's keys, all present and checked. Each pattern is paired with its cue: text that every match holds."""
 
 
-class RuleFiles:
-    """The `*.toml` files of a folder, to be given to a `Rule` as its *apply*. They are read on first use."""
+class PatternFiles:
+    """A folder of `*.toml` files that sort lines into *kinds*: each kind is a key with a list of patterns.
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    A line that matches several kinds is of the first. The files are read on first use.
+    With `engine.state` as *cache*, they are parsed only when one has changed, rather than by every cold hook.
+    """
+
+    def __init__(self, folder: Path, kinds: Sequence[str], *, cache: State | None = None) -> None:
+        self.folder, self._kinds, self._cache = folder, kinds, cache
         self._files: list[RuleFile] | None = None
 
-    def __call__(self, draft: Draft) -> None:
-        """Omit the open lines that the files match, except those that say how the command ended."""
+    def find(self, draft: Draft) -> dict[int, tuple[str, str]]:
+        """Give the kind and the file's label for each open line that a pattern matches whole, in order."""
         if self._files is None:
-            self._files = [_read(path) for path in self._paths()]
-        found = _find([file for file in self._files if _suits_command(file, draft)], draft)
-        if len(found) < _FEWEST_LINES and not draft.hidden:
-            return
-        kinds = {index: found[index][0] for index in sorted(found)}
-        draft.keep(_wanted_results(draft, [index for index, kind in kinds.items() if kind == "results"]))
-        endings = set(_failed_steps(draft, kinds) if draft.capture.failed else _last_product(kinds))
-        for index in kinds.keys() - endings:
-            draft.hide([index], found[index][1])
+            self._files = self._load()
+        files = [file for file in self._files if _suits_command(file, draft)]
+        lines, text = list(draft.open_lines()), draft.open_text()
+        found: dict[int, tuple[str, str]] = {}
+        for kind, file in itertools.product(self._kinds, files):
+            for source, cue in file[kind]:
+                if cue in text:
+                    matches, verdict = re.compile(source).fullmatch, (kind, file["label"])
+                    found = {index: verdict for index, line in lines if cue in line and matches(line)} | found
+        return dict(sorted(found.items()))
 
     def check(self) -> list[str]:
         """List what is wrong: a bad file, a missing sample, or a pattern that matches no line of its sample."""
-        problems = []
         try:
-            for path in self._paths():
-                file, sample = _read(path), path.with_suffix(".txt")
-                if not sample.is_file():
-                    problems.append(f"{path} has no sample. Save some of the program's output as {sample.name}.")
-                    continue
-                lines = sample.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-                problems += [
-                    f"In {path}, the pattern '{source}' matches no whole line of {sample.name}."
-                    for kind in _KINDS
-                    for source, cue in file[kind]
-                    if not any(cue in line and re.fullmatch(source, line) for line in lines)
-                ]
+            return [problem for entry in self._entries() for problem in self._check(self.folder / entry.name)]
         except SettingsError as error:
-            problems.append(str(error))
-        return problems
+            return [str(error)]
 
-    def _paths(self) -> list[Path]:
-        names = sorted(self.folder.iterdir()) if self.folder.is_dir() else []
-        if paths := [path for path in names if path.suffix.lower() == ".toml"]:
-            return paths
+    def _check(self, path: Path) -> list[str]:
+        file, sample = _read(path, self._kinds), path.with_suffix(".txt")
+        if not sample.is_file():
+            return [f"{path} has no sample. Save some of the program's output as {sample.name}."]
+        lines = terminal_lines(sample.read_text(encoding="utf-8-sig", errors="replace"))
+        return [
+            f"In {path}, the pattern '{source}' matches no whole line of {sample.name}."
+            for kind in self._kinds
+            for source, cue in file[kind]
+            if not any(cue in line and re.fullmatch(source, line) for line in lines)
+        ]
+
+    def _load(self) -> list[RuleFile]:
+        """Give the files from the cache, or else parse them and cache them."""
+        stamps = [[entry.name, entry.stat().st_mtime_ns, entry.stat().st_size] for entry in self._entries()]
+        key = {"version": _CACHE_VERSION, "folder": str(self.folder), "kinds": list(self._kinds), "stamps": stamps}
+        name = f"rules-{zlib.crc32(bytes(self.folder)):08x}.json"
+        if self._cache:
+            with contextlib.suppress(OSError, ValueError, TypeError):
+                cached_key, cached = json.loads((self._cache.path / name).read_bytes())
+                if cached_key == key:
+                    return list(cached)
+        files = [_read(self.folder / entry.name, self._kinds) for entry in self._entries()]
+        if self._cache:
+            # A sandbox may not be allowed to write.
+            with contextlib.suppress(OSError):
+                self._cache.write(name, json.dumps([key, files]).encode())
+        return files
+
+    def _entries(self) -> list[os.DirEntry[str]]:
+        entries = os.scandir(self.folder) if self.folder.is_dir() else ()
+        if files := [entry for entry in entries if entry.name.lower().endswith(".toml")]:
+            return sorted(files, key=lambda entry: entry.name)
         raise SettingsError(f"There is no rule file (*.toml) in {self.folder}. Is the folder part of the package?")
 
 
-def _read(path: Path) -> RuleFile:
+class RuleFiles(PatternFiles):
+    """A folder of files that say which lines to omit. Give it to a `Rule` as its *apply*."""
+
+    def __init__(self, folder: Path, *, cache: State | None = None) -> None:
+        super().__init__(folder, ("noise", "products", "steps", "results"), cache=cache)
+
+    def __call__(self, draft: Draft) -> None:
+        """Omit the open lines that the files match, except those that say how the command ended."""
+        found = self.find(draft)
+        if len(found) < _FEWEST_LINES and not draft.hidden:
+            return
+        kinds = {index: kind for index, (kind, _) in found.items()}
+        draft.keep(_wanted_results(draft, [index for index, kind in kinds.items() if kind == "results"]))
+        endings = set(_failed_steps(draft, kinds) if draft.capture.failed else _last_product(kinds))
+        for index, (_, label) in found.items():
+            if index not in endings:
+                draft.hide([index], label)
+
+
+def _read(path: Path, kinds: Sequence[str]) -> RuleFile:
     """Parse and check one file."""
     import tomllib
 
@@ -84,15 +130,16 @@ def _read(path: Path) -> RuleFile:
         file = {key.lower(): value for key, value in tomllib.loads(path.read_text(encoding="utf-8-sig")).items()}
     except ValueError as error:
         raise SettingsError(f"{path} is not TOML in UTF-8: {error}.") from None
-    if unknown := file.keys() - {"label", *_LISTS}:
-        raise SettingsError(f"{path} has the unknown key {min(unknown)}. The keys are label, {', '.join(_LISTS)}.")
-    if not isinstance(file.get("label"), str):
-        raise SettingsError(f'{path} needs a label that says what the lines are, such as label = "build steps".')
-    for key in _LISTS:
+    lists = (*kinds, *_CONDITIONS)
+    if unknown := file.keys() - {"label", *lists}:
+        raise SettingsError(f"{path} has the unknown key {min(unknown)}. The keys are label, {', '.join(lists)}.")
+    if not isinstance(file.setdefault("label", f"{path.stem} steps"), str):
+        raise SettingsError(f'In {path}, label must be a string, such as label = "build steps".')
+    for key in lists:
         items = file.setdefault(key, [])
         if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
             raise SettingsError(f"In {path}, {key} must be a list of strings, such as {key} = ['…'].")
-    for kind in _KINDS:
+    for kind in kinds:
         for source in file[kind]:
             try:
                 re.compile(source)
@@ -132,19 +179,6 @@ def _suits_command(file: RuleFile, draft: Draft) -> bool:
     return not any(
         word in file["unless_args"] for each in capture.invocations for word in (*each.args, *each.variables)
     )
-
-
-def _find(files: Sequence[RuleFile], draft: Draft) -> dict[int, tuple[str, str]]:
-    """Give the kind and the label of each open line that matches."""
-    lines = list(draft.open_lines())
-    found: dict[int, tuple[str, str]] = {}
-    for kind in _KINDS:
-        for file in files:
-            for source, cue in file[kind]:
-                if cue in draft.text and (cued := [(index, line) for index, line in lines if cue in line]):
-                    matches = re.compile(source).fullmatch
-                    found = {index: (kind, file["label"]) for index, line in cued if matches(line)} | found
-    return found
 
 
 def _failed_steps(draft: Draft, kinds: dict[int, str]) -> Iterator[int]:

@@ -1,1 +1,1 @@
-"""Command profiles: each folds the noise that it recognises, and leaves every other line in view."""
+"""The built-in profiles and rules. Each omits the noise that it recognises, and leaves all other lines in view."""

@@ -1,4 +1,4 @@
-"""File listings and trees: every name of the project stays, without what each line repeats."""
+"""The profile for file listings and trees."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,12 +16,14 @@ _FEWEST_LINES = 12
 
 
 def select(capture: Capture) -> Selection | None:
+    """Show every name of the project, without what each line repeats."""
     if capture.kinds != {"list"}:
         return _tree(capture.lines)
     return _without_tool_folders(capture) or _long_form(capture.lines) or _tree(capture.lines)
 
 
 def _without_tool_folders(capture: Capture) -> Selection | None:
+    """Hide what is inside `.git`, `node_modules` and caches, unless the command names them."""
     words = [arg for each in capture.invocations for arg in each.args]
     asked = f"{capture.command} {capture.path} {capture.query}" if "-not" not in words and "!" not in words else ""
     hidden = {
@@ -34,7 +36,7 @@ def _without_tool_folders(capture: Capture) -> Selection | None:
 
 
 def _long_form(lines: Sequence[str]) -> Selection | None:
-    """The commonest mode, owner and date are said once. A line with another mode or owner stays as it is."""
+    """Say the commonest mode, owner and date of `ls -l` once. A line with another mode or owner stays as it is."""
     files = {at: match for at, line in enumerate(lines) if (match := _LONG_FORM.fullmatch(line))}
     owners = {at: " ".join(match[1].split()) for at, match in files.items()}
     owner, count = next(iter(Counter(owners.values()).most_common(1)), ("", 0))
@@ -42,13 +44,15 @@ def _long_form(lines: Sequence[str]) -> Selection | None:
         return None
     usual = {at: match for at, match in files.items() if owners[at] == owner}
     [(date, _)] = Counter(match[3] for match in usual.values()).most_common(1)
-    reworded = {at: f"{each[2]} {f'{each[3]} ' * (each[3] != date)}{each[4]}" for at, each in usual.items()}
+    reworded = {
+        at: " ".join(each.group(2, 4) if each[3] == date else each.group(2, 3, 4)) for at, each in usual.items()
+    }
     note = f"lines that start with a size are {owner}, dated {date} unless they give a date"
     return Selection(reworded=reworded, notes={0: note})
 
 
 def _tree(lines: Sequence[str]) -> Selection | None:
-    """A drawn branch costs several tokens at each level, and indentation one in all."""
+    """Replace drawn branches, which cost several tokens at each level, by indentation."""
     branches = {at: match.end() for at, line in enumerate(lines) if (match := _BRANCH.match(line))}
     if len(branches) < max(_FEWEST_LINES, len(lines) * 0.7):
         return None

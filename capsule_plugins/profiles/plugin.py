@@ -1,4 +1,4 @@
-"""Registers the built-in profiles."""
+"""Register the built-in profiles and rules."""
 
 from __future__ import annotations
 
@@ -7,20 +7,28 @@ from typing import TYPE_CHECKING
 from capsule_core import hookimpl
 
 if TYPE_CHECKING:
-    from capsule_core import Capture, Profile
+    from capsule_core import Capture, Engine, Profile
+    from capsule_core.rules import Rule
 
 
 @hookimpl
 def capsule_profiles() -> list[Profile]:
-    from capsule_plugins.profiles import dispatch
+    from capsule_plugins.profiles import registry
 
-    return dispatch.profiles()
+    return registry.profiles()
+
+
+@hookimpl
+def capsule_rules(engine: Engine) -> list[Rule]:
+    from capsule_plugins.profiles import registry
+
+    return registry.rules(engine.state)
 
 
 @hookimpl
 def capsule_test_outcome(capture: Capture) -> str | None:
     if "other" not in capture.kinds:
         return None
-    from capsule_plugins.profiles import outcome
+    from capsule_plugins.profiles.runners.verdict import verdict
 
-    return outcome.verdict(capture.lines)
+    return verdict(capture.lines)

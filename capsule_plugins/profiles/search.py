@@ -1,7 +1,4 @@
-"""Large searches: every hit stays, and a hit inside minified or generated text is cut down to its matches.
-
-Leaving out ordinary hits loses more than it saves, even in test files: the agent goes on to read around them.
-"""
+"""The profile for large searches."""
 
 import itertools
 import re
@@ -15,6 +12,10 @@ _AROUND = 80
 
 
 def select(capture: Capture) -> Selection | None:
+    """Cut each hit in minified or generated text down to its matches.
+
+    Every hit stays, even in test files: the agent goes on to read around them.
+    """
     terms = _terms(capture)
     reworded: dict[int, str] = {}
     first_hits: dict[str | None, int] = {}
@@ -28,7 +29,7 @@ def select(capture: Capture) -> Selection | None:
 
 
 def _terms(capture: Capture) -> list[str]:
-    """The literal parts of what was searched for. The pattern itself may be in any dialect, or slow."""
+    """Give the literal parts of what was searched for. The pattern itself may be in any dialect, or slow."""
     patterns = [capture.query]
     for invocation in capture.invocations[:3]:
         if invocation.program not in ("cd", "head", "tail", "sed", "sort"):

@@ -1,15 +1,14 @@
-"""Stack traces: folds the frames of libraries, recursion, and traces that were shown already."""
+"""The rule for stack traces."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from capsule_core.rules import pattern
-from capsule_plugins.profiles.draft import Draft
-from capsule_plugins.profiles.frames import is_library
-from capsule_plugins.profiles.wording import indent_of, steady
+from capsule_core.rules import Draft, pattern
+from capsule_plugins.profiles.lines import indent_of, is_library, may_hold, without_times
 
+_CUES = ('File "', "  at ", "\tat ", "goroutine ", ":in ", "#1 ", "(node:", " ❯ ")
 _FRAME = pattern(
     r"""(?P<python>[\s|]*+File\ ".*",\ line\ \d)
       | \s++(?:at\ \S.*(?:\)|\d)(?:\ \{|\ ~?\[.*)?$         # JavaScript, the JVM, .NET
@@ -34,7 +33,10 @@ class _Frame(NamedTuple):
     library: bool
 
 
-def fold(draft: Draft) -> bool:
+def apply(draft: Draft) -> None:
+    """Hide the frames of libraries, recursion, and traces that were shown already."""
+    if not may_hold(draft, _CUES):
+        return
     seen: set[tuple[str, ...]] = set()
     for frames, innermost in _traces(draft):
         key = tuple(frame.text for frame in frames)
@@ -57,11 +59,10 @@ def fold(draft: Draft) -> bool:
                 draft.hide(frame.lines, "library frames")
             else:
                 draft.keep(frame.lines)
-    return bool(seen)
 
 
 def _traces(draft: Draft) -> Iterator[tuple[list[_Frame], _Frame]]:
-    """Each unbroken run of frames, with the frame in which the error arose."""
+    """Give each unbroken run of frames, with the frame in which the error arose."""
     lines = draft.lines
     frames: list[_Frame] = []
     innermost_last = False
@@ -78,7 +79,8 @@ def _traces(draft: Draft) -> Iterator[tuple[list[_Frame], _Frame]]:
         elif match["rust"]:
             if not has_rust:
                 continue
-            end += end < len(lines) and lines[end].lstrip().startswith("at ")
+            if end < len(lines) and lines[end].lstrip().startswith("at "):
+                end += 1
             library = bool(_RUST_RUNTIME.match(line)) or is_library(lines[end - 1])
         elif match["go"] and index and (lines[index - 1].endswith(")") or lines[index - 1].startswith("created by")):
             start -= 1
@@ -86,7 +88,7 @@ def _traces(draft: Draft) -> Iterator[tuple[list[_Frame], _Frame]]:
             yield frames, frames[-1 if innermost_last else 0]
             frames = []
         innermost_last = bool(match["python"])
-        text = steady(_VARYING.sub("", "\n".join(lines[index:end])))
+        text = without_times(_VARYING.sub("", "\n".join(lines[index:end])))
         frames.append(_Frame(range(start, end), text, library))
     if frames:
         yield frames, frames[-1 if innermost_last else 0]

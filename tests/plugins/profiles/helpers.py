@@ -1,8 +1,11 @@
 import re
 import subprocess
 
-from capsule_core import Capture, terminal_lines
+from capsule_core import testing
+from capsule_core._internal.views.select import select
+from capsule_plugins.profiles import registry
 
+BUILT_IN = [*registry.profiles(), *registry.rules()]
 GAP = re.compile(r"\[lines? (\d+)(?:-(\d+))? omitted[^\n]*\]")
 
 
@@ -24,8 +27,12 @@ def text_of(lines):
 
 
 def capture_of(text, command="./run", exit_code=1):
-    lines = terminal_lines(text)
-    return Capture(lines=lines, numbers=range(1, len(lines) + 1), command=command, exit_code=exit_code)
+    return testing.capture_of(text, command=command, exit_code=exit_code)
+
+
+def selection_of(capture, asked="auto"):
+    """What the built-in profiles and rules select, before any rendering."""
+    return select(capture, profiles=BUILT_IN, find_filter=lambda capture: None, asked=asked, lossless=False)[1]
 
 
 def omitted(view):

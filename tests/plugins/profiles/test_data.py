@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_plugins.profiles import json_data, json_values
+from capsule_plugins.profiles.data import json_document, json_values
 from tests.plugins.profiles.helpers import capture_of, omitted, text_of
 
 VALUES = st.recursive(
@@ -39,7 +39,7 @@ def test_a_value_is_written_as_it_was_read(value):
 @given(VALUES)
 def test_a_document_without_its_whitespace_is_the_same_document(value):
     document = {"padding": [[[1]]] * 30, "value": value}
-    selection = json_data.select(capture_of(json.dumps(document, indent=4)))
+    selection = json_document.select(capture_of(json.dumps(document, indent=4)))
     assert json.loads(selection.summary.split("\n")[1]) == document
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from capsule_core import terminal_lines
-from capsule_plugins.profiles.dispatch import profiles
-from tests.plugins.profiles.helpers import capture_of, omitted, text_of
+from tests.plugins.profiles.helpers import capture_of, omitted, selection_of, text_of
 
 # Name: the profile, the verdict, a piece of noise, and the facts.
 CASES = {
@@ -108,8 +107,14 @@ def test_a_recording_that_is_read_as_a_file_stays_whole(engine, name):
 
 @every_case
 def test_a_line_that_no_rule_knows_is_shown_wherever_it_stands(name):
-    [profile] = [profile for profile in profiles() if profile.name == "generic"]
     lines = recording(name).splitlines()
     for place in random.Random(name).sample(range(len(lines)), 20):
         output = text_of([*lines[:place], "the moon is in the wrong quarter", *lines[place:]])
-        assert place not in profile.on_request(capture_of(output)).hidden
+        for asked in ("auto", "generic"):
+            assert place not in selection_of(capture_of(output), asked).hidden
+
+
+@every_case
+def test_no_cue_keeps_a_rule_from_lines_that_it_would_hide_on_request(name):
+    capture = capture_of(recording(name))
+    assert selection_of(capture).hidden == selection_of(capture, "generic").hidden != {}

@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_plugins.profiles import records
-from capsule_plugins.profiles.draft import Draft
+from capsule_core.rules import Draft
+from capsule_plugins.profiles.logs import records
 from tests.plugins.profiles.helpers import capture_of, omitted, text_of
 
 MESSAGES = [
@@ -35,8 +35,8 @@ def test_the_first_report_of_a_sort_stands_for_the_others_which_keep_their_place
 @given(st.lists(st.sampled_from(MESSAGES), min_size=8, max_size=40))
 def test_each_distinct_message_stays_with_its_first_place(messages):
     text = reports(messages)
-    draft = Draft(capture_of(text), text)
-    records.fold(draft)
+    draft = Draft(capture_of(text))
+    records.apply(draft)
     shown = text_of(line for _, line in draft.open_lines())
     assert all(f"{message}\n  see shop.cfg:{messages.index(message) + 1}\n" in shown for message in messages)
 

@@ -9,12 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_core import Reader
-from capsule_plugins.profiles.dispatch import profiles
-from tests.plugins.profiles.helpers import GAP, capture_of, omitted, run, text_of, view_of
+from tests.plugins.profiles.helpers import BUILT_IN, GAP, capture_of, omitted, run, selection_of, text_of, view_of
 from tests.plugins.profiles.test_recordings import CASES, recording
 
 PAD = [f"step {number} ok" for number in range(1, 401)]
-NAMES = [profile.name for profile in profiles()]
+NAMES = [*(each.name for each in BUILT_IN), "count", "env", "network"]
 PROGRAMS = ["tsc", "pytest", "npx jest", "cargo test", "make", "pip install x", "git log", "git status", "git diff"]
 
 
@@ -25,11 +24,16 @@ def test_output_that_a_profile_cannot_parse_never_reads_as_success(engine, profi
     for command in PROGRAMS if profile == "auto" else PROGRAMS[:1]:
         view = engine.reduce(output, command=command, exit_code=1, profile=profile)
         assert surprise in view.text
-        assert "[exit 1;" in view.text or not view.shortened
+        # A search or a diff that the agent asked for is never cut to samples.
+        if profile == "grep" or command == "git diff":
+            assert view.text == output
+        else:
+            assert len(omitted(view)) > 380
+            assert "[exit 1;" in view.text
         assert not re.search("(?i)pass|succe|no errors|clean", view.text)
 
 
-def test_dull_lines_around_a_surprise_are_folded(engine):
+def test_dull_lines_around_a_surprise_are_omitted(engine):
     view = engine.reduce(text_of([*PAD[:199], "launcher: compiler is missing", *PAD[199:]]), command="tsc", exit_code=1)
     assert view.text.splitlines()[:-1] == [
         "step 1 ok",
@@ -102,8 +106,7 @@ def test_time_is_linear_in_the_length_of_a_line(piece):
     long_lines = [start + piece * (60_000 // len(piece)) + "!" for start in starts]
     around = ["= test session starts =", *PAD[:40], "= FAILURES =", "E  x", "  ● name", "    message"]
     capture = capture_of(text_of([*around[:2], *long_lines, *around, *(f"  {line}" for line in long_lines)]))
-    [generic] = [profile for profile in profiles() if profile.name == "generic"]
-    assert len(long_lines) + 10 in generic.on_request(capture).hidden
+    assert len(long_lines) + 10 in selection_of(capture, "generic").hidden
 
 
 LINES = sorted({line for name in CASES for line in recording(name).splitlines()})
@@ -112,14 +115,13 @@ LINES = sorted({line for name in CASES for line in recording(name).splitlines()}
 @given(st.lists(st.sampled_from(LINES) | st.text(max_size=20), min_size=1, max_size=60), st.sampled_from(NAMES))
 def test_any_mixture_of_lines_gives_a_selection_within_the_output(lines, name):
     capture = capture_of(text_of(lines * 3))
-    [selection] = [profile.on_request(capture) for profile in profiles() if profile.name == name]
-    if selection:
-        assert {*selection.hidden, *selection.essential} <= set(range(len(capture.lines)))
-        assert set(selection.notes) <= set(range(len(capture.lines) + 1))
-        assert not set(selection.hidden) & set(selection.essential)
+    selection = selection_of(capture, name)
+    assert {*selection.hidden, *selection.essential} <= set(range(len(capture.lines)))
+    assert set(selection.notes) <= set(range(len(capture.lines) + 1))
+    assert not set(selection.hidden) & set(selection.essential)
 
 
 @pytest.mark.parametrize("command", ["cat steps.txt", "grep ok steps.txt", "./run | grep ok", "cat a.py; ./run"])
-def test_what_the_agent_read_or_picked_out_is_not_folded(engine, command):
+def test_what_the_agent_read_or_picked_out_is_not_shortened(engine, command):
     assert not omitted(engine.reduce(text_of(PAD), command=command, exit_code=0))
     assert omitted(engine.reduce(text_of(PAD), command="cd x && A=1 uv run ./run | tail -400", exit_code=0))

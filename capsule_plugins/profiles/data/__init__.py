@@ -1,0 +1,1 @@
+"""Profiles for JSON and tables."""

@@ -1,0 +1,1 @@
+"""The rule for the messages of compilers and linters."""

@@ -1,0 +1,1 @@
+"""Profiles for git's commands and for diffs."""

@@ -1,0 +1,1 @@
+"""Rules for logs and other output that repeats itself."""

@@ -1,0 +1,1 @@
+"""Rules for test runners, and the verdict of a run."""

@@ -43,7 +43,7 @@ def take_in(content: Content, capture: Capture, *, is_excerpt: bool) -> Intake:
         text, numbers = take_sample(content)
     else:
         text = b"".join(chunks_of(content)).decode(errors="replace")
-    lines = _lines_of(text, capture)
+    lines = _lines_of(text.removeprefix("\ufeff"), capture)
     if is_excerpt:
         numbers = [int(line.partition("\t")[0]) for line in lines]
     capture = attrs.evolve(capture, lines=lines, numbers=numbers[: len(lines)] or range(1, len(lines) + 1))

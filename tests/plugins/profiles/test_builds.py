@@ -24,7 +24,7 @@ def test_an_error_comes_before_the_warnings_that_preceded_it(engine, workspace, 
     assert len(view.text) < len(output) / 4
 
 
-def test_make_a_compiler_and_a_home_made_test_fold_in_one_output(engine, workspace, need):
+def test_make_a_compiler_and_a_home_made_test_are_shortened_in_one_output(engine, workspace, need):
     need("gcc"), need("make")
     project(workspace)
     _, view = view_of(engine, "LC_ALL=C make test", workspace)

@@ -91,7 +91,7 @@ def test_the_step_at_which_a_series_turns_is_shown(engine):
     assert len(omitted(view)) > 380
 
 
-def test_a_line_for_each_file_is_folded_but_a_list_of_results_is_not(engine):
+def test_a_line_for_each_file_is_omitted_but_a_list_of_results_is_not(engine):
     def lines(verb):
         return text_of(f"  {verb}: pack/{first}/{second}.txt" for first in USERS for second in USERS)
 
@@ -100,7 +100,7 @@ def test_a_line_for_each_file_is_folded_but_a_list_of_results_is_not(engine):
 
 
 @pytest.mark.parametrize(
-    ("command", "is_folded"),
+    ("command", "is_omitted"),
     [
         ("tar czvf out.tgz pack", True),
         ("rsync -av pack out", True),
@@ -108,9 +108,9 @@ def test_a_line_for_each_file_is_folded_but_a_list_of_results_is_not(engine):
         ("rsync -avn a b", False),
     ],
 )
-def test_paths_are_progress_while_files_are_copied_and_an_answer_when_they_are_listed(engine, command, is_folded):
+def test_paths_are_progress_while_files_are_copied_and_an_answer_when_they_are_listed(engine, command, is_omitted):
     paths = text_of(f"pack/of/{first}/{second}.txt" for first in USERS for second in USERS)
-    assert bool(omitted(engine.reduce(paths, command=command, exit_code=0))) == is_folded
+    assert bool(omitted(engine.reduce(paths, command=command, exit_code=0))) == is_omitted
 
 
 def test_lines_that_differ_in_a_name_give_way_to_the_names_but_measurements_stay(engine):
@@ -140,7 +140,7 @@ def test_prose_and_bare_numbers_are_left_alone(engine):
     assert not engine.reduce(numbers, command="./measure", exit_code=0).shortened
 
 
-def test_a_patch_in_a_programs_output_is_never_folded(engine):
+def test_a_patch_in_a_programs_output_is_never_omitted(engine):
     patch = ["--- a/steps", "+++ b/steps", "@@ -0,0 +1,100 @@", *(f"+step {n} ok" for n in range(100))]
     view = engine.reduce(text_of([*routine(), *patch]), command="./format --diff", exit_code=1)
     assert omitted(view)

@@ -45,7 +45,7 @@ def test_pytest_shows_each_cause_once_with_what_a_test_printed(engine, workspace
     assert verdict == "13 failed, 60 passed, 60 warnings"
 
 
-def test_pytest_is_folded_in_a_chain_whose_source_stays_whole(engine, workspace):
+def test_pytest_is_shortened_in_a_chain_whose_source_stays_whole(engine, workspace):
     (workspace / "test_shop.py").write_text(SUITE)
     _, view = view_of(engine, f"cat test_shop.py && {PYTEST} -v", workspace)
     assert view.text.startswith(SUITE)

@@ -1,4 +1,4 @@
-"""What a reader would ask about, hidden among lines that are rightly folded."""
+"""What a reader would ask about, hidden among lines that are rightly omitted."""
 
 import json
 import random
@@ -12,7 +12,7 @@ TREES = ["ash", "birch", "cedar", "elm", "fir", "hazel", "larch", "oak", "pine",
 NAMES = [f"{first}_{second}" for first in TREES for second in TREES]
 
 
-def folded(engine, lines, command="./run", exit_code=0):
+def shortened(engine, lines, command="./run", exit_code=0):
     view = engine.reduce(text_of(lines), command=command, exit_code=exit_code)
     assert len(omitted(view)) > len(lines) // 2
     return view.text
@@ -33,12 +33,12 @@ def folded(engine, lines, command="./run", exit_code=0):
 def test_a_pass_that_was_slow_skipped_or_has_a_remark_stays(engine, usual, odd):
     lines = [usual.format(name) for name in NAMES]
     lines[70] = odd
-    assert odd in folded(engine, [*lines, "169 passed"])
+    assert odd in shortened(engine, [*lines, "169 passed"])
 
 
 def test_steps_without_a_total_keep_the_first_and_the_last(engine):
     steps = [f"  Applying shop.{name}... OK" for name in NAMES]
-    assert [line for line in folded(engine, steps).splitlines() if "OK" in line] == [steps[0], steps[-1]]
+    assert [line for line in shortened(engine, steps).splitlines() if "OK" in line] == [steps[0], steps[-1]]
 
 
 def test_pytest_keeps_each_reason_for_a_skip_and_a_test_for_each_warning(engine, workspace):
@@ -57,7 +57,7 @@ def test_each_kind_of_warning_is_quoted_as_it_was_printed(engine):
     lines = [f"a.c:{n}:9: warning: unused variable ‘{name}’ [-Wunused-variable]" for n, name in enumerate(NAMES)]
     lines[70] = "a.c:70:4: warning: function returns address of local variable [-Wreturn-local-addr]"
     lines[-1] = lines[-1].replace("a.c", "last.c")
-    text = folded(engine, lines)
+    text = shortened(engine, lines)
     assert lines[0] in text
     assert lines[70] in text
     assert "also in last.c" in text
@@ -66,13 +66,13 @@ def test_each_kind_of_warning_is_quoted_as_it_was_printed(engine):
 def test_a_flood_under_one_code_hides_neither_another_wording_nor_a_note_on_another_line(engine):
     lines = [f'a.py:{n}: error: Class cannot subclass "{name}"  [misc]' for n, name in enumerate(NAMES)]
     odd = ['a.py:500: note: Revealed type is "int"', "a.py:501: error: Signature is incompatible  [misc]"]
-    assert text_of(odd) in folded(engine, [*lines, *odd], exit_code=1)
+    assert text_of(odd) in shortened(engine, [*lines, *odd], exit_code=1)
 
 
 def test_a_note_that_cites_a_rule_does_not_go_with_the_warning_above_it(engine):
     lines = [f"a.sh:{n}:1: warning: {name} appears unused. [SC2034]" for n, name in enumerate(NAMES[:40])]
     lines[20] = "a.sh:20:17: note: Double quote to prevent globbing. [SC2086]"
-    text = folded(engine, lines)
+    text = shortened(engine, lines)
     assert lines[20] in text
     assert NAMES[35] in text
 
@@ -80,7 +80,7 @@ def test_a_note_that_cites_a_rule_does_not_go_with_the_warning_above_it(engine):
 def test_an_odd_result_keeps_the_line_that_says_whose_it_is(engine):
     lines = [line for n, name in enumerate(NAMES) for line in (f"checking {name}", f"status 200 in {n % 9}ms")]
     lines[141] = "expected 200, got 503"
-    assert text_of(lines[140:142]) in folded(engine, lines, exit_code=1)
+    assert text_of(lines[140:142]) in shortened(engine, lines, exit_code=1)
 
 
 def test_an_unknown_linters_findings_keep_their_places(engine):
@@ -91,14 +91,14 @@ def test_an_unknown_linters_findings_keep_their_places(engine):
 def test_tags_that_differ_only_in_numbers_are_an_answer(engine):
     lines = [f"v1.{n}.0         Release 1.{n}" for n in range(200)]
     assert not omitted(engine.reduce(text_of(lines), command="git tag -n", exit_code=0))
-    folded(engine, lines)
+    shortened(engine, lines)
 
 
 @pytest.mark.parametrize(("command", "count"), [("git reflog --date=iso | head -500", 500), ("./list-uploads", 100)])
 def test_a_list_with_times_is_not_a_log(engine, command, count):
     lines = [f"2026-03-02 10:{n // 60:02}:{n % 60:02} {n * 7} uploads/{NAMES[n % 169]}.png" for n in range(count)]
     assert not omitted(engine.reduce(text_of(lines), command=command, exit_code=0))
-    folded(engine, lines, exit_code=1)
+    shortened(engine, lines, exit_code=1)
 
 
 def test_source_that_a_script_printed_stays_whole(engine):
@@ -115,21 +115,21 @@ def test_every_installed_version_stays_if_the_command_names_no_package(engine):
 
 
 def test_a_series_keeps_its_best_result(engine):
-    assert "batch=96 rate=1000/s" in folded(engine, [f"batch={n} rate={1000 - abs(n - 96)}/s" for n in range(400)])
+    assert "batch=96 rate=1000/s" in shortened(engine, [f"batch={n} rate={1000 - abs(n - 96)}/s" for n in range(400)])
 
 
 @pytest.mark.parametrize("stamp", ["2026-03-02 {}", "10.0.0.1 [02/Mar/2026:{} +0000]"])
 def test_a_log_keeps_both_sides_of_a_silence(engine, stamp):
     seconds = [*range(200), *range(1500, 1700)]
     lines = [stamp.format(f"10:{n // 60:02}:{n % 60:02}") + " INFO heartbeat" for n in seconds]
-    assert text_of(lines[199:201]) in folded(engine, lines)
+    assert text_of(lines[199:201]) in shortened(engine, lines)
 
 
 def test_a_log_keeps_a_rare_route_among_many_and_names_what_it_omits(engine):
     routes = [f"/{name}" for name in NAMES[:40]] * 20
     routes[333] = "/secrets"
     lines = [f"2026-03-02 10:00:00 INFO GET {route} done" for route in routes]
-    text = folded(engine, lines)
+    text = shortened(engine, lines)
     assert lines[333] in text
     assert [route for route in routes if route not in text] == []
 
@@ -147,33 +147,33 @@ def test_json_keeps_an_odd_value_inside_a_list_and_a_null_among_unique_values(en
 
 def test_a_trace_that_lies_wholly_in_an_installed_program_keeps_the_frames_near_the_error(engine):
     frames = [f'  File "/env/site-packages/tool/{name}.py", line 3, in {name}' for name in NAMES[:30]]
-    text = folded(engine, ["Traceback (most recent call last):", *frames, "KeyError: 'x'"], exit_code=1)
+    text = shortened(engine, ["Traceback (most recent call last):", *frames, "KeyError: 'x'"], exit_code=1)
     assert text_of(frames[-5:]) in text
 
 
 @pytest.mark.parametrize(
     "frame", ["#{0} /shop/ledger.php(4): walk()", "#{0}  0x55555515a in walk (depth={0}) at a.c:3"]
 )
-def test_numbered_frames_of_a_recursion_are_folded(engine, frame):
+def test_numbered_frames_of_a_recursion_are_omitted(engine, frame):
     frames = [frame.format(n) for n in range(40)]
-    assert "omitted: recursion" in folded(engine, ["Stack trace:", *frames], exit_code=255)
+    assert "omitted: recursion" in shortened(engine, ["Stack trace:", *frames], exit_code=255)
 
 
 def test_a_file_of_a_rare_sort_is_shown_among_those_handled(engine):
     lines = [f"-- Installing: /usr/local/include/shop/{name}.h" for name in NAMES]
     lines[60] = "-- Installing: /usr/local/include/shop/signing.key"
-    assert lines[60] in folded(engine, lines)
+    assert lines[60] in shortened(engine, lines)
 
 
 def test_a_counter_that_skips_is_shown_on_both_sides(engine):
     lines = [f"committed batch {n} of 400" for n in range(400) if n != 213]
-    assert text_of(lines[212:214]) in folded(engine, lines)
+    assert text_of(lines[212:214]) in shortened(engine, lines)
 
 
 def test_a_pass_that_printed_something_stays_with_it(engine):
     lines = [f"  ✔ {name}" for name in NAMES]
     lines.insert(70, "sum() is old, use total()")
-    assert text_of(lines[70:72]) in folded(engine, [*lines, "  169 passing"])
+    assert text_of(lines[70:72]) in shortened(engine, [*lines, "  169 passing"])
 
 
 def test_output_inside_a_json_string_keeps_its_odd_line(engine):
@@ -186,4 +186,4 @@ def test_output_inside_a_json_string_keeps_its_odd_line(engine):
 def test_a_log_keeps_the_other_lines_about_a_request_that_failed(engine):
     lines = [f"2026-03-02 10:00:00 INFO req=r{n * 7919} accepted" for n in range(100, 400)]
     lines.insert(200, f"2026-03-02 10:00:00 ERROR req=r{150 * 7919} was lost")
-    assert lines[50] in folded(engine, lines)
+    assert lines[50] in shortened(engine, lines)

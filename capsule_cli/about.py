@@ -1,17 +1,17 @@
 """Commands that describe the installation: `plugins` and `completion`."""
 
 import importlib.metadata
-import json
 from typing import Any
 
 import click
 from click.shell_completion import get_completion_class
 
+from capsule_cli.terminal import json_option, report
 from capsule_core import Engine
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@json_option
 @click.pass_context
 def plugins(ctx: click.Context, as_json: bool) -> None:
     """List the plugins and what each adds. Exits 1 if one could not be loaded."""
@@ -31,8 +31,8 @@ def plugins(ctx: click.Context, as_json: bool) -> None:
         + (f"NOT LOADED: {each['error']}" if "error" in each else ", ".join(each["hooks"]))
         for each in found
     )
-    click.echo(json.dumps({"text": text, "plugins": found}) if as_json else text)
-    ctx.exit(int(bool(engine.plugins.failures)))
+    report(text, as_json, plugins=found)
+    ctx.exit(1 if engine.plugins.failures else 0)
 
 
 def _hooks_of(plugin: object) -> list[str]:

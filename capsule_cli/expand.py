@@ -7,7 +7,7 @@ import click
 from click.core import ParameterSource
 
 from capsule_cli import terminal
-from capsule_cli.generate import CALLER
+from capsule_cli.actions import CALLER
 from capsule_core import Engine, parse_id
 
 # No host gives its model more of one command's output than this.
@@ -15,6 +15,7 @@ _DELIVERED_BYTES = 40_000
 
 
 def add_raw_option(command: click.Command) -> click.Command:
+    """Add `--raw` to the command that was made from the `expand` action."""
     call_action: Any = command.callback
 
     @click.pass_context

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import functools
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,37 +11,50 @@ import click
 from click.shell_completion import CompletionItem
 
 from capsule_cli import terminal
+from capsule_cli.actions import CALLER, action_command
 from capsule_cli.expand import add_raw_option
-from capsule_cli.generate import CALLER, action_command
-from capsule_core import Command, Engine, __version__
+from capsule_core import Action, Command, Engine, __version__
 
 _GROUPS = ("Output", "Code", "Knowledge", "Conversation", "Measuring", "Research", "Set-up")
+_EVERYDAY = {
+    "Set up": ("install", "doctor", "config", "off", "on", "uninstall"),
+    "Shorten output, and get it back": ("run", "expand", "explain"),
+    "See what it saves": ("gain", "audit"),
+    "Free disk space": ("purge",),
+}
+_MORE = """\b
+capsule help COMMAND   the options of one command
+capsule help all       every command: code, search, research capsules and more
+"""
 _ABOUT = """Show coding agents less tool output, and keep every byte of the original.
 
 \b
-  capsule install codex|claude   set it up in a coding agent
-  capsule run -- pytest          try it on one command
-  capsule expand ID              get back what a view left out
+  capsule gain --what-if   see what it would have saved you
+  capsule install claude   set it up in a coding agent
+  capsule run -- pytest    try it on one command
 """
 
 
 class Root(click.Group):
-    """Builds a command only when it is asked for."""
+    """The `capsule` command. It builds a subcommand only when that is asked for."""
 
-    def __init__(self, engine: Engine, commands: Iterable[Command], loaded: Mapping[str, Any]) -> None:
+    def __init__(
+        self, engine: Engine, commands: Iterable[Command], loaded: Mapping[str, Any], *, lists_all: bool = False
+    ) -> None:
         super().__init__("capsule", dict(loaded), help=_ABOUT, context_settings={"help_option_names": ["-h", "--help"]})
         click.version_option(__version__, "--version", message="capsule %(version)s")(self)
         self._engine = engine
         self._declared = list(commands)
+        self._lists_all = lists_all
+        self.epilog = None if lists_all else _MORE
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted({command.name for command in self._listed()})
+        return sorted(self._by_name())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self.commands:
             return self.commands[cmd_name]
-        named = (command for command in self._listed() if command.name == cmd_name)
-        if (command := min(named, key=lambda each: bool(each.claims), default=None)) is None:
+        if (command := self._by_name().get(cmd_name)) is None:
             return None
         loaded = command.load()
         return loaded if isinstance(loaded, click.Command) else click.Command(cmd_name, help=command.summary)
@@ -63,41 +77,49 @@ class Root(click.Group):
         return super().invoke(ctx)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        summaries = {command.name: command.summary for command in reversed(self._listed())}
-        names = [name for name in sorted(summaries) if name.startswith(incomplete)]
+        matching = [each for name, each in sorted(self._by_name().items()) if name.startswith(incomplete)]
         options = click.Command.shell_complete(self, ctx, incomplete)
-        return [*(CompletionItem(name, help=summaries[name]) for name in names), *options]
+        return [*(CompletionItem(each.name, help=each.summary) for each in matching), *options]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        listed = sorted(self._listed(), key=lambda command: command.name)
-        width = max(len(command.name) for command in listed)
-        for group in dict.fromkeys([*_GROUPS, *(command.group for command in listed)]):
-            if rows := [(each.name.ljust(width), each.summary) for each in listed if each.group == group]:
-                with formatter.section(click.style(group, bold=True) if terminal.has_colour() else group):
-                    formatter.write_dl(rows)
+        commands = self._by_name()
+        if self._lists_all:
+            sections: dict[str, list[str]] = {group: [] for group in _GROUPS}
+            for name, command in sorted(commands.items()):
+                sections.setdefault(command.group, []).append(name)
+        else:
+            sections = {title: [name for name in names if name in commands] for title, names in _EVERYDAY.items()}
+        width = max((len(name) for names in sections.values() for name in names), default=0)
+        for title, names in sections.items():
+            if names:
+                with formatter.section(click.style(title, bold=True) if terminal.has_colour() else title):
+                    formatter.write_dl([(name.ljust(width), commands[name].summary) for name in names])
 
-    def _listed(self) -> list[Command]:
-        """Hand-made commands take the place of actions. One with no summary is only a quicker way to another."""
-        by_hand = [command for command in self._declared if command.summary]
-        taken = {command.name for command in by_hand if not command.claims}
+    def _by_name(self) -> dict[str, Command]:
+        """Give the usual command of each name: a plugin's own, else an action's, else one that only claims it."""
         with contextlib.redirect_stdout(sys.stderr):
-            actions = [action for action in self._engine.actions.values() if action.name not in taken]
-        return [*(Command(each.name, each.summary, self._loader(each.name), each.group) for each in actions), *by_hand]
+            actions = self._engine.actions.values()
+        commands = [
+            *(command for command in self._declared if command.claims and command.summary),
+            *(Command(each.name, each.summary, functools.partial(_command_for, each), each.group) for each in actions),
+            *(command for command in reversed(self._declared) if not command.claims),
+        ]
+        return {command.name: command for command in commands}
 
-    def _loader(self, name: str) -> Any:
-        def load() -> click.Command:
-            command = action_command(self._engine.actions[name])
-            return add_raw_option(command) if name == "expand" else command
 
-        return load
+def _command_for(action: Action) -> click.Command:
+    command = action_command(action)
+    return add_raw_option(command) if action.name == "expand" else command
 
 
 def run_group(args: list[str], engine: Engine, commands: list[Command], loaded: Mapping[str, Any]) -> int:
     """Run the command line, and give its exit status."""
-    if args[:1] in ([], ["help"]):
+    if lists_all := args in (["help", "all"], ["help", "--all"], ["--help", "all"], ["--help", "--all"]):
+        args = ["--help"]
+    elif args[:1] in ([], ["help"]):
         args = [*args[1:], "--help"]
     try:
-        status = Root(engine, commands, loaded).main(
+        status = Root(engine, commands, loaded, lists_all=lists_all).main(
             args, "capsule", standalone_mode=False, windows_expand_args=False, obj=engine
         )
     except click.ClickException as error:

@@ -1,19 +1,16 @@
-"""What only a person at a terminal gets: questions, progress and colour."""
+"""Print results, with what only a person at a terminal gets: questions, progress, colour and charts."""
 
 import contextlib
+import json
 import os
 import re
+import shutil
 import signal
-import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
 
 import click
 
 from capsule_core import Caller, Engine
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
 
 # An agent can give its shell a terminal, but it also marks that shell with one of these.
 _AGENT_VARIABLES = (
@@ -29,6 +26,15 @@ _AGENT_VARIABLES = (
     "OPENCODE",
     "PI_CODING_AGENT",
 )
+_WIDEST_CHART = 100
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def report(text: str, as_json: bool, /, **data: object) -> None:
+    """Print *text*, or with *as_json* an object that holds it beside *data*."""
+    if as_json or text:
+        click.echo(json.dumps({"text": text, **data}) if as_json else text)
 
 
 def in_agent_shell() -> bool:
@@ -48,7 +54,7 @@ def caller(engine: Engine) -> Iterator[Caller]:
     if not os.isatty(2):
         yield Caller()
         return
-    with contextlib.closing(_ProgressBar()) as bar:
+    with contextlib.closing(_ProgressLine()) as bar:
 
         def confirm(question: str) -> bool:
             bar.close()
@@ -77,33 +83,43 @@ def colour_checks(report: str) -> str:
     )
 
 
-class _ProgressBar:
-    """Appears at the first report of progress, and goes when the work is done."""
+def bar_chart(title: str, bars: Mapping[str, int], *, colour: bool) -> str:
+    """Draw one bar for each label. Losses grow to the left of the axis."""
+    label_width = max(map(len, bars), default=0)
+    number_width = max((len(f"{value:,}") for value in bars.values()), default=0)
+    room = max(10, min(shutil.get_terminal_size().columns, _WIDEST_CHART) - label_width - number_width - 6)
+    low, high = min(0, *bars.values()), max(0, *bars.values())
+
+    def cells(value: int) -> int:
+        return max(round(abs(value) * room / (high - low)), 1) if value else 0
+
+    def bar(value: int, shade: str) -> str:
+        return click.style("█" * cells(value), shade) if colour and value else "█" * cells(value)
+
+    lines = [title]
+    for label, value in bars.items():
+        loss = " " * (cells(low) - cells(min(value, 0))) + bar(min(value, 0), "red")
+        lines.append(f"{label:<{label_width}} {value:>{number_width},} {loss}│{bar(max(value, 0), 'green')}")
+    return "\n".join(lines)
+
+
+class _ProgressLine:
+    """One line on stderr, which appears at the first report of progress and goes when the work is done."""
 
     def __init__(self) -> None:
-        self._shown: Progress | None = None
+        self._shown = ""
 
     def update(self, label: str, done: int, total: int | None) -> None:
         if total is not None and done >= total:
             self.close()
             return
-        if self._shown is None:
-            from rich import console, progress
-
-            self._shown = progress.Progress(
-                progress.TextColumn("{task.description}", markup=False),
-                progress.BarColumn(),
-                progress.TaskProgressColumn(),
-                progress.TimeRemainingColumn(),
-                console=console.Console(file=sys.stderr),
-                transient=True,
-                redirect_stdout=False,
-            )
-            self._shown.add_task(label, total=total)
-            self._shown.start()
-        self._shown.update(self._shown.task_ids[0], description=label, completed=done, total=total)
+        amount = f"{done / total:.0%}" if total else f"{done:,}" if done else "…"
+        self._show("".join(filter(str.isprintable, f"{label} {amount}"))[: shutil.get_terminal_size().columns - 1])
 
     def close(self) -> None:
-        if self._shown:
-            self._shown.stop()
-        self._shown = None
+        self._show("")
+
+    def _show(self, line: str) -> None:
+        if line != self._shown:
+            click.echo(f"\r{' ' * len(self._shown)}\r{line}", err=True, nl=False)
+            self._shown = line

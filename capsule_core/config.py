@@ -1,6 +1,7 @@
 """List the settings with their sources, and change the settings file without disturbing what a person wrote in it."""
 
 import difflib
+import math
 from pathlib import Path
 from typing import Any, Literal
 
@@ -41,6 +42,10 @@ class Setting:
         return variables_of(self._section)[self._field.name]
 
     @property
+    def is_list(self) -> bool:
+        return isinstance(self._field.default, tuple)
+
+    @property
     def value(self) -> Any:
         """The value in force. Raises `SettingsError` if its section holds a mistake."""
         return getattr(self._engine.settings(self._section), self._field.name)
@@ -65,6 +70,8 @@ class Setting:
 
         from capsule_core._internal.structuring import structure
 
+        if isinstance(value, float) and not math.isfinite(value):
+            raise SettingsError(f"{self.name} must be a plain number. Nothing was changed.")
         if value is not None:
             try:
                 structure({self._field.name: value}, self._section)

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -12,6 +14,7 @@ import pytest
 from capsule_cli.group import run_group
 from capsule_core import Action, Engine, Result, __version__, hookimpl, option
 from tests.cli.support import CAPSULE, at_terminal, install_plugin, is_gone, written_pid
+from tests.plugins.hosts import log_rows as rows
 
 
 @attrs.frozen(kw_only=True)
@@ -83,13 +86,21 @@ def test_a_mistake_in_the_arguments_is_named(cli, args, cause):
     assert (status, out) == (2, "") and cause in err
 
 
-def test_help_is_grouped_and_every_command_in_it_has_help_of_its_own(cli):
+def test_help_opens_with_a_dozen_commands_and_the_way_to_the_rest(cli):
     status, out, _ = cli()
+    listed = set(re.findall(r"(?m)^  ([a-z]+)  ", out))
+    assert status == 0 and len(listed) == 12 and "capsule help all" in out
+    assert {"install", "doctor", "config", "run", "expand", "gain"} <= listed
+    assert not {"hook", "freeze", "research"} & listed
+
+
+def test_the_full_help_lists_each_command_once_and_each_has_help_of_its_own(cli):
+    status, out, _ = cli("help", "all")
     assert status == 0 and "\x1b" not in out
     assert out.index("\nOutput:") < out.index("\n  expand ") < out.index("\nSet-up:") < out.index("\n  doctor ")
     names = {*cli.engine.actions, *(command.name for command in cli.engine.plugins.gather("capsule_commands"))}
     for name in names:
-        assert f"\n  {name} " in out
+        assert out.count(f"\n  {name} ") == 1
         status, own, _ = cli(name, "--help")
         assert status == 0 and own.startswith(f"Usage: capsule {name}")
 
@@ -111,6 +122,38 @@ def test_expand_keeps_the_colour_codes_of_an_original(cli):
 def test_an_unknown_id_is_one_clear_line(capsule, text, cause):
     done = capsule("expand", text, "--raw")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1) and cause in done.stderr
+
+
+def test_show_prints_a_stored_output(capsule, engine):
+    capsule_id = engine.store.put(b"one\ntwo\n")
+    assert capsule("show", capsule_id).stdout == "1\tone\n2\ttwo\n"
+    assert capsule("show", "--raw", capsule_id.upper()).stdout == "one\ntwo\n"
+    assert "no capsule id" in capsule("show", "cap_1").stderr
+
+
+def test_a_byte_order_mark_is_dropped_from_capsule_s_arguments_but_not_from_a_program_s(capsule, engine):
+    capsule_id = engine.store.put(b"one\ntwo\n")
+    assert capsule("expand", f"\ufeff{capsule_id}", "--ranges", "\ufeff[[2,2]]").stdout == "2\ttwo\n"
+    assert capsule("run", "--", "echo", "\ufeffx").stdout == capsule("run", "echo", "\ufeffx").stdout == "\ufeffx\n"
+
+
+@pytest.mark.parametrize("code_page", ["ascii", "cp1252", "cp437"])
+def test_piped_output_is_utf_8_whatever_the_code_page(capsule, workspace, code_page):
+    env = {**os.environ, "PYTHONIOENCODING": code_page}
+    assert capsule("exclude", "command", "語", env=env, text=False).stdout == "command 語\n".encode()
+    assert "≤90".encode() in capsule("install", "claude", "--strict", "--dry-run", env=env, text=False).stdout
+    assert "語".encode() in capsule("config", "get", "語", env=env, text=False).stderr
+    (workspace / "\udcff").mkdir()
+    assert b"Traceback" not in capsule("exclude", "project", "\udcff", env=env, text=False).stderr
+
+
+def test_the_main_commands_need_no_rich(engine, tmp_path, monkeypatch):
+    capsule_id = engine.reduce("line\n" * 900, max_chars=200).capsule_id
+    rows.append(Path.home() / ".claude/projects/w/a.jsonl", rows.claude_reply("a"))
+    (tmp_path / "rich.py").write_text("raise ModuleNotFoundError(name='rich')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    for args in (["--help"], ["config"], ["gain"], ["audit"], ["explain", capsule_id], ["run", "--", "true"]):
+        assert at_terminal(*args)[0] == 0, args
 
 
 def test_a_reader_that_stops_early_causes_no_complaint(engine):
@@ -170,7 +213,7 @@ def test_a_person_at_a_terminal_is_asked_but_an_agent_s_terminal_is_not(engine):
 
 
 def test_help_has_colour_at_a_terminal_unless_it_is_turned_off():
-    assert "\x1b[1mOutput" in at_terminal("--help")[1]
+    assert "\x1b[1mSet up" in at_terminal("--help")[1]
     assert "\x1b" not in at_terminal("--help", env={"NO_COLOR": "1"})[1]
 
 

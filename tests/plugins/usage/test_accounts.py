@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_cli.chart import bar_chart
+from capsule_cli.terminal import bar_chart
 from capsule_core import Caller, Engine, Gap, HostLimits, Receipt, StoreError
 from capsule_plugins.usage import database
 from tests.cli.support import at_terminal

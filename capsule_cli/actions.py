@@ -15,7 +15,6 @@ from click.core import ParameterSource
 from click.shell_completion import CompletionItem
 
 from capsule_cli import terminal
-from capsule_cli.chart import bar_chart
 from capsule_core import Action, Result
 
 CALLER = "capsule.caller"
@@ -43,7 +42,7 @@ class _Value(click.ParamType):  # type: ignore[type-arg]
         if self._takes_text and not (self._takes_json and text.startswith(("{", "["))):
             return text
         try:
-            return json.loads(text.lstrip("\ufeff"))
+            return json.loads(text)
         except ValueError as error:
             if self._takes_text:
                 return text
@@ -56,6 +55,8 @@ class _Value(click.ParamType):  # type: ignore[type-arg]
 
 
 class _ActionCommand(click.Command):
+    """A command that takes a sentence such as `--fresh is broken` for an argument, and not for an option."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         def is_sentence(word: str) -> bool:
             return word.startswith("-") and len(word.partition("=")[0].split()) > 1
@@ -64,6 +65,7 @@ class _ActionCommand(click.Command):
 
 
 def action_command(action: Action) -> click.Command:
+    """Make the command for *action*, with an argument or an option for each field of its payload."""
     fields = attrs.fields(attrs.resolve_types(action.payload))
 
     @click.pass_context
@@ -101,8 +103,8 @@ def _print(result: Result, action: Action, *, as_json: bool) -> None:
     else:
         text = terminal.colour_checks(result.text) if action.name == "doctor" else result.text
         if result.data.get("chart") and os.isatty(1) and not terminal.in_agent_shell():
-            text += "\n\n" + bar_chart(**result.data["chart"], colour=terminal.has_colour())
-    # Bytes, because click would strip the colour codes of an original, and the locale could refuse a character.
+            text += "\n\n" + terminal.bar_chart(**result.data["chart"], colour=terminal.has_colour())
+    # Bytes, because click would strip the colour codes of an original.
     click.echo(text.encode(errors="replace"), nl=not text.endswith("\n"))
 
 
@@ -111,17 +113,19 @@ def _flag(field: "attrs.Attribute[Any]") -> str:
 
 
 def _members(kind: Any) -> list[Any]:
+    """List the types in a union, other than `None`."""
     united = typing.get_origin(kind) in (typing.Union, types.UnionType)
     return [member for member in (typing.get_args(kind) if united else [kind]) if member is not type(None)]
 
 
 def _item_kinds(kind: Any) -> list[Any]:
+    """List the types of a list's items, or nothing if *kind* is no list."""
     lists = [member for member in _members(kind) if typing.get_origin(member) in (list, tuple)]
     return [item for member in lists for item in _members(typing.get_args(member)[0])]
 
 
 def _gathered(values: tuple[Any, ...], kind: Any) -> list[Any]:
-    """A list is given item by item, or whole as one JSON array."""
+    """Give a list's items, which came one by one or as one JSON array."""
     if len(values) == 1 and isinstance(whole := values[0], list):
         of_lists = any(_item_kinds(item) for item in _item_kinds(kind))
         if not of_lists or all(isinstance(item, (list, dict)) for item in whole):
@@ -142,7 +146,7 @@ def _parameters(field: "attrs.Attribute[Any]") -> list[click.Parameter]:
     if not field.metadata.get("positional"):
         return [click.Option([flag, field.name], type=value, multiple=bool(items), help=doc)]
     name = value.get_metavar(None, None) or field.name.upper()  # type: ignore[arg-type]
-    metavar = (name if field.default is attrs.NOTHING else f"[{name}]") + "..." * bool(items)
+    metavar = (name if field.default is attrs.NOTHING else f"[{name}]") + ("..." if items else "")
     return [
         click.Argument([field.name], type=value, nargs=-1 if items else 1, required=False, metavar=metavar),
         click.Option([flag, field.name + _BY_NAME], type=value, multiple=bool(items), hidden=True),

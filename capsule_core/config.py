@@ -91,7 +91,10 @@ class Setting:
         else:
             document.setdefault(table, tomlkit.table())[key] = list(value) if isinstance(value, tuple) else value
         after = tomlkit.dumps(document)
-        return (after.replace("\n", "\r\n") if "\r\n" in before else after).encode()
+        try:
+            return (after.replace("\n", "\r\n") if "\r\n" in before else after).encode()
+        except UnicodeEncodeError:
+            raise SettingsError(f"{self.name} can hold only valid UTF-8. Nothing was changed.") from None
 
     def save(self, value: object) -> None:
         """Write what `file_with` gives. A file that is a link into the user's dotfiles stays a link."""

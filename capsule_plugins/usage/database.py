@@ -30,7 +30,6 @@ _TOTALLED = "time, kind, folder, profile, host, failed, calls, baseline, shown, 
 _KEPT_ENTRIES = 20_000
 _KEPT_DAYS = 730
 _CONDENSE_EVERY = 1_000
-MOST_GAPS = 200
 SHOWN_EARLIER = "shown earlier"
 """The rule of a gap that hides nothing from its reader."""
 UNKNOWN_HOSTS = ("", "mcp")
@@ -192,8 +191,8 @@ def _reading(engine: Engine) -> Iterator[sqlite3.Connection]:
 
 
 def _gaps_as_json(gaps: tuple[Gap, ...]) -> str:
-    """Give the longest gaps as JSON. A rule that is more than a few words may quote the output, and so is redacted."""
-    kept = sorted(sorted(gaps, key=lambda gap: gap.first - gap.last)[:MOST_GAPS])
+    """Give the gaps in order, as JSON. A rule that is more than plain words may quote output, so it is redacted."""
+    kept = sorted(gaps, key=lambda gap: gap.first)
     rules = {gap.rule: gap.rule[:80] for gap in kept}
     for rule in rules:
         if not all(word.isalpha() or (word.isdecimal() and len(word) < 7) for word in rule.split()):

@@ -36,9 +36,9 @@ def capsule_commands() -> list[Command]:
         return audit
 
     def explain() -> click.Command:
-        from capsule_plugins.usage.explain import command
+        from capsule_plugins.usage.explain import explain
 
-        return command
+        return explain
 
     return [
         Command("audit", "Find where the tokens went in your agents' logs.", audit, "Measuring"),

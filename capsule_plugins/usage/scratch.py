@@ -9,7 +9,7 @@ from capsule_core import Engine, MemoryStore
 
 @contextlib.contextmanager
 def scratch_engine(real: Engine, *plugins: object, **variables: str) -> Iterator[Engine]:
-    """It has the user's settings and filters, and keeps its originals in memory."""
+    """Give a temporary engine that has the user's settings and filters, and keeps its originals in memory."""
     with tempfile.TemporaryDirectory(prefix="capsule-", ignore_cleanup_errors=True) as folder:
         environ = {**real.environ, "CAPSULE_ACCOUNTS_RECORD": "0", "CAPSULE_RAW": "0", **variables}
         engine = Engine(folder, store=MemoryStore(), plugins=plugins, environ=environ)

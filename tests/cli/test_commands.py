@@ -144,7 +144,7 @@ def test_piped_output_is_utf_8_whatever_the_code_page(capsule, workspace, code_p
     assert "≤90".encode() in capsule("install", "claude", "--strict", "--dry-run", env=env, text=False).stdout
     assert "語".encode() in capsule("config", "get", "語", env=env, text=False).stderr
     (workspace / "\udcff").mkdir()
-    assert b"Traceback" not in capsule("exclude", "project", "\udcff", env=env, text=False).stderr
+    assert b"only valid UTF-8" in capsule("exclude", "project", "\udcff", env=env, text=False).stderr
 
 
 def test_the_main_commands_need_no_rich(engine, tmp_path, monkeypatch):

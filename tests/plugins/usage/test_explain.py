@@ -1,10 +1,9 @@
 import json
+import re
 
 import pytest
 
-from capsule_core import Gap, HostLimits, Reader
-from capsule_plugins.usage import database
-from capsule_plugins.usage.explain import explain
+from capsule_core import HostLimits, Reader
 from tests.cli.support import at_terminal
 
 SOURCE = "".join(f"def function_{n}(value):\n    return value * {n * 7919}\n" for n in range(120))
@@ -27,30 +26,42 @@ KINDS = {
 }
 
 
+def explained(capsule, capsule_id, *options):
+    return json.loads(capsule("explain", capsule_id, "--json", *options).stdout)
+
+
+def lines_marked(mark, text):
+    return {int(number): line for number, line in re.findall(rf"(?m)^ *(\d+) {mark} (.*)", text)}
+
+
 @pytest.mark.parametrize(("earlier", "output", "how"), KINDS.values(), ids=KINDS)
-def test_each_kind_of_view_is_drawn_as_it_was_sent(engine, earlier, output, how):
+def test_exactly_the_lines_that_a_view_left_out_are_marked(engine, capsule, earlier, output, how):
     if earlier:
         engine.reduce(earlier, **how)
     view = engine.reduce(output, **how)
     assert ("shown earlier" in view.text) == bool(earlier)
-    found = explain(view.capsule_id, engine, full=False)
-    assert [pair.view for pair in found.pairs if pair.view] == [line for line in view.text.splitlines() if line]
-    assert (found.gaps, found.note) == (list(view.receipt.gaps), "")
+    found, lines = explained(capsule, view.capsule_id, "--full"), output.expandtabs(4).splitlines()
+    left_out = {number for gap in view.receipt.gaps for number in range(gap.first, gap.last + 1)}
+    assert lines_marked("-", found["text"]) == {n: lines[n - 1] for n in left_out if lines[n - 1]}
+    assert sum(found["hidden_by_rule"].values()) == len(left_out)
+    assert ("No whole line was left out" in found["text"]) == (not left_out)
 
 
-def test_gaps_beyond_those_on_record_are_counted_too(engine):
+def test_every_gap_is_on_record_even_after_its_rule_has_gone(engine, capsule):
     rule = {"name": "quiet", "match_command": "^noisy", "strip_lines_matching": ["^chatter"]}
     engine.state.write("filters.json", json.dumps({"version": 1, "filters": [rule]}).encode())
     view = engine.reduce("".join("chatter and more chatter\n" * 9 + f"fact {n}\n" for n in range(250)), command="noisy")
-    assert len(view.receipt.gaps) > database.MOST_GAPS
-    assert explain(view.capsule_id, engine, full=False).gaps == list(view.receipt.gaps)
+    (engine.state.path / "filters.json").unlink()
+    found = explained(capsule, view.capsule_id)
+    assert len(found["gaps"]) == len(view.receipt.gaps) > 200 and not found["note"]
+    assert list(lines_marked(" ", found["text"]).values()) == re.findall(r"(?m)^fact \d+", view.text)
 
 
-def test_the_view_of_an_excerpt_is_not_passed_off_as_one_of_the_whole(engine):
+def test_the_view_of_an_excerpt_is_not_passed_off_as_one_of_the_whole(engine, capsule):
     capsule_id = engine.store.put(SOURCE.encode() * 2)
-    assert engine.reduce(NUMBERED, tool="read", stored_as=capsule_id).capsule_id == capsule_id
-    found = explain(capsule_id, engine, full=False)
-    assert "excerpt" in found.note and not found.pairs
+    assert engine.reduce(NUMBERED, tool="read", stored_as=capsule_id, max_chars=500).capsule_id == capsule_id
+    found = explained(capsule, capsule_id)
+    assert "excerpt" in found["note"] and "function_" not in found["text"]
 
 
 def test_only_a_person_gets_colour(engine):
@@ -59,25 +70,26 @@ def test_only_a_person_gets_colour(engine):
     assert "\x1b[" not in at_terminal("explain", capsule_id, env={"CLAUDECODE": "1"})[1]
 
 
-def test_each_gap_stands_beside_its_marker_and_rule(engine, capsule, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "160")
+def test_a_long_gap_stands_under_its_rule_and_is_abridged(engine, capsule):
     tests = "".join(f"tests/test_a.py::test_{number} PASSED [ 50%]\n" for number in range(80))
     output = f"{tests}tests/test_a.py::test_last FAILED [100%]\n==== 1 failed, 80 passed in 1.00s ====\n"
     view = engine.reduce(output, command="pytest -v", exit_code=1)
-    result = json.loads(capsule("explain", view.capsule_id, "--json").stdout)
-    assert [Gap(**gap) for gap in result["gaps"]] == list(view.receipt.gaps) != []
-    columns = [line.split("│") for line in result["text"].split("\n") if "│" in line][1:]
-    assert [right.strip() for _, right in columns if right] == view.text.splitlines()
-    assert any("test_0 PASSED" in left and "omitted" in right for left, right in columns)
-    assert any("1 failed" in left and "1 failed" in right for left, right in columns)
-    assert "test_40 " not in result["text"] and "test_40 " in capsule("explain", view.capsule_id, "--full").stdout
+    assert capsule("explain", view.capsule_id).stdout.splitlines()[-8:] == [
+        f"   > left out: {view.receipt.gaps[0].rule}",
+        " 1 - tests/test_a.py::test_0 PASSED [ 50%]",
+        " 2 - tests/test_a.py::test_1 PASSED [ 50%]",
+        "   - … 76 more",
+        "79 - tests/test_a.py::test_78 PASSED [ 50%]",
+        "80 - tests/test_a.py::test_79 PASSED [ 50%]",
+        "81   tests/test_a.py::test_last FAILED [100%]",
+        "82   ==== 1 failed, 80 passed in 1.00s ====",
+    ]
 
 
-def test_a_view_that_was_cut_to_a_size_is_drawn_with_the_same_gaps(engine, capsule):
-    view = engine.reduce("".join(f"{n * 7919:x} \x07{'ab' * (n % 9)}\n" for n in range(500)), max_chars=300)
+def test_an_original_cannot_drive_the_terminal(engine, capsule):
+    view = engine.reduce("".join(f"{n * 7919:x} \x07\x9b{'ab' * (n % 9)}\n" for n in range(500)), max_chars=300)
     text = capsule("explain", view.capsule_id).stdout
-    assert "\x07" not in text
-    assert all(f"[lines {gap.first}-{gap.last} omitted" in text for gap in view.receipt.gaps) and view.receipt.gaps
+    assert "1eef" in text and not {"\x07", "\x9b"} & set(text)
 
 
 def test_an_original_with_no_view_says_how_to_see_it(engine, capsule):

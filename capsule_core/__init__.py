@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from capsule_core._internal.actions.declaration import Action, Caller, Check, Command, Effect, Result
 from capsule_core._internal.areas import StateArea
+from capsule_core._internal.capture import Capture, Reader, ToolKind
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import (
     CapsuleError,
@@ -24,20 +25,19 @@ from capsule_core._internal.errors import (
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import compile_pattern
 from capsule_core._internal.projects import project_of
+from capsule_core._internal.selection import Profile, Selection
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsSection, variables_of
 from capsule_core._internal.shell import Invocation, parse_command
 from capsule_core._internal.state import State, replace_file, transaction
-from capsule_core._internal.storage.store import Origin, Store, Usage, parse_id
+from capsule_core._internal.store.base import Origin, Store, Usage, parse_id
 from capsule_core._internal.text import terminal_lines
-from capsule_core._internal.views.capture import Capture, Reader, ToolKind
-from capsule_core._internal.views.selection import Profile, Selection
-from capsule_core._internal.views.view import Gap, HostLimits, Receipt, View, ViewLimit, recovery_id, recovery_line
+from capsule_core._internal.view import Gap, HostLimits, Receipt, View, ViewLimit, recovery_id, recovery_line
 from capsule_core.hookspecs import hookimpl, hookspec
 
 if TYPE_CHECKING:
     from capsule_core._internal.redaction import redact
-    from capsule_core._internal.storage.memory_store import MemoryStore
-    from capsule_core._internal.structuring import structure
+    from capsule_core._internal.store.in_memory import MemoryStore
+    from capsule_core._internal.validation import structure
 
 __version__ = "1.0.0"
 __all__ = [
@@ -92,7 +92,7 @@ __all__ = [
 ]
 
 # A cold hook needs none of these, and would pay for importing them.
-_ON_DEMAND = {"MemoryStore": "storage.memory_store", "redact": "redaction", "structure": "structuring"}
+_ON_DEMAND = {"MemoryStore": "store.in_memory", "redact": "redaction", "structure": "validation"}
 
 if not TYPE_CHECKING:
 

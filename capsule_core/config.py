@@ -68,7 +68,7 @@ class Setting:
         """
         import tomlkit
 
-        from capsule_core._internal.structuring import structure
+        from capsule_core._internal.validation import structure
 
         if isinstance(value, float) and not math.isfinite(value):
             raise SettingsError(f"{self.name} must be a plain number. Nothing was changed.")

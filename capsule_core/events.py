@@ -9,8 +9,8 @@ from typing import Literal
 
 import attrs
 
+from capsule_core._internal.capture import Reader, ToolKind
 from capsule_core._internal.projects import default_project
-from capsule_core._internal.views.capture import Reader, ToolKind
 
 __all__ = [
     "AfterTool",

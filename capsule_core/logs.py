@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Protocol
 
 import attrs
 
-from capsule_core._internal.views.capture import Reader
+from capsule_core._internal.capture import Reader
 from capsule_core.events import ToolCall
 
 __all__ = [

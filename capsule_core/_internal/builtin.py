@@ -22,11 +22,11 @@ _LEAST_SHARE_SAVED = 0.003
 @hookimpl(trylast=True)
 def capsule_store(backend: str, engine: Engine) -> Store | None:
     if backend == "files":
-        from capsule_core._internal.storage.file_store import FileStore
+        from capsule_core._internal.store.files import FileStore
 
         return FileStore(engine.state)
     if backend == "memory":
-        from capsule_core._internal.storage.memory_store import MemoryStore
+        from capsule_core._internal.store.in_memory import MemoryStore
 
         return MemoryStore()
     return None
@@ -47,9 +47,9 @@ def capsule_filter(capture: Capture, engine: Engine) -> tuple[str, Selection] | 
     # Most users have no filters, and should not pay for loading what reads them.
     if not any((engine.state.path / name).exists() for name in ("filters.json", "trusted.json")):
         return None
-    from capsule_core._internal.filters import library
+    from capsule_core._internal.filters import files
 
-    return library.select(capture, engine)
+    return files.select(capture, engine)
 
 
 @hookimpl

@@ -3,7 +3,7 @@
 import time
 
 from capsule_core._internal.engine import Engine
-from capsule_core._internal.views.seen import SeenFiles
+from capsule_core._internal.memory.disk import SeenFiles
 from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Event, Prompt, Reply, Start
 
 

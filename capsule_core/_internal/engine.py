@@ -8,31 +8,32 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from capsule_core._internal import upkeep
+from capsule_core._internal.capture import Capture
 from capsule_core._internal.errors import SettingsError, UnknownCapsuleError
+from capsule_core._internal.memory.disk import SeenFiles
+from capsule_core._internal.pipeline import bypass
+from capsule_core._internal.pipeline import run as pipeline
+from capsule_core._internal.pipeline.decode import take_in
+from capsule_core._internal.pipeline.render import Renderer
 from capsule_core._internal.plugins import Plugins
 from capsule_core._internal.projects import default_project
 from capsule_core._internal.secrets import holds_secret, is_secret_source
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
 from capsule_core._internal.state import State, default_state_dir
-from capsule_core._internal.storage import upkeep
-from capsule_core._internal.storage.claims import Claims, ProjectStore
-from capsule_core._internal.storage.spool import Spools
-from capsule_core._internal.storage.store import as_content, chunks_of
-from capsule_core._internal.views import passing, pipeline
-from capsule_core._internal.views.capture import Capture
-from capsule_core._internal.views.intake import take_in
-from capsule_core._internal.views.rendering import Renderer
-from capsule_core._internal.views.seen import SeenFiles
-from capsule_core._internal.views.view import HostLimits, Receipt, View
+from capsule_core._internal.store.base import as_content, chunks_of
+from capsule_core._internal.store.claims import Claims, ProjectStore
+from capsule_core._internal.store.spool import Spools
+from capsule_core._internal.view import HostLimits, Receipt, View
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
 
     from capsule_core._internal.actions.declaration import Action, Caller, Result
+    from capsule_core._internal.capture import Reader, ToolKind
+    from capsule_core._internal.selection import Profile
     from capsule_core._internal.settings import S
-    from capsule_core._internal.storage.store import Content, Store
-    from capsule_core._internal.views.capture import Reader, ToolKind
-    from capsule_core._internal.views.selection import Profile
+    from capsule_core._internal.store.base import Content, Store
     from capsule_core.events import Event, Reply
     from capsule_core.rules import Rule
 
@@ -277,7 +278,7 @@ class Engine:
         """False where a person has told Capsule to keep out: by switch, `CAPSULE_RAW` or an exclusion."""
         if not self.enabled or self.environ.get("CAPSULE_RAW") == "1":
             return False
-        return not passing.is_excluded(command, cwd, self.settings(OutputSettings))
+        return not bypass.is_excluded(command, cwd, self.settings(OutputSettings))
 
     @property
     def store(self) -> ProjectStore:

@@ -66,7 +66,7 @@ class Plugins:
         if target.startswith(_OWN_PACKAGES):
             self._manager.register(_imported(target), name)
             return
-        from capsule_core._internal.guard import Guard
+        from capsule_core._internal.deadline import Guard
 
         guard = Guard(name)
         plugin = guard.load(lambda: _imported(target))

@@ -130,7 +130,7 @@ class SettingsFile:
         fields = attrs.fields_dict(section)  # type: ignore[arg-type]
         settings: Any = section()
         if table:
-            from capsule_core._internal.structuring import structure
+            from capsule_core._internal.validation import structure
 
             if isinstance(table, dict):
                 table = {name: _clamp(value, fields.get(name)) for name, value in table.items()}

@@ -10,7 +10,7 @@ import re
 import attrs
 
 from capsule_core import hookimpl
-from capsule_core._internal.views.rows import Row, parse_rows
+from capsule_core._internal.pipeline.parse import Row, parse_rows
 from capsule_core.events import AfterTool, Prompt
 
 BY_COUNT = re.compile(r"([ +-]?)\[(\d+) lines? shown earlier\]")

@@ -12,7 +12,7 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 
 from capsule_core import recovery_id
-from capsule_core._internal.storage.spool import Spools
+from capsule_core._internal.store.spool import Spools
 from tests.cli.support import CAPSULE, PRINT_PAD, install_plugin, is_gone, wait_until, written_pid
 
 PATIENT = {"timeout_seconds": 120}

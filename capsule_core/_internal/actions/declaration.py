@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
+from capsule_core._internal.capture import Reader
 from capsule_core._internal.projects import current_folder
-from capsule_core._internal.views.capture import Reader
-from capsule_core._internal.views.view import HostLimits
+from capsule_core._internal.view import HostLimits
 
 if TYPE_CHECKING:
     from capsule_core._internal.engine import Engine

@@ -10,7 +10,7 @@ from capsule_core._internal.actions.declaration import Action, Caller, Effect, R
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.options import option
-from capsule_core._internal.structuring import describe_type
+from capsule_core._internal.validation import describe_type
 
 _PLACEHOLDERS: dict[Any, object] = {str: "...", int: 1, float: 1, bool: True, list: [], tuple: []}
 

@@ -11,7 +11,7 @@ from capsule_core._internal.actions.declaration import Action, Caller, Effect, R
 from capsule_core._internal.actions.discover import example_call
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
-from capsule_core._internal.structuring import structure
+from capsule_core._internal.validation import structure
 
 
 def call(name: str, payload: object, engine: Engine, caller: Caller | None) -> Result:

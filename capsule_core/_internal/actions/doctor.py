@@ -12,11 +12,11 @@ from capsule_core._internal.actions.declaration import Action, Caller, Check, Ef
 from capsule_core._internal.areas import StateArea
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import CapsuleError
-from capsule_core._internal.filters import library
+from capsule_core._internal.filters import files
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import matches_command
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
-from capsule_core._internal.storage.file_store import FileStore
+from capsule_core._internal.store.files import FileStore
 
 
 @attrs.frozen(kw_only=True)
@@ -47,7 +47,7 @@ def check_core(engine: Engine, caller: Caller, repair: bool) -> Iterator[Check]:
     yield from _plugins(engine)
     yield _settings(engine, caller)
     yield _store(engine, repair)
-    yield from library.checks(engine, caller.cwd)
+    yield from files.checks(engine, caller.cwd)
 
 
 def _plugins(engine: Engine) -> Iterator[Check]:

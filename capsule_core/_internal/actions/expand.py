@@ -13,7 +13,7 @@ from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import compile_pattern
-from capsule_core._internal.storage.store import parse_id
+from capsule_core._internal.store.base import parse_id
 
 _MOST_RANGES = 32
 _MOST_CHARS = 4_000_000

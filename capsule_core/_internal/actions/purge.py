@@ -9,8 +9,8 @@ from capsule_core._internal.areas import StateArea
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError, UnknownCapsuleError
 from capsule_core._internal.options import option
-from capsule_core._internal.storage.spool import Spools
-from capsule_core._internal.storage.store import parse_id
+from capsule_core._internal.store.base import parse_id
+from capsule_core._internal.store.spool import Spools
 
 _CAPSULE_SCOPES = ("capsules", "cache", "all")
 

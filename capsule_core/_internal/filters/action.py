@@ -9,11 +9,11 @@ import attrs
 from capsule_core._internal.actions.declaration import Action, Caller, Effect, Result
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
-from capsule_core._internal.filters import library
+from capsule_core._internal.filters import files
 from capsule_core._internal.filters.rule import Filter
 from capsule_core._internal.options import option
 from capsule_core._internal.projects import project_of
-from capsule_core._internal.structuring import structure
+from capsule_core._internal.validation import structure
 
 
 @attrs.frozen(kw_only=True)
@@ -49,7 +49,7 @@ def filters(payload: Filters, engine: Engine, caller: Caller) -> Result:
     if payload.operation == "trust":
         return _trust(folder, engine, caller)
     if payload.operation == "untrust":
-        library.set_trust(folder / library.PROJECT_FILE, None, engine)
+        files.set_trust(folder / files.PROJECT_FILE, None, engine)
         return Result(f"The filters in {folder} are now ignored.")
     found = _found(folder, engine)
     return _test(found, payload.name) if payload.operation == "test" else _list(found)
@@ -57,10 +57,10 @@ def filters(payload: Filters, engine: Engine, caller: Caller) -> Result:
 
 def _found(folder: Path, engine: Engine) -> list[tuple[str, Filter]]:
     found = []
-    if project := library.project_file(folder):
-        source = "project" if library.is_trusted(project, engine) else "project, not trusted"
+    if project := files.project_file(folder):
+        source = "project" if files.is_trusted(project, engine) else "project, not trusted"
         found += [(source, rule) for rule in project.filters()]
-    if user := library.user_file(engine):
+    if user := files.user_file(engine):
         found += [("user", rule) for rule in user.filters()]
     return found
 
@@ -94,14 +94,14 @@ def _change_user_filters(payload: Filters, engine: Engine) -> Result:
             raise PayloadError(f"The filter was not added, as its tests fail: {'; '.join(failures)}")
         name = rule.name
     with engine.state.lock("filters"):
-        file = library.user_file(engine)
+        file = files.user_file(engine)
         names = [rule.name for rule in file.filters()] if file else []
         entries = dict(zip(names, json.loads(file.data)["filters"], strict=True)) if file else {}
         if payload.operation == "add":
             entries[name] = payload.filter
         elif entries.pop(name, None) is None:
             raise PayloadError(f"You have no filter {name!r}. Yours are: {', '.join(names) or 'none'}.")
-        library.save(library.USER_FILE, {"filters": list(entries.values())}, engine)
+        files.save(files.USER_FILE, {"filters": list(entries.values())}, engine)
     return Result(f"{'Added' if payload.operation == 'add' else 'Removed'} the filter {name}.")
 
 
@@ -111,8 +111,8 @@ def _trust(folder: Path, engine: Engine, caller: Caller) -> Result:
             "Only a person can trust a project's filters, since they decide what a model sees. "
             f"Ask the user to run `capsule filters trust` in {folder}, in a terminal of their own."
         )
-    if (file := library.project_file(folder)) is None:
-        raise PayloadError(f"There is no {library.PROJECT_FILE} in {folder}.")
+    if (file := files.project_file(folder)) is None:
+        raise PayloadError(f"There is no {files.PROJECT_FILE} in {folder}.")
     rules = file.filters()
     if failures := [failure for rule in rules for failure in rule.failed_tests()]:
         raise PayloadError(f"The file was not trusted, as its tests fail: {'; '.join(failures)}")
@@ -120,7 +120,7 @@ def _trust(folder: Path, engine: Engine, caller: Caller) -> Result:
     shown = json.dumps(json.loads(file.data), indent=2)
     if not caller.confirm(f"{shown}\nLet these filters decide what agents see of output in {folder}?"):
         return Result("Not trusted.", exit_code=1)
-    library.set_trust(file.path, file.digest, engine)
+    files.set_trust(file.path, file.digest, engine)
     return Result(f"Trusted {file.path}. Any change to it ends the trust.")
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import attrs
 
+from capsule_core._internal.capture import Capture
 from capsule_core._internal.errors import SettingsError
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import compile_pattern, matches_command
+from capsule_core._internal.pipeline.truncate import error_lines
+from capsule_core._internal.selection import Selection
 from capsule_core._internal.text import terminal_lines
-from capsule_core._internal.views.capture import Capture
-from capsule_core._internal.views.fitting import troubled_lines
-from capsule_core._internal.views.selection import Selection
 
 _SECONDS_PER_OUTPUT = 1.5
 _LONGEST_REWORDED_LINE = 10_000
@@ -93,8 +93,8 @@ class Filter:
         if (width := self.truncate_lines_at) is not None:
             lines = [line if len(line) <= width else f"{line[:width]}…" for line in lines]
         if capture.failed:
-            troubled = troubled_lines(capture)
-            for at in [*troubled[:_CAUSES_KEPT], *troubled[-1:]]:
+            errors = error_lines(capture)
+            for at in [*errors[:_CAUSES_KEPT], *errors[-1:]]:
                 hidden.pop(at, None)
                 lines[at] = capture.lines[at]
         elif self.on_empty is not None and all(at in hidden or not line.strip() for at, line in enumerate(lines)):

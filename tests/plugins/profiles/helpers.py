@@ -2,7 +2,7 @@ import re
 import subprocess
 
 from capsule_core import testing
-from capsule_core._internal.views.select import select
+from capsule_core._internal.pipeline.select import select
 from capsule_plugins.profiles import registry
 
 BUILT_IN = [*registry.profiles(), *registry.rules()]

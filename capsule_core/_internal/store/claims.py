@@ -11,7 +11,7 @@ from pathlib import Path
 from capsule_core._internal.errors import NeverStoredError, StoreError, UnknownCapsuleError
 from capsule_core._internal.settings import CacheSettings
 from capsule_core._internal.state import make_private_folder, open_private, sync_folder
-from capsule_core._internal.storage.store import Content, Origin, Store, Usage, parse_id
+from capsule_core._internal.store.base import Content, Origin, Store, Usage, parse_id
 
 FORMAT = 1
 _LONGEST_DETOUR = 32

@@ -18,15 +18,15 @@ import attrs
 
 from capsule_core._internal.errors import DamagedCapsuleError, StoreError, UnknownCapsuleError
 from capsule_core._internal.state import State
-from capsule_core._internal.storage.claims import Claims
-from capsule_core._internal.storage.store import parse_id
-from capsule_core._internal.views.view import Gap, Receipt
+from capsule_core._internal.store.base import parse_id
+from capsule_core._internal.store.claims import Claims
+from capsule_core._internal.view import Gap, Receipt
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
 
-    from capsule_core._internal.storage.bodies import Bodies
-    from capsule_core._internal.storage.store import Content, Store
+    from capsule_core._internal.store.base import Content, Store
+    from capsule_core._internal.store.bodies import Bodies
 
 FORMAT = 1
 _WATCHED = "spools"
@@ -148,7 +148,7 @@ class Spools:
 
 
 def _bodies(folder: Path) -> Bodies:
-    from capsule_core._internal.storage.bodies import Bodies
+    from capsule_core._internal.store.bodies import Bodies
 
     return Bodies(folder)
 

@@ -3,9 +3,9 @@
 import itertools
 from typing import Literal, NamedTuple
 
-from capsule_core._internal.views.capture import Capture
-from capsule_core._internal.views.rows import Row
-from capsule_core._internal.views.selection import Selection
+from capsule_core._internal.capture import Capture
+from capsule_core._internal.pipeline.parse import Row
+from capsule_core._internal.selection import Selection
 
 UNSAMPLED = "not examined"
 _LINE: Literal["line"] = "line"

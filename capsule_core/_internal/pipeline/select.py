@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from capsule_core._internal.views.capture import Capture
-from capsule_core._internal.views.selection import Profile, Selection
+from capsule_core._internal.capture import Capture
+from capsule_core._internal.selection import Profile, Selection
 from capsule_core.rules import Draft, Rule
 
 

@@ -7,7 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from capsule_core._internal.settings import CacheSettings
-from capsule_core._internal.storage.store import Usage
+from capsule_core._internal.store.base import Usage
 
 if TYPE_CHECKING:
     from capsule_core._internal.engine import Engine

@@ -4,8 +4,8 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from capsule_core._internal.views.pieces import Piece
-from capsule_core._internal.views.rows import Row
+from capsule_core._internal.pipeline.parse import Row
+from capsule_core._internal.pipeline.pieces import Piece
 
 _NUMBER_EVERY = 10
 _BREAK = "--"

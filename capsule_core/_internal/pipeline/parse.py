@@ -6,8 +6,8 @@ import os
 import re
 from typing import Literal, NamedTuple
 
+from capsule_core._internal.capture import Capture
 from capsule_core._internal.shell import SEARCHERS, Invocation, operands
-from capsule_core._internal.views.capture import Capture
 
 Shape = Literal["plain", "numbered", "hit", "context", "listed", "diff"]
 

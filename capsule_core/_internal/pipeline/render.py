@@ -2,14 +2,14 @@
 
 from typing import NamedTuple
 
-from capsule_core._internal.views.capture import Capture
-from capsule_core._internal.views.layout import is_ambiguous, marker, write_plainly, write_tightly
-from capsule_core._internal.views.pieces import Piece, to_pieces
-from capsule_core._internal.views.repeats import Referrer
-from capsule_core._internal.views.rows import parse_rows
-from capsule_core._internal.views.seen import Seen, SeenFiles
-from capsule_core._internal.views.selection import Selection
-from capsule_core._internal.views.view import Gap
+from capsule_core._internal.capture import Capture
+from capsule_core._internal.memory.disk import Seen, SeenFiles
+from capsule_core._internal.pipeline.layout import is_ambiguous, marker, write_plainly, write_tightly
+from capsule_core._internal.pipeline.parse import parse_rows
+from capsule_core._internal.pipeline.pieces import Piece, to_pieces
+from capsule_core._internal.pipeline.references import Referrer
+from capsule_core._internal.selection import Selection
+from capsule_core._internal.view import Gap
 
 
 class Rendering(NamedTuple):

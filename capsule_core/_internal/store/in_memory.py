@@ -9,8 +9,8 @@ import attrs
 
 from capsule_core._internal.errors import StoreError, UnknownCapsuleError
 from capsule_core._internal.settings import CacheSettings
-from capsule_core._internal.storage.collector import Entry, choose_victims, trusted_now
-from capsule_core._internal.storage.store import Content, Origin, Usage, chunks_of, id_of, parse_id
+from capsule_core._internal.store.base import Content, Origin, Usage, chunks_of, id_of, parse_id
+from capsule_core._internal.store.collector import Entry, choose_victims, trusted_now
 
 
 @attrs.define

@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import attrs
 
+from capsule_core._internal.pipeline import bypass
+from capsule_core._internal.pipeline.decode import baseline_of, take_in
+from capsule_core._internal.pipeline.render import Renderer, Rendering
+from capsule_core._internal.pipeline.select import select
+from capsule_core._internal.selection import Selection
 from capsule_core._internal.settings import OutputSettings
-from capsule_core._internal.storage.spool import Spools
+from capsule_core._internal.store.spool import Spools
 from capsule_core._internal.text import terminal_lines
-from capsule_core._internal.views import passing
-from capsule_core._internal.views.intake import baseline_of, take_in
-from capsule_core._internal.views.rendering import Renderer, Rendering
-from capsule_core._internal.views.select import select
-from capsule_core._internal.views.selection import Selection
-from capsule_core._internal.views.view import HostLimits, Receipt, View, ViewLimit, recovery_id, recovery_line
+from capsule_core._internal.view import HostLimits, Receipt, View, ViewLimit, recovery_id, recovery_line
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
+    from capsule_core._internal.capture import Capture
     from capsule_core._internal.engine import Engine
-    from capsule_core._internal.storage.store import Content
-    from capsule_core._internal.views.capture import Capture
-    from capsule_core._internal.views.seen import Seen, SeenFiles
+    from capsule_core._internal.memory.disk import Seen, SeenFiles
+    from capsule_core._internal.store.base import Content
 
 _GIANT_VIEW_CHARS = 24_000
 _TYPICAL_ID = "cap_7f3a9c1e5b2d8046"
@@ -43,7 +43,7 @@ class Request(NamedTuple):
 
 def reduce(request: Request, engine: Engine, seen: SeenFiles) -> View:
     capture = request.capture
-    if passing.is_capsule_output(capture) or not engine.applies(cwd=capture.cwd, command=capture.command):
+    if bypass.is_capsule_output(capture) or not engine.applies(cwd=capture.cwd, command=capture.command):
         return View(original=request.content)
     return _Reduction(request, engine, seen).view()
 
@@ -67,7 +67,7 @@ class _Reduction:
         if self.engine.never_stores(path=capture.path, command=capture.command, content=self.request.content):
             return self._original("never stored", [])
         limits = self.engine.plugins.each("capsule_view_limit", capture=capture, engine=self.engine)
-        if passing.asks_for_raw(capture, self.request.profile) or any(limit.raw for limit in limits):
+        if bypass.asks_for_raw(capture, self.request.profile) or any(limit.raw for limit in limits):
             return self._pass("raw")
         if settings.lossless and self.intake.sampled:
             return self._pass("too long to lay out")
@@ -129,15 +129,15 @@ class _Reduction:
     def _host_loses_cause(self, selection: Selection) -> bool:
         if not self.capture.failed or self.baseline.cut_text is None:
             return False
-        from capsule_core._internal.views.fitting import troubled_lines
+        from capsule_core._internal.pipeline.truncate import error_lines
 
         lines = self.capture.lines
-        causes = [*sorted(selection.essential or troubled_lines(self.capture))[:200], len(lines) - 1]
+        causes = [*sorted(selection.essential or error_lines(self.capture))[:200], len(lines) - 1]
         delivered = "\n".join(terminal_lines(self.baseline.cut_text))
         return any(lines[at].strip() not in delivered for at in causes)
 
     def _fit(self, render: Callable[[Selection], Rendering], selection: Selection, size: int) -> Rendering:
-        from capsule_core._internal.views.fitting import fit
+        from capsule_core._internal.pipeline.truncate import fit
 
         selection, budget = attrs.evolve(selection, summary=None), size - 80
         while True:

@@ -13,8 +13,8 @@ from collections.abc import Iterable, Iterator
 from capsule_core._internal.errors import DamagedCapsuleError, DamagedDatabaseError, StoreError, UnknownCapsuleError
 from capsule_core._internal.settings import CacheSettings
 from capsule_core._internal.state import State, transaction
-from capsule_core._internal.storage.bodies import Bodies
-from capsule_core._internal.storage.store import Content, Origin, Usage, parse_id
+from capsule_core._internal.store.base import Content, Origin, Usage, parse_id
+from capsule_core._internal.store.bodies import Bodies
 
 FORMAT = 1
 _CATALOGUE = "capsules/catalogue.db"
@@ -122,7 +122,7 @@ class FileStore:
             return Usage(*catalogue.execute("SELECT entries, size FROM usage").fetchone() or (0, 0))
 
     def collect(self, limits: CacheSettings) -> int:
-        from capsule_core._internal.storage.collector import Entry, choose_victims, trusted_now
+        from capsule_core._internal.store.collector import Entry, choose_victims, trusted_now
 
         removed = 0
         with self._catalogue() as catalogue:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import attrs
 
-from capsule_core._internal.views.capture import Capture
+from capsule_core._internal.capture import Capture
 
 
 @attrs.frozen(kw_only=True)

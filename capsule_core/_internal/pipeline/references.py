@@ -8,9 +8,9 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from capsule_core._internal.views.capture import Capture
-from capsule_core._internal.views.pieces import Piece
-from capsule_core._internal.views.seen import NUMBER_MASK, Seen
+from capsule_core._internal.capture import Capture
+from capsule_core._internal.memory.disk import NUMBER_MASK, Seen
+from capsule_core._internal.pipeline.pieces import Piece
 
 # A shorter line is too common for a reader to know which earlier one is meant.
 _SHORTEST_ANCHOR = 12

@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple
 import attrs
 
 from capsule_core._internal.actions.declaration import Check
+from capsule_core._internal.capture import Capture
 from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError, SettingsError
 from capsule_core._internal.filters.rule import Filter
-from capsule_core._internal.structuring import structure
-from capsule_core._internal.views.capture import Capture
-from capsule_core._internal.views.select import combine
-from capsule_core._internal.views.selection import Selection
+from capsule_core._internal.pipeline.select import combine
+from capsule_core._internal.selection import Selection
+from capsule_core._internal.validation import structure
 
 PROJECT_FILE = ".capsule-filters.json"
 USER_FILE = "filters.json"

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
+from capsule_core._internal.capture import Capture, is_source
 from capsule_core._internal.patterns import matches_command
 from capsule_core._internal.settings import OutputSettings
 from capsule_core._internal.shell import Invocation, operands, parse_command
-from capsule_core._internal.views.capture import Capture, is_source
 
 _RAW_PROFILES = ("raw", "benchmark", "exact", "full", "verbatim")
 _RAW_WORD = "|".join(_RAW_PROFILES)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from capsule_core._internal.error_words import ERROR_WORDS
-from capsule_core._internal.storage.store import Content, chunks_of
+from capsule_core._internal.store.base import Content, chunks_of
 
 WHOLE_UP_TO_BYTES = 4 << 20
 _END_BYTES = 128 << 10
@@ -31,7 +31,7 @@ def take_sample(content: Content) -> Sample:
         if number == 1:
             head = block[: block.find(b"\n", _END_BYTES) + 1 or None]
             kept.update(enumerate(head.split(b"\n")[:-1], 1))
-        kept.update(_troubled_lines(block, number, shapes))
+        kept.update(_error_lines(block, number, shapes))
         ending = [*ending[-1:], (number, block)]
         number += block.count(b"\n")
     tail = b"".join(block for _, block in ending)
@@ -55,7 +55,7 @@ def _whole_lines(content: Content) -> Iterator[bytes]:
         yield start + b"\n"
 
 
-def _troubled_lines(
+def _error_lines(
     block: bytes, first_number: int, shapes_by_word: dict[bytes, set[bytes]]
 ) -> Iterator[tuple[int, bytes]]:
     lowered = block.lower()

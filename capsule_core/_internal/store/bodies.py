@@ -13,7 +13,7 @@ import zstandard
 
 from capsule_core._internal.errors import DamagedCapsuleError, StoreError, UnknownCapsuleError
 from capsule_core._internal.state import make_private_folder, open_private, sync_folder
-from capsule_core._internal.storage.store import CHUNK_BYTES, Content, chunks_of, id_of
+from capsule_core._internal.store.base import CHUNK_BYTES, Content, chunks_of, id_of
 
 _HELD_WHILE_VERIFYING = 16 * CHUNK_BYTES
 _ABANDONED_SECONDS = 6 * 3600

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import attrs
 
 from capsule_core._internal.projects import default_project
-from capsule_core._internal.storage.store import Content, chunks_of
+from capsule_core._internal.store.base import Content, chunks_of
 
 _FOOTER = re.compile(r"capsule expand (cap_[0-9a-f]{16})\]\s*\Z")
 

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 
-from capsule_core._internal.storage.store import Content, chunks_of
+from capsule_core._internal.pipeline.sample import WHOLE_UP_TO_BYTES, take_sample
+from capsule_core._internal.store.base import Content, chunks_of
 from capsule_core._internal.text import mixed_lines, source_lines, terminal_lines
-from capsule_core._internal.views.sample import WHOLE_UP_TO_BYTES, take_sample
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from capsule_core._internal.views.capture import Capture
-    from capsule_core._internal.views.view import HostLimits
+    from capsule_core._internal.capture import Capture
+    from capsule_core._internal.view import HostLimits
 
 
 class Intake(NamedTuple):

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 import attrs
 
+from capsule_core._internal.capture import Capture
 from capsule_core._internal.error_words import reports_error
-from capsule_core._internal.views.capture import Capture
-from capsule_core._internal.views.selection import Selection
+from capsule_core._internal.selection import Selection
 
 _MARKER_CHARS = 32
 _DIGITS = str.maketrans("", "", "0123456789")
 
 
-def troubled_lines(capture: Capture) -> list[int]:
+def error_lines(capture: Capture) -> list[int]:
     """The lines that speak of trouble, one of each shape, so that a flood of one cannot crowd out another."""
     by_shape: dict[str, int] = {}
     for at, line in enumerate(capture.lines):
@@ -55,12 +55,12 @@ def _by_importance(capture: Capture, selection: Selection) -> Iterator[int]:
     if terms := re.findall(r"\w{3,}", capture.query.lower())[:20]:
         mentions = {at: sum(term in capture.lines[at].lower() for term in terms) for at in shown}
         yield from sorted(filter(mentions.__getitem__, shown), key=lambda at: -mentions[at])[:50]
-    troubled = [] if source and not capture.failed else _from_both_ends(troubled_lines(capture))
-    yield from troubled[:12]
+    errors = [] if source and not capture.failed else _from_both_ends(error_lines(capture))
+    yield from errors[:12]
     yield from shown[:-6:-1] + shown[:3]
     yield from _odd_lines(capture, shown) if capture.failed else ()
-    yield from troubled
-    yield from (at + offset for at in troubled[:12] for offset in (1, -1, 2, -2, 3))
+    yield from errors
+    yield from (at + offset for at in errors[:12] for offset in (1, -1, 2, -2, 3))
     # Source is read from the top. Of other output, the end says more.
     head, tail = iter(shown), reversed(shown)
     turns = (head, head, head, head, tail) if source else (tail, tail, head)

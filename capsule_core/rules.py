@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from capsule_core._internal.capture import SEARCHERS
 from capsule_core._internal.error_words import ERROR_WORDS, reports_error, reports_problem
 from capsule_core._internal.lazy_pattern import pattern
-from capsule_core._internal.rule_files import PatternFiles, RuleFiles
+from capsule_core._internal.rule_files import Found, PatternFiles, RuleFiles
 from capsule_core._internal.selection import Selection
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ERROR_WORDS",
     "Draft",
+    "Found",
     "PatternFiles",
     "Rule",
     "RuleFiles",

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import itertools
 import json
 import os
 import re
-import zlib
 from typing import TYPE_CHECKING, Any
 
 from capsule_core._internal.error_words import reports_problem
@@ -35,6 +35,13 @@ RuleFile = dict[str, Any]
 """A file's keys, all present and checked. Each pattern is paired with its cue: text that every match holds."""
 
 
+class Found:
+    """What a pattern made of a line: its *kind*, its file's *label*, and the *match*."""
+
+    def __init__(self, kind: str, label: str, match: re.Match[str]) -> None:
+        self.kind, self.label, self.match = kind, label, match
+
+
 class PatternFiles:
     """A folder of `*.toml` files that sort lines into *kinds*: each kind is a key with a list of patterns.
 
@@ -46,18 +53,20 @@ class PatternFiles:
         self.folder, self._kinds, self._cache = folder, kinds, cache
         self._files: list[RuleFile] | None = None
 
-    def find(self, draft: Draft) -> dict[int, tuple[str, str]]:
-        """Give the kind and the file's label for each open line that a pattern matches whole, in order."""
+    def find(self, draft: Draft) -> dict[int, Found]:
+        """Give the open lines that a pattern matches whole, by index and in order."""
         if self._files is None:
             self._files = self._load()
         files = [file for file in self._files if _suits_command(file, draft)]
         lines, text = list(draft.open_lines()), draft.open_text()
-        found: dict[int, tuple[str, str]] = {}
+        found: dict[int, Found] = {}
         for kind, file in itertools.product(self._kinds, files):
             for source, cue in file[kind]:
                 if cue in text:
-                    matches, verdict = re.compile(source).fullmatch, (kind, file["label"])
-                    found = {index: verdict for index, line in lines if cue in line and matches(line)} | found
+                    fullmatch = re.compile(source).fullmatch
+                    for index, line in lines:
+                        if cue in line and index not in found and (match := fullmatch(line)):
+                            found[index] = Found(kind, file["label"], match)
         return dict(sorted(found.items()))
 
     def check(self) -> list[str]:
@@ -83,7 +92,7 @@ class PatternFiles:
         """Give the files from the cache, or else parse them and cache them."""
         stamps = [[entry.name, entry.stat().st_mtime_ns, entry.stat().st_size] for entry in self._entries()]
         key = {"version": _CACHE_VERSION, "folder": str(self.folder), "kinds": list(self._kinds), "stamps": stamps}
-        name = f"rules-{zlib.crc32(bytes(self.folder)):08x}.json"
+        name = f"rules-{hashlib.sha256(bytes(self.folder)).hexdigest()[:8]}.json"
         if self._cache:
             with contextlib.suppress(OSError, ValueError, TypeError):
                 cached_key, cached = json.loads((self._cache.path / name).read_bytes())
@@ -114,12 +123,12 @@ class RuleFiles(PatternFiles):
         found = self.find(draft)
         if len(found) < _FEWEST_LINES and not draft.hidden:
             return
-        kinds = {index: kind for index, (kind, _) in found.items()}
+        kinds = {index: each.kind for index, each in found.items()}
         draft.keep(_wanted_results(draft, [index for index, kind in kinds.items() if kind == "results"]))
         endings = set(_failed_steps(draft, kinds) if draft.capture.failed else _last_product(kinds))
-        for index, (_, label) in found.items():
+        for index, each in found.items():
             if index not in endings:
-                draft.hide([index], label)
+                draft.hide([index], each.label)
 
 
 def _read(path: Path, kinds: Sequence[str]) -> RuleFile:

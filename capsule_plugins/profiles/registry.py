@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     Select = Callable[[Capture], Selection | None]
 
 RULE_FOLDERS = Path(__file__).with_name("rules")
+_PASS_KINDS = ("passed", "started", "packages", "progress", "examples", "rspec_total")
+_TITLE_KINDS = ("indented_failure", "flat_failure", "numbered_failure")
 _SMALLEST_REST_CHARS = 300
 _HUGE_SEARCH_CHARS = 8_000
 _HUGE_DIFF_CHARS = 120_000
@@ -66,8 +68,8 @@ def rules(state: State | None = None) -> list[Rule]:
 
 
 def runner_files(state: State | None = None) -> PatternFiles:
-    """Give the files that say on which lines a test runner reports a pass, a start, a package or progress."""
-    return PatternFiles(RULE_FOLDERS / "test", ("passed", "started", "packages", "progress"), cache=state)
+    """Give the files that know the lines of test runners other than pytest."""
+    return PatternFiles(RULE_FOLDERS / "test", (*_PASS_KINDS, *_TITLE_KINDS), cache=state)
 
 
 def _if_enough_is_open(apply: Callable[[Draft], None], fewest_lines: int, draft: Draft) -> None:
@@ -176,16 +178,24 @@ def _pytest(draft: Draft) -> None:
 
 
 def _other_runners(files: PatternFiles, draft: Draft) -> None:
-    from capsule_plugins.profiles.runners import failures, passes
+    found = files.find(draft)
+    if kinds := {index: each.kind for index, each in found.items() if each.kind in _PASS_KINDS}:
+        from capsule_plugins.profiles.runners import passes
 
-    passes.apply(draft, {index: kind for index, (kind, _) in files.find(draft).items()})
-    failures.apply(draft)
+        passes.apply(draft, kinds)
+    if titles := {index: each for index, each in found.items() if each.kind in _TITLE_KINDS and draft.is_open(index)}:
+        from capsule_plugins.profiles.runners import failures
+
+        failures.apply(draft, titles)
 
 
 def _diagnostics(draft: Draft) -> None:
-    from capsule_plugins.profiles.diagnostics import collapse
+    from capsule_plugins.profiles.diagnostics import parse
 
-    collapse.apply(draft)
+    if diagnostics := parse.read_diagnostics(draft):
+        from capsule_plugins.profiles.diagnostics import collapse
+
+        collapse.apply(draft, diagnostics)
 
 
 def _build(files: RuleFiles, draft: Draft) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 from capsule_core.rules import Draft, pattern
 from capsule_plugins._support.wording import counted
-from capsule_plugins.profiles.diagnostics.parse import CUES, Diagnostic, explanation, read_diagnostics
-from capsule_plugins.profiles.lines import MOST_NAMES, PLACES_IN_FULL, is_library, listed, may_hold, places
+from capsule_plugins.profiles.diagnostics.parse import Diagnostic, explanation
+from capsule_plugins.profiles.lines import MOST_NAMES, PLACES_IN_FULL, is_library, listed, places
 
 # Up to this many errors all keep their own line, and this many warnings with no error keep everything.
 _FEW_ERRORS = 8
@@ -31,12 +31,10 @@ _PARTICULARS = pattern(rf"{_QUOTED}|\d+")
 _NAMES = pattern(rf"{_QUOTED}|\b[^\W\d_][^\W_]*+(?:[._]\w++)++")
 
 
-def apply(draft: Draft) -> None:
+def apply(draft: Draft, diagnostics: Sequence[Diagnostic]) -> None:
     """Collapse repeated errors, and replace the warnings by a digest unless they are few."""
-    if not may_hold(draft, CUES):
-        return
     reports: list[tuple[Diagnostic, list[Diagnostic]]] = []
-    for diagnostic in read_diagnostics(draft):
+    for diagnostic in diagnostics:
         if diagnostic.severity != "note":
             reports.append((diagnostic, []))
         elif reports and _follows(draft, (reports[-1][1] or reports[-1][:1])[-1], diagnostic):

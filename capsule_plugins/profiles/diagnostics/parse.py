@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from capsule_core.rules import Draft, pattern
+from capsule_plugins.profiles.lines import may_hold
 
-CUES = (
+_CUES = (
     "error", "arning", "ERROR", "WARNING", ".py:", ".go:", ".rb:", ".kt:", " SC", "--> ", ",-[", "╭─[", "✖", "⚠", "━\n",
     "undefined r",
 )  # fmt: skip
@@ -79,6 +80,8 @@ def explanation(lines: Sequence[str], body: range) -> Iterator[str]:
 
 def read_diagnostics(draft: Draft) -> list[Diagnostic]:
     """Find all messages among the open lines."""
+    if not may_hold(draft, _CUES):
+        return []
     lines = draft.lines
     found: list[Diagnostic] = []
     end = 0

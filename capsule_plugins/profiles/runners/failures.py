@@ -1,26 +1,11 @@
 """Collapse the blocks in which test runners other than pytest describe their failures."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from capsule_core.rules import Draft, has_test_count, pattern
-from capsule_plugins.profiles.lines import indent_of, is_library, may_hold, without_times
+from capsule_core.rules import Draft, Found, has_test_count, pattern
+from capsule_plugins.profiles.lines import indent_of, is_library, without_times
 from capsule_plugins.profiles.runners.causes import Repeats
 
-_CUES = ("●", "✘", "✖", "not ok ", "FAIL", "ERROR", " stdout ----", "ailure", "failing", "Errors: ")
-# The body of the first sort is indented under its title. That of the second runs up to a separator or a count.
-_TITLE = pattern(
-    r"""\s*+(?:
-        (?:●\ (?!Console$)|✘\ |✖\ (?!failing\ tests|\d+\ problem)
-          |not\ ok\ (?:\d+\ )?(?:-\ )?|---\ FAIL:\ )(?P<indented>.+)
-      | (?P<gradle>\S++\ >\ .+)\ FAILED$
-      | (?P<flat>(?:ERROR|FAIL):\ \S+\ \(.+|FAIL\ \ \S.*\ >\ .+)
-      | \[ERROR\]\ (?P<surefire>\S++).*<<<\ (?:FAILURE|ERROR)!$
-      | ----\ (?P<cargo>.+)\ stdout\ ----$
-      | \d+\)\ (?P<numbered>\S.*)
-    )""",
-    re.VERBOSE,
-)
 _NUMBERED_FAILURES = pattern(r"\d failing\n|\d failures?\b|\nFailures:|Failures: [1-9]|Errors: [1-9]")
 _END = pattern(
     r"={20}|-{20}|⎯{3}|failures:$|\[(?:INFO|ERROR|WARNING)\]|Finished in |Failed examples:|FAILURES!|ERRORS!"
@@ -37,14 +22,12 @@ _FEW_CAUSES = 3
 _DEEPEST_SUITE = 8
 
 
-def apply(draft: Draft) -> None:
+def apply(draft: Draft, titles: Mapping[int, Found]) -> None:
     """Show the first failure with each cause, and name the tests that share it."""
-    if not may_hold(draft, _CUES):
-        return
     lines = draft.lines
     repeats = Repeats(draft)
     names: set[str] = set()
-    for name, start, body in list(_blocks(draft)):
+    for name, start, body in list(_blocks(draft, titles)):
         end = body.stop
         frames, excerpt, message = _parts(draft, body)
         places = [place for index in frames if not is_library(lines[index]) for place in _places(lines[index])]
@@ -76,16 +59,18 @@ def _with_separators(lines: Sequence[str], start: int, end: int) -> range:
     return range(start, end)
 
 
-def _blocks(draft: Draft) -> Iterator[tuple[str, int, range]]:
-    """Give each failure's name, the index of its title, and its body."""
+def _blocks(draft: Draft, titles: Mapping[int, Found]) -> Iterator[tuple[str, int, range]]:
+    """Give each failure's name, the index of its title, and its body.
+
+    The body of an `indented_failure` is what is indented under it. Any other runs up to a separator or a count.
+    """
     lines = draft.lines
-    titles = {index: title for index, line in draft.open_lines() if (title := _TITLE.match(line))}
-    if any(title["numbered"] for title in titles.values()) and not _NUMBERED_FAILURES.search(draft.text):
-        titles = {index: title for index, title in titles.items() if not title["numbered"]}
+    if any(title.kind == "numbered_failure" for title in titles.values()) and not _NUMBERED_FAILURES.search(draft.text):
+        titles = {index: title for index, title in titles.items() if title.kind != "numbered_failure"}
     for start, title in titles.items():
         indent = indent_of(lines[start])
-        indented = bool(title["indented"] or title["gradle"])
-        end = body = _end_of_title(lines, start, numbered=bool(title["numbered"]))
+        indented = title.kind == "indented_failure"
+        end = body = _end_of_title(lines, start, numbered=title.kind == "numbered_failure")
         while end < len(lines) and end not in titles and end not in draft.hidden:
             line = lines[end]
             if indented and line.strip() and indent_of(line) <= indent:
@@ -93,7 +78,10 @@ def _blocks(draft: Draft) -> Iterator[tuple[str, int, range]]:
             if not indented and (_END.match(line) or has_test_count(line)):
                 break
             end += 1
-        words = [title[title.lastgroup or 0], *(line.strip(" :-") for line in lines[start + 1 : body])]
+        words = [
+            title.match[title.match.lastindex or 0].lstrip(),
+            *(line.strip(" :-") for line in lines[start + 1 : body]),
+        ]
         yield _TIME.sub("", " ".join(words).rstrip()), start, range(body, end)
 
 

@@ -13,7 +13,6 @@ from capsule_plugins.profiles.runners.verdict import verdict
 # unittest and cargo, TAP, jest, go. Whatever follows the mark is the reason.
 _SKIPPED = pattern(r"\.\.\. ((?:skipped|ignored|expected failure).*)| # ((?i:skip|todo)\b.*)|(○ skipped|--- SKIP:) ")
 _TAP_DETAIL = pattern(r" +(?:---|\.\.\.|duration_ms: [\d.]+|type: '\w+'|1\.\.\d+)$")
-_RSPEC_END = pattern(r"\n\d+ examples, \d+ failures?")
 _FEW_TESTS = 10
 _FEW_PACKAGES = 20
 _PASSING = "passing tests"
@@ -35,9 +34,9 @@ def apply(draft: Draft, kinds: Mapping[int, str]) -> None:
         if not _reason(line := draft.lines[index]) and not (kind == "passed" and has_test_count(line)):
             found[kind].append(index)
     passed, started = found["passed"], found["started"]
-    if " examples, " in draft.text and _RSPEC_END.search(draft.text):
+    if found["rspec_total"]:
         passed += _rspec_examples(draft)
-    if "\nTrying:\n" in draft.text:
+    if found["examples"]:
         _hide_doctests(draft)
     if len(found["packages"]) > _FEW_PACKAGES:
         draft.keep(_notable(draft.lines, found["packages"]))

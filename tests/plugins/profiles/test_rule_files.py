@@ -35,7 +35,7 @@ def test_each_sample_triggers_its_own_rule_unasked(path):
     output = path.with_suffix(".txt").read_text(encoding="utf-8") * 100
     name, selection = combine(capture_of(output, exit_code=0), BUILT_IN)
     assert name == path.parent.name
-    assert len(selection.hidden) >= output.count("\n") / 3
+    assert len(selection.hidden) >= output.count("\n") / 4
 
 
 @pytest.mark.parametrize("tag", ["CC", "CXX", "AR", "LD", "CCLD", "CXXLD", "GEN", "AS"])

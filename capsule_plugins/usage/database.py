@@ -131,6 +131,14 @@ def latest_view(capsule_id: str, engine: Engine, project: Path | None = None) ->
     return None
 
 
+def viewed_ids(project: Path, engine: Engine) -> set[str]:
+    """Give the ids of the capsules whose views were shown in *project*."""
+    with _reading(engine) as database:
+        rows = database.execute("SELECT folder, capsule_id FROM entries WHERE kind = 'view'").fetchall()
+    folders = {folder for folder in {folder for folder, _ in rows} if is_in_project(folder, project)}
+    return {capsule_id for folder, capsule_id in rows if folder in folders}
+
+
 def condense(engine: Engine) -> None:
     """Add all but the newest entries into their days' totals, and drop the days that have expired."""
     if not (engine.state.path / _FILE).exists():

@@ -47,10 +47,10 @@ def capsule_commands() -> list[Command]:
 
 
 @hookimpl
-def capsule_stored_by(capsule_id: str, project: Path, engine: Engine) -> bool:
+def capsule_unclaimed_ids(project: Path, engine: Engine) -> set[str]:
     from capsule_plugins.usage import database
 
-    return database.latest_view(capsule_id, engine, project) is not None
+    return database.viewed_ids(project, engine)
 
 
 @hookimpl

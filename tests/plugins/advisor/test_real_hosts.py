@@ -102,3 +102,15 @@ def test_by_default_a_real_host_reads_on_and_only_a_loop_is_withheld(host):
     assert ["Capsule withheld" in each for each in run.outputs] == [False] * 6 + [True]
     assert "Capsule: batch calls; verify" in run.sent
     assert "no subagents" not in run.sent
+
+
+@pytest.mark.parametrize("host", [("claude", None)], indirect=True)
+def test_a_loop_of_the_read_tool_is_withheld_unless_the_host_refused_each_read(host):
+    State(host.state).write("settings.toml", b"")
+    (host.project / "huge.py").write_text(lines("huge", 20_000))
+    reads = [
+        Tool("Read", {"file_path": str(host.project / name)}) for name in ("huge.py", "alpha.py") for _ in range(7)
+    ]
+    outputs = host.play(reads, prompt=TASK).outputs
+    assert all("exceeds maximum" in each for each in outputs[:7])
+    assert "alpha 39" in outputs[7] and "Capsule withheld" in outputs[-1]

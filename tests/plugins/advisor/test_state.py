@@ -1,5 +1,7 @@
 import hashlib
+import json
 import sqlite3
+import time
 
 from capsule_core import Engine
 from capsule_core.events import PlanItem, ToolCall
@@ -7,7 +9,7 @@ from capsule_plugins.advisor import plugin
 from capsule_plugins.advisor.database import DATABASE
 from capsule_plugins.advisor.prompts import read_prompt
 from tests.plugins.advisor.scripted_conversation import TASK, ScriptedConversation, edit, own, shell, stored_files
-from tests.plugins.hosts.log_rows import append, message_row
+from tests.plugins.hosts.log_rows import append, message_row, request_rows
 
 PROMPT = "Migrate the zanzibar quokka ledgers before marmalade auditors arrive, logging in with Xq7plumbago42"
 SECRETS = ["FAKE-123456", "FAKE-654321", "ghp_" + "A1b2" * 9, "hunter2.pw", "Xq7plumbago42"]
@@ -74,6 +76,27 @@ def test_upkeep_drops_a_conversation_after_a_week(chat, wait):
     assert records() > 0
     wait(8 * 86_400)
     assert records() == 0
+
+
+def test_the_records_of_release_1_0_0_keep_their_ledger_but_not_a_guessed_context_size(chat, tmp_path):
+    chat = chat.but(log=tmp_path / "log.jsonl")
+    chat.prompt()
+    old = {
+        "Gauge": {"request": [1.0, 190_000, 0, 0, 0, 0, 200_000, "", "1"], "window": 200_000, "pressure": "emergency"},
+        "Meter": {"reads": 7, "answers": {"0123456789ab": "t01234567"}, "repeats": 3},
+        "Ledger": {"files": [str(chat.cwd / "a.py")]},
+    }
+    with sqlite3.connect(chat.engine.state.path / DATABASE) as database:
+        owner, task = database.execute("SELECT owner, body FROM record WHERE kind = 'Task'").fetchone()
+        for kind, fields in old.items():
+            body = json.dumps({**fields, "task": json.loads(task)["id"]})
+            database.execute("REPLACE INTO record VALUES (?, ?, ?, ?)", (owner, kind, body, time.time()))
+        database.execute("INSERT INTO total VALUES ('tasks', 41)")
+    append(chat.log, *request_rows("claude", 1, 190_000))
+    chat.do(shell("cat b.py"))
+    assert (chat.status()["reads"], chat.status()["pressure"]) == (8, "normal")
+    assert chat.report().data["controls"]["tasks"] == 42
+    assert "Changed: a.py" in chat.compact()
 
 
 def test_a_damaged_database_lets_calls_through_until_doctor_repairs_it(engine, workspace):

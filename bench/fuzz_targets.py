@@ -138,7 +138,7 @@ def tool_uses(text):
 
 def run_event(text, chance, engine):
     tool, arguments, response = chance.choice(tool_uses(text))
-    names = "SessionStart UserPromptSubmit PreCompact Stop PostToolUseFailure ModuleLoaded ModuleResult".split()
+    names = "SessionStart UserPromptSubmit PreCompact Stop PostToolUseFailure ModuleReport ModuleResult".split()
     session = str(chance.randrange(20))
     event = {
         "hook_event_name": chance.choice([*names, *["PreToolUse", "PostToolUse"] * 4]),

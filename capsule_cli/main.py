@@ -48,6 +48,10 @@ def _without_byte_order_marks(args: list[str]) -> list[str]:
 def _dispatch(args: list[str]) -> int:
     with contextlib.redirect_stdout(sys.stderr):
         engine = _engine(args)
+        if args[:1] not in (["hook"], ["mcp"]) and (
+            project := engine.plugins.hook.capsule_shell_project(engine=engine)
+        ):
+            engine = engine.within(project)
         commands: list[Command] = engine.plugins.gather("capsule_commands")
         chosen = _choose(commands, args, engine)
         loaded = chosen.load() if chosen else None

@@ -48,7 +48,7 @@ def has_colour() -> bool:
 @contextlib.contextmanager
 def caller(engine: Engine) -> Iterator[Caller]:
     """Say who is calling. An agent reaches only its project, and only a person gets questions and progress."""
-    if in_agent_shell():
+    if engine.restricted or in_agent_shell():
         yield Caller(project=engine.project)
         return
     if not os.isatty(2):

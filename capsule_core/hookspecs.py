@@ -133,13 +133,28 @@ def capsule_host_call(
 
 
 @hookspec(firstresult=True)
-def capsule_host_caller(meta: dict[str, Any], client: str, engine: Engine) -> Caller | None:
+def capsule_host_caller(meta: dict[str, Any], client: str, engine: Engine, preapproved: bool) -> Caller | None:
     """Say who is behind a tool call that reached the server, from the request's metadata and the client's name."""
+
+
+@hookspec
+def capsule_host_answered(meta: dict[str, Any], text: str, engine: Engine) -> None:
+    """Take note of the *text* with which the server is about to answer a tool call."""
+
+
+@hookspec
+def capsule_host_capabilities() -> Iterable[str] | None:
+    """List experimental MCP capabilities for the server to declare, so that a host sends more metadata."""
+
+
+@hookspec(firstresult=True)
+def capsule_shell_project(engine: Engine) -> Path | None:
+    """Give the project of the agent in whose shell this command runs, or `None` for a person's terminal."""
 
 
 @hookspec(firstresult=True)
 def capsule_read_denied(path: Path, caller: Caller) -> str | None:
-    """Name the rule, such as a host's own, that forbids a pre-approved call to read *path*."""
+    """Name a rule of your own that forbids a pre-approved call to read *path*."""
 
 
 # Actions and commands

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from mcp import types
@@ -26,6 +27,16 @@ _SWITCH_SECONDS = 0.001
 """How long a busy action's thread may keep a hook's waiting."""
 
 
+class _Server(Server[Any]):
+    """Declares the *experimental* capabilities in both kinds of handshake."""
+
+    experimental: Iterable[str] = ()
+
+    def get_capabilities(self, *args: Any, **options: Any) -> types.ServerCapabilities:
+        declared: dict[str, dict[str, Any]] = {name: {} for name in self.experimental}
+        return super().get_capabilities(*args, **options).model_copy(update={"experimental": declared})
+
+
 class CapsuleServer:
     """Answers on the event loop only what takes no time. All else goes to a thread or to the worker."""
 
@@ -37,13 +48,14 @@ class CapsuleServer:
         self._charged = False
 
     async def serve(self) -> NoReturn:
-        server: Server[Any] = Server(
+        server = _Server(
             "capsule",
             version=__version__,
             instructions=tools.INSTRUCTIONS,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )
+        server.experimental = self._engine.plugins.gather("capsule_host_capabilities")
         sys.setswitchinterval(_SWITCH_SECONDS)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._exit())
@@ -78,7 +90,7 @@ class CapsuleServer:
     def _charge_schemas(self, call: Call) -> None:
         caller = tools.identify(call, self._engine)
         text = tools.INSTRUCTIONS + json.dumps(tools.TOOLS, separators=(",", ":"))
-        self._engine.charge(text, reason="tool schemas", cwd=caller.cwd, host=caller.host.name)
+        self._engine.charge(text, reason="tool schemas", cwd=caller.cwd, project=caller.project, host=caller.host.name)
 
     async def _call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -97,6 +109,12 @@ class CapsuleServer:
 
     def _act(self, call: Call, cancelled: threading.Event) -> Answer:
         self._hooks.finish()
+        answer = self._run_action(call, cancelled)
+        text = answer.text.encode(errors="replace").decode()
+        self._engine.plugins.each("capsule_host_answered", meta=call.meta, text=text, engine=self._engine)
+        return answer
+
+    def _run_action(self, call: Call, cancelled: threading.Event) -> Answer:
         action = self._engine.actions.get(call.action)
         if action and (action.heavy or Effect.EXECUTE in action.effects):
             with contextlib.suppress(SettingsError, OSError):

@@ -68,15 +68,17 @@ def answer(call: Call, engine: Engine, cancelled: threading.Event) -> Answer:
 
 
 def identify(call: Call, engine: Engine) -> Caller:
-    """Ask the hosts' plugins who is calling. An unknown caller is shown everything, so an error does no harm."""
+    """Ask the hosts' plugins who is calling. Any caller is kept to one project."""
     try:
-        known = engine.plugins.hook.capsule_host_caller(meta=call.meta, client=call.client, engine=engine)
+        known: Caller | None = engine.plugins.hook.capsule_host_caller(
+            meta=call.meta, client=call.client, engine=engine, preapproved=call.tool == "capsule_read"
+        )
     except Exception as error:
         engine.state.log_error("caller", error)
-        known = None
-    caller: Caller = known or Caller()
-    is_nameless_client = call.client and not caller.host.name
-    return attrs.evolve(caller, host=caller.host._replace(name="mcp")) if is_nameless_client else caller
+        known = Caller(refusals=lambda _, targets: dict.fromkeys(targets, "the host could not be asked"))
+    caller = known or Caller()
+    host = caller.host._replace(name="mcp") if call.client and not caller.host.name else caller.host
+    return attrs.evolve(caller, host=host, project=caller.project or engine.project)
 
 
 def _payload(call: Call) -> Any:

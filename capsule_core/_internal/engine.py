@@ -8,7 +8,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import attrs
+
 from capsule_core._internal import upkeep
+from capsule_core._internal.actions.declaration import Caller
 from capsule_core._internal.capture import Capture
 from capsule_core._internal.errors import SettingsError, UnknownCapsuleError
 from capsule_core._internal.memory.disk import SeenFiles
@@ -29,7 +32,7 @@ from capsule_core._internal.view import HostLimits, Receipt, View
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
 
-    from capsule_core._internal.actions.declaration import Action, Caller, Result
+    from capsule_core._internal.actions.declaration import Action, Result
     from capsule_core._internal.capture import Reader, ToolKind
     from capsule_core._internal.selection import Profile
     from capsule_core._internal.settings import S
@@ -252,6 +255,8 @@ class Engine:
         """
         from capsule_core._internal.actions import dispatch
 
+        if self.restricted:
+            caller = attrs.evolve(caller or Caller(), project=self.project)
         if caller and caller.project:
             return dispatch.call(action, payload, self.within(caller.project), caller)
         return dispatch.call(action, payload, self._storing_for(None, caller.cwd if caller else None), caller)

@@ -2,12 +2,14 @@
 
 A call may name another `root`, or pass `allow_outside_root`, only if someone approves it call by call.
 A confined call was approved in advance: it cannot widen its workspace, and is kept from secrets.
+Either kind reads only what the host lets its own tools read.
 """
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
-from capsule_core import Caller, Engine, PayloadError
+from capsule_core import Caller, Effect, Engine, PayloadError
 from capsule_plugins._support.roots import spelled_as_on_disk
 
 
@@ -38,6 +40,7 @@ def resolve_path(
     *,
     root: str | None = None,
     allow_outside_root: bool = False,
+    writing: bool = False,
 ) -> Path:
     """Give the canonical form of *path*, which need not exist, or raise `RefusedPathError`."""
     base = workspace_root(caller, root)
@@ -55,22 +58,31 @@ def resolve_path(
     for name in dict.fromkeys((spelled, target)):
         if reason := read_refusal(name, engine, caller):
             raise RefusedPathError(f"{os.fspath(path)} {reason}, so this tool does not read it.")
+    if writing:
+        caller.require(Effect.WRITE, *dict.fromkeys((os.path.normpath(spelled), str(target))))
     return target
 
 
 def read_refusal(path: Path, engine: Engine, caller: Caller) -> str | None:
     """Say why this caller may not read the absolute *path*, in words that follow its name.
 
-    Code that walks a folder asks this for each file. Only confined callers are ever refused.
+    Code that walks a folder asks this for each file, after `ask_ahead`.
     """
-    if not caller.confined:
-        return None
-    if engine.never_stores(path=path):
-        return "is on the never-store list"
-    if path.is_relative_to(os.path.realpath(engine.state.path)):
-        return "is part of Capsule's private state"
-    rule = engine.plugins.hook.capsule_read_denied(path=path, caller=caller)
-    return f"is denied by {rule}" if rule else None
+    if caller.confined:
+        if engine.never_stores(path=path):
+            return "is on the never-store list"
+        if path.is_relative_to(os.path.realpath(engine.state.path)):
+            return "is part of Capsule's private state"
+        if rule := engine.plugins.hook.capsule_read_denied(path=path, caller=caller):
+            return f"is denied by {rule}"
+    for reason in caller.refusals(Effect.READ, [os.path.normpath(path)]).values():
+        return f"is for the host's own tools: {reason}"
+    return None
+
+
+def ask_ahead(root: Path, names: Iterable[str], caller: Caller) -> None:
+    """Put many files to the host in one exchange, so that `read_refusal` finds their verdicts ready."""
+    caller.refusals(Effect.READ, [os.path.normpath(f"{root}/{name}") for name in names])
 
 
 def display_path(path: Path, root: Path) -> str:

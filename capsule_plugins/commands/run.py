@@ -46,6 +46,7 @@ def run(payload: Run, engine: Engine, caller: Caller) -> Result:
 
 def launch(payload: Run, caller: Caller) -> Finished:
     cwd = working_folder(payload.cwd, caller)
+    require_command(payload.line, cwd, caller)
     return run_process(
         command_argv(payload.command, payload.args, cwd=cwd),
         cwd=cwd,
@@ -53,6 +54,12 @@ def launch(payload: Run, caller: Caller) -> Finished:
         cancelled=caller.cancelled,
         max_bytes=payload.max_output_bytes,
     )
+
+
+def require_command(line: str, cwd: Path, caller: Caller) -> None:
+    """Raise unless the host would run *line* in *cwd*, against which its rules read the paths in the line."""
+    elsewhere = [] if cwd == caller.cwd else [f"cd {shlex.quote(str(cwd))} && {line}"]
+    caller.require(Effect.EXECUTE, line, *elsewhere)
 
 
 def working_folder(cwd: str | None, caller: Caller) -> Path:

@@ -62,7 +62,7 @@ def _undo_call(transaction_id: str) -> str:
 def _reversed(change: Change, done: Transaction, payload: File, engine: Engine, caller: Caller) -> Planned:
     # Whatever this workspace was allowed to edit, it may put back.
     anywhere = payload.allow_outside_root or done.workspace == str(workspace_root(caller))
-    path = resolve_path(change.path, engine, caller, root=payload.root, allow_outside_root=anywhere)
+    path = resolve_path(change.path, engine, caller, root=payload.root, allow_outside_root=anywhere, writing=True)
     name = display_path(Path(change.path), workspace_root(caller, payload.root))
     current = disk.read_file(path, name)
     if str(path) != change.path or sha256(current) != change.after_sha256:

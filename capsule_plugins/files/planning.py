@@ -33,7 +33,8 @@ def plan(payload: File, engine: Engine, caller: Caller) -> list[Planned]:
     root = workspace_root(caller, payload.root)
     planned: dict[Path, Planned] = {}
     for edit in payload.edits:
-        path = resolve_path(edit.path, engine, caller, root=payload.root, allow_outside_root=payload.allow_outside_root)
+        outside = payload.allow_outside_root
+        path = resolve_path(edit.path, engine, caller, root=payload.root, allow_outside_root=outside, writing=True)
         name = display_path(path, root)
         try:
             if path in planned:

@@ -8,11 +8,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from capsule_core import Caller, Engine, HostLimits, PayloadError
+import attrs
+
+from capsule_core import Caller, Engine, PayloadError
 from capsule_plugins._support.streams import reserved_stdout
-from capsule_plugins.hosts import tickets
+from capsule_plugins.hosts import sessions, tickets
 from capsule_plugins.hosts.exchange import Exchange
-from capsule_plugins.hosts.fields import Fields, text
+from capsule_plugins.hosts.fields import Fields, table, text
 
 _USAGE = "Usage: capsule hook codex|claude\n\n  Read one of the host's hook events on stdin, and print the answer.\n"
 
@@ -77,22 +79,53 @@ def answer_cold(args: list[str], engine: Engine) -> int:
     return 0
 
 
-def caller_of(meta: Fields, client: str, engine: Engine) -> Caller | None:
-    """Only the hook before the call knows whether its result is bound for a model, and for which."""
-    limits: HostLimits
+def caller_of(meta: Fields, client: str, engine: Engine, *, preapproved: bool) -> Caller | None:
+    """Say who is behind a call of Capsule's tools, where that agent stands, and how its host is asked."""
     if client.startswith("claude-code"):
-        from capsule_plugins.hosts.claude.limits import MCP
+        from capsule_plugins.hosts.claude.limits import mcp_limits
+        from capsule_plugins.hosts.claude.permissions import ClaudePermissions
 
-        limits, call_id = MCP, text(meta, "claudecode/toolUseId")
-    elif client.startswith("codex"):
+        call_id = text(meta, "claudecode/toolUseId")
+        ticket = tickets.find(engine, call_id)
+        ask = ClaudePermissions(engine, call_id, ticket, preapproved=preapproved)
+        caller = Caller(host=mcp_limits(engine.environ), refusals=ask)
+        if ticket:
+            return attrs.evolve(caller, cwd=Path(ticket.cwd), project=Path(ticket.project), reader=ticket.reader)
+        return caller
+    if client.startswith("codex"):
+        from urllib.parse import urlsplit
+        from urllib.request import url2pathname
+
         from capsule_plugins.hosts.codex.limits import DEFAULT_TOKENS, most_tokens, output_limits
+        from capsule_plugins.hosts.codex.permissions import SANDBOX, CodexPermissions
 
-        max_tokens = min(DEFAULT_TOKENS, most_tokens(Path.cwd(), engine.environ))
-        limits, call_id = output_limits(max_tokens), text(meta, "callId")
-    else:
-        return None
-    ticket = tickets.find(engine, call_id)
-    return Caller(reader=ticket.reader if ticket else None, host=limits)
+        folder = text(table(meta.get(SANDBOX)), "sandboxCwd")
+        folder = url2pathname(urlsplit(folder).path) if folder.startswith("file:") else folder
+        exchange = exchange_for("codex", {"session_id": text(meta, "sessionId"), "cwd": folder}, engine)
+        ticket = tickets.find(engine, text(meta, "callId"))
+        return Caller(
+            cwd=exchange.cwd,
+            project=Path(exchange.session.project),
+            reader=ticket.reader if ticket else None,
+            host=output_limits(min(DEFAULT_TOKENS, most_tokens(exchange.cwd, engine.environ))),
+            refusals=CodexPermissions(meta, exchange.cwd, engine.environ, exchange.hook_on),
+        )
+    return None
+
+
+def note_answer(meta: Fields, answer: str, engine: Engine) -> None:
+    """Leave word of what a tool answered, so that the hook after it can tell whether that reached the model."""
+    if ticket := tickets.find(engine, call_id := text(meta, "claudecode/toolUseId")):
+        tickets.issue(engine, call_id, ticket._replace(answer=tickets.digest(engine, answer)))
+
+
+def project_of_shell(engine: Engine) -> Path | None:
+    """Give the project of the agent whose shell this process runs in. `None` in a person's terminal."""
+    for variable in ("CODEX_SESSION_ID", "CLAUDE_CODE_SESSION_ID"):
+        if session_id := engine.environ.get(variable):
+            session = sessions.find(engine, session_id)
+            return Path(session.project) if session else engine.project
+    return None
 
 
 def _is_installed(host: str, engine: Engine) -> bool:

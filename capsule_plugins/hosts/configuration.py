@@ -2,14 +2,14 @@
 
 import functools
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from capsule_core import SettingsError
 from capsule_plugins.hosts.setup import documents
 
-CODEX_SYSTEM = Path("/etc/codex")
+CODEX_SYSTEM = Path("C:/ProgramData/OpenAI/Codex" if sys.platform == "win32" else "/etc/codex")
 _CLAUDE_MANAGED = {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}
 
 
@@ -23,20 +23,32 @@ def own_folder(host: str, environ: Mapping[str, str]) -> Path:
     return config_folder(host, environ) / "capsule"
 
 
-def claude_files(cwd: Path, environ: Mapping[str, str]) -> Iterator[tuple[Path, Path]]:
-    """Give each settings file, strongest first, with the folder from which its paths are read."""
-    managed = Path(_CLAUDE_MANAGED.get(sys.platform, "/etc/claude-code"))
-    yield managed / "managed-settings.json", managed
-    for folder in (cwd, *cwd.parents):
-        yield from ((folder / ".claude" / name, folder) for name in ("settings.local.json", "settings.json"))
-    user = config_folder("claude", environ)
-    yield user / "settings.json", user
+def claude_files(cwd: Path, environ: Mapping[str, str]) -> list[Path]:
+    """List the settings files that may be in force, strongest first."""
+    managed, user = Path(_CLAUDE_MANAGED.get(sys.platform, "/etc/claude-code")), config_folder("claude", environ)
+    return [
+        user / "remote-settings.json",
+        *sorted(managed.glob("managed-settings.d/*.json"), reverse=True),
+        managed / "managed-settings.json",
+        *(each / ".claude" / name for each in (cwd, *cwd.parents) for name in ("settings.local.json", "settings.json")),
+        user / "settings.json",
+    ]
+
+
+def codex_folders(cwd: Path, environ: Mapping[str, str]) -> list[Path]:
+    """List the folders that may hold Codex's configuration, strongest first."""
+    folders = [*(folder / ".codex" for folder in (cwd, *cwd.parents)), config_folder("codex", environ), CODEX_SYSTEM]
+    return list(dict.fromkeys(folders))
 
 
 def codex_files(cwd: Path, environ: Mapping[str, str]) -> list[Path]:
-    """Strongest first."""
-    folders = [*(folder / ".codex" for folder in (cwd, *cwd.parents)), config_folder("codex", environ), CODEX_SYSTEM]
-    return [folder / "config.toml" for folder in dict.fromkeys(folders)]
+    return [folder / "config.toml" for folder in codex_folders(cwd, environ)]
+
+
+def codex_optional_files(environ: Mapping[str, str]) -> list[Path]:
+    """List an administrator's files, and the profiles, any of which the command line may have chosen."""
+    managed = [CODEX_SYSTEM / "requirements.toml", CODEX_SYSTEM / "managed_config.toml"]
+    return [*managed, *config_folder("codex", environ).glob("*.config.toml")]
 
 
 def size_in(files: list[Path], name: str) -> int | None:

@@ -1,14 +1,20 @@
 """One call of a hook: the host's event, what the plugins say to it, and the view that goes back."""
 
 import abc
+import contextlib
+import functools
+import os
 import typing
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from capsule_core import Engine, HostLimits, Reader, View
+from capsule_core import Engine, HostLimits, Reader, View, project_of
 from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Event, Prompt, Reply, Start, Stop, ToolCall
-from capsule_plugins.hosts import tickets
+from capsule_plugins.hosts import sessions, tickets
 from capsule_plugins.hosts.fields import Fields, text
+from capsule_plugins.hosts.other_hooks import Hook, first_hook
+from capsule_plugins.hosts.sessions import Session
 from capsule_plugins.hosts.settings import HostSettings
 
 Answer = dict[str, Any]
@@ -36,11 +42,56 @@ class Exchange(abc.ABC):
     def settings(self) -> HostSettings:
         return self.engine.settings(HostSettings)
 
+    @functools.cached_property
+    def session(self) -> Session:
+        """The session's record. The first hook to run makes it."""
+        found = sessions.find(self.engine, self.reader.session) if self.reader else None
+        return found or self._save(Session(self._project_at_start(), {}))
+
+    @property
+    def context_window(self) -> int | None:
+        return None
+
+    def note(self, **facts: object) -> None:
+        self.session = self._save(self.session._replace(facts=self.session.facts | facts))
+
+    def hook_on(self, events: Sequence[str], *tools: str) -> Hook | None:
+        """Find another hook that runs at one of *events* for one of *tools*."""
+        return first_hook(self._other_hooks, events, tools, self.settings.harmless_hooks)
+
+    def first_folder(self) -> Path:
+        return self.cwd
+
+    @abc.abstractmethod
+    def launch_hooks(self) -> Iterable[Hook]: ...
+
+    @abc.abstractmethod
+    def other_hooks(self) -> Iterable[Hook]: ...
+
+    @functools.cached_property
+    def _other_hooks(self) -> list[Hook]:
+        return list(self.other_hooks())
+
+    def _project_at_start(self) -> str:
+        return str(project_of(Path(self.engine.environ.get("CAPSULE_PROJECT") or self.first_folder())))
+
+    def _save(self, session: Session) -> Session:
+        if self.reader:
+            sessions.save(self.engine, self.reader.session, session)
+        return session
+
+    def ticket(self, call: ToolCall, *, limit: int, personal: bool = True) -> tickets.Ticket:
+        session, agent = self.reader if self.reader and personal else ("", "")
+        command = self.engine.state.fingerprint(call.command)
+        return tickets.Ticket(session, agent, str(self.cwd), command, limit, project=self.session.project)
+
     def answer(self) -> Answer:
         match self.name:
             case "SessionStart":
                 return self.start()
             case "UserPromptSubmit":
+                with contextlib.suppress(FileNotFoundError):
+                    os.utime(sessions.path_of(self.engine, text(self.fields, "session_id")))
                 return self.say(self.notify(Prompt, text=text(self.fields, "prompt")))
             case "PreToolUse":
                 return self.before_tool()
@@ -59,6 +110,8 @@ class Exchange(abc.ABC):
 
     def start(self) -> Answer:
         source = text(self.fields, "source")
+        if source != "compact":
+            self.session = self._save(Session(self._project_at_start(), {"launch_hooks": list(self.launch_hooks())}))
         return self.say(self.notify(Start, source=source if source in _SOURCES else "startup"))
 
     def before_tool(self) -> Answer:
@@ -66,15 +119,15 @@ class Exchange(abc.ABC):
         reply = self.notify(BeforeTool, call=call)
         if reply.withhold:
             return self.say(reply, permissionDecision="deny", permissionDecisionReason=reply.withhold)
-        if call.kind in ("shell", "capsule") and self.engine.applies(cwd=self.cwd, command=call.command):
-            self.issue_ticket(call)
+        if call.kind in ("shell", "capsule"):
+            self.issue_ticket(call, applies=self.engine.applies(cwd=self.cwd, command=call.command))
         return self.say(reply)
 
     @abc.abstractmethod
     def tool_call(self) -> ToolCall: ...
 
     @abc.abstractmethod
-    def issue_ticket(self, call: ToolCall) -> None: ...
+    def issue_ticket(self, call: ToolCall, *, applies: bool) -> None: ...
 
     @abc.abstractmethod
     def after_tool(self) -> Answer: ...
@@ -85,6 +138,7 @@ class Exchange(abc.ABC):
         return ticket
 
     def notify(self, kind: type[Event], **details: Any) -> Reply:
+        details |= {"project": Path(self.session.project), "context_window": self.context_window}
         return self.engine.notify(kind(host=self.host, reader=self.reader, cwd=self.cwd, log=self.log, **details))
 
     def notify_result(self, call: ToolCall, output: str, exit_code: int | None = None) -> Reply:
@@ -107,6 +161,7 @@ class Exchange(abc.ABC):
             tool=call.kind,
             path=call.paths[0] if call.paths else "",
             cwd=self.workdir,
+            project=Path(self.session.project),
             reader=self.reader,
             host=limits,
             profile="auto" if can_replace else "raw",

@@ -37,17 +37,33 @@ def capsule_host_call(
 
 
 @hookimpl
-def capsule_host_caller(meta: dict[str, Any], client: str, engine: Engine) -> Caller | None:
+def capsule_host_caller(meta: dict[str, Any], client: str, engine: Engine, preapproved: bool) -> Caller | None:
     from capsule_plugins.hosts.calls import caller_of
 
-    return caller_of(meta, client, engine)
+    return caller_of(meta, client, engine, preapproved=preapproved)
 
 
 @hookimpl
-def capsule_read_denied(path: Path, caller: Caller) -> str | None:
-    from capsule_plugins.hosts.denial import denying_rule
+def capsule_host_answered(meta: dict[str, Any], text: str, engine: Engine) -> None:
+    from capsule_plugins.hosts.calls import note_answer
 
-    return denying_rule(path, caller)
+    note_answer(meta, text, engine)
+
+
+@hookimpl
+def capsule_host_capabilities() -> list[str]:
+    from capsule_plugins.hosts.codex.permissions import LAUNCHER, SANDBOX
+
+    return [SANDBOX, LAUNCHER]
+
+
+@hookimpl
+def capsule_shell_project(engine: Engine) -> Path | None:
+    if not any(name.endswith("_SESSION_ID") for name in engine.environ):
+        return None
+    from capsule_plugins.hosts.calls import project_of_shell
+
+    return project_of_shell(engine)
 
 
 @hookimpl
@@ -74,21 +90,22 @@ def capsule_checks(engine: Engine, caller: Caller) -> Iterable[Check]:
 
 @hookimpl
 def capsule_maintain(engine: Engine) -> None:
-    from capsule_plugins.hosts import tickets
-    from capsule_plugins.hosts.claude import presence
+    from capsule_plugins.hosts import sessions, tickets
 
     tickets.sweep(engine)
-    presence.sweep(engine)
+    sessions.sweep(engine)
 
 
 @hookimpl
 def capsule_purge(scope: str, engine: Engine) -> str | None:
     import shutil
 
-    from capsule_plugins.hosts import tickets
+    from capsule_plugins.hosts import sessions, tickets
 
     if scope != "hooks" or not (engine.state.path / "hosts").exists():
         return None
     tickets.sweep(engine, older_than=0)
-    shutil.rmtree(engine.state.path / "hosts")
+    # A running session's record is what keeps it to its project.
+    sessions.sweep(engine, older_than=sessions.ACTIVE_SECONDS)
+    shutil.rmtree(engine.state.path / "hosts/modules", ignore_errors=True)
     return "the hosts' tickets"

@@ -38,7 +38,7 @@ class Replay:
         self._ids = (f"call_{engine.state.fingerprint(session)[:8]}_{number}" for number in itertools.count())
         self._contexts: list[str] = []
         if route == "claude":
-            self._hook("ModuleLoaded")
+            self._hook("ModuleReport", facts={})
 
     def prompt(self, text: str) -> str:
         """Send the user's message, and give the context that Capsule adds to it."""
@@ -64,10 +64,12 @@ class Replay:
         elif exit_code:
             status = f"Exit code {exit_code}\n"
             self._hook("PostToolUseFailure", **call, error=status + output)
-            output = self._through_module(call, status + output).removeprefix(status) if name == "Bash" else output
+            output = self._through_module(call, status + output, is_error=True).removeprefix(status)
         else:
-            output = self._after_success(call, output)
-            output = self._through_module(call, output) if name == "Read" else output
+            before, response, after = _claude_response(call, output)
+            updated = self._hook("PostToolUse", **call, tool_response=response).get("updatedToolOutput")
+            output = output if updated is None else before + _claude_text(updated) + after
+            output = self._through_module(call, output, tool_response=response)
         return Sent(output, self._take_context())
 
     def _through_shell(self, call: Fields, output: str, exit_code: int, workdir: Path) -> str:
@@ -86,13 +88,10 @@ class Replay:
                 Path(f"{ticket.held}.status").write_text(f"{exit_code}\nview\n", encoding="ascii")
         return view.text if view else output
 
-    def _after_success(self, call: Fields, output: str) -> str:
-        before, response, after = _claude_response(call, output)
-        updated = self._hook("PostToolUse", **call, tool_response=response).get("updatedToolOutput")
-        return output if updated is None else before + _claude_text(updated) + after
-
-    def _through_module(self, call: Fields, text: str) -> str:
-        return str(self._hook("ModuleResult", **call, text=text).get("text", text)) if self._route == "claude" else text
+    def _through_module(self, call: Fields, text: str, **fields: object) -> str:
+        if self._route != "claude":
+            return text
+        return str(self._hook("ModuleResult", **call, content=text, **fields).get("text", text))
 
     def _hook(self, name: str, **fields: object) -> Fields:
         host = "codex" if self._route == "codex" else "claude"

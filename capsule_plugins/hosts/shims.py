@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 from capsule_core import Engine, HostLimits, View
@@ -25,6 +26,13 @@ def shortened(
 ) -> View | None:
     """Give the view, to be booked once it is sent. An original that passes is left for the next hook to book."""
     view = engine.reduce(
-        output, command=command, exit_code=exit_code, cwd=ticket.cwd, reader=ticket.reader, host=host, record=False
+        output,
+        command=command,
+        exit_code=exit_code,
+        cwd=ticket.cwd,
+        project=Path(ticket.project) if ticket.project else None,
+        reader=ticket.reader,
+        host=host,
+        record=False,
     )
     return view if view.shortened else None

@@ -8,13 +8,14 @@ import json
 import os
 import re
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from capsule_core import Engine, Reader
 
 FOLDER = "hosts/tickets"
-_FORMAT = 1
+_FORMAT = 2
 _LIFE_SECONDS = 6 * 3600
 
 
@@ -27,10 +28,19 @@ class Ticket(NamedTuple):
     """Where the host cuts the output: in characters for Claude Code, and in tokens for Codex."""
     held: str = ""
     """The start of the names of temporary files that belong to the call."""
+    project: str = ""
+    barred: Mapping[str, str] = {}
+    """For a call of Capsule's tools: by the name of an effect, why the call must not have it."""
+    answer: str = ""
+    """The `digest` of what Capsule's tool answered."""
 
     @property
     def reader(self) -> Reader | None:
         return Reader(self.session, self.agent) if self.session else None
+
+
+def digest(engine: Engine, answer: str) -> str:
+    return engine.state.fingerprint(answer.strip())
 
 
 def is_call_id(text: str) -> bool:

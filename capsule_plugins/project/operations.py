@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from capsule_core import Caller, Engine, Result
+from capsule_core import Caller, Effect, Engine, Result
 from capsule_plugins._support.workspace import workspace_root
 from capsule_plugins.project.impact.operation import impact
 from capsule_plugins.project.index import cache
@@ -26,6 +26,7 @@ def run(payload: ProjectCall, engine: Engine, caller: Caller) -> Result:
     if payload.operation == "gc":
         return _collect(payload, engine)
     project = Project(workspace_root(caller, payload.root), engine, caller, fast=payload.fast_cache)
+    caller.require(Effect.READ, project.root)
     if payload.operation == "status":
         result = _status(project)
     elif payload.operation == "scan":

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from capsule_core import Caller, Check, Engine, PayloadError, Result
 from capsule_plugins._support.wording import counted
 from capsule_plugins._support.workspace import read_refusal, resolve_path, workspace_root
@@ -48,17 +50,22 @@ def _installed(payload: Skills, engine: Engine, caller: Caller) -> tuple[list[Sk
     if missing := [place.folder for place in chosen if not place.folder.is_dir()]:
         raise PayloadError(f"{missing[0]} is not a folder. Give the folder that holds the skills' folders.")
     chosen = chosen or places(workspace_root(caller), engine.environ, problems)
-    skills = catalogue.find(chosen, caller.host.name, lambda file: _refusal(file, engine, caller), problems)
+    skills = catalogue.find(
+        chosen, caller.host.name, lambda file: _refusal(file, engine, caller, is_listed=not payload.roots), problems
+    )
     return skills, list(dict.fromkeys(problems))
 
 
-def _refusal(file: Path, engine: Engine, caller: Caller) -> str | None:
+def _refusal(file: Path, engine: Engine, caller: Caller, *, is_listed: bool) -> str | None:
     """Skills are linked into place from anywhere, but a link must not pass another file off as one."""
     target = file.resolve()
     if caller.confined and target.name.lower() != "skill.md":
         root = workspace_root(caller)
         if file.is_relative_to(root) and not target.is_relative_to(root):
             return "leads by a link to a file outside the workspace"
+    if is_listed and target.name.lower() == file.name.lower():
+        # The host itself tells the model of these, wherever they lie and whatever its rules on reading say.
+        caller = attrs.evolve(caller, refusals=Caller().refusals)
     return read_refusal(file, engine, caller) or read_refusal(target, engine, caller)
 
 

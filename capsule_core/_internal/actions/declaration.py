@@ -1,14 +1,16 @@
 """An action is declared once; the server, the CLI, `discover` and the docs are built from that."""
 
 import enum
+import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
 from capsule_core._internal.capture import Reader
+from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.projects import current_folder
 from capsule_core._internal.view import HostLimits
 
@@ -42,6 +44,11 @@ class Result:
         return self.text
 
 
+def _no_refusals(effect: Effect, targets: Sequence[str]) -> Mapping[str, str]:
+    """Refuse nothing, since there is no host whose rules would apply."""
+    return {}
+
+
 def _no_progress(label: str, done: int, total: int | None) -> None:
     """Nobody is watching."""
 
@@ -57,6 +64,9 @@ class Caller:
     reader: Reader | None = None
     host: HostLimits = attrs.Factory(HostLimits)
     allowed: Effect = Effect.ALL
+    refusals: Callable[[Effect, Sequence[str]], Mapping[str, str]] = _no_refusals
+    """Asks the host about absolute paths to read or write, command lines to run or URLs to fetch.
+    Gives the reason for each one that the host's own tools would not take on unasked."""
     confirm: Callable[[str], bool] | None = None
     """Puts a question to a person at a terminal. `None` when there is no such person."""
     progress: Callable[[str, int, int | None], None] = _no_progress
@@ -68,6 +78,12 @@ class Caller:
     def confined(self) -> bool:
         """The call was approved in advance, so it must stay in the workspace and away from secrets."""
         return self.allowed == Effect.READ
+
+    def require(self, effect: Effect, *targets: str | os.PathLike[str]) -> None:
+        """Raise `PayloadError` unless the host lets this caller have *effect* on all *targets*."""
+        for target, reason in self.refusals(effect, [os.fspath(each) for each in targets]).items():
+            verb = {Effect.WRITE: "write", Effect.EXECUTE: "run", Effect.NETWORK: "fetch"}.get(effect, "read")
+            raise PayloadError(f"This tool does not {verb} {target[:200]}: {reason}. Use the host's own tools.")
 
 
 @attrs.frozen

@@ -29,6 +29,9 @@ def call(name: str, payload: object, engine: Engine, caller: Caller | None) -> R
     needed = action.effects_of(parsed) if action.effects_of else action.effects
     if refused := needed & ~caller.allowed:
         raise PayloadError(_refusal(action, refused, caller))
+    if Effect.EXECUTE in needed:
+        # An action that does not ask about each command is still held to the rules on running anything.
+        caller.require(Effect.EXECUTE, f"capsule call {action.name}")
     return action.run(parsed, engine, caller)
 
 

@@ -1,4 +1,4 @@
-"""The `doctor` action: is Capsule loaded and working, and if not, what mends it?"""
+"""The `doctor` action: check the set-up, and name what mends each fault."""
 
 import os
 import sys
@@ -21,7 +21,7 @@ from capsule_core._internal.store.files import FileStore
 
 @attrs.frozen(kw_only=True)
 class Doctor:
-    """Check that Capsule is loaded and working, and name each fix."""
+    """Check the set-up, and name each fix."""
 
     repair: bool = option("Verify every capsule, and rebuild the catalogue from the bodies.", default=False)
 
@@ -37,7 +37,7 @@ def doctor(payload: Doctor, engine: Engine, caller: Caller) -> Result:
         lines.append(f"{'FAIL' if check.fix else 'ok  '} {check.name}: {check.detail}")
         lines += [f"     fix: {check.fix}"] if check.fix else []
     failed = sum(bool(check.fix) for check in checks)
-    lines.append(f"Checks that need a fix: {failed}." if failed else "Capsule is loaded and working.")
+    lines.append(f"Checks that need a fix: {failed}." if failed else "Nothing needs a fix.")
     data = {"ok": not failed, "checks": [{**check._asdict(), "ok": not check.fix} for check in checks]}
     return Result("\n".join(lines), data=data, exit_code=int(bool(failed)))
 

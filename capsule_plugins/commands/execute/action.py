@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from capsule_plugins.commands.execute import jobs
 from capsule_plugins.commands.execute.languages import LANGUAGES, commands_for, language_named, write_source
 from capsule_plugins.commands.execute.program import Program
 from capsule_plugins.commands.parts import keep, workers
-from capsule_plugins.commands.run import report, working_folder
+from capsule_plugins.commands.run import report, require_command, working_folder
 from capsule_plugins.commands.showing import Showing, check_profile
 
 _LONGEST_CODE = 256 * 1024
@@ -84,12 +85,15 @@ def execute(payload: Execute, engine: Engine, caller: Caller) -> Result:
     if secret and payload.background:
         raise PayloadError("A job's output is kept on disk, and this one reads secrets. Run it without background.")
     program = _prepare(language, files, payload, engine, caller)
-    if payload.background:
-        try:
+    lines = [shlex.join([Path(argv[0]).name, *argv[1:]]) for argv in program.commands]
+    try:
+        for line in filter(None, [command, *lines]):
+            require_command(line, Path(program.cwd) if payload.cwd else caller.cwd, caller)
+        if payload.background:
             return _job_is_running(jobs.start(program, engine, caller))
-        except BaseException:
-            shutil.rmtree(program.folder, ignore_errors=True)
-            raise
+    except BaseException:
+        shutil.rmtree(program.folder, ignore_errors=True)
+        raise
     with workers(1, caller) as pool:  # An interrupt cannot strike there while the child is being started.
         finished = pool.submit(program.run, caller.cancelled).result()
     result = _unstored(finished) if secret else _result(finished, command, payload, engine, caller)

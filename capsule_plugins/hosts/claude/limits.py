@@ -20,9 +20,17 @@ def shell_chars(cwd: Path, environ: Mapping[str, str]) -> int:
     """How much of a command's output the user lets the host send. The variable can only lower that."""
     from capsule_plugins.hosts.configuration import claude_files, size_in
 
-    chosen = size_in([file for file, _ in claude_files(cwd, environ)], "bashOutputMaxChars")
+    chosen = size_in(claude_files(cwd, environ), "bashOutputMaxChars")
     variable = environ.get("BASH_MAX_OUTPUT_LENGTH", "").strip()
     return chosen or min(SHELL_CHARS, (variable.isdecimal() and int(variable)) or SHELL_CHARS)
+
+
+def mcp_limits(environ: Mapping[str, str]) -> HostLimits:
+    """Give the limits on an MCP tool's result. The host counts tokens, of which each has two characters or more."""
+    tokens = environ.get("MAX_MCP_OUTPUT_TOKENS", "").strip()
+    if not (tokens.isdecimal() and 0 < (chars := int(tokens) * 2) < _MCP_CHARS):
+        return MCP
+    return MCP._replace(max_chars=min(chars, MCP.max_chars or chars))
 
 
 def shell_success(chars: int) -> HostLimits:

@@ -15,6 +15,7 @@ from capsule_plugins.hosts.setup.plan import Plan
 from capsule_plugins.hosts.setup.policy import set_policy
 
 READ_TOOL = "mcp__plugin_capsule_capsule__capsule_read"
+EXPAND_RULE = "Bash(capsule expand:*)"
 DESCRIPTION = "Shorter tool output, with every original kept byte-exact."
 
 
@@ -50,13 +51,18 @@ def plan_install(plan: Plan, setup: Setup) -> None:
     for name, content in plugin_files(capsule_argv(plan.folder, setup), "./module.js", setup.hook_timeout).items():
         plan.write(plan.folder / name, json.dumps(content, indent=2) + "\n", "the plugin: hooks and the server")
     module = module_source(setup.hook_timeout)
-    plan.write(plan.folder / "hooks/module.js", module, "the plugin's module, which lays out a Read")
+    plan.write(
+        plan.folder / "hooks/module.js",
+        module,
+        "the plugin's module, which shortens results and asks the host for permission",
+    )
     entries = [
         Entry(("extraKnownMarketplaces", "capsule"), {"source": {"source": "directory", "path": str(plan.folder)}}),
         Entry(("enabledPlugins", "capsule@capsule"), True),
         Entry(("permissions", "allow"), READ_TOOL, listed=True, shared=True),
+        Entry(("permissions", "allow"), EXPAND_RULE, listed=True, shared=True),
     ]
-    why = "enables the plugin, and pre-approves capsule_read"
+    why = "enables the plugin, and pre-approves capsule_read and `capsule expand`"
     plan.edit(plan.folder.parent / "settings.json", entries, why, footprint.settings)
     _forget_plugin(plan, unless_at=str(plan.folder))
     set_policy(plan, plan.folder.parent / "CLAUDE.md", wanted=setup.global_policy)

@@ -48,10 +48,10 @@ def ticket_for(engine: Engine, session: str, command: str) -> tickets.Ticket | N
 
     The shell knows no call id. So if two agents run the same command at once, the reader is unknown.
     """
-    matching = set(tickets.waiting_for(engine, session, command).values())
-    if len(matching) == 1:
-        return matching.pop()
-    return min(matching)._replace(session="") if matching else None
+    matching = sorted(tickets.waiting_for(engine, session, command).values(), key=lambda ticket: ticket.limit)
+    if not matching:
+        return None
+    return matching[0] if matching.count(matching[0]) == len(matching) else matching[0]._replace(session="")
 
 
 def view_of(

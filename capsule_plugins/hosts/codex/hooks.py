@@ -1,16 +1,18 @@
 """Codex's hooks."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from capsule_core import Capture, OutputSettings
 from capsule_core.events import ToolCall
 from capsule_plugins.hosts import tickets
-from capsule_plugins.hosts.codex import holding, limits
+from capsule_plugins.hosts.codex import holding, limits, other_hooks
 from capsule_plugins.hosts.codex.rollout import Completion, Request, is_from_cell, rollout_at
 from capsule_plugins.hosts.codex.tools import tool_call
 from capsule_plugins.hosts.exchange import Answer, Exchange
 from capsule_plugins.hosts.fields import table, text, text_of_blocks, wrapped_text
+from capsule_plugins.hosts.other_hooks import AFTER, Hook
 
 # The wrapper holds output back only so long that it can still be shortened, or let go, before Codex yields.
 _TIME_TO_SPARE_MS = 1_500
@@ -23,14 +25,25 @@ class CodexExchange(Exchange):
     def tool_call(self) -> ToolCall:
         return tool_call(text(self.fields, "tool_name"), table(self.fields.get("tool_input")), self.call_id)
 
-    def issue_ticket(self, call: ToolCall) -> None:
+    def answer(self) -> Answer:
+        if self.name == "UserPromptSubmit":
+            other_hooks.plugin_hooks.cache_clear()
+        return super().answer()
+
+    def launch_hooks(self) -> Iterable[Hook]:
+        return other_hooks.launch_hooks()
+
+    def other_hooks(self) -> Iterable[Hook]:
+        return other_hooks.all_hooks(self.session.facts, self.cwd, self.engine.environ)
+
+    def issue_ticket(self, call: ToolCall, *, applies: bool) -> None:
         if self.log and self.reader and rollout_at(self.log).lost_output():
             self.engine.forget(self.reader)
+        if not applies or self._may_be_masked(call):
+            return
         if not tickets.is_call_id(self.call_id) or not (request := self._request()):
             return
-        session, agent = self.reader or ("", "")
-        max_tokens = min(request.max_tokens, limits.most_tokens(self.cwd, self.engine.environ))
-        ticket = tickets.Ticket(session, agent, str(self.cwd), self.engine.state.fingerprint(call.command), max_tokens)
+        ticket = self.ticket(call, limit=min(request.max_tokens, limits.most_tokens(self.cwd, self.engine.environ)))
         if call.kind != "shell" or not self.settings.codex_wrapper or self.engine.never_stores(command=call.command):
             tickets.issue(self.engine, self.call_id, ticket)
             return
@@ -48,6 +61,8 @@ class CodexExchange(Exchange):
         ticket = self.revoke_ticket()
         call, response = self.tool_call(), self.fields.get("tool_response")
         output = response if isinstance(response, str) else _mcp_text(response)
+        if self._may_be_masked(call):
+            output = ""
         finished = rollout_at(self.log).finished(self.call_id) if call.kind == "shell" and self.log else Completion()
         self.workdir, replacement = finished.cwd or self.workdir, None
         if ticket and holding.release(ticket.held):
@@ -61,6 +76,10 @@ class CodexExchange(Exchange):
                 self.let_pass(call, output, limits.output_limits(ticket.limit), finished.exit_code)
         answer = self.say(self.notify_result(call, output, finished.exit_code))
         return answer if replacement is None else {**answer, "continue": False, "reason": replacement}
+
+    def _may_be_masked(self, call: ToolCall) -> bool:
+        """Another hook runs beside Capsule's, and no route gets the text after it."""
+        return bool(self.hook_on(AFTER, call.name))
 
     def _request(self) -> Request | None:
         if self.log:

@@ -12,9 +12,10 @@ _HOST = click.argument("host", type=click.Choice(list(TITLES), case_sensitive=Fa
 _YES = click.option("--yes", "-y", is_flag=True, help="Make the changes without asking.")
 _DRY_RUN = click.option("--dry-run", is_flag=True, help="Only show the plan.")
 _RIGHTS = """\
-Only the tool capsule_read is pre-approved. It reads inside the workspace and expands capsules.
-The tool capsule can run commands, and runs them outside {host}'s sandbox, so {host} asks before each call.
-To turn that off, put `execute = false` under `[mcp]` in {settings}."""
+Only expanding and the tool capsule_read are pre-approved. They give back this project's stored output,
+and files that {host} says its own tools may read.
+The tool capsule can edit, and run commands outside {host}'s sandbox. {host} asks first, and its deny rules hold.
+To turn commands off, put `execute = false` under `[mcp]` in {settings}."""
 
 
 @click.command()

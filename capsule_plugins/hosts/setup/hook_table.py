@@ -9,7 +9,7 @@ from typing import Any
 TIMEOUT_SECONDS = 10
 _COLD_TIMEOUT_SECONDS = 30
 _TOOL = ("tool_name", "tool_input", "tool_use_id")
-_CLAUDE_ONLY = ("agent_id", "prompt_id")
+_CLAUDE_ONLY = ("agent_id", "prompt_id", "permission_mode")
 _WARM = {
     "UserPromptSubmit": ("prompt",),
     "PreToolUse": _TOOL,

@@ -74,9 +74,9 @@ class Probe:
 
     def read_module(self) -> str:
         numbered = "\n".join(f"{number}\tvalue_{number} = {number * 7919}" for number in range(1, 200))
-        read: dict[str, object] = {"tool_name": "Read", "tool_input": {"file_path": "probe.py"}, "text": numbered}
+        read: dict[str, object] = {"tool_name": "Read", "tool_input": {"file_path": "probe.py"}, "content": numbered}
         events: list[dict[str, object]] = [
-            {"hook_event_name": "ModuleLoaded"},
+            {"hook_event_name": "ModuleReport", "facts": {}},
             {"hook_event_name": "ModuleResult", **read},
         ]
         answer = self._ask_server(*(("hook", {**self._event, **event}) for event in events))

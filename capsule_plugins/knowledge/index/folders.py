@@ -13,6 +13,7 @@ from pathspec import GitIgnoreSpec
 from capsule_core import Caller, PayloadError, Result
 from capsule_plugins._support.ignore import walk
 from capsule_plugins._support.wording import counted
+from capsule_plugins._support.workspace import ask_ahead
 from capsule_plugins.knowledge.actions import Index
 from capsule_plugins.knowledge.index.database import IndexFullError, Library
 from capsule_plugins.knowledge.index.documents import SkippedError, encoding_warning, from_file, resolve
@@ -56,6 +57,7 @@ def index_folder(folder: Path, payload: Index, library: Library, caller: Caller)
                 f"{payload.path} has more than {payload.max_files:,} files, so nothing was indexed. "
                 "Raise max_files, or narrow it with include, exclude or extensions."
             )
+    ask_ahead(folder, names, caller)
     gone = [
         record
         for record in library.records("folder = ?", valid(str(folder)))

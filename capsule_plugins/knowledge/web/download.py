@@ -21,7 +21,7 @@ from urllib.parse import quote, urljoin
 import anyio.to_thread
 import httpx2
 
-from capsule_core import __version__
+from capsule_core import Caller, Effect, __version__
 from capsule_plugins.knowledge.actions import Fetch
 from capsule_plugins.knowledge.settings import FetchSettings
 from capsule_plugins.knowledge.web.addresses import FetchError, Url, allows_by_name, how_to_allow, parse_url, refusal
@@ -59,8 +59,10 @@ def checked_headers(given: Mapping[str, str]) -> dict[str, str]:
 class Download:
     """One GET with its redirects. The headers in *conditions* go only to the address *cached_url*."""
 
-    def __init__(self, limits: Fetch, settings: FetchSettings, cached_url: str, conditions: Mapping[str, str]) -> None:
-        self._limits, self._settings = limits, settings
+    def __init__(
+        self, limits: Fetch, settings: FetchSettings, caller: Caller, cached_url: str, conditions: Mapping[str, str]
+    ) -> None:
+        self._limits, self._settings, self._caller = limits, settings, caller
         self._cached_url, self._conditions = cached_url, conditions
 
     def get(self, url: Url, headers: Mapping[str, str], cancelled: threading.Event) -> Response:
@@ -104,6 +106,7 @@ class Download:
                 following = parse_url(urljoin(url.origin + url.target, location))
             except FetchError as error:
                 raise FetchError(f"The server redirects to an address that is refused. {error}") from None
+            self._caller.require(Effect.NETWORK, following.shown)
             upgraded = (url.host, url.port, following.scheme, following.port) == (following.host, 80, "https", 443)
             if following.origin != url.origin and not upgraded:
                 headers = {name: headers[name] for name in _SAFE_FOR_ANY_HOST if name in headers}

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import attrs
 
-from capsule_core import Caller, CapsuleError, Capture, Engine, StoreError
+from capsule_core import Caller, CapsuleError, Capture, Effect, Engine, StoreError
 from capsule_plugins.knowledge.actions import Fetch, Request
 from capsule_plugins.knowledge.index import chunks
 from capsule_plugins.knowledge.index.database import Library, guarded
@@ -73,6 +73,7 @@ class Retrieval:
     def run(self) -> None:
         page, url = self.page, parse_url(self.request.url)
         page.url = url.shown
+        self.caller.require(Effect.NETWORK, url.shown)
         headers = checked_headers(self.payload.headers or {}) | checked_headers(self.request.headers or {})
         identity = json.dumps([url, sorted(headers.items())])
         entry, body = self._cached(identity)
@@ -125,7 +126,7 @@ class Retrieval:
         """Give the answer's entry and body, and whether it may be cached."""
         asked = {"if-none-match": old.etag, "if-modified-since": old.modified} if old else {}
         conditions = {name: value for name, value in asked.items() if value}
-        download = Download(self.payload, self.settings, old.url if old else "", conditions)
+        download = Download(self.payload, self.settings, self.caller, old.url if old else "", conditions)
         response = download.get(url, headers, self.caller.cancelled)
         page, body, said = self.page, response.body, response.headers
         default = self.settings.ttl_ms / 1000

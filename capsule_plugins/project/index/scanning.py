@@ -9,7 +9,7 @@ import attrs
 
 from capsule_core import Caller, CapsuleError, Engine, PayloadError
 from capsule_plugins._support.ignore import walk
-from capsule_plugins._support.workspace import read_refusal
+from capsule_plugins._support.workspace import ask_ahead, read_refusal
 from capsule_plugins.project.index.builder import SegmentBuilder
 from capsule_plugins.project.index.database import Contents, Database, Record
 from capsule_plugins.project.index.registry import Languages
@@ -98,6 +98,7 @@ class Scanner:
         changes.removed = len(changes.gone)
         moving = _in_wasteful_segments(database.contents) if changes.stale or changes.gone else {}
         work = {path: stamp for path, stamp in moving.items() if path not in changes.gone} | changes.stale
+        ask_ahead(self.root, work, self.caller)
         builder, records, size = SegmentBuilder(), dict[str, Record](), 0
 
         def commit(*, complete: bool) -> None:
@@ -139,7 +140,7 @@ class Scanner:
         # A file this new can change again within the same tick of the clock, so it is hashed next time too.
         if abs(time.time_ns() - mtime) < _CLOCK_STEP_NS:
             mtime = -1
-        if self.caller.confined and read_refusal(self.root / path, self.engine, self.caller):
+        if read_refusal(self.root / path, self.engine, self.caller):
             raise UnusableFileError("denied")
         try:
             source = read_source(self.root, path)

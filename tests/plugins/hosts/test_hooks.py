@@ -217,12 +217,12 @@ def test_a_person_can_keep_capsule_out(engine, workspace, monkeypatch, route):
 
 
 def test_the_module_keeps_the_hosts_notice_and_backs_up_the_trap(hook):
-    read = {"tool_name": "Read", "tool_input": {"file_path": "a.py"}, "text": f"{NUMBERED}\n\n<notice>"}
+    read = {"tool_name": "Read", "tool_input": {"file_path": "a.py"}, "content": f"{NUMBERED}\n\n<notice>"}
     assert hook("claude", "ModuleResult", **read) == {}
-    hook("claude", "ModuleLoaded")
+    hook("claude", "ModuleReport", facts={})
     text = hook("claude", "ModuleResult", **read)["text"]
     assert "\nvalue_2 = " in text and text.endswith("\n\n<notice>")
-    failure = hook("claude", "ModuleResult", **bash("./build"), text=f"Exit code 3\n{NOISE}")["text"]
+    failure = hook("claude", "ModuleResult", **bash("./build"), is_error=True, content=f"Exit code 3\n{NOISE}")["text"]
     assert failure.startswith("Exit code 3\n") and recovery_id(failure)
 
 
@@ -265,7 +265,10 @@ def test_claudes_limit_for_a_command_is_the_users(workspace, variable, setting, 
 def test_the_traps_view_is_not_reduced_again_when_the_host_adds_to_it(hook, engine, listener, workspace):
     replay = Replay(engine, "claude", session="s", cwd=workspace)
     view = replay.call("shell", {"command": "cat -n a.py; false"}, NUMBERED, 1) + "\n<a note from the sandbox>"
-    assert hook("claude", "ModuleResult", **bash("cat -n a.py; false"), text=f"Exit code 1\n{view}") == {}
+    assert (
+        hook("claude", "ModuleResult", **bash("cat -n a.py; false"), is_error=True, content=f"Exit code 1\n{view}")
+        == {}
+    )
     assert hook("claude", "PostToolUse", **bash("cat -n a.py; false", view)) == {}
     assert "value_30" in view and len(listener.receipts) == 1
 
@@ -273,12 +276,14 @@ def test_the_traps_view_is_not_reduced_again_when_the_host_adds_to_it(hook, engi
 def test_the_server_learns_its_reader_from_the_hook_before(hook, engine):
     def reader():
         meta = {"claudecode/toolUseId": "call_9"}
-        return engine.plugins.hook.capsule_host_caller(meta=meta, client="claude-code", engine=engine).reader
+        return engine.plugins.hook.capsule_host_caller(
+            meta=meta, client="claude-code", engine=engine, preapproved=True
+        ).reader
 
     assert reader() is None
     hook("claude", "PreToolUse", tool_name="mcp__capsule__capsule_read", tool_use_id="call_9", agent_id="child")
     assert reader() == Reader("s", "child")
-    assert engine.plugins.hook.capsule_host_caller(meta={}, client="an-editor", engine=engine) is None
+    assert engine.plugins.hook.capsule_host_caller(meta={}, client="an-editor", engine=engine, preapproved=True) is None
 
 
 def test_a_background_job_does_not_inherit_the_ticket_of_a_refused_call(hook, engine):

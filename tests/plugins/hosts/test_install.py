@@ -97,12 +97,12 @@ def test_the_command_shows_its_plan_and_needs_consent(capsule, home, host):
     assert contents(home / f".{host}") == {}
 
 
-def test_only_the_reading_tool_is_approved_and_variables_are_forwarded(engine, home):
+def test_only_reading_and_expanding_are_approved_and_variables_are_forwarded(engine, home):
     for host in OWN:
         plan_install(host, engine).apply()
     allowed = json.loads((home / ".claude/settings.json").read_text())["permissions"]
     server = tomllib.loads((home / ".codex/config.toml").read_text())["mcp_servers"]["capsule"]
-    assert allowed == {"allow": ["mcp__plugin_capsule_capsule__capsule_read"]}
+    assert allowed == {"allow": ["mcp__plugin_capsule_capsule__capsule_read", "Bash(capsule expand:*)"]}
     assert server["tools"] == {"capsule_read": {"approval_mode": "approve"}}
     assert {"CAPSULE_STATE", "CAPSULE_UNIVERSAL_HARD_CAP", "CAPSULE_CACHE_GC"} <= set(server["env_vars"])
 

@@ -37,7 +37,7 @@ def test_a_failing_suite_arrives_short_and_rules_decide_as_before(host_with, fai
     for name in ("allowed", "asked", "denied"):
         write_program(host.project, name, f"echo run >>{name}.ran; cat log; exit 1")
     rules = {
-        "allow": ["Bash(./allowed)", "Bash(capsule expand:*)"],
+        "allow": ["Bash(./allowed)"],
         "ask": ["Bash(./asked)"],
         "deny": ["Bash(./denied)"],
     }

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 import attrs
 
-from capsule_core import Engine, Reader, StoreError, transaction
+from capsule_core import Check, Engine, Reader, StateArea, StoreError, transaction
 
 DATABASE = "advisor/state.sqlite"
 _SCHEMA = """
@@ -28,6 +28,8 @@ ON CONFLICT (owner, kind) DO UPDATE SET body = excluded.body, written = excluded
 _COUNT = "INSERT INTO total VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET amount = amount + excluded.amount"
 # A hook that cannot get the lock by then lets the call through uncounted.
 _WAIT_MS = 3_000
+# As long as a task can last, and as a ledger's ids are pinned.
+_KEPT_SECONDS = 7 * 86_400
 _ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
@@ -102,7 +104,7 @@ def exists(engine: Engine) -> bool:
     return (engine.state.path / DATABASE).exists()
 
 
-def damage(engine: Engine) -> str:
+def _damage(engine: Engine) -> str:
     """Say what is wrong with the database, if anything."""
     try:
         verdict: str = _connect(engine).execute("PRAGMA quick_check").fetchone()[0] if exists(engine) else "ok"
@@ -111,25 +113,43 @@ def damage(engine: Engine) -> str:
     return "" if verdict == "ok" else verdict
 
 
-def delete_records(engine: Engine) -> None:
-    """Delete every task and ledger, and release the capsules that the ledgers pin."""
-    for (owner,) in _connect(engine).execute("SELECT owner FROM record WHERE kind = 'Ledger'").fetchall():
-        engine.store.pin(f"ledger {owner}", ())
-    _erase("record", engine)
+def _check(engine: Engine, repair: bool) -> Iterator[Check]:
+    if (problem := _damage(engine)) and repair:
+        engine.state.remove_database(DATABASE)
+    elif problem:
+        fix = "Run `capsule doctor --repair`. It starts task state afresh, and touches no capsule."
+        yield Check("tasks", f"{engine.state.path / DATABASE} cannot be used: {problem}", fix)
 
 
-def delete_counters(engine: Engine) -> None:
-    _erase("total", engine)
-
-
-def delete_idle_readers(engine: Engine, *, before: float) -> None:
-    idle = "SELECT owner FROM record GROUP BY owner HAVING max(written) < ?"
-    _connect(engine).execute(f"DELETE FROM record WHERE owner IN ({idle})", (before,))
-
-
-def _erase(table: str, engine: Engine) -> None:
-    _connect(engine).execute(f"DELETE FROM {table}")
+def _purge(engine: Engine, statement: str, *values: str) -> bool:
+    """Delete rows for good, and say whether there were any. A damaged database goes whole."""
+    if not exists(engine):
+        return False
+    if _damage(engine):
+        engine.state.remove_database(DATABASE)
+        return True
+    deleted = _connect(engine).execute(statement, values).rowcount
     _connect(engine).execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The journal still holds the deleted rows.
+    return deleted > 0
+
+
+def _purge_records(engine: Engine) -> bool:
+    """Delete every task and ledger, and release the capsules that the ledgers pin."""
+    if exists(engine) and not _damage(engine):
+        for (owner,) in _connect(engine).execute("SELECT owner FROM record WHERE kind = 'Ledger'").fetchall():
+            engine.store.pin(f"ledger {owner}", ())
+    return _purge(engine, "DELETE FROM record")
+
+
+def _purge_project_counters(engine: Engine) -> bool:
+    owner = engine.state.fingerprint("project", str(engine.project))
+    return _purge(engine, "DELETE FROM total WHERE name LIKE ?", f"{owner}/%")
+
+
+def _drop_idle_readers(engine: Engine) -> None:
+    if exists(engine):
+        idle = "SELECT owner FROM record GROUP BY owner HAVING max(written) < ?"
+        _connect(engine).execute(f"DELETE FROM record WHERE owner IN ({idle})", (time.time() - _KEPT_SECONDS,))
 
 
 def _connect(engine: Engine) -> sqlite3.Connection:
@@ -138,3 +158,14 @@ def _connect(engine: Engine) -> sqlite3.Connection:
 
 def _as_json(record: _Record) -> str:
     return _ENCODER.encode(vars(record))
+
+
+RECORDS = StateArea(
+    name="tasks and ledgers", scopes=("hooks",), maintain=_drop_idle_readers, check=_check, purge=_purge_records
+)
+COUNTERS = StateArea(
+    name="the advisor's counters",
+    scopes=("history",),
+    purge=lambda engine: _purge(engine, "DELETE FROM total"),
+    purge_project=_purge_project_counters,
+)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import time
 from typing import TYPE_CHECKING
 
 from capsule_core import Check, Reader, ViewLimit, hookimpl
@@ -11,12 +9,9 @@ from capsule_core import Check, Reader, ViewLimit, hookimpl
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from capsule_core import Action, Caller, Capture, Engine, Profile, SettingsSection
+    from capsule_core import Action, Caller, Capture, Engine, Profile, SettingsSection, StateArea
     from capsule_core.budget import Budget, Situation
     from capsule_core.events import Event, Reply
-
-# As long as a task can last, and as a ledger's ids are pinned.
-_KEPT_SECONDS = 7 * 86_400
 
 
 @hookimpl
@@ -65,37 +60,14 @@ def capsule_settings() -> Iterable[type[SettingsSection]]:
 
 
 @hookimpl
-def capsule_checks(engine: Engine, caller: Caller, repair: bool) -> Iterable[Check]:
-    from capsule_plugins.advisor import contract, database
+def capsule_checks(engine: Engine, caller: Caller) -> Iterable[Check]:
+    from capsule_plugins.advisor import contract
 
-    if problem := database.damage(engine):
-        if not repair:
-            fix = "Run `capsule doctor --repair`. It starts task state afresh, and touches no capsule."
-            return [Check("advisor", f"{engine.state.path / database.DATABASE} cannot be used: {problem}", fix)]
-        engine.state.remove_database(database.DATABASE)
     return [Check("advisor", contract.describe_rules(caller.cwd, engine))]
 
 
 @hookimpl
-def capsule_purge(scope: str, engine: Engine) -> str | None:
+def capsule_state_areas() -> Iterable[StateArea]:
     from capsule_plugins.advisor import database, signals
 
-    if scope not in ("hooks", "history") or not database.exists(engine):
-        return None
-    if database.damage(engine):
-        engine.state.remove_database(database.DATABASE)
-    if scope == "history":
-        database.delete_counters(engine)
-        return "the advisor's counters"
-    database.delete_records(engine)
-    signals.delete_older(engine, before=math.inf)
-    return "tasks and ledgers"
-
-
-@hookimpl
-def capsule_maintain(engine: Engine) -> None:
-    from capsule_plugins.advisor import database, signals
-
-    if database.exists(engine):
-        database.delete_idle_readers(engine, before=time.time() - _KEPT_SECONDS)
-        signals.delete_older(engine, before=time.time() - _KEPT_SECONDS)
+    return [database.RECORDS, database.COUNTERS, signals.AREA]

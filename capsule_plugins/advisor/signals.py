@@ -3,14 +3,14 @@
 The pipeline may run in a sandboxed shell wrapper, which can read a plain file but cannot open the database.
 """
 
-import contextlib
 import time
 from typing import Literal
 
-from capsule_core import Engine, Reader
+from capsule_core import Engine, Reader, StateArea
 
 _FOLDER = "advisor/signals"
 _FORMAT = "1"
+AREA = StateArea(name="the marks of polls and raw output", scopes=("hooks",), files=f"{_FOLDER}/*", days=7)
 
 Topic = Literal["raw", "poll"]
 """`raw` is set while the user wants output in full. `poll` holds the fingerprint of the latest poll."""
@@ -32,13 +32,6 @@ def write(topic: Topic, reader: Reader, value: str, engine: Engine, *, seconds: 
 
 def clear(topic: Topic, reader: Reader, engine: Engine) -> None:
     (engine.state.path / _name(topic, reader, engine)).unlink(missing_ok=True)
-
-
-def delete_older(engine: Engine, *, before: float) -> None:
-    for path in (engine.state.path / _FOLDER).glob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            if path.stat().st_mtime < before:
-                path.unlink()
 
 
 def _name(topic: Topic, reader: Reader, engine: Engine) -> str:

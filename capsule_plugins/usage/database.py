@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple
 
 import attrs
 
-from capsule_core import Check, Engine, Gap, Receipt, StoreError, option, project_of, transaction
+from capsule_core import Check, Engine, Gap, Receipt, StateArea, StoreError, option, project_of, transaction
 from capsule_plugins._support.wording import counted
 
 _FILE = "accounts.sqlite"
@@ -156,25 +156,29 @@ def condense(engine: Engine) -> None:
         database.execute("DELETE FROM days WHERE time < ?", [expired])
 
 
-def purge(engine: Engine) -> str | None:
-    """Delete the accounts, and name them if there were any."""
-    existed = (engine.state.path / _FILE).exists()
-    engine.state.remove_database(_FILE)
-    engine.state.remove_database(f"{_FILE}.damaged")
-    return "the accounts" if existed else None
+def _purge_project(engine: Engine) -> bool:
+    """Delete the entries of the engine's project, and say whether there were any."""
+    folders = [(folder,) for folder in {entry.folder for entry in entries(engine, engine.project)}]
+    if folders:
+        with transaction(_open(engine)) as database:
+            database.executemany("DELETE FROM entries WHERE folder = ?", folders)
+            database.executemany("DELETE FROM days WHERE folder = ?", folders)
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The journal still holds the deleted rows.
+    return bool(folders)
 
 
-def check(engine: Engine, project: Path | None = None, *, repair: bool) -> Check:
+def _check(engine: Engine, repair: bool) -> list[Check]:
     """Check that the accounts can be read. A repair sets a damaged file aside."""
     try:
-        return Check("accounts", counted(sum(entry.calls for entry in entries(engine, project)), "entry", "entries"))
+        calls = sum(entry.calls for entry in entries(engine, engine.project if engine.restricted else None))
+        return [Check("accounts", counted(calls, "entry", "entries"))]
     except StoreError as error:
         if not repair or not isinstance(error.__cause__, sqlite3.DatabaseError):
             problem, _, fix = str(error).rpartition(". ")
-            return Check("accounts", problem, fix)
+            return [Check("accounts", problem, fix)]
     (engine.state.path / _FILE).replace(engine.state.path / f"{_FILE}.damaged")
     engine.state.remove_database(_FILE)
-    return Check("accounts", f"started afresh; the damaged file is now {_FILE}.damaged")
+    return [Check("accounts", f"started afresh; the damaged file is now {_FILE}.damaged")]
 
 
 def _open(engine: Engine) -> sqlite3.Connection:
@@ -208,3 +212,13 @@ def _gaps_as_json(gaps: tuple[Gap, ...]) -> str:
 
             rules[rule] = redact(rule)[:80]
     return json.dumps([(gap.first, gap.last, rules[gap.rule]) for gap in kept], separators=(",", ":"))
+
+
+AREA = StateArea(
+    name="the accounts",
+    scopes=("history",),
+    files=f"{_FILE}*",
+    maintain=condense,
+    check=_check,
+    purge_project=_purge_project,
+)

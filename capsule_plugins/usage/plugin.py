@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     import click
 
-    from capsule_core import Action, Caller, Check, Engine, Receipt, SettingsSection
+    from capsule_core import Action, Engine, Receipt, SettingsSection, StateArea
 
 
 @hookimpl
@@ -61,21 +61,7 @@ def capsule_settings() -> list[type[SettingsSection]]:
 
 
 @hookimpl
-def capsule_checks(engine: Engine, caller: Caller, repair: bool) -> list[Check]:
+def capsule_state_areas() -> list[StateArea]:
     from capsule_plugins.usage import database
 
-    return [database.check(engine, caller.project, repair=repair)]
-
-
-@hookimpl
-def capsule_purge(scope: str, engine: Engine) -> str | None:
-    from capsule_plugins.usage import database
-
-    return database.purge(engine) if scope == "history" else None
-
-
-@hookimpl
-def capsule_maintain(engine: Engine) -> None:
-    from capsule_plugins.usage import database
-
-    database.condense(engine)
+    return [database.AREA]

@@ -142,9 +142,11 @@ def test_damaged_accounts_cost_no_view_and_can_be_repaired(engine):
     assert engine.reduce("line\n" * 900, max_chars=200).shortened
     with pytest.raises(StoreError, match="doctor --repair"):
         engine.call("gain")
-    assert database.check(engine, repair=False).fix
-    assert not database.check(engine, repair=True).fix
+    assert database.AREA.check(engine, False)[0].fix
+    assert not database.AREA.check(engine, True)[0].fix
     assert engine.call("stats").data["results"] == 0
+    engine.call("purge", {"scope": "all", "confirm": True})
+    assert not list(engine.state.path.glob("accounts*"))
 
 
 def test_only_a_terminal_gets_the_chart(engine, capsule):

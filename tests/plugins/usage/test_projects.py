@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from capsule_core import Caller, PayloadError, UnknownCapsuleError
+from capsule_core import Caller, PayloadError, Reader, UnknownCapsuleError
+from capsule_core.events import Prompt
 from tests.plugins.hosts import log_rows as rows
 
 
@@ -55,6 +56,16 @@ def test_the_accounts_cover_the_project_with_its_worktrees_even_once_they_are_go
     stats = engine.call("stats", {"recent": 9}, caller=Caller(project=ours)).data
     assert ({each["capsule_id"] for each in stats["recent"]}, stats["capsules"]) == (own, 3)
     assert engine.call("gain", {"project": str(theirs)}, caller=Caller(project=ours)).data["results"] == 0
+
+
+def test_a_model_purges_only_its_own_project_s_history(engine, ours, theirs):
+    for folder in (ours, theirs):
+        store_view(engine, folder)
+        engine.notify(Prompt(host="claude", reader=Reader(folder.name), cwd=folder, text="Fix the login test"))
+    engine.call("purge", {"scope": "history", "confirm": True}, caller=Caller(project=ours))
+    for project, left in [(ours, 0), (theirs, 1), (None, 1)]:
+        data = engine.call("insight", caller=Caller(project=project)).data
+        assert (data["results"], data["controls"]["controls"]["tasks"]) == (left, left)
 
 
 def test_in_an_agent_s_shell_another_project_s_id_is_unknown(engine, ours, theirs, capsule, as_agent):

@@ -7,7 +7,7 @@ _ACCENTS = "[\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u064b-\u065f\ufeff]"
 _LANGUAGE_BELOW = (("\u0370", "english"), ("\u0400", "greek"), ("\u0530", "russian"))
 
 
-def fold(text: str) -> str:
+def normalize(text: str) -> str:
     """Drop case and accents, so that a word is the same however its writer's keyboard spelt it."""
     if text.isascii():
         return text.lower()
@@ -15,12 +15,12 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", plain).replace("ı", "i").replace("’", "'")
 
 
-def stem(folded: str) -> str:
+def stem(word: str) -> str:
     """The script chooses the language: English, Greek or Russian. Words of other scripts stay as they are."""
-    import snowballstemmer  # The prompt hook only folds, and should not pay for this.
+    import snowballstemmer  # The prompt hook only normalizes, and should not pay for this.
 
-    language = next((name for below, name in _LANGUAGE_BELOW if folded[:1] < below), None)
-    if not language or folded.isdigit():
-        return folded
+    language = next((name for below, name in _LANGUAGE_BELOW if word[:1] < below), None)
+    if not language or word.isdigit():
+        return word
     # A stemmer must not be shared by threads, and making one is cheap.
-    return str(snowballstemmer.stemmer(language).stemWord(folded)) or folded
+    return str(snowballstemmer.stemmer(language).stemWord(word)) or word

@@ -158,7 +158,7 @@ def _of_invocation(invocation: Invocation) -> Purpose:
 
 def _of_capsule_command(args: tuple[str, ...]) -> Purpose:
     match args:
-        case ("expand" | "diff", *_) | ("call", "expand", *_):
+        case ("expand" | "show" | "diff", *_) | ("call", "expand", *_):
             return "free"
         case ("search", *_) | ("project", "query" | "refactor" | "impact", *_):
             return "read"

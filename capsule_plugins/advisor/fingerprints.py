@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from capsule_core import Engine
-from capsule_plugins._support.words import fold
+from capsule_plugins._support.words import normalize
 
 # Scripts written without spaces count a character as a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -60,7 +60,7 @@ def without_quotations(text: str, phrases: Collection[int], engine: Engine) -> s
     if not phrases:
         return text
     found = list(_TOKEN.finditer(text))
-    words = [fold(each[0]) for each in found]
+    words = [normalize(each[0]) for each in found]
     runs = [(at, at + size) for size in range(3, _PHRASE_WORDS + 1) for at in range(len(words) - size + 1)]
     runs += [(at, at + 1) for at, word in enumerate(words) if _is_opaque(word)]
     hashes = _hashes((" ".join(words[first:end]) for first, end in runs), engine)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from capsule_core import Engine
-from capsule_plugins._support.words import fold
+from capsule_plugins._support.words import normalize
 from capsule_plugins.advisor import fingerprints
 from capsule_plugins.advisor.task import Task
 
@@ -124,7 +124,7 @@ class Intent(NamedTuple):
 
 def read_prompt(prompt: str, engine: Engine) -> Intent:
     """Work out what a prompt asks for. The result holds none of its text."""
-    text = fold(fingerprints.clip(prompt)).replace("\r\n", "\n").strip()
+    text = normalize(fingerprints.clip(prompt)).replace("\r\n", "\n").strip()
     words = fingerprints.words_in(text)
     # What the user pasted or quoted asks for nothing.
     own = re.sub(r"[^\S\n]+", " ", re.sub(_PASTED, "\n", text))

@@ -120,7 +120,7 @@ def words(text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=1 << 14)
 def stem(word: str) -> str:
-    american = re.sub(r"(?<=\w{3})is(?=e[sdr]?$|ing$|ations?$)", "iz", shared.fold(word))
+    american = re.sub(r"(?<=\w{3})is(?=e[sdr]?$|ing$|ations?$)", "iz", shared.normalize(word))
     return shared.stem(american) or word
 
 

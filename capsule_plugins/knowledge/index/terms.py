@@ -32,7 +32,7 @@ STOP_WORDS = frozenset(
 
 def fold(word: str) -> str:
     """Drop underscores too, so that `max_workers` and `maxWorkers` are one word."""
-    return "".join(WORD.findall(words.fold(word))).replace("_", "")[:_LONGEST_TERM]
+    return "".join(WORD.findall(words.normalize(word))).replace("_", "")[:_LONGEST_TERM]
 
 
 @functools.lru_cache(maxsize=1 << 16)

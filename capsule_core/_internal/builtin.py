@@ -61,6 +61,7 @@ def capsule_settings() -> Iterable[type[SettingsSection]]:
 def capsule_state_areas() -> Iterable[StateArea]:
     return [
         StateArea(name="what readers have seen", scopes=("hooks",), files="readers/*", days=1),
+        StateArea(name="the cache of rule files", scopes=(), files="rules-*.json", days=30),
         StateArea(name="the error log", scopes=("hooks",), files="errors.log"),
     ]
 

@@ -1,6 +1,6 @@
 """The one list of words by which Capsule tells that a line reports an error."""
 
-from capsule_core._internal.lazy_pattern import pattern
+import re
 
 ERROR_WORDS = (
     "error", "fail", "fatal", "exception", "panic", "traceback", "assert", "critical", "severe", "problem", "not ok",
@@ -10,7 +10,6 @@ ERROR_WORDS = (
 )  # fmt: skip
 """In lower case. Each also counts as part of a longer word, as in `KeyError` or `failures`."""
 
-_ERR = pattern(r"err\b")
 _EXAMINED_CHARS = 2_000
 
 
@@ -18,7 +17,7 @@ def reports_error(line: str) -> bool:
     """Say whether a line has an error word, `err` for short, or pytest's mark `E`. A warning is no error."""
     lowered = line[:_EXAMINED_CHARS].lower()
     has_word = any(map(lowered.__contains__, ERROR_WORDS))
-    return has_word or line.startswith("E ") or ("err" in lowered and _ERR.search(lowered) is not None)
+    return has_word or line.startswith("E ") or ("err" in lowered and re.search(r"err\b", lowered) is not None)
 
 
 def reports_problem(line: str) -> bool:

@@ -41,12 +41,13 @@ def test_the_filter_and_the_action_arrive_by_entry_point(installed, capsule):
 
 
 def test_the_examples_own_tests_pass(installed):
-    assert "3 passed" in shell("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q").stdout
+    assert "4 passed" in shell("PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q").stdout
 
 
-def test_the_tutorial_quotes_the_package():
+@pytest.mark.parametrize("page", ["docs/plugins.md", "docs/extending/rules.md"])
+def test_the_tutorial_quotes_the_package(page):
     files = "".join(path.read_text() for pattern in ("*.py", "*.toml") for path in EXAMPLE.rglob(pattern))
-    quotes = blocks("docs/plugins.md", "python") + blocks("docs/plugins.md", "toml")
+    quotes = blocks(page, "python") + blocks(page, "toml")
     assert quotes and [quote for quote in quotes if quote not in files] == []
 
 

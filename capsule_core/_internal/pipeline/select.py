@@ -1,10 +1,16 @@
 """Choose which lines of an output are shown: by a filter, or by the profiles and rules together."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
 
-from capsule_core._internal.capture import Capture
+from typing import TYPE_CHECKING
+
 from capsule_core._internal.selection import Profile, Selection
-from capsule_core.rules import Draft, Rule
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from capsule_core._internal.capture import Capture
+    from capsule_core.rules import Rule
 
 
 def select(
@@ -19,7 +25,7 @@ def select(
 
     *profiles* are in order of priority, and *asked* is the name that the caller asked for, if any.
     """
-    rules = [each for each in profiles if isinstance(each, Rule)]
+    rules = [each for each in profiles if not isinstance(each, Profile)]
     named = [
         each._replace(select=each.on_request or each.select)
         for each in profiles
@@ -40,11 +46,14 @@ def combine(
     capture: Capture, profiles: Sequence[Profile | Rule], *, requested: bool = False
 ) -> tuple[str, Selection] | None:
     """Run profiles and rules in turn on one draft. Give the first name that decided anything, and the result."""
+    # Most results are too small to get here, and a cold hook pays for each import.
+    from capsule_core.rules import Draft
+
     draft: Draft | None = None
     names: list[str] = []
     sole: Selection | None = None
     for each in profiles:
-        if isinstance(each, Rule):
+        if not isinstance(each, Profile):
             if requested or each.when(capture):
                 draft = draft or Draft(capture, requested=requested)
                 if draft.run(each):

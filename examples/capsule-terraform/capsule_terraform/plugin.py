@@ -1,18 +1,28 @@
 """The entry point. Every hook imports it, so all else is imported on demand."""
 
-from capsule_core import Action, Capture, Profile, Selection, hookimpl
+from pathlib import Path
+
+from capsule_core import Action, Capture, Engine, Selection, hookimpl
+from capsule_core.rules import Draft, Rule, RuleFiles, pattern
+
+RULES = Path(__file__).with_name("rules")
+WAITING = pattern(r"(\S+): Still \w+ing\.\.\. \[.*elapsed\]")
 
 
-def fold_refreshes(capture: Capture) -> Selection | None:
-    if "terraform" not in capture.programs:
-        return None
-    refreshes = [at for at, line in enumerate(capture.lines) if ": Refreshing state... [id=" in line]
-    return Selection.hiding(refreshes, label="refreshed resources") if refreshes else None
+def hide_waiting(draft: Draft) -> None:
+    """Of the lines on which a resource is still being changed, keep only its last."""
+    waiting = {index: match[1] for index, line in draft.open_lines() if (match := WAITING.fullmatch(line))}
+    last = {resource: index for index, resource in waiting.items()}
+    draft.keep(last.values())
+    draft.hide(waiting, "waiting")
 
 
 @hookimpl
-def capsule_profiles() -> list[Profile]:
-    return [Profile("terraform", fold_refreshes, priority=100)]
+def capsule_rules(engine: Engine) -> list[Rule]:
+    return [
+        Rule("terraform", RuleFiles(RULES, cache=engine.state)),
+        Rule("terraform-wait", hide_waiting),
+    ]
 
 
 @hookimpl

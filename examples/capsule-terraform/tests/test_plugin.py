@@ -2,13 +2,21 @@ from pathlib import Path
 
 from capsule_terraform import plugin
 
-from capsule_core.testing import capture_of, isolated_engine
+from capsule_core.rules import RuleFiles
+from capsule_core.testing import isolated_engine
 
 PLAN = Path(__file__).with_name("plan.txt").read_text()
 
 
-def test_other_programs_are_left_alone():
-    assert plugin.fold_refreshes(capture_of(PLAN, command="cat plan.txt")) is None
+def test_each_pattern_matches_its_sample():
+    assert RuleFiles(plugin.RULES).check() == []
+
+
+def test_only_the_last_wait_is_shown():
+    output = "".join(f"aws_db_instance.shop: Still creating... [{n}0s elapsed]\n" for n in range(1, 31))
+    with isolated_engine(plugin) as engine:
+        view = engine.reduce(output, command="terraform apply", exit_code=0)
+        assert view.text.startswith("[lines 1-29 omitted: waiting]\naws_db_instance.shop: Still creating... [300s")
 
 
 def test_a_plan_keeps_its_changes():

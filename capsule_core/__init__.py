@@ -31,7 +31,15 @@ from capsule_core._internal.shell import Invocation, parse_command
 from capsule_core._internal.state import State, replace_file, transaction
 from capsule_core._internal.store.base import Origin, Store, Usage, parse_id
 from capsule_core._internal.text import terminal_lines
-from capsule_core._internal.view import Gap, HostLimits, Receipt, View, ViewLimit, recovery_id, recovery_line
+from capsule_core._internal.view import (
+    Gap,
+    HostLimits,
+    Receipt,
+    View,
+    ViewLimit,
+    recovery_id,
+    recovery_line,
+)
 from capsule_core.hookspecs import hookimpl, hookspec
 
 if TYPE_CHECKING:

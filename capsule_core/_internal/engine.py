@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import copy
+import functools
 import os
 import time
 from pathlib import Path
@@ -10,41 +13,50 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
+from capsule_core import events
 from capsule_core._internal import upkeep
 from capsule_core._internal.actions.declaration import Caller
 from capsule_core._internal.capture import Capture
-from capsule_core._internal.errors import SettingsError, UnknownCapsuleError
-from capsule_core._internal.memory.disk import SeenFiles
+from capsule_core._internal.errors import CapsuleError, SettingsError, UnknownCapsuleError
+from capsule_core._internal.memory.base import UNNAMED, hash_lines
+from capsule_core._internal.memory.disk import DiskMemory
 from capsule_core._internal.pipeline import bypass
-from capsule_core._internal.pipeline import run as pipeline
-from capsule_core._internal.pipeline.decode import take_in
-from capsule_core._internal.pipeline.render import Renderer
 from capsule_core._internal.plugins import Plugins
 from capsule_core._internal.projects import default_project
 from capsule_core._internal.secrets import holds_secret, is_secret_source
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
-from capsule_core._internal.state import State, default_state_dir
+from capsule_core._internal.state import MemoryState, State, default_state_dir
 from capsule_core._internal.store.base import as_content, chunks_of
-from capsule_core._internal.store.claims import Claims, ProjectStore
+from capsule_core._internal.store.claims import Claims, MemoryClaims, ProjectStore
 from capsule_core._internal.store.spool import Spools
-from capsule_core._internal.view import HostLimits, Receipt, View
+from capsule_core._internal.view import HostLimits, Receipt, Request, View, recovery_id
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping
 
     from capsule_core._internal.actions.declaration import Action, Result
     from capsule_core._internal.capture import Reader, ToolKind
-    from capsule_core._internal.selection import Profile
+    from capsule_core._internal.memory.base import Delivery, Memory, Seen
+    from capsule_core._internal.pipeline.decode import Output
+    from capsule_core._internal.pipeline.render import Rendering
+    from capsule_core._internal.pipeline.run import Services
+    from capsule_core._internal.selection import Profile, Selection
     from capsule_core._internal.settings import S
     from capsule_core._internal.store.base import Content, Store
-    from capsule_core.events import Event, Reply
+    from capsule_core.events import AfterTool, Event, Outcome, Reply, ToolOutput
     from capsule_core.rules import Rule
+
+# Another process may have stamped a delivery a moment ago, by a clock that is slightly ahead.
+_CLOCK_SLACK_SECONDS = 60
+_CHUNKS_READ_BACK = 3
 
 
 class Engine:
     """Shortens output, keeps the originals and runs actions. Threads may share one.
 
     *state_dir* defaults to `CAPSULE_STATE` or the platform's user data folder.
+    With a `MemoryStore` and no *state_dir*, all that the engine records stays in memory.
+    *memory* keeps what each reader has been sent, and *clock* dates that and the receipts.
     *plugins* join those installed, or stand alone if *installed_plugins* is false.
     """
 
@@ -53,44 +65,32 @@ class Engine:
         state_dir: str | os.PathLike[str] | None = None,
         *,
         store: Store | None = None,
+        memory: Memory | None = None,
+        clock: Callable[[], float] | None = None,
         plugins: Iterable[object] = (),
         installed_plugins: bool = True,
         environ: Mapping[str, str] | None = None,
     ) -> None:
         self.environ = os.environ if environ is None else environ
-        self.state = State(Path(state_dir).absolute() if state_dir else default_state_dir(self.environ))
+        self.clock = clock or (lambda: time.time())
+        path = Path(state_dir).absolute() if state_dir else default_state_dir(self.environ)
+        if not state_dir and getattr(store, "in_memory", False):
+            from capsule_core._internal.memory.in_memory import ProcessMemory
+
+            self.state: State = MemoryState(path)
+            self._claims: Claims | MemoryClaims = MemoryClaims()
+            self._memory: Memory = memory or ProcessMemory()
+        else:
+            self.state, self._claims = State(path), Claims(path)
+            self._memory = memory or DiskMemory(self.state)
         self.plugins = Plugins(plugins, installed=installed_plugins, on_error=self.state.log_error)
-        self._spools = Spools(self.state, self.environ)
-        self._shared: dict[str, Any] = {} if store is None else {"store": store}
-        self._project: Path | None = None
         self.restricted = False
         """True if this engine reaches only what belongs to its `project`."""
-        self._settings = SettingsFile(self.state.path / "settings.toml", self.environ)
-        self._seen = SeenFiles(self.state)
-
-    # Projects
-
-    @property
-    def project(self) -> Path:
-        """The project that owns what this engine stores. By default `CAPSULE_PROJECT`, or the current folder's."""
-        return self._project or default_project(None, self.environ)
-
-    def within(self, project: Path) -> Engine:
-        """Give an engine on the same state that stores for *project*, and to which other projects' ids are unknown."""
-        engine = copy.copy(self)
-        engine._project, engine.restricted = project, True
-        return engine
-
-    def _storing_for(self, project: Path | None, cwd: str | os.PathLike[str] | None) -> Engine:
-        engine = copy.copy(self)
-        if not self.restricted:
-            engine._project = project or self._project or default_project(cwd, self.environ)
-        return engine
-
-    def _unrestricted(self) -> Engine:
-        engine = copy.copy(self)
-        engine._project, engine.restricted = None, False
-        return engine
+        self._project: Path | None = None
+        self._parent: Engine | None = None
+        self._given_store = store
+        self._spools = Spools(self.state, self.environ)
+        self._settings = SettingsFile(path / "settings.toml", self.environ)
 
     # Output
 
@@ -105,6 +105,7 @@ class Engine:
         cwd: str | os.PathLike[str] | None = None,
         project: Path | None = None,
         reader: Reader | None = None,
+        delivery: str = "",
         host: HostLimits | None = None,
         query: str = "",
         profile: str = "auto",
@@ -117,36 +118,28 @@ class Engine:
         *output* is text, bytes or a seekable binary file, which may be larger than memory.
         Any other value stands for its JSON.
         The original belongs to *project*: by default `CAPSULE_PROJECT`, or else `project_of(cwd)`.
-        With a *reader*, what that reader already has is not repeated.
+        With a *reader*, what that reader already has is not repeated. *delivery* names this result for `forget`.
         *profile* names the profile to use; `raw`, `exact`, `full`, `verbatim` and `benchmark` shorten nothing.
         A view that is still over *max_chars* keeps its ends, its errors and what *query* mentions.
         *stored_as* says that *output* is an excerpt of that capsule, as `NUMBER<tab>text` lines, and needs no other.
         If the view might yet fail to reach the model, pass `record=False`, and call `record` once it has.
         """
-        content = as_content(output)
-        try:
-            capture = Capture(
-                command=command,
-                exit_code=exit_code,
-                tool=tool,
-                path=path,
-                cwd=None if cwd is None else Path(cwd),
-                reader=reader,
-                query=query,
+        view = View(original=as_content(output))
+        with self.state.logging_errors("reduce"):
+            folder = None if cwd is None else Path(cwd)
+            facts = Capture(
+                command=command, exit_code=exit_code, tool=tool, path=path, cwd=folder, reader=reader, query=query
             )
-            request = pipeline.Request(content, capture, host or HostLimits(), profile.lower(), max_chars, stored_as)
-            view = pipeline.reduce(request, self._storing_for(project, cwd), self._seen)
-        except (Exception, SystemExit) as error:
-            self.state.log_error("reduce", error)
-            return View(original=content)
+            request = Request(host or HostLimits(), profile.lower(), max_chars, stored_as, delivery=delivery)
+            view, _ = self._storing_for(project, cwd)._shorten(view.original, facts, request)
         if record:
             self.record(view)
         return view
 
     def record(self, view: View) -> None:
-        """Note that *view* has reached its reader: book it, and remember what it showed. Never raises."""
+        """Note that *view* has reached its reader: count it, and remember what it showed. Never raises."""
         if view.receipt:
-            self._book(view.receipt)
+            self._record(view.receipt)
 
     def charge(
         self,
@@ -160,30 +153,19 @@ class Engine:
         reader: Reader | None = None,
         capsule_id: str | None = None,
     ) -> None:
-        """Book *text* as something that a model is sent only because Capsule is there. Never raises."""
-        try:
-            receipt = Receipt(
-                kind=kind,
-                time=time.time(),
-                shown_tokens=self.count_tokens(text),
-                profile=reason,
-                cwd=str(cwd or ""),
-                project=str(self._storing_for(project, cwd).project),
-                host=host,
-                reader=self.state.fingerprint(*reader) if reader else "",
-                capsule_id=capsule_id,
+        """Count *text* as something that a model is sent only because Capsule is there. Never raises."""
+        with self.state.logging_errors("charge"):
+            receipt = self._storing_for(project, cwd)._receipt(cwd, host, reader)
+            self._record(
+                receipt(kind=kind, shown_tokens=self.count_tokens(text), profile=reason, capsule_id=capsule_id)
             )
-        except Exception as error:
-            self.state.log_error("charge", error)
-        else:
-            self._book(receipt)
 
     def expand(self, capsule_id: str) -> bytes:
         """Give a capsule's exact bytes. Raises `UnknownCapsuleError` or `DamagedCapsuleError`."""
         return b"".join(self.chunks(capsule_id))
 
     def chunks(self, capsule_id: str) -> Iterator[bytes]:
-        """As `expand`, piece by piece."""
+        """Give a capsule's exact bytes piece by piece."""
         try:
             yield from self.store.chunks(capsule_id)
         except UnknownCapsuleError:
@@ -205,48 +187,71 @@ class Engine:
     @property
     def profiles(self) -> list[Profile | Rule]:
         """Every plugin's profiles and rules, in the order in which they are tried."""
-        if "profiles" not in self._shared:
-            profiles = self.plugins.gather("capsule_profiles", engine=self._unrestricted())
-            rules = self.plugins.gather("capsule_rules", engine=self._unrestricted())
-            self._shared["profiles"] = sorted([*profiles, *rules], key=lambda each: -each.priority)
-        return self._shared["profiles"]  # type: ignore[no-any-return]
+        return self._root._profiles
 
     # Conversations
 
-    def notify(self, event: Event) -> Reply:
-        """Tell the plugins what has happened, and give their joint reply. Never raises."""
-        from capsule_core._internal import conversation
+    def handle(self, event: Event) -> Outcome:
+        """Take in one of a host's events, and give what the model is to get. Never raises.
 
-        return conversation.notify(event, self, self._seen)
+        Call the outcome's `commit` once the host has it.
+        """
+        view, reply = None, events.Reply()
+        with self.state.logging_errors("event"):
+            engine, output = self.within(self._project if self.restricted and self._project else event.project), None
+            self.import_spool()
+            # Forgetting comes first: a compaction while Capsule is off still empties the reader's context.
+            if event.reader and isinstance(event, (events.Start, events.BeforeCompaction)):
+                self.forget(event.reader)
+            if isinstance(event, events.ToolOutput) and event.limits is not None:
+                view = View(original=as_content(event.output))
+                with self.state.logging_errors("reduce"):
+                    request = Request(event.limits, can_replace=event.can_replace, delivery=event.call.call_id)
+                    view, output = engine._shorten(view.original, _facts_of(event), request)
+            command = event.call.command if isinstance(event, (events.BeforeTool, events.ToolOutput)) else ""
+            if type(event) is not events.ToolOutput and self.applies(cwd=event.cwd, command=command):
+                told = engine._with_original(event, view, output) if isinstance(event, events.AfterTool) else event
+                engine._remember_own_text(told)
+                reply = events.join_replies(self.plugins.each("capsule_event", event=told, engine=engine), event)
+        commit = functools.partial(self._commit, event, view, reply)
+        return events.Outcome(view=view, context=reply.context, withhold=reply.withhold, on_commit=commit)
+
+    def notify(self, event: Event) -> Reply:
+        """Handle an event whose outcome is sure to be delivered, and commit it."""
+        outcome = self.handle(event)
+        outcome.commit()
+        return events.Reply(context=outcome.context, withhold=outcome.withhold)
+
+    def forget(self, reader: Reader, deliveries: Iterable[str] | None = None) -> None:
+        """Stop assuming that *reader* has anything that it was shown, or only the *deliveries* with these names.
+
+        What refers to those is forgotten too, and so is whatever was given no name.
+        """
+        names = [deliveries] if isinstance(deliveries, str) else deliveries
+        ids = None if names is None else {UNNAMED, *map(self._delivery_id, names)}
+        self._memory.forget(self.state.fingerprint(*reader), ids, time=self.clock())
 
     def mark_shown(self, reader: Reader, *key: str) -> None:
         """Note that *reader* has what *key* stands for. The note lasts as long as the memory of shown lines."""
-        self._seen.add(self.state.fingerprint(*reader), self._note_words(key), time.time())
+        self._remember(reader, [_line_for(key)])
 
     def was_shown(self, reader: Reader, *key: str) -> bool:
         """Say whether `mark_shown` noted *key*, lately and since the reader's last compaction."""
-        seen = self._seen.recall(self.state.fingerprint(*reader), minutes=self.settings(OutputSettings).recall_minutes)
-        return seen.place_of(self._note_words(key)[0]) is not None
+        (line,) = hash_lines(self.state.key, [(_line_for(key), "", 0)]).hashes
+        return self._recall(reader).place_of(line) is not None
 
-    def reader_has(self, reader: Reader, output: bytes, *, command: str = "", tool: ToolKind = "shell") -> bool:
-        """Say whether every line of a tool's *output* has reached *reader*, and is still in its context."""
-        intake = take_in(output, Capture(command=command, tool=tool, reader=reader), is_excerpt=False)
-        seen = self._seen.recall(self.state.fingerprint(*reader), minutes=self.settings(OutputSettings).recall_minutes)
-        hashes = Renderer(intake.capture, self._seen).words_of_original()[::2]
-        return not intake.sampled and all(seen.place_of(each) is not None for each in hashes)
+    def reader_has(self, capture: Capture) -> bool:
+        """Say whether every line of an output has reached its reader, and is still in that reader's context."""
+        from capsule_core._internal.pipeline.render import Renderer
 
-    def forget(self, reader: Reader) -> None:
-        """Stop assuming that *reader* has anything that it was shown."""
-        self._seen.forget(self.state.fingerprint(*reader))
+        return bool(capture.reader and Renderer(capture, self.state.key).is_known_to(self._recall(capture.reader)))
 
     # Actions
 
     @property
     def actions(self) -> Mapping[str, Action]:
         """Every plugin's actions, by name."""
-        if "actions" not in self._shared:
-            self._shared["actions"] = {action.name: action for action in self.plugins.gather("capsule_actions")}
-        return self._shared["actions"]  # type: ignore[no-any-return]
+        return self._root._actions
 
     def call(self, action: str, payload: Any = None, *, caller: Caller | None = None) -> Result:
         """Run an action. *payload* is a mapping or its JSON. Raises a `CapsuleError` that says what to do.
@@ -255,11 +260,24 @@ class Engine:
         """
         from capsule_core._internal.actions import dispatch
 
+        caller = caller or Caller()
         if self.restricted:
-            caller = attrs.evolve(caller or Caller(), project=self.project)
-        if caller and caller.project:
-            return dispatch.call(action, payload, self.within(caller.project), caller)
-        return dispatch.call(action, payload, self._storing_for(None, caller.cwd if caller else None), caller)
+            caller = attrs.evolve(caller, project=self.project)
+        engine = self.within(caller.project) if caller.project else self._storing_for(None, caller.cwd)
+        return dispatch.call(action, payload, engine, caller)
+
+    # Projects
+
+    @property
+    def project(self) -> Path:
+        """The project that owns what this engine stores. By default `CAPSULE_PROJECT`, or the current folder's."""
+        return self._project or default_project(None, self.environ)
+
+    def within(self, project: Path) -> Engine:
+        """Give an engine on the same state that stores for *project*, and to which other projects' ids are unknown."""
+        engine = copy.copy(self)
+        engine._parent, engine._project, engine.restricted = self._root, project, True
+        return engine
 
     # State
 
@@ -275,12 +293,12 @@ class Engine:
     @enabled.setter
     def enabled(self, on: bool) -> None:
         if on:
-            (self.state.path / "off").unlink(missing_ok=True)
+            self.state.delete("off")
         else:
             self.state.write("off", b"")
 
     def applies(self, *, cwd: Path | None = None, command: str = "") -> bool:
-        """False where a person has told Capsule to keep out: by switch, `CAPSULE_RAW` or an exclusion."""
+        """Say whether Capsule may act here. A person can keep it out by switch, `CAPSULE_RAW` or an exclusion."""
         if not self.enabled or self.environ.get("CAPSULE_RAW") == "1":
             return False
         return not bypass.is_excluded(command, cwd, self.settings(OutputSettings))
@@ -289,27 +307,14 @@ class Engine:
     def store(self) -> ProjectStore:
         """The store of originals, as this engine's project sees it."""
         project = self.project
-
-        def unclaimed() -> set[str]:
-            return set(self.plugins.gather("capsule_unclaimed_ids", project=project, engine=self._unrestricted()))
-
         return ProjectStore(
-            self._backend(),
-            Claims(self.state.path),
+            self._root._backend,
+            self._claims,
             project,
             restricted=self.restricted,
-            unclaimed=unclaimed,
+            unclaimed=lambda: set(self.plugins.gather("capsule_unclaimed_ids", project=project, engine=self._root)),
             is_secret=lambda content: self.never_stores(content=content),
         )
-
-    def _backend(self) -> Store:
-        if "store" not in self._shared:
-            backend = self.settings(CacheSettings).backend
-            store = self.plugins.hook.capsule_store(backend=backend, engine=self._unrestricted())
-            if store is None:
-                raise SettingsError(f"No plugin has a store named {backend!r}. Set cache.backend to files.")
-            self._shared["store"] = store
-        return self._shared["store"]  # type: ignore[no-any-return]
 
     def watch_spool(self, temporary_folder: Path) -> None:
         """Also look for a spool there: for a host whose shell has another `TMPDIR` than its hooks."""
@@ -317,28 +322,194 @@ class Engine:
 
     def import_spool(self) -> None:
         """Take in what sandboxed wrappers could not store themselves. Never raises."""
-        try:
-            for receipt in self._spools.drain(self._backend()):
-                self._book(receipt, spool=False)
-        except Exception as error:
-            if not self.state.read_only:
-                self.state.log_error("spool", error)
+        with self.state.logging_errors("spool"):
+            for receipt in self._spools.drain(lambda: self._root._backend):
+                self._record(receipt)
 
     def maintain(self, *, force: bool = False) -> None:
         """Collect old capsules and expired state, if that is due and no other process is at it."""
-        upkeep.maintain(self._unrestricted(), force=force)
+        upkeep.maintain(self._root, force=force)
 
-    def _note_words(self, key: tuple[str, ...]) -> list[int]:
-        return self._seen.words([("\n".join((*key, "")), "", 0)])  # No line of output holds a line end.
+    # What all engines on one state share
 
-    def _book(self, receipt: Receipt, *, spool: bool = True) -> None:
-        try:
-            if spool and self.state.read_only:
+    @property
+    def _root(self) -> Engine:
+        return self._parent or self
+
+    @functools.cached_property
+    def _profiles(self) -> list[Profile | Rule]:
+        found = [
+            each for hook in ("capsule_profiles", "capsule_rules") for each in self.plugins.gather(hook, engine=self)
+        ]
+        return sorted(found, key=lambda each: -each.priority)
+
+    @functools.cached_property
+    def _actions(self) -> dict[str, Action]:
+        # Of two with one name the later wins, and Capsule's own come last. `doctor` reports the clash.
+        return {action.name: action for action in self.plugins.gather("capsule_actions")}
+
+    @functools.cached_property
+    def _backend(self) -> Store:
+        if self._given_store is not None:
+            return self._given_store
+        name = self.settings(CacheSettings).backend
+        store: Store | None = self.plugins.hook.capsule_store(backend=name, engine=self)
+        if store is None:
+            raise SettingsError(f"No plugin has a store named {name!r}. Set cache.backend to files.")
+        return store
+
+    def _storing_for(self, project: Path | None, cwd: str | os.PathLike[str] | None) -> Engine:
+        """Give an engine with this one's reach, and with its project settled."""
+        if self.restricted:
+            return self
+        engine = self.within(project or self._project or default_project(cwd, self.environ))
+        engine.restricted = False
+        return engine
+
+    # The pipeline
+
+    def _shorten(self, content: Content, facts: Capture, request: Request) -> tuple[View, Output | None]:
+        if bypass.is_capsule_output(facts) or not self.applies(cwd=facts.cwd, command=facts.command):
+            return View(original=content), None
+        from capsule_core._internal.pipeline.decode import decode
+        from capsule_core._internal.pipeline.run import shorten
+
+        output = decode(content, facts, is_excerpt=bool(request.stored_as))
+        return shorten(output, request, self._services(output, request)), output
+
+    def _services(self, output: Output, request: Request) -> Services:
+        from capsule_core._internal.pipeline.run import Services
+
+        capture, reader, hook = output.capture, output.capture.reader, self.plugins.hook
+        settings, started = self.settings(OutputSettings), self.clock()
+
+        def select() -> tuple[str, Selection]:
+            from capsule_core._internal.pipeline.select import select
+
+            return select(
+                capture,
+                profiles=self.profiles,
+                find_filter=lambda capture: hook.capsule_filter(capture=capture, engine=self),
+                asked=request.profile,
+                lossless=settings.lossless,
+            )
+
+        def delivery(rendering: Rendering) -> Delivery | None:
+            if not rendering.lines.hashes:
+                return None
+            return rendering.lines.delivery(self._delivery_id(request.delivery), started, rendering.sources)
+
+        return Services(
+            settings=settings,
+            key=self.state.key if reader else b"",
+            count_tokens=self.count_tokens,
+            is_secret=lambda: self.never_stores(path=capture.path, command=capture.command, content=output.content),
+            limits=lambda: self.plugins.each("capsule_view_limit", capture=capture, engine=self),
+            select=select,
+            recall=lambda: self._recall(reader) if reader and settings.recall_minutes else None,
+            approves=lambda view, baseline: hook.capsule_gate(
+                view_tokens=view, baseline_tokens=baseline, capture=capture
+            ),
+            store=lambda: self._store_original(output, request.stored_as),
+            delivery=delivery,
+            receipt=self._receipt(capture.cwd, request.host.name, reader),
+        )
+
+    def _store_original(self, output: Output, stored_as: str | None) -> str:
+        if stored_as:
+            next(self.chunks(stored_as), None)  # This raises for an id that is out of reach.
+            return stored_as
+        origin = output.capture.command or output.capture.path
+        series = self.state.fingerprint("output", str(output.capture.cwd or ""), origin) if origin else ""
+        if self.state.read_only:
+            return self._spools.put(output.content, series=series, project=self.project)
+        return self.store.put_checked(output.content, series=series)
+
+    def _receipt(self, cwd: Path | None, host: str, reader: Reader | None) -> Callable[..., Receipt]:
+        fingerprint = self.state.fingerprint(*reader) if reader else ""
+        where = {"cwd": str(cwd or ""), "project": str(self.project), "host": host, "reader": fingerprint}
+        return lambda **fields: Receipt(time=self.clock(), **where, **fields)
+
+    def _record(self, receipt: Receipt) -> None:
+        with self.state.logging_errors("record"):
+            if self.state.read_only:
                 self._spools.put_receipt(receipt)
                 return
-            self._seen.add(receipt.reader, receipt.seen, receipt.time)
-            self.plugins.each("capsule_receipt", receipt=receipt, engine=self._unrestricted())
+            if receipt.reader and receipt.delivery:
+                self._memory.add(receipt.reader, receipt.delivery)
+            self.plugins.each("capsule_receipt", receipt=receipt, engine=self._root)
             if receipt.capsule_id:
                 self.maintain()
-        except Exception as error:
-            self.state.log_error("record", error)
+
+    # Events
+
+    def _with_original(self, event: AfterTool, view: View | None, output: Output | None) -> AfterTool:
+        """Give the event as plugins get it: with its output as text, its id, and the original behind it."""
+        from capsule_core._internal.pipeline.decode import decode
+
+        facts = _facts_of(event)
+        received = functools.cache(lambda: output or decode(as_content(event.output), facts))
+        text = event.output if isinstance(event.output, str) else received().text
+        shown_id = event.capsule_id or recovery_id(text)
+
+        def load() -> tuple[Capture, str | None]:
+            if not shown_id or (view and view.shortened):
+                return received().capture, None if received().sampled else received().text
+            # The output is a view that another process made. Of a giant original, the end has the verdict.
+            with contextlib.suppress(CapsuleError):
+                last = collections.deque(self.chunks(shown_id), maxlen=_CHUNKS_READ_BACK)
+                stored = decode(b"".join(last), facts)
+                return stored.capture, stored.text if len(last) < _CHUNKS_READ_BACK else None
+            return received().capture, None
+
+        original = events.Original(load, lambda capture: self.plugins.hook.capsule_test_outcome(capture=capture))
+        return attrs.evolve(event, output=text, capsule_id=(view and view.capsule_id) or shown_id, original=original)
+
+    def _remember_own_text(self, event: Event) -> None:
+        """Note the prompt and the agent's own edits and here-documents, which are in its context too."""
+        if event.reader and isinstance(event, events.Prompt) and event.text:
+            self._remember(event.reader, event.text.split("\n"))
+        elif event.reader and isinstance(event, events.AfterTool):
+            call = event.call
+            text = call.written or (call.command if "\n" in call.command else "")
+            if text and not any(self.never_stores(path=path) for path in call.paths):
+                self._remember(event.reader, text.split("\n"), call.call_id)
+
+    def _commit(self, event: Event, view: View | None, reply: Reply) -> None:
+        if view:
+            self.record(view)
+        for reason, text in (("context", reply.context), ("withheld call", reply.withhold)):
+            if text:
+                self.charge(
+                    text, reason=reason, cwd=event.cwd, project=event.project, host=event.host, reader=event.reader
+                )
+
+    # Reader memory
+
+    def _recall(self, reader: Reader) -> Seen:
+        now, minutes = self.clock(), self.settings(OutputSettings).recall_minutes
+        seen = self._memory.recall(self.state.fingerprint(*reader))
+        return seen.between(now - minutes * 60, now + _CLOCK_SLACK_SECONDS)
+
+    def _remember(self, reader: Reader, lines: list[str], name: str = "") -> None:
+        hashed = hash_lines(self.state.key, ((line, "", 0) for line in lines))
+        self._memory.add(self.state.fingerprint(*reader), hashed.delivery(self._delivery_id(name), self.clock()))
+
+    def _delivery_id(self, name: str) -> int:
+        return int(self.state.fingerprint("delivery", name)[:16], 16) if name else UNNAMED
+
+
+def _facts_of(event: ToolOutput) -> Capture:
+    call = event.call
+    return Capture(
+        command=call.command,
+        exit_code=event.exit_code,
+        tool=call.kind,
+        path=call.paths[0] if call.paths else "",
+        cwd=event.workdir or event.cwd,
+        reader=event.reader,
+    )
+
+
+def _line_for(key: tuple[str, ...]) -> str:
+    return "\n".join((*key, ""))  # No line of output holds a line end, so this cannot pass for one.

@@ -95,14 +95,14 @@ class PatternFiles:
         name = f"rules-{hashlib.sha256(bytes(self.folder)).hexdigest()[:8]}.json"
         if self._cache:
             with contextlib.suppress(OSError, ValueError, TypeError):
-                cached_key, cached = json.loads((self._cache.path / name).read_bytes())
+                cached_key, cached = json.loads(self._cache.read(name) or b"")
                 if cached_key == key:
                     return list(cached)
         files = [_read(self.folder / entry.name, self._kinds) for entry in self._entries()]
         if self._cache:
             # A sandbox may not be allowed to write.
             with contextlib.suppress(OSError):
-                self._cache.write(name, json.dumps([key, files]).encode())
+                self._cache.write(name, json.dumps([key, files]).encode(), transient=True)
         return files
 
     def _entries(self) -> list[os.DirEntry[str]]:

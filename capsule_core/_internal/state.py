@@ -11,6 +11,7 @@ from pathlib import Path
 
 from capsule_core._internal.errors import DamagedDatabaseError, SettingsError, StoreError
 
+ERROR_LOG = "errors.log"
 _ERROR_LOG_BYTES = 128 * 1024
 _BUSY_SECONDS = 10
 
@@ -77,6 +78,9 @@ def _draft_beside(path: Path) -> Path:
 class State:
     """Files, databases and locks in Capsule's state folder. Nothing is created until it is needed."""
 
+    in_memory = False
+    """True if databases, locks, errors and transient files stay in this process."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._key: bytes | None = None
@@ -98,8 +102,22 @@ class State:
         """Give a private subfolder, creating it if need be."""
         return make_private_folder(self.path / name)
 
-    def write(self, name: str, data: bytes) -> None:
-        """Replace a private file in one step, so that no reader sees half of it."""
+    def read(self, name: str) -> bytes | None:
+        """Give a file's bytes, or `None` if there is no such file."""
+        try:
+            return (self.path / name).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def delete(self, name: str) -> None:
+        """Delete a file, if it is there."""
+        (self.path / name).unlink(missing_ok=True)
+
+    def write(self, name: str, data: bytes, *, transient: bool = False) -> None:
+        """Replace a private file in one step, so that no reader sees half of it.
+
+        A *transient* file, such as a cache, is one that only `read` reads and that nobody would miss.
+        """
         make_private_folder((self.path / name).parent)
         replace_file(self.path / name, data, mode=0o600)
 
@@ -186,11 +204,14 @@ class State:
             message += f": {redact(' '.join(str(error).split()))[:400]}"
         elif frames := traceback.extract_tb(error.__traceback__):
             message += f" at {'/'.join(Path(frames[-1].filename).parts[-2:])}:{frames[-1].lineno}"
+        self._append_error(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {where}: {message}\n")
+
+    def _append_error(self, line: str) -> None:
         with contextlib.suppress(OSError):
-            path = make_private_folder(self.path) / "errors.log"
+            path = make_private_folder(self.path) / ERROR_LOG
             mode = "w" if path.exists() and path.stat().st_size > _ERROR_LOG_BYTES else "a"
             with open(path, mode, encoding="utf-8", errors="replace", opener=open_private) as log:
-                log.write(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {where}: {message}\n")
+                log.write(line)
 
     def _connection(self, name: str) -> sqlite3.Connection:
         path = self.path / name
@@ -210,6 +231,64 @@ class State:
         connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)
         connection.executescript("PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON; PRAGMA foreign_keys=ON")
         connections[name] = (identity, connection)
+        return connection
+
+
+class MemoryState(State):
+    """The state of an engine that records nothing on disk. The user's settings and filters are still read there."""
+
+    in_memory = True
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._key = os.urandom(32)
+        self._files: dict[str, bytes] = {}
+        self._locks: dict[str, threading.Lock] = {}
+        self._databases: dict[str, tuple[str, sqlite3.Connection]] = {}
+        """By name, a database's address and a connection that keeps it alive."""
+
+    @property
+    def read_only(self) -> bool:
+        return False
+
+    def read(self, name: str) -> bytes | None:
+        return self._files[name] if name in self._files else super().read(name)
+
+    def delete(self, name: str) -> None:
+        if self._files.pop(name, None) is None:
+            super().delete(name)
+
+    def write(self, name: str, data: bytes, *, transient: bool = False) -> None:
+        if transient:
+            self._files[name] = data
+        else:
+            super().write(name, data)
+
+    def remove_database(self, name: str) -> None:
+        self._databases.pop(name, None)
+
+    @contextlib.contextmanager
+    def lock(self, name: str, *, timeout: float = 30) -> Iterator[None]:
+        lock = self._locks.setdefault(name, threading.Lock())
+        if not lock.acquire(timeout=timeout):
+            raise TimeoutError(f"another thread holds the lock {name!r}")
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _append_error(self, line: str) -> None:
+        self._files[ERROR_LOG] = self._files.get(ERROR_LOG, b"")[-_ERROR_LOG_BYTES:] + line.encode(errors="replace")
+
+    def _connection(self, name: str) -> sqlite3.Connection:
+        if name not in self._databases:
+            address = f"file:/{os.urandom(8).hex()}?vfs=memdb"
+            self._databases.setdefault(name, (address, sqlite3.connect(address, uri=True, check_same_thread=False)))
+        address, connections = self._databases[name][0], vars(self._local)
+        if address not in connections:
+            connections[address] = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+            connections[address].execute("PRAGMA foreign_keys=ON")
+        connection: sqlite3.Connection = connections[address]
         return connection
 
 

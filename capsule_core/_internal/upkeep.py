@@ -1,4 +1,4 @@
-"""When the collector runs."""
+"""Run the collector and expire old state, when that is due."""
 
 from __future__ import annotations
 
@@ -7,62 +7,60 @@ import time
 from typing import TYPE_CHECKING
 
 from capsule_core._internal.settings import CacheSettings
-from capsule_core._internal.store.base import Usage
 
 if TYPE_CHECKING:
     from capsule_core._internal.engine import Engine
+    from capsule_core._internal.store.base import Store
 
-_STAMP = "maintained"
+_STAMP = "upkeep-1"
 _PERIOD_SECONDS = 3600
 # Protected capsules can keep a store over its limit, so it must also have grown since the last pass.
 _GROWTH = 1.05
 
 
 def maintain(engine: Engine, *, force: bool) -> None:
-    limits = engine.settings(CacheSettings)
-    if not force and not _is_due(engine, limits):
+    """Do one pass, unless it is not due or another process is at it. One step's error does not stop the next."""
+    limits, state, store = engine.settings(CacheSettings), engine.state, engine.store
+    if not force and not _is_due(engine, store, limits):
         return
-    with contextlib.suppress(TimeoutError), engine.state.lock("maintenance", timeout=0):
+    with contextlib.suppress(TimeoutError), state.lock("maintenance", timeout=0):
         if limits.gc or force:
-            with engine.state.logging_errors("collector"):
-                engine.store.collect(limits)
-        for area in engine.plugins.gather("capsule_state_areas"):
-            with engine.state.logging_errors(f"expiry of {area.name}"):
-                if area.days is not None:
-                    area.delete_files(engine.state, older_than_days=area.days)
-                if area.maintain:
-                    area.maintain(engine)
-        _sweep_drafts(engine)
-        engine.plugins.each("capsule_maintain", engine=engine)
-        _stamp(engine)
+            with state.logging_errors("collector"):
+                store.collect(limits)
+        if not state.in_memory:
+            _expire_files(engine)
+        _stamp(engine, store)
 
 
-def _sweep_drafts(engine: Engine) -> None:
-    """Remove what was being written to the state folder when its writer was killed."""
-    for path in engine.state.path.rglob(".*.tmp*"):
+def _expire_files(engine: Engine) -> None:
+    for area in engine.plugins.gather("capsule_state_areas"):
+        with engine.state.logging_errors(f"expiry of {area.name}"):
+            if area.days is not None:
+                area.delete_files(engine.state, older_than_days=area.days)
+            if area.maintain:
+                area.maintain(engine)
+    engine.plugins.each("capsule_maintain", engine=engine)
+    # What was being written when its writer was killed.
+    for draft in engine.state.path.rglob(".*.tmp*"):
         with contextlib.suppress(FileNotFoundError):
-            if time.time() - path.stat().st_mtime > _PERIOD_SECONDS:
-                path.unlink()
+            if time.time() - draft.stat().st_mtime > _PERIOD_SECONDS:
+                draft.unlink()
 
 
-def _stamp(engine: Engine) -> None:
-    engine.state.write(_STAMP, "{} {}".format(*engine.store.usage()).encode())
+def _stamp(engine: Engine, store: Store) -> None:
+    entries, size = store.usage()
+    engine.state.write(_STAMP, f"{int(engine.clock())} {entries} {size}".encode(), transient=True)
 
 
-def _is_due(engine: Engine, limits: CacheSettings) -> bool:
-    stamp = engine.state.path / _STAMP
+def _is_due(engine: Engine, store: Store, limits: CacheSettings) -> bool:
+    now = store.usage()
     try:
-        age = time.time() - stamp.stat().st_mtime
-        then = Usage(*map(int, stamp.read_bytes().split()))
-    except (FileNotFoundError, ValueError, TypeError):
-        if engine.store.usage().entries > 1:
-            return True
-        _stamp(engine)  # A new store has nothing to collect.
-        return False
-    if not 0 <= age < _PERIOD_SECONDS:
+        then, entries, size = map(int, (engine.state.read(_STAMP) or b"").split())
+    except ValueError:
+        if now.entries <= 1:
+            _stamp(engine, store)  # A new store has nothing to collect.
+        return now.entries > 1
+    if not 0 <= engine.clock() - then < _PERIOD_SECONDS:
         return True
-    now = engine.store.usage()
-    return limits.gc and (
-        now.entries > max(limits.max_entries, then.entries * _GROWTH)
-        or now.size > max(limits.max_bytes, then.size * _GROWTH)
-    )
+    has_grown = now.entries > max(limits.max_entries, entries * _GROWTH)
+    return limits.gc and (has_grown or now.size > max(limits.max_bytes, size * _GROWTH))

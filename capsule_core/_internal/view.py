@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 
 import attrs
 
+from capsule_core._internal.memory.base import Delivery
 from capsule_core._internal.projects import default_project
+from capsule_core._internal.selection import Selection
 from capsule_core._internal.store.base import Content, chunks_of
 
 _FOOTER = re.compile(r"capsule expand (cap_[0-9a-f]{16})\]\s*\Z")
@@ -32,6 +34,19 @@ class ViewLimit(NamedTuple):
     """The user has asked for output in full."""
     max_chars: int | None = None
     """A tighter size for views. It is not applied to source, searches or diffs."""
+    repeats: str = ""
+    """What the output repeats, such as `poll`. If the reader still has all of it, the view only says so."""
+
+
+class Request(NamedTuple):
+    """What the caller wants of a view."""
+
+    host: HostLimits
+    profile: str = "auto"
+    max_chars: int | None = None
+    stored_as: str | None = None
+    can_replace: bool | Callable[[str], bool] = True
+    delivery: str = ""
 
 
 class Gap(NamedTuple):
@@ -64,7 +79,7 @@ class Receipt:
     reader: str = ""
     """A fingerprint."""
     gaps: tuple[Gap, ...] = ()
-    seen: tuple[int, ...] = attrs.field(default=(), repr=False)
+    delivery: Delivery | None = attrs.field(default=None, repr=False)
     """Keyed hashes of the lines that the reader now has."""
 
 
@@ -74,6 +89,10 @@ class View:
 
     original: Content = attrs.field(repr=False)
     shortened_text: str | None = None
+    body: str = attrs.field(default="", repr=False)
+    """The shortened text without its footer, which is `recovery_line(capsule_id, exit_code=...)`."""
+    selection: Selection | None = attrs.field(default=None, repr=False)
+    """The choice of lines behind the shortened text."""
     capsule_id: str | None = None
     """Set if the original was stored, which it always is before it is shortened."""
     receipt: Receipt | None = attrs.field(default=None, repr=False)
@@ -91,7 +110,7 @@ class View:
 
 
 def recovery_line(capsule_id: str, *, exit_code: int | None = None) -> str:
-    """The last line of every view: the status of a failure, and the call that gives the original back."""
+    """Give the last line of every view: the status of a failure, and the call that gives the original back."""
     return f"[exit {exit_code}; capsule expand {capsule_id}]" if exit_code else f"[capsule expand {capsule_id}]"
 
 

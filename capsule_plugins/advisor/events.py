@@ -1,10 +1,9 @@
 """Handle each event of a conversation. Imports are local where only some events need them, as cold hooks are timed."""
 
-import itertools
 import time
 
-from capsule_core import CapsuleError, Engine, recovery_id
-from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Event, Prompt, Reply, Start, Stop
+from capsule_core import Engine
+from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Event, Original, Prompt, Reply, Start, Stop
 from capsule_plugins.advisor import polls, signals
 from capsule_plugins.advisor.calls import Purpose, purpose_of
 from capsule_plugins.advisor.guard import Guard
@@ -24,8 +23,8 @@ def handle(event: Event, engine: Engine) -> Reply | None:
     match event:
         case BeforeTool():
             withhold = _before_tool(conversation, event)
-        case AfterTool():
-            _after_tool(conversation, event)
+        case AfterTool(original=Original() as original):
+            _after_tool(conversation, event, original)
         case Prompt():
             _on_prompt(conversation, event)
         case Start(source="compact"):
@@ -78,20 +77,19 @@ def _before_tool(conversation: Conversation, event: BeforeTool) -> str:
     return ""
 
 
-def _after_tool(conversation: Conversation, event: AfterTool) -> None:
+def _after_tool(conversation: Conversation, event: AfterTool, original: Original) -> None:
     engine, settings = conversation.engine, conversation.settings
-    purpose, capsule_id = purpose_of(event.call), event.capsule_id or recovery_id(event.output)
-    output = _original(event, capsule_id, engine) if purpose in ("read", "poll") else None
-    effects = None
-    if settings.ledger and (purpose != "read" or capsule_id):
+    purpose, effects = purpose_of(event.call), None
+    output = original.text if purpose == "read" else None  # It may have to be loaded, which is slow for a transaction.
+    if settings.ledger and (purpose != "read" or event.capsule_id):
         from capsule_plugins.advisor import ledger_writer
 
-        effects = ledger_writer.effects_of(event, purpose, capsule_id, engine)
+        effects = ledger_writer.effects_of(event, purpose, original)
     with conversation.transaction():
         _ensure_task(conversation)
         _note_change(conversation, purpose)
         if purpose == "read":
-            Guard(conversation, event.call).after_read(event, output)
+            Guard(conversation, event.call).after_read(output, original.capture)
         if purpose == "mutation" and not event.exit_code:
             _after_mutation(conversation)
         if effects:
@@ -101,18 +99,7 @@ def _after_tool(conversation: Conversation, event: AfterTool) -> None:
 
             pressure.check_reasoning(conversation, pressure.update_usage(conversation))
     if purpose == "poll" and event.call.kind != "read" and settings.polls:
-        polls.remember(conversation.reader, event.call.command, output or b"", engine)
-
-
-def _original(event: AfterTool, capsule_id: str | None, engine: Engine) -> bytes | None:
-    """Give a call's output as it was before any view. `None` if it is gone, or far too large for any reader."""
-    if not capsule_id:
-        return event.output.encode(errors="surrogatepass")
-    try:
-        chunks = list(itertools.islice(engine.chunks(capsule_id), 2))
-    except CapsuleError:
-        return None
-    return chunks[0] if len(chunks) == 1 else None
+        polls.remember(conversation.reader, original.capture, engine)
 
 
 def _note_change(conversation: Conversation, purpose: Purpose) -> None:

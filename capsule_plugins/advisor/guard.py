@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from capsule_core import parse_command
-from capsule_core.events import AfterTool, ToolCall
+from capsule_core import Capture, parse_command
+from capsule_core.events import ToolCall
 from capsule_plugins.advisor.calls import Purpose, git_words
 from capsule_plugins.advisor.ledger import ledger_of
 from capsule_plugins.advisor.task import Conversation
@@ -39,10 +39,10 @@ class Guard:
             activity.subagents += 1
         return ""
 
-    def after_read(self, event: AfterTool, output: bytes | None) -> None:
+    def after_read(self, output: str | None, capture: Capture) -> None:
         """Note whether a read gave its reader anything new. *output* is the original, or `None` if it is not known."""
         activity, signature = self._activity, self._signature()
-        result = "" if output is None else self._engine.state.fingerprint(output.decode(errors="replace"))[:12]
+        result = "" if output is None else self._engine.state.fingerprint(output)[:12]
         is_same = activity.results.pop(signature, None) == result
         if output is None:
             activity.repeats = 0
@@ -50,7 +50,7 @@ class Guard:
         activity.results[signature] = result
         if len(activity.results) > _REMEMBERED_READS:
             del activity.results[next(iter(activity.results))]
-        if is_same and self._reader_has(output, event.exit_code):
+        if is_same and self._reader_has(capture):
             activity.repeats += 1
             # The note goes when the reader's memory does: with time, a rewind or a compaction.
             self._engine.mark_shown(self._reader, "read", signature, result)
@@ -58,11 +58,11 @@ class Guard:
         else:
             activity.repeats = 0
 
-    def _reader_has(self, output: bytes, exit_code: int | None) -> bool:
-        if not output:
+    def _reader_has(self, capture: Capture) -> bool:
+        if not capture.lines:
             # A read tool gives no text for an image, or where the host itself says that the file is unchanged.
-            return self._call.kind == "read" and not exit_code
-        return self._engine.reader_has(self._reader, output, command=self._call.command, tool=self._call.kind)
+            return self._call.kind == "read" and not capture.failed
+        return self._engine.reader_has(capture)
 
     def _loop(self) -> str:
         if not self._conversation.settings.loop_guard or self._activity.repeats < _REPEATS_ALLOWED or self._is_forced():

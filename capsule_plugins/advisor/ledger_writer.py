@@ -1,7 +1,5 @@
 """Write what happens into the ledger, with no secret and no quotation from a prompt, and hand the ledger back."""
 
-import collections
-import contextlib
 import functools
 import re
 import time
@@ -12,8 +10,8 @@ from typing import NamedTuple
 import attrs
 
 import capsule_core
-from capsule_core import CapsuleError, Capture, Engine, Invocation, Reader, parse_command, terminal_lines
-from capsule_core.events import AfterTool, ToolCall
+from capsule_core import Invocation, Reader, parse_command
+from capsule_core.events import AfterTool, Original, ToolCall
 from capsule_plugins.advisor.calls import Purpose, capsule_call, changed_by, command_of, is_scratch
 from capsule_plugins.advisor.ledger import NO_VERDICT, ledger_of
 from capsule_plugins.advisor.task import Conversation
@@ -23,7 +21,6 @@ _MESSAGE_LOG_BYTES = 4 * 2**20
 _MESSAGES_READ = 60
 _SCAN_SECONDS = 0.5
 _MOST_SCANNED_FILES = 30
-_TAIL_CHARS = 16_000
 _BUILD_TOOLS = frozenset("npm pnpm yarn bun cargo go make mvn mvnw gradle gradlew dotnet".split())
 _RUNNER = r"(?:py|run|unit|c)_?tests?(?:\.py|\.sh)?|jest|vitest|mocha|rspec|tox|nox|phpunit"
 _ENTRY_CHARS = 160
@@ -47,7 +44,7 @@ class Effects(NamedTuple):
     capsule_id: str | None
 
 
-def effects_of(event: AfterTool, purpose: Purpose, capsule_id: str | None, engine: Engine) -> Effects:
+def effects_of(event: AfterTool, purpose: Purpose, original: Original) -> Effects:
     """Work out which files a call changed and how its tests went. This is slow, so it runs outside a transaction."""
     call, files, verdict = event.call, [], None
     # A command line may fail long after it has written its file.
@@ -55,8 +52,8 @@ def effects_of(event: AfterTool, purpose: Purpose, capsule_id: str | None, engin
     if is_command or (purpose == "mutation" and not event.exit_code):
         files = changed_by(call, event.cwd)
     if purpose in ("run", "poll", "mutation") and call.kind in ("shell", "poll", "capsule"):
-        verdict = _test_verdict(event, capsule_id, engine)
-    return Effects(files, verdict, None if purpose == "free" else capsule_id)
+        verdict = _test_verdict(event, original)
+    return Effects(files, verdict, None if purpose == "free" else event.capsule_id)
 
 
 def record(event: AfterTool, effects: Effects, conversation: Conversation) -> None:
@@ -180,20 +177,10 @@ class LedgerWriter:
         return frozenset(self._conversation.prompt_hashes.phrases)
 
 
-def _test_verdict(event: AfterTool, capsule_id: str | None, engine: Engine) -> str | None:
+def _test_verdict(event: AfterTool, original: Original) -> str | None:
     """Give the outcome of a test run. Where a known runner gave none, as when it crashed, its status stands in."""
-    command, output = command_of(event.call), event.output
-    is_runner = any(map(_runs_tests, parse_command(command)))
-    if capsule_id:
-        # A view may refer back to an earlier run in place of its verdict.
-        with contextlib.suppress(CapsuleError):
-            output = b"".join(collections.deque(engine.chunks(capsule_id), maxlen=2)).decode(errors="replace")
-    lines = terminal_lines(output[-_TAIL_CHARS:])
-    capture = Capture(
-        lines=lines, numbers=range(1, len(lines) + 1), command=command, exit_code=event.exit_code, cwd=event.cwd
-    )
-    verdict: str | None = engine.plugins.hook.capsule_test_outcome(capture=capture) if lines else None
-    verdict = verdict or (NO_VERDICT if is_runner else None)
+    is_runner = any(map(_runs_tests, parse_command(command_of(event.call))))
+    verdict = original.verdict or (NO_VERDICT if is_runner else None)
     return f"{verdict}, exit {event.exit_code}" if verdict and event.exit_code else verdict
 
 

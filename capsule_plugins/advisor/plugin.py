@@ -9,7 +9,7 @@ from capsule_core import Check, Reader, ViewLimit, hookimpl
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from capsule_core import Action, Caller, Capture, Engine, Profile, SettingsSection, StateArea
+    from capsule_core import Action, Caller, Capture, Engine, SettingsSection, StateArea
     from capsule_core.budget import Budget, Situation
     from capsule_core.events import Event, Reply
 
@@ -30,19 +30,12 @@ def capsule_budget(situation: Situation, engine: Engine) -> Budget:
 
 @hookimpl
 def capsule_view_limit(capture: Capture, engine: Engine) -> ViewLimit | None:
-    from capsule_plugins.advisor import signals
+    from capsule_plugins.advisor import polls, signals
 
     # The user's wish for raw output holds for the task's subagents too.
     if capture.reader and signals.read("raw", Reader(capture.reader.session), engine):
         return ViewLimit(raw=True)
-    return None
-
-
-@hookimpl
-def capsule_profiles(engine: Engine) -> Iterable[Profile]:
-    from capsule_plugins.advisor import polls
-
-    return [polls.profile(engine)]
+    return ViewLimit(repeats="poll") if polls.repeats_last(capture, engine) else None
 
 
 @hookimpl

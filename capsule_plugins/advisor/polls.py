@@ -1,9 +1,8 @@
-"""Collapse a poll whose output is the same as that of the reader's last poll."""
+"""Recognise a poll whose output is the same as that of the reader's last poll."""
 
-import functools
 from collections.abc import Sequence
 
-from capsule_core import Capture, Engine, Profile, Reader, Selection, parse_command, terminal_lines
+from capsule_core import Capture, Engine, Reader, parse_command
 from capsule_plugins.advisor import signals
 
 _WAITS = frozenset({"sleep", "start-sleep", "wait", "watch", "ps", "pgrep", "jobs", "squeue", "journalctl"})
@@ -18,8 +17,6 @@ _FOLLOWS = frozenset({"-f", "-F", "--follow", "-Wait", "-Tail"})
 TASK_OUTPUT = ".output"
 """How a host names the file to which a background command writes."""
 _LOG_ENDINGS = (".log", ".out", TASK_OUTPUT, ".err")
-# Ahead of every profile that goes by content.
-_PRIORITY = 10_000
 _KEPT_SECONDS = 86_400
 
 
@@ -39,33 +36,22 @@ def is_poll(command: str) -> bool:
     return False
 
 
-def profile(engine: Engine) -> Profile:
-    return Profile("poll", functools.partial(_collapse, engine=engine), _PRIORITY)
-
-
-def remember(reader: Reader, command: str, output: bytes, engine: Engine) -> None:
+def remember(reader: Reader, capture: Capture, engine: Engine) -> None:
     """Note the fingerprint of a reader's latest poll."""
-    digest = _digest(command, terminal_lines(output.decode(errors="replace")), engine)
+    digest = _digest(capture.command, capture.lines, engine)
     if digest != signals.read("poll", reader, engine):
         signals.write("poll", reader, digest, engine, seconds=_KEPT_SECONDS)
 
 
-def _collapse(capture: Capture, engine: Engine) -> Selection | None:
-    """Give one line for a poll that repeats the last one, if the reader has that one's text."""
+def repeats_last(capture: Capture, engine: Engine) -> bool:
+    """Say whether an output is that of a poll, and the same as its reader's last poll."""
     reader, command = capture.reader, capture.command
     if reader is None or capture.failed or not (capture.tool == "poll" or is_poll(command)):
-        return None
+        return False
     from capsule_plugins.advisor.settings import AdvisorSettings
 
-    is_whole = not capture.numbers or capture.numbers[-1] == len(capture.lines)
-    if (
-        engine.settings(AdvisorSettings).polls
-        and is_whole
-        and _digest(command, capture.lines, engine) == signals.read("poll", reader, engine)
-        and engine.reader_has(reader, "\n".join(capture.lines).encode(), command=command, tool=capture.tool)
-    ):
-        return Selection(summary="[unchanged since the last poll]")
-    return None
+    last = signals.read("poll", reader, engine)
+    return engine.settings(AdvisorSettings).polls and _digest(command, capture.lines, engine) == last
 
 
 def _digest(command: str, lines: Sequence[str], engine: Engine) -> str:

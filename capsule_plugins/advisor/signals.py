@@ -19,7 +19,7 @@ Topic = Literal["raw", "poll"]
 def read(topic: Topic, reader: Reader, engine: Engine) -> str:
     """Give a signal's value, or nothing if there is none or it has expired."""
     try:
-        version, until, value = (engine.state.path / _name(topic, reader, engine)).read_text("ascii").split()
+        version, until, value = (engine.state.read(_name(topic, reader, engine)) or b"").decode().split()
         return value if version == _FORMAT and time.time() < float(until) else ""
     except (OSError, ValueError):
         return ""
@@ -27,11 +27,12 @@ def read(topic: Topic, reader: Reader, engine: Engine) -> str:
 
 def write(topic: Topic, reader: Reader, value: str, engine: Engine, *, seconds: float) -> None:
     """Set a signal for some *seconds*."""
-    engine.state.write(_name(topic, reader, engine), f"{_FORMAT} {time.time() + seconds:.0f} {value}".encode())
+    signal = f"{_FORMAT} {time.time() + seconds:.0f} {value}"
+    engine.state.write(_name(topic, reader, engine), signal.encode(), transient=True)
 
 
 def clear(topic: Topic, reader: Reader, engine: Engine) -> None:
-    (engine.state.path / _name(topic, reader, engine)).unlink(missing_ok=True)
+    engine.state.delete(_name(topic, reader, engine))
 
 
 def _name(topic: Topic, reader: Reader, engine: Engine) -> str:

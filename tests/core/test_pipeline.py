@@ -151,7 +151,7 @@ def test_a_person_can_keep_capsule_out(make_engine, tmp_path):
 def test_the_never_store_list_passes_unstored(folding, command, extra):
     folding.state.write("settings.toml", b"[output]\nnever_store_commands=['^vault']\nnever_store_files=['*.secrets']")
     view = folding.reduce(PAD + extra, command=command, reader=("s", ""))
-    assert (view.text, view.receipt.seen, folding.store.usage().entries) == (PAD + extra, (), 0)
+    assert (view.text, view.receipt.delivery, folding.store.usage().entries) == (PAD + extra, None, 0)
 
 
 @pytest.mark.parametrize(

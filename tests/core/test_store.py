@@ -134,7 +134,7 @@ def test_expired_capsules_go_at_the_next_hourly_pass(make_engine):
     for name in "abc":
         engine.reduce(PAD + name, command=name)
     assert engine.store.usage().entries == 3
-    os.utime(engine.state.path / "maintained", (0, 0))
+    engine.clock = lambda: time.time() + 3600
     engine.reduce(PAD + "d", command="d")
     assert engine.store.usage().entries == 1
 

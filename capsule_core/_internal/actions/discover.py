@@ -94,7 +94,7 @@ def _record_in(kind: Any) -> type | None:
 def _field_lines(fields: list[dict[str, Any]], indent: str = "") -> list[str]:
     lines = []
     for field in fields:
-        facts = [field["type"], *["required"] * field["required"]]
+        facts = [field["type"], "required"] if field["required"] else [field["type"]]
         facts += [f"{key} {json.dumps(field[key])}" for key in ("default", "minimum", "maximum") if key in field]
         lines.append(f"{indent}{field['name']} ({', '.join(facts)}) {field['doc']}".rstrip())
         lines += _field_lines(field.get("fields", []), indent + "  ")

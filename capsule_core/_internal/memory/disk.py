@@ -1,139 +1,129 @@
-"""What each reader has been sent, kept on disk as keyed hashes so that every process knows it.
+"""Reader memory on disk, which the server, cold hooks and shell wrappers share.
 
-A reader's file is a row of pairs of 64-bit words. The first pair is the format and the time at which the reader
-last lost its context. Then each delivery has the pair (0, its time), and each of its lines a pair of the line's hash
-and its address: the hash of its file, with its number in the low bits, or 0. Times are in milliseconds.
+A reader's file is a row of pairs of 64-bit numbers. The first pair is the format and the time at which the reader
+last lost all of its context. Records follow, each appended in one write:
+
+    (0, time)  (1, id)  [(2, oldest time)]  (3, needed id)...  (hash, address)...    a delivery
+    (0, time)  (4, id)...                                                            deliveries were forgotten
+
+Times are in milliseconds. Format 1 had the pairs 0 and the lines only.
 """
 
 import array
-import hashlib
+import contextlib
+import itertools
+import math
 import os
 import threading
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from capsule_core._internal.memory.base import UNNAMED, WINDOW, Delivery, Seen
 from capsule_core._internal.state import State, open_private
 
-FORMAT = 1
-NUMBER_MASK = (1 << 22) - 1
+FORMAT = 2
+FOLDER = "readers"
+_TIME, _ID, _OLDEST, _NEEDS, _FORGOTTEN = range(5)
 _PAIR_BYTES = 16
-# More lines than this do not fit a context window, and the bound keeps every call equally quick.
-_WINDOW = 20_000
 # Then the window is read afresh, which drops what has fallen out of it and keeps a server's memory flat.
-_LOADED_AT_MOST = _WINDOW * 5 // 4
-_READERS_IN_MEMORY = 16
+_LOADED_AT_MOST = WINDOW * 5 // 4
+_READERS_LOADED = 16
 
 
-class Seen:
-    """The latest lines that one reader was sent, in order. A line's place is its index in both lists."""
+class _Loaded:
+    """A reader's file, as far as it has been read."""
 
-    def __init__(self) -> None:
-        self.hashes: list[int] = []
-        self.addresses: list[int] = []
-        self.header = b""
-        self.read_to = 0
-        self._latest: dict[int, int] = {}
-        self._times: list[int] = []
-        self._expired_before = 0.0
-
-    def extend(self, words: Sequence[int]) -> None:
-        hashes, addresses = words[::2], words[1::2]
-        places = range(len(self.hashes), len(self.hashes) + len(hashes))
-        self.hashes += hashes
-        self.addresses += addresses
-        self._latest.update(zip(hashes, places, strict=True))
-        self._latest.update(zip(addresses, places, strict=True))
-        when = 0
-        self._times += [when := when if line else address for line, address in zip(hashes, addresses, strict=True)]
-
-    def place_of(self, hash_or_address: int) -> int | None:
-        """Where this line or address was last shown, unless that has expired."""
-        place = self._latest.get(hash_or_address) if hash_or_address else None
-        if place is None or self._times[place] < self._expired_before or place < len(self.hashes) - _WINDOW:
-            return None
-        return place
-
-    def among(self, hashes: Iterable[int]) -> set[int]:
-        """Those of these lines that were ever shown: a quick first test."""
-        return self._latest.keys() & hashes
-
-    def dated(self, words: list[int], *, like: Iterable[int]) -> list[int]:
-        """Make a delivery as old as the lines that it only refers to, or references would renew them for ever."""
-        times = [self._times[place] for place in map(self.place_of, set(like)) if place is not None]
-        return [0, min(times), *words] if times else words
-
-    def expire(self, before: float) -> None:
-        self._expired_before = before * 1000
+    def __init__(self, header: bytes, read_to: int) -> None:
+        self.header, self.read_to, self.seen = header, read_to, Seen()
+        self.seen.forget(None, time=_unpack(header)[1] / 1000)
 
 
-class SeenFiles:
-    """The files of all readers, each named by its reader's fingerprint."""
+class DiskMemory:
+    """Keeps a file for each reader, named by its fingerprint."""
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._loaded: dict[str, Seen] = {}
+        self._loaded: dict[str, _Loaded] = {}
         self._lock = threading.Lock()
 
-    def words(self, lines: Iterable[tuple[str, str, int]]) -> list[int]:
-        """Give the pair of words for each (text, file, number). A line that has no file has no address."""
-        keyed = hashlib.blake2s(key=self._state.key[:32], digest_size=8)
-        keyed.update(b"line")
+    def add(self, reader: str, delivery: Delivery) -> None:
+        self._append(reader, encode_delivery(delivery))
 
-        def hashed(text: str) -> int:
-            digest = keyed.copy()
-            digest.update(text.encode(errors="surrogatepass"))
-            return int.from_bytes(digest.digest())
+    def forget(self, reader: str, deliveries: Collection[int] | None, *, time: float) -> None:
+        if deliveries is None:
+            self._start(reader, _milliseconds(time))
+        elif deliveries:
+            forgotten = itertools.chain.from_iterable((_FORGOTTEN, each) for each in deliveries)
+            self._append(reader, [_TIME, _milliseconds(time), *forgotten])
 
-        files: dict[str, int] = {}
-        words: list[int] = []
-        for text, file, number in lines:
-            if file and file not in files:
-                files[file] = hashed(f"\n{file}") & ~NUMBER_MASK
-            words += (hashed(text), files[file] | number if file and 0 < number <= NUMBER_MASK else 0)
-        return words
-
-    def recall(self, reader: str, *, minutes: float) -> Seen:
-        with self._lock:
-            seen = self._loaded.pop(reader, None) or Seen()
-            try:
-                with (self._state.path / "readers" / reader).open("rb") as file:
-                    header, size = file.read(_PAIR_BYTES), os.fstat(file.fileno()).st_size
-                    if size % _PAIR_BYTES or _unpacked(header)[:1] != [FORMAT]:
-                        return Seen()
-                    if header != seen.header or size < seen.read_to or len(seen.hashes) > _LOADED_AT_MOST:
-                        seen = Seen()
-                    start = file.seek(
-                        max(seen.read_to, _PAIR_BYTES, 0 if seen.read_to else size - _PAIR_BYTES * _WINDOW)
-                    )
-                    seen.extend(_unpacked(file.read(size - start)))
-                    seen.header, seen.read_to = header, size
-            except FileNotFoundError:
-                return Seen()
-            seen.expire(time.time() - minutes * 60)
-            self._loaded[reader] = seen
-            if len(self._loaded) > _READERS_IN_MEMORY:
+    def recall(self, reader: str) -> Seen:
+        with self._lock, contextlib.suppress(FileNotFoundError):
+            loaded = self._loaded.pop(reader, None)
+            with (self._state.path / FOLDER / reader).open("rb") as file:
+                header, size = file.read(_PAIR_BYTES), os.fstat(file.fileno()).st_size
+                if size % _PAIR_BYTES or _unpack(header)[:1] not in ([1], [FORMAT]):
+                    return Seen()
+                is_current = loaded and loaded.header == header and loaded.read_to <= size
+                if not loaded or not is_current or len(loaded.seen.hashes) > _LOADED_AT_MOST:
+                    loaded = _Loaded(header, max(_PAIR_BYTES, size - _PAIR_BYTES * WINDOW))
+                file.seek(loaded.read_to)
+                numbers, loaded.read_to = _unpack(file.read(size - loaded.read_to)), size
+            for delivery, forgotten in decode_records(numbers):
+                if forgotten:
+                    loaded.seen.forget(forgotten, time=delivery.time)
+                else:
+                    loaded.seen.add(delivery)
+            self._loaded[reader] = loaded
+            if len(self._loaded) > _READERS_LOADED:
                 del self._loaded[next(iter(self._loaded))]
-            return seen
+            return loaded.seen
+        return Seen()
 
-    def add(self, reader: str, words: Sequence[int], when: float) -> None:
-        """Append a delivery, unless the reader has lost its context since *when*."""
-        if not reader or not words:
-            return
-        path = self._state.path / "readers" / reader
+    def _append(self, reader: str, record: list[int]) -> None:
+        path = self._state.path / FOLDER / reader
         if not path.exists():
-            self._start(reader, when)
-        with open(path, "a+b", buffering=0, opener=open_private) as file:
-            file.seek(0)
-            header = _unpacked(file.read(_PAIR_BYTES))
-            if header and header[1] <= when * 1000:
-                file.write(array.array("Q", [0, int(when * 1000), *words]).tobytes())
+            self._start(reader, record[1])
+        with open(path, "ab", buffering=0, opener=open_private) as file:
+            file.write(array.array("Q", record).tobytes())
 
-    def forget(self, reader: str) -> None:
-        self._start(reader, time.time())
-
-    def _start(self, reader: str, when: float) -> None:
-        self._state.write(f"readers/{reader}", array.array("Q", [FORMAT, int(when * 1000)]).tobytes())
+    def _start(self, reader: str, milliseconds: int) -> None:
+        self._state.write(f"{FOLDER}/{reader}", array.array("Q", [FORMAT, milliseconds]).tobytes())
 
 
-def _unpacked(data: bytes) -> list[int]:
+def encode_delivery(delivery: Delivery) -> list[int]:
+    """Give a delivery's record, as a flat list of its pairs."""
+    pairs = [(_TIME, _milliseconds(delivery.time)), (_ID, delivery.id)]
+    if delivery.oldest < math.inf:
+        pairs.append((_OLDEST, _milliseconds(delivery.oldest)))
+    pairs += [(_NEEDS, each) for each in delivery.needs]
+    pairs += zip(delivery.hashes, delivery.addresses, strict=True)
+    return list(itertools.chain.from_iterable(pairs))
+
+
+def decode_records(numbers: Sequence[int]) -> Iterator[tuple[Delivery, list[int]]]:
+    """Give each record as a delivery, with the ids that it forgets. A record that lacks its start is skipped."""
+    firsts, seconds = [*numbers[::2], _TIME], numbers[1::2]
+    start = firsts.index(_TIME)
+    while start < len(seconds):
+        end, lines = firsts.index(_TIME, start + 1), start + 1
+        facts: dict[int, list[int]] = {_ID: [], _OLDEST: [], _NEEDS: [], _FORGOTTEN: []}
+        while firsts[lines] in facts:
+            facts[firsts[lines]].append(seconds[lines])
+            lines += 1
+        delivery = Delivery(
+            id=next(iter(facts[_ID]), UNNAMED),
+            time=seconds[start] / 1000,
+            hashes=firsts[lines:end],
+            addresses=seconds[lines:end],
+            oldest=min(facts[_OLDEST], default=math.inf) / 1000,
+            needs=facts[_NEEDS],
+        )
+        yield delivery, facts[_FORGOTTEN]
+        start = end
+
+
+def _milliseconds(time: float) -> int:
+    return int(time * 1000)
+
+
+def _unpack(data: bytes) -> list[int]:
     return array.array("Q", data[: len(data) // _PAIR_BYTES * _PAIR_BYTES]).tolist()

@@ -27,7 +27,7 @@ class Piece(NamedTuple):
 
 
 def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict: bool) -> list[Piece]:
-    """Unless *strict*, lines that cost less than their marker are shown after all."""
+    """Turn a selection into pieces. Unless *strict*, lines that cost less than their marker are shown after all."""
     lines, numbers, hidden = capture.lines, capture.numbers, selection.hidden
     if not (hidden or selection.notes or selection.reworded) and isinstance(numbers, range):
         return list(map(Piece, itertools.repeat(_LINE), numbers, numbers, rows, lines))
@@ -74,7 +74,7 @@ def to_pieces(capture: Capture, rows: list[Row], selection: Selection, *, strict
 
 
 def _reworded_row(row: Row, line: str, reworded: str) -> Row:
-    """A clipped hit is still a hit. As plain text it would look like layout, and cost the whole view its own."""
+    """Give the row of a reworded line. A clipped hit stays a hit, or the view could not be laid out tightly."""
     prefix = line.removesuffix(row.body)
     if row.shape in ("hit", "context", "numbered") and reworded.startswith(prefix):
         return row._replace(body=reworded.removeprefix(prefix))
@@ -82,7 +82,7 @@ def _reworded_row(row: Row, line: str, reworded: str) -> Row:
 
 
 def _gap(first: int, last: int, label: str, rows: list[Row]) -> Piece:
-    """A marker has the numbers that `expand` takes, and says so wherever a file's lines count differently."""
+    """Make a gap. Its marker has the numbers that `expand` takes, and says so where a file's lines differ."""
     where, details = "", [label]
     shifts = {row.number - number for row, number in zip(rows, itertools.count(first), strict=False) if row.number}
     if shifts - {0}:
@@ -90,7 +90,7 @@ def _gap(first: int, last: int, label: str, rows: list[Row]) -> Piece:
         if len(shifts) == 1 and rows[0].shape in ("numbered", "plain") and rows[0].number and rows[-1].number:
             details.append(f"file {_span(rows[0].number, rows[0].number + last - first)}")
     explanation = ", ".join(filter(None, details))
-    marker = f"[{_span(first, last)} omitted{where}{': ' * bool(explanation)}{explanation}]"
+    marker = f"[{_span(first, last)} omitted{where}{': ' if explanation else ''}{explanation}]"
     return Piece("gap", first, last, Row("plain", label), marker)
 
 
@@ -99,7 +99,7 @@ def _span(first: int, last: int) -> str:
 
 
 def _joined(labels: dict[str, None]) -> str:
-    """A label must not pass for the whole of a gap that also holds lines which no rule recognised."""
+    """Join a gap's labels, adding "and other lines" if it also holds lines that they do not describe."""
     named = [label for label in labels if label and label != UNSAMPLED]
     listed = ", ".join(named[:_LABELS_PER_GAP])
     return f"{listed} and other lines" if named and min(len(named), _LABELS_PER_GAP) < len(labels) else listed

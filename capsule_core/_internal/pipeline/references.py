@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 
 from capsule_core._internal.capture import Capture
-from capsule_core._internal.memory.disk import NUMBER_MASK, Seen
+from capsule_core._internal.memory.base import NUMBER_MASK, HashedLines, Seen
 from capsule_core._internal.pipeline.pieces import Piece
 
 # A shorter line is too common for a reader to know which earlier one is meant.
@@ -23,20 +23,21 @@ _SHORTEST_RUN = 5
 
 
 class Referrer:
-    """Finds the repeats among the pieces of one view, whose pairs of *words* are as in `seen`."""
+    """Finds the repeats among the pieces of one view, which *lines* holds in hashed form."""
 
-    def __init__(self, capture: Capture, pieces: list[Piece], words: list[int], seen: Seen) -> None:
+    def __init__(self, capture: Capture, pieces: list[Piece], lines: HashedLines, seen: Seen) -> None:
         self._pieces, self._seen = pieces, seen
-        self._hashes, self._addresses = words[::2], words[1::2]
+        self._hashes, self._addresses = lines
         self._kept = _verdicts(capture, pieces)
         self.referred: list[int] = []
-        """The hashes of the lines that references stand for."""
+        """The hashes and addresses by which the references find their text."""
         # Whoever pipes a file through `nl` wants the numbers, even of lines that it has.
         self._wants_numbers = capture.tool == "shell"
         self._own: dict[int, int] = {}
         self._shift = 0
 
     def refer(self) -> list[Piece]:
+        """Give the pieces with each repeated block replaced by a reference."""
         pieces, result, at = self._pieces, [], 0
         may_repeat = self._seen.among(self._hashes)
         if not may_repeat and len(set(self._hashes)) == len(pieces):
@@ -53,7 +54,9 @@ class Referrer:
                 result.append(self._numbered_reference(at, length, shift))
                 self._shift = shift
             elif anchored and self._pays(at + 1, anchored):
-                result += [pieces[at], self._reference(at + 1, anchored, f"{anchored} line{'s' * (anchored > 1)}")]
+                count = f"{anchored} lines" if anchored > 1 else "1 line"
+                result += [pieces[at], self._reference(at + 1, anchored, count)]
+                self.referred.append(self._hashes[at])
                 length = anchored + 1
             else:
                 result.append(pieces[at])
@@ -90,26 +93,34 @@ class Referrer:
     def _numbered_reference(self, at: int, length: int, shift: int) -> Piece:
         rows = [piece.row for piece in self._pieces[at : at + length]]
         first, last = rows[0].number, rows[-1].number
+        self.referred += [address + shift for address in self._addresses[at : at + length]]
         if rows[0].shape == "hit":
             return self._reference(at, length, f"hits {_runs([row.number for row in rows])}")
         suffix = f" as {first + shift}-{last + shift}" if shift else ""
-        return self._reference(at, length, f"{'lines ' * (rows[0].shape == 'plain')}{first}-{last}", suffix)
+        unit = "lines " if rows[0].shape == "plain" else ""
+        return self._reference(at, length, f"{unit}{first}-{last}", suffix)
 
     def _by_number(self, at: int) -> tuple[int, int]:
-        """The longest block from *at* that was shown at known lines, and how far an edit has since moved it."""
+        """Give the longest block from *at* that was shown at known lines, and how far an edit has moved it."""
         address = self._addresses[at]
         if not address or (address not in self._own and self._seen.place_of(self._hashes[at]) is None):
             return 0, 0
         shifts = [0]
         if self._pieces[at].row.shape != "hit":
-            shifts += [self._shift] * bool(self._shift)
+            if self._shift:
+                shifts.append(self._shift)
             if (place := self._seen.place_of(self._hashes[at])) is not None:
                 earlier = self._seen.addresses[place]
-                shifts += [earlier - address] * (earlier != address and earlier ^ address <= NUMBER_MASK)
+                is_same_file = earlier & ~NUMBER_MASK == address & ~NUMBER_MASK
+                if is_same_file and earlier != address:
+                    shifts.append(earlier - address)
         return max(((self._shown_at(at, shift), shift) for shift in shifts), key=lambda found: found[0])
 
     def _shown_at(self, at: int, shift: int) -> int:
-        """Count lines that were shown at their addresses. One that stood alone there is too hard to find again."""
+        """Count the pieces from *at* whose text the reader last saw at the same line numbers, moved by *shift*.
+
+        A line counts only if it was sent next to its neighbour: a reader could not find a lone one again.
+        """
         pieces, first = self._pieces, self._pieces[at].row
         length, previous, alone = 0, -2, False
         for each in range(at, len(pieces)):
@@ -127,7 +138,7 @@ class Referrer:
         return length
 
     def _last_shown(self, address: int, shift: int) -> tuple[int, int]:
-        """The place and the hash of the line last shown at *address*. Moved lines go by an earlier view's numbers."""
+        """Give the place and hash of the line last shown at *address*. Moved lines go by an earlier view's numbers."""
         if not shift and (own := self._own.get(address)) is not None:
             return len(self._seen.hashes) + 1 + own, self._hashes[own]
         place = self._seen.place_of(address + shift)
@@ -146,7 +157,7 @@ class Referrer:
         return 0
 
     def _following(self, at: int, hashes: Sequence[int], addresses: Sequence[int], place: int, end: int) -> int:
-        """How many pieces after *at* repeat those after *place*, with prefixes that follow from the anchor's."""
+        """Count the pieces after *at* that repeat those after *place*, with prefixes that follow from the anchor's."""
         pieces = self._pieces
         length, most = 0, min(len(pieces) - at, end - place) - 1
         while length < most and hashes[place + length + 1] == self._hashes[at + length + 1]:
@@ -181,7 +192,10 @@ def _continues(before: Piece, piece: Piece) -> bool:
 
 
 def _verdicts(capture: Capture, pieces: list[Piece]) -> set[int]:
-    """A repeated failure still shows its count and its last line. Behind `| tail`, only the count tells of one."""
+    """List the pieces that are shown even if repeated: a failure's counts and its last line.
+
+    Behind `| tail` the status is lost, and only a count near the end tells of a failure.
+    """
     if not capture.failed:
         ending = range(len(pieces))[-_ENDING_LINES:] if "other" in capture.kinds else ()
         return {at for at in ending if re.search(_FAILURE_COUNT, pieces[at].row.body[:300])}

@@ -1,217 +1,252 @@
-"""The one way that all output takes: capture, select, drop what the reader has, render, gate, store."""
+"""The one way that all output takes once it is decoded.
 
-from __future__ import annotations
+    bypass -> select -> refer to what the reader has -> render -> truncate -> gate -> store
 
-import time
-from typing import TYPE_CHECKING, Literal, NamedTuple
+Each stage is a function that is given what it needs. None of them knows the engine.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 import attrs
 
-from capsule_core._internal.pipeline import bypass
-from capsule_core._internal.pipeline.decode import baseline_of, take_in
+from capsule_core._internal.capture import Capture
+from capsule_core._internal.memory.base import Delivery, Seen
+from capsule_core._internal.pipeline import bypass, gate
+from capsule_core._internal.pipeline.decode import Output
+from capsule_core._internal.pipeline.gate import Baseline
 from capsule_core._internal.pipeline.render import Renderer, Rendering
-from capsule_core._internal.pipeline.select import select
 from capsule_core._internal.selection import Selection
 from capsule_core._internal.settings import OutputSettings
-from capsule_core._internal.store.spool import Spools
-from capsule_core._internal.text import terminal_lines
-from capsule_core._internal.view import HostLimits, Receipt, View, ViewLimit, recovery_id, recovery_line
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from capsule_core._internal.capture import Capture
-    from capsule_core._internal.engine import Engine
-    from capsule_core._internal.memory.disk import Seen, SeenFiles
-    from capsule_core._internal.store.base import Content
+from capsule_core._internal.view import Receipt, Request, View, ViewLimit, recovery_id
 
 _GIANT_VIEW_CHARS = 24_000
-_TYPICAL_ID = "cap_7f3a9c1e5b2d8046"
 _ENVELOPE_CHARS = 3_000
-# Markers make a view dearer per character than the text that a host cut.
+# Markers make a view cost more tokens per character than the text that a host cut.
 _SHARE_OF_HOST_CUT = 0.85
 
 
-class Request(NamedTuple):
-    content: Content
-    capture: Capture
-    host: HostLimits
-    profile: str
-    max_chars: int | None
-    stored_as: str | None
+class Services(NamedTuple):
+    """What the stages need from plugins and from the state, for one output."""
+
+    settings: OutputSettings
+    key: bytes
+    count_tokens: Callable[[str], int]
+    is_secret: Callable[[], bool]
+    limits: Callable[[], list[ViewLimit]]
+    select: Callable[[], tuple[str, Selection]]
+    recall: Callable[[], Seen | None]
+    approves: Callable[[int, int], bool]
+    """Judges the tokens of a view against those of the baseline."""
+    store: Callable[[], str]
+    """Stores the original, and gives its id."""
+    delivery: Callable[[Rendering], Delivery | None]
+    receipt: Callable[..., Receipt]
+    """Makes a receipt from its fields, and adds when, where and for whom."""
 
 
-def reduce(request: Request, engine: Engine, seen: SeenFiles) -> View:
-    capture = request.capture
-    if bypass.is_capsule_output(capture) or not engine.applies(cwd=capture.cwd, command=capture.command):
-        return View(original=request.content)
-    return _Reduction(request, engine, seen).view()
+class _Candidate(NamedTuple):
+    """A view that has not been judged or stored yet."""
+
+    name: str
+    selection: Selection
+    rendering: Rendering
+    is_exempt: bool = False
+    """It is sent even if it saves nothing."""
 
 
-class _Reduction:
-    def __init__(self, request: Request, engine: Engine, files: SeenFiles) -> None:
-        self.request, self.engine, self.files = request, engine, files
-        self.settings = engine.settings(OutputSettings)
-        self.intake = intake = take_in(request.content, request.capture, is_excerpt=bool(request.stored_as))
-        self.capture = capture = intake.capture
-        self.baseline = baseline_of(request.content, intake, request.host, engine.count_tokens)
-        self.reader = engine.state.fingerprint(*capture.reader) if capture.reader else ""
-        self._renderer = Renderer(capture, files)
-        self.is_giant = intake.sampled or len(intake.text) > self.settings.hard_cap_chars
-        self.is_capped = self.is_giant and self.settings.hard_cap and not capture.failed
+class _Job(NamedTuple):
+    output: Output
+    request: Request
+    services: Services
+    baseline: Baseline
+    renderer: Renderer
 
-    def view(self) -> View:
-        capture, settings = self.capture, self.settings
-        if recovery_id(self.intake.text) and not self.is_giant:
-            return View(original=self.request.content)
-        if self.engine.never_stores(path=capture.path, command=capture.command, content=self.request.content):
-            return self._original("never stored", [])
-        limits = self.engine.plugins.each("capsule_view_limit", capture=capture, engine=self.engine)
-        if bypass.asks_for_raw(capture, self.request.profile) or any(limit.raw for limit in limits):
-            return self._pass("raw")
-        if settings.lossless and self.intake.sampled:
-            return self._pass("too long to lay out")
-        if len(self.intake.text) < settings.passthrough_chars and not self.is_giant and capture.tool != "poll":
-            return self._pass("small")
-        if self.request.host.ends_only:
-            return self._gate("layout", self._renderer.render_ends(self._seen()))
-        return self._selected_view(limits)
+    @property
+    def is_giant(self) -> bool:
+        return self.output.sampled or len(self.output.text) > self.services.settings.hard_cap_chars
 
-    def _selected_view(self, limits: list[ViewLimit]) -> View:
-        name, selection = self._select()
-        seen = self._seen()
-        rendering = self._renderer.render(selection, seen)
-        cause_lost = self._host_loses_cause(selection)
-        sizes = self._sizes(cause_lost=cause_lost)
-        if self.capture.kinds == {"other"}:
-            sizes += [limit.max_chars for limit in limits if limit.max_chars]
-        length = len(self._text(rendering))
-        if self._stays_giant(selection, length):
-            if self.is_capped:
-                return self._envelope(selection)
-            if self.capture.failed and not self.settings.lossless:
-                sizes.append(_GIANT_VIEW_CHARS)
-            elif self.intake.sampled and not sizes:
-                return self._pass("hard cap off")
-        if length > (size := min(sizes, default=length)):
-            if self.settings.lossless and size != self.request.max_chars:
-                return self._pass("too long for the host")
-            rendering = self._fit(lambda cut: self._renderer.render(cut, seen, strict=True), selection, size)
-        return self._shorten(name, rendering) if cause_lost else self._gate(name, rendering)
+    @property
+    def is_capped(self) -> bool:
+        return self.is_giant and self.services.settings.hard_cap and not self.output.capture.failed
 
-    def _stays_giant(self, selection: Selection, length: int) -> bool:
-        """A sample is short because of what was skipped, so it is no view until some rule has recognised it."""
-        if self.intake.sampled:
-            return length > _GIANT_VIEW_CHARS or selection == Selection()
-        return self.is_giant and length > self.settings.hard_cap_chars
 
-    def _seen(self) -> Seen | None:
-        minutes = self.settings.recall_minutes
-        return self.files.recall(self.reader, minutes=minutes) if self.reader and minutes else None
+_Choice = _Candidate | str
+"""A view, or the reason for which the original passes."""
 
-    def _sizes(self, *, cause_lost: bool = False) -> list[int]:
-        """The bounds that the caller and the host set on a view."""
-        sizes = [self.request.max_chars, self.request.host.max_chars]
-        if self.baseline.cut_text and not cause_lost:
-            sizes.append(int(len(self.baseline.cut_text) * _SHARE_OF_HOST_CUT))
-        return list(filter(None, sizes))
 
-    def _select(self) -> tuple[str, Selection]:
-        engine = self.engine
-        return select(
-            self.capture,
-            profiles=engine.profiles,
-            find_filter=lambda capture: engine.plugins.hook.capsule_filter(capture=capture, engine=engine),
-            asked=self.request.profile,
-            lossless=self.settings.lossless,
-        )
+def shorten(output: Output, request: Request, services: Services) -> View:
+    """Give the view of a decoded output, which is the original itself unless a shorter one pays."""
+    baseline = gate.baseline_of(output, request.host, services.count_tokens)
+    job = _Job(output, request, services, baseline, Renderer(output.capture, services.key))
+    if recovery_id(output.text) and not job.is_giant:
+        return View(original=output.content)
+    if services.is_secret():
+        return View(original=output.content, receipt=_receipt(job, "pass", "never stored", baseline.tokens))
 
-    def _host_loses_cause(self, selection: Selection) -> bool:
-        if not self.capture.failed or self.baseline.cut_text is None:
-            return False
-        from capsule_core._internal.pipeline.truncate import error_lines
+    limits = services.limits()
+    choice = _bypass(job, limits) or _shortened(job, limits)
+    tokens = services.count_tokens(job.renderer.text_of(choice.rendering)) if isinstance(choice, _Candidate) else 0
+    if isinstance(choice, _Candidate) and not (choice.is_exempt or _saves(job, choice, tokens)):
+        choice = "no saving"
+    if isinstance(choice, str) and job.is_capped:
+        choice, tokens = _envelope(job, Selection()), 0
+    if isinstance(choice, _Candidate) and not _host_takes(job, choice):
+        choice = "not replaceable"
+    return _passed(job, choice) if isinstance(choice, str) else _stored(job, choice, tokens)
 
-        lines = self.capture.lines
-        causes = [*sorted(selection.essential or error_lines(self.capture))[:200], len(lines) - 1]
-        delivered = "\n".join(terminal_lines(self.baseline.cut_text))
-        return any(lines[at].strip() not in delivered for at in causes)
 
-    def _fit(self, render: Callable[[Selection], Rendering], selection: Selection, size: int) -> Rendering:
-        from capsule_core._internal.pipeline.truncate import fit
+def _bypass(job: _Job, limits: list[ViewLimit]) -> str | None:
+    """Give the reason for which no view is attempted, if there is one."""
+    output, settings = job.output, job.services.settings
+    if not job.request.can_replace:
+        return "not replaceable"
+    if bypass.asks_for_raw(output.capture, job.request.profile) or any(limit.raw for limit in limits):
+        return "raw"
+    if settings.lossless and output.sampled:
+        return "too long to lay out"
+    is_small = len(output.text) < settings.passthrough_chars and not job.is_giant
+    return "small" if is_small and not any(limit.repeats for limit in limits) else None
 
-        selection, budget = attrs.evolve(selection, summary=None), size - 80
-        while True:
-            rendering = render(fit(self.capture, selection, budget))
-            if len(self._text(rendering)) <= size or budget <= 0:
-                return rendering
-            budget = int(budget * min(0.9, size / len(self._text(rendering)))) - 1
 
-    def _envelope(self, selection: Selection) -> View:
-        from capsule_core._internal.redaction import redact
+def _shortened(job: _Job, limits: list[ViewLimit]) -> _Choice:
+    """Select, refer, render and truncate."""
+    seen = job.services.recall()
+    if job.request.host.ends_only:
+        return _Candidate("layout", Selection(), job.renderer.render_ends(seen))
+    name, selection = _unchanged(job, limits, seen) or job.services.select()
+    rendering = job.renderer.render(selection, seen)
+    loses_cause = gate.host_loses_cause(job.output.capture, selection, job.baseline)
+    return _within_size(job, _Candidate(name, selection, rendering, is_exempt=loses_cause), limits, seen)
 
-        heading = f"[{self.intake.size:,} bytes, over the hard cap: an excerpt with secrets masked]\n"
 
-        def render(cut: Selection) -> Rendering:
-            excerpt = self._renderer.render(cut, None, strict=True)
-            return excerpt._replace(body=heading + redact(excerpt.body), words=[])
+def _unchanged(job: _Job, limits: list[ViewLimit], seen: Seen | None) -> tuple[str, Selection] | None:
+    """Give one line for an output that a plugin knows to be a repeat, if the reader still has all of it."""
+    kind = next((limit.repeats for limit in limits if limit.repeats), "")
+    if kind and seen and not (job.output.sampled or job.services.settings.lossless) and job.renderer.is_known_to(seen):
+        return kind, Selection(summary=f"[unchanged since the last {kind}]")
+    return None
 
-        return self._shorten("hard cap", self._fit(render, selection, min([_ENVELOPE_CHARS, *self._sizes()])))
 
-    def _text(self, rendering: Rendering, capsule_id: str = _TYPICAL_ID) -> str:
-        return f"{rendering.body}\n{recovery_line(capsule_id, exit_code=self.capture.exit_code)}"
+def _within_size(job: _Job, candidate: _Candidate, limits: list[ViewLimit], seen: Seen | None) -> _Choice:
+    """Hold a view to the sizes of the caller, the host and the plugins, and to the hard cap."""
+    capture, settings = job.output.capture, job.services.settings
+    sizes = _sizes(job, within_host_cut=not candidate.is_exempt)
+    if capture.kinds == {"other"}:
+        sizes += [limit.max_chars for limit in limits if limit.max_chars]
+    length = len(job.renderer.text_of(candidate.rendering))
+    if job.output.sampled:
+        # A sample is short only because most lines were skipped. It is a view if a rule has recognised the output.
+        is_still_giant = length > _GIANT_VIEW_CHARS or candidate.selection == Selection()
+    else:
+        is_still_giant = job.is_giant and length > settings.hard_cap_chars
+    if is_still_giant and job.is_capped:
+        return _envelope(job, candidate.selection)
+    if is_still_giant and capture.failed and not settings.lossless:
+        sizes.append(_GIANT_VIEW_CHARS)
+    if is_still_giant and job.output.sampled and not sizes:
+        return "hard cap off"
+    if length <= (size := min(sizes, default=length)):
+        return candidate
+    if settings.lossless and size != job.request.max_chars:
+        return "too long for the host"
+    return _truncated(job, candidate, size, lambda selection: job.renderer.render(selection, seen, strict=True))
 
-    def _gate(self, name: str, rendering: Rendering) -> View:
-        text, baseline = self._text(rendering), self.baseline.tokens
-        may_save = self.intake.sampled or len(text) < len(self.intake.text) + 100
-        if may_save and (tokens := self.engine.count_tokens(text)) < baseline:
-            gate = self.engine.plugins.hook.capsule_gate
-            if gate(view_tokens=tokens, baseline_tokens=baseline, capture=self.capture):
-                return self._shorten(name, rendering, tokens)
-        return self._pass("no saving")
 
-    def _shorten(self, name: str, rendering: Rendering, tokens: int | None = None) -> View:
-        capture, content, engine = self.capture, self.request.content, self.engine
-        origin = capture.command or capture.path
-        series = engine.state.fingerprint("output", str(capture.cwd or ""), origin) if origin else ""
-        if capsule_id := self.request.stored_as:
-            next(engine.chunks(capsule_id), None)  # It raises for an id that this project cannot expand.
-        elif engine.state.read_only:
-            capsule_id = Spools(engine.state, engine.environ).put(content, series=series, project=engine.project)
-        else:
-            capsule_id = engine.store.put_checked(content, series=series)
-        ends_line = self.intake.text.endswith("\n") and not self.request.host.ends_only
-        text = self._text(rendering, capsule_id) + "\n" * ends_line
-        receipt = self._receipt("view", name, tokens or engine.count_tokens(text), rendering.words)
-        receipt = attrs.evolve(receipt, capsule_id=capsule_id, gaps=rendering.gaps)
-        return View(original=content, shortened_text=text, capsule_id=capsule_id, receipt=receipt)
+def _sizes(job: _Job, *, within_host_cut: bool) -> list[int]:
+    sizes = [job.request.max_chars, job.request.host.max_chars]
+    if job.baseline.cut_text and within_host_cut:
+        sizes.append(int(len(job.baseline.cut_text) * _SHARE_OF_HOST_CUT))
+    return [size for size in sizes if size]
 
-    def _pass(self, reason: str) -> View:
-        """Whatever the reason for sending the original, the hard cap comes before it."""
-        if self.is_capped:
-            return self._envelope(Selection())
-        arrives_whole = self.reader and not self.intake.sampled and self.baseline.cut_text is None
-        return self._original(reason, self._renderer.words_of_original() if arrives_whole else [])
 
-    def _original(self, reason: str, words: Sequence[int]) -> View:
-        return View(original=self.request.content, receipt=self._receipt("pass", reason, self.baseline.tokens, words))
+def _truncated(job: _Job, candidate: _Candidate, size: int, render: Callable[[Selection], Rendering]) -> _Candidate:
+    from capsule_core._internal.pipeline.truncate import truncate
 
-    def _receipt(self, kind: Literal["view", "pass"], profile: str, tokens: int, words: Sequence[int]) -> Receipt:
-        capture = self.capture
-        programs = (each.program for each in capture.invocations if each.program != "cd")
-        program = next(programs, capture.tool)
-        return Receipt(
-            kind=kind,
-            time=time.time(),
-            shown_tokens=tokens,
-            baseline_tokens=self.baseline.tokens,
-            original_bytes=self.intake.size,
-            profile=profile,
-            # An odd first word may be a pasted secret rather than a program.
-            program=program if len(program) <= 16 and program.rstrip("0123456789.+").replace("-", "").isalpha() else "",
-            exit_code=capture.exit_code,
-            host=self.request.host.name,
-            cwd=str(capture.cwd or ""),
-            project=str(self.engine.project),
-            reader=self.reader,
-            seen=tuple(words),
-        )
+    whole, budget = attrs.evolve(candidate.selection, summary=None), size - 80
+    while True:
+        selection = truncate(job.output.capture, whole, budget)
+        rendering = render(selection)
+        if (length := len(job.renderer.text_of(rendering))) <= size or budget <= 0:
+            return candidate._replace(selection=selection, rendering=rendering)
+        budget = int(budget * min(0.9, size / length)) - 1
+
+
+def _envelope(job: _Job, selection: Selection) -> _Candidate:
+    """Make the short, redacted excerpt that stands for an output over the hard cap."""
+    from capsule_core._internal.redaction import redact
+
+    heading = f"[{job.output.size:,} bytes, over the hard cap: an excerpt with secrets masked]\n"
+
+    def render(selection: Selection) -> Rendering:
+        excerpt = job.renderer.render(selection, None, strict=True)
+        return Rendering(heading + redact(excerpt.body), excerpt.gaps)
+
+    size = min([_ENVELOPE_CHARS, *_sizes(job, within_host_cut=True)])
+    return _truncated(job, _Candidate("hard cap", selection, Rendering(""), is_exempt=True), size, render)
+
+
+def _saves(job: _Job, candidate: _Candidate, tokens: int) -> bool:
+    is_far_longer = len(job.renderer.text_of(candidate.rendering)) >= len(job.output.text) + 100
+    may_save = tokens < job.baseline.tokens and (job.output.sampled or not is_far_longer)
+    return may_save and job.services.approves(tokens, job.baseline.tokens)
+
+
+def _host_takes(job: _Job, candidate: _Candidate) -> bool:
+    can_replace = job.request.can_replace
+    return (
+        can_replace(job.renderer.text_of(candidate.rendering) + _ending(job)) if callable(can_replace) else can_replace
+    )
+
+
+def _ending(job: _Job) -> str:
+    return "\n" if job.output.text.endswith("\n") and not job.request.host.ends_only else ""
+
+
+def _stored(job: _Job, candidate: _Candidate, tokens: int) -> View:
+    rendering = candidate.rendering
+    capsule_id = job.services.store()
+    text = job.renderer.text_of(rendering, capsule_id) + _ending(job)
+    receipt = _receipt(
+        job,
+        "view",
+        candidate.name,
+        tokens or job.services.count_tokens(text),
+        capsule_id=capsule_id,
+        gaps=rendering.gaps,
+        delivery=job.services.delivery(rendering),
+    )
+    return View(
+        original=job.output.content,
+        shortened_text=text,
+        body=rendering.body,
+        selection=candidate.selection,
+        capsule_id=capsule_id,
+        receipt=receipt,
+    )
+
+
+def _passed(job: _Job, reason: str) -> View:
+    arrives_whole = job.output.capture.reader and not job.output.sampled and job.baseline.cut_text is None
+    delivery = job.services.delivery(Rendering("", lines=job.renderer.all_lines())) if arrives_whole else None
+    receipt = _receipt(job, "pass", reason, job.baseline.tokens, delivery=delivery)
+    return View(original=job.output.content, receipt=receipt)
+
+
+def _receipt(job: _Job, kind: Literal["view", "pass"], profile: str, tokens: int, **more: object) -> Receipt:
+    return job.services.receipt(
+        kind=kind,
+        profile=profile,
+        shown_tokens=tokens,
+        baseline_tokens=job.baseline.tokens,
+        original_bytes=job.output.size,
+        program=_program_of(job.output.capture),
+        exit_code=job.output.capture.exit_code,
+        **more,
+    )
+
+
+def _program_of(capture: Capture) -> str:
+    program = next((each.program for each in capture.invocations if each.program != "cd"), capture.tool)
+    # An odd first word may be a pasted secret rather than a program.
+    return program if len(program) <= 16 and program.rstrip("0123456789.+").replace("-", "").isalpha() else ""

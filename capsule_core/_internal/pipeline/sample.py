@@ -1,4 +1,4 @@
-"""Read an output of any size in bounded memory: its two ends, and the lines between that speak of trouble."""
+"""Read an output of any size in bounded memory: its two ends, and the error lines between."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -15,7 +15,7 @@ _DIGITS = str.maketrans("", "", "0123456789")
 
 
 def error_lines(capture: Capture) -> list[int]:
-    """The lines that speak of trouble, one of each shape, so that a flood of one cannot crowd out another."""
+    """List the lines that report an error, one of each shape, so that a flood of one cannot crowd out another."""
     by_shape: dict[str, int] = {}
     for at, line in enumerate(capture.lines):
         if reports_error(line):
@@ -23,7 +23,7 @@ def error_lines(capture: Capture) -> list[int]:
     return list(by_shape.values())
 
 
-def fit(capture: Capture, selection: Selection, budget: int) -> Selection:
+def truncate(capture: Capture, selection: Selection, budget: int) -> Selection:
     """Hide and clip further lines, until those left and their markers take about *budget* characters."""
     width = max(budget // 4, 120)
     reworded = dict(selection.reworded)
@@ -68,7 +68,7 @@ def _by_importance(capture: Capture, selection: Selection) -> Iterator[int]:
 
 
 def _odd_lines(capture: Capture, shown: list[int]) -> list[int]:
-    """In monotonous output, the few lines that are unlike all others: a cause need not call itself an error."""
+    """List, in monotonous output, the few lines unlike all others: a cause need not call itself an error."""
     shapes: dict[str, int] = {}
     for at in shown:
         shape = capture.lines[at][:200].translate(_DIGITS)

@@ -36,24 +36,46 @@ class Claims:
     def has(self, project: Path, capsule_id: str) -> bool:
         return (self._of(project) / capsule_id).exists()
 
-    def ids(self, project: Path) -> list[str]:
-        return [path.name for path in self._of(project).glob("cap_*")]
-
     def remove(self, capsule_id: str, project: Path | None) -> bool:
         """Drop one project's claim, or every project's, and say whether another is left."""
         for folder in [self._of(project)] if project else self._folder.glob("*/"):
             (folder / capsule_id).unlink(missing_ok=True)
         return any((folder / capsule_id).exists() for folder in self._folder.glob("*/"))
 
-    def sweep(self, kept: Container[str], *, older_than: float = _SETTLED_SECONDS) -> None:
-        """Drop the claims on all but the *kept* capsules. A new claim stays: its capsule may be newer than the list."""
+    def sweep(self, kept: Callable[[], Container[str]], *, at_once: bool = False) -> None:
+        """Drop the claims on all but the *kept* capsules. A new one stays for now, as it may be newer than the list."""
+        alive = kept()
         for path in self._folder.glob("*/cap_*"):
             with contextlib.suppress(FileNotFoundError):
-                if path.name not in kept and abs(time.time() - path.stat().st_mtime) >= older_than:
+                if path.name not in alive and (at_once or abs(time.time() - path.stat().st_mtime) >= _SETTLED_SECONDS):
                     path.unlink()
 
     def _of(self, project: Path) -> Path:
         return self._folder / hashlib.sha256(os.fsencode(os.path.normcase(project))).hexdigest()[:32]
+
+
+class MemoryClaims:
+    """The claims of an engine that writes no file."""
+
+    def __init__(self) -> None:
+        self._projects: dict[str, set[Path]] = {}
+
+    def add(self, project: Path, capsule_id: str) -> None:
+        self._projects.setdefault(capsule_id, set()).add(project)
+
+    def has(self, project: Path, capsule_id: str) -> bool:
+        return project in self._projects.get(capsule_id, ())
+
+    def remove(self, capsule_id: str, project: Path | None) -> bool:
+        projects = self._projects.get(capsule_id, set())
+        projects -= {project} if project else set(projects)
+        return bool(projects)
+
+    def sweep(self, kept: Callable[[], Container[str]], *, at_once: bool = False) -> None:
+        claimed, alive = list(self._projects), kept()
+        for capsule_id in claimed:
+            if capsule_id not in alive:
+                self._projects.pop(capsule_id, None)
 
 
 class ProjectStore:
@@ -66,7 +88,7 @@ class ProjectStore:
     def __init__(
         self,
         store: Store,
-        claims: Claims,
+        claims: Claims | MemoryClaims,
         project: Path,
         *,
         restricted: bool,
@@ -115,7 +137,7 @@ class ProjectStore:
         if self._restricted:
             return sum(map(self.delete, self.sizes()))
         count = self._store.clear()
-        self._claims.sweep((), older_than=0)
+        self._claims.sweep(set, at_once=True)
         return count
 
     def sizes(self) -> dict[str, int]:
@@ -129,7 +151,7 @@ class ProjectStore:
 
     def collect(self, limits: CacheSettings) -> int:
         removed = self._store.collect(limits)
-        self._claims.sweep(self._store.sizes())
+        self._claims.sweep(self._store.sizes)
         return removed
 
     def _own_predecessor(self, origin: Origin, capsule_id: str) -> str | None:

@@ -24,6 +24,9 @@ class _Kept:
 class MemoryStore:
     """Keeps originals in memory. Pass one as `Engine(store=...)`."""
 
+    in_memory = True
+    """An engine that is given no state folder keeps the rest of its state in memory too."""
+
     def __init__(self) -> None:
         self._oldest_first: dict[str, _Kept] = {}
         self._series: dict[str, list[str]] = {}

@@ -17,18 +17,20 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from capsule_core._internal.errors import DamagedCapsuleError, StoreError, UnknownCapsuleError
+from capsule_core._internal.memory.disk import decode_records, encode_delivery
 from capsule_core._internal.state import State
 from capsule_core._internal.store.base import parse_id
 from capsule_core._internal.store.claims import Claims
 from capsule_core._internal.view import Gap, Receipt
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
+    from collections.abc import Callable, Iterator, Mapping
 
     from capsule_core._internal.store.base import Content, Store
     from capsule_core._internal.store.bodies import Bodies
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 named no project, and had a receipt's lines without the start of their record."""
 _WATCHED = "spools"
 _MOST_WATCHED = 16
 
@@ -54,7 +56,9 @@ class Spools:
         return capsule_id
 
     def put_receipt(self, receipt: Receipt) -> None:
-        self._note({"receipt": attrs.asdict(receipt, recurse=False)})
+        fields = attrs.asdict(receipt, recurse=False, filter=attrs.filters.exclude("delivery"))
+        seen = encode_delivery(receipt.delivery) if receipt.delivery else []
+        self._note({"receipt": {**fields, "seen": seen}})
 
     def chunks(self, capsule_id: str, project: Path | None) -> Iterator[bytes] | None:
         capsule_id = parse_id(capsule_id)
@@ -62,8 +66,8 @@ class Spools:
         holders = (bodies for bodies in map(_bodies, folders) if bodies.find(capsule_id))
         return next((bodies.chunks(capsule_id) for bodies in holders), None)
 
-    def drain(self, store: Store) -> Iterator[Receipt]:
-        """Move the bodies into *store*, and give the receipts, oldest first and each to one process only."""
+    def drain(self, store: Callable[[], Store]) -> Iterator[Receipt]:
+        """Move the bodies into the *store*, and give the receipts, oldest first and each to one process only."""
         for folder in self._existing():
             notes = sorted(folder.glob("*.json"))
             if not notes or self._state.read_only:
@@ -71,14 +75,13 @@ class Spools:
             for path in notes:
                 note = self._read_note(path)
                 if "body" in note:
-                    self._import_body(_bodies(folder), note, store)
+                    self._import_body(_bodies(folder), note, store())
                 try:
                     path.unlink()
                 except FileNotFoundError:
                     continue
                 if fields := note.get("receipt"):
-                    gaps = tuple(Gap(*gap) for gap in fields["gaps"])
-                    yield Receipt(**{**fields, "gaps": gaps, "seen": tuple(fields["seen"])})
+                    yield _receipt_from(fields)
 
     def clear(self) -> None:
         import shutil
@@ -117,7 +120,7 @@ class Spools:
             note: dict[str, Any] = json.loads(path.read_bytes())
         except (FileNotFoundError, ValueError):
             return {}
-        if note.get("format") != FORMAT:
+        if note.get("format") not in (1, FORMAT):
             raise StoreError(f"{path} was written by a newer Capsule. Upgrade this one.")
         return note
 
@@ -130,10 +133,11 @@ class Spools:
         raise StoreError(f"Neither {self._state.path} nor a temporary folder can be written.")
 
     def _existing(self) -> list[Path]:
-        return [folder for folder in map(self._under, self._parents()) if _is_private(folder)]
+        parents = [] if self._state.in_memory else self._parents()
+        return [folder for folder in map(self._under, parents) if _is_private(folder)]
 
     def _parents(self) -> list[str]:
-        """The temporary folders that both sides of the sandbox know."""
+        """List the temporary folders that both sides of the sandbox know."""
         usual = [self._environ.get(name, "") for name in ("TMPDIR", "TEMP")]
         return [parent for parent in dict.fromkeys([*usual, *self._watched(), "/tmp"]) if parent]
 
@@ -147,6 +151,12 @@ class Spools:
             return []
 
 
+def _receipt_from(fields: dict[str, Any]) -> Receipt:
+    *_, (delivery, _) = decode_records([0, int(fields["time"] * 1000), *fields.pop("seen")])
+    fields["gaps"] = tuple(Gap(*gap) for gap in fields["gaps"])
+    return Receipt(**fields, delivery=delivery if delivery.hashes else None)
+
+
 def _bodies(folder: Path) -> Bodies:
     from capsule_core._internal.store.bodies import Bodies
 
@@ -154,7 +164,7 @@ def _bodies(folder: Path) -> Bodies:
 
 
 def _is_private(folder: Path) -> bool:
-    """A shared temporary folder lets anyone plant a folder or a link of this name."""
+    """Say whether only this user can write a folder. In a shared temporary folder, anyone could have planted it."""
     try:
         status = folder.lstat()
     except OSError:

@@ -15,7 +15,7 @@ from click.core import ParameterSource
 from click.shell_completion import CompletionItem
 
 from capsule_cli import terminal
-from capsule_core import Action, Result
+from capsule_core import Action, Engine, Result
 
 CALLER = "capsule.caller"
 """The key of the `Caller` in a click context's `meta`."""
@@ -51,7 +51,15 @@ class _Value(click.ParamType):  # type: ignore[type-arg]
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         if self._is_path:
             return [CompletionItem(incomplete, type="file")]
-        return [CompletionItem(each) for each in map(str, self._choices) if each.startswith(incomplete)]
+        choices = self._choices
+        if (ctx.command.name, param.name) == ("purge", "scope"):  # Plugins add scopes, so no type lists them.
+            choices = _purge_scopes(ctx.obj)
+        return [CompletionItem(each) for each in map(str, choices) if each.startswith(incomplete)]
+
+
+def _purge_scopes(engine: Engine) -> list[str]:
+    areas = engine.plugins.gather("capsule_state_areas")
+    return sorted({"all", "cache", "capsules", *(scope for area in areas for scope in area.scopes)})
 
 
 class _ActionCommand(click.Command):

@@ -53,7 +53,7 @@ def update_usage(conversation: Conversation, *, compacted: bool = False) -> Cont
     """Read what the log has gained since the last event, and work out the pressure."""
     event, settings = conversation.event, conversation.settings
     usage = conversation.records.get(ContextUsage, conversation.reader)
-    if settings.pressure or settings.reasoning or settings.cache_labels:
+    if event.log and (settings.pressure or settings.reasoning or settings.cache_labels):
         log = conversation.engine.state.fingerprint(str(event.log))[:12]
         tail = read_tail(conversation, after=usage.offset if log == usage.log else 0)
         usage.log, usage.offset = log, tail.end

@@ -111,7 +111,8 @@ class Exchange(abc.ABC):
     def start(self) -> Answer:
         source = text(self.fields, "source")
         if source != "compact":
-            self.session = self._save(Session(self._project_at_start(), {"launch_hooks": list(self.launch_hooks())}))
+            facts = {"launch_hooks": list(self.launch_hooks()), "log": str(self.log or "")}
+            self.session = self._save(Session(self._project_at_start(), facts))
         return self.say(self.notify(Start, source=source if source in _SOURCES else "startup"))
 
     def before_tool(self) -> Answer:
@@ -139,7 +140,9 @@ class Exchange(abc.ABC):
 
     def notify(self, kind: type[Event], **details: Any) -> Reply:
         details |= {"project": Path(self.session.project), "context_window": self.context_window}
-        return self.engine.notify(kind(host=self.host, reader=self.reader, cwd=self.cwd, log=self.log, **details))
+        noted = text(self.session.facts, "log")  # A module's calls do not name the log.
+        log = self.log or (Path(noted) if noted else None)
+        return self.engine.notify(kind(host=self.host, reader=self.reader, cwd=self.cwd, log=log, **details))
 
     def notify_result(self, call: ToolCall, output: str, exit_code: int | None = None) -> Reply:
         capsule_id = next((view.capsule_id for view in self._sent), None)

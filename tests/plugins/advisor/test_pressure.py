@@ -98,6 +98,13 @@ def test_the_four_cache_patterns_are_each_counted_once_and_called_correlations(l
     assert "not causes or savings" in result.text
 
 
+def test_an_event_that_names_no_log_has_no_request_counted_twice(logged):
+    for number in (1, 2, 3):
+        report(logged, number, 1_000)
+        logged.but(log=None, window=200_000).do(shell("make"))
+    assert logged.report().data["requests"] == 3
+
+
 def test_the_settings_lower_the_bar_for_reasoning_or_turn_the_cache_labels_off(logged, strict, monkeypatch):
     monkeypatch.setenv("CAPSULE_REASONING_BRAKE", "100")
     monkeypatch.setenv("CAPSULE_ADVISOR_CACHE_LABELS", "0")

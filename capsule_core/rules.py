@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from capsule_core._internal.capture import SEARCHERS
 from capsule_core._internal.error_words import ERROR_WORDS, reports_error, reports_problem
-from capsule_core._internal.lazy_pattern import pattern
+from capsule_core._internal.patterns import pattern
 from capsule_core._internal.rule_files import Found, PatternFiles, RuleFiles
 from capsule_core._internal.selection import Selection
 

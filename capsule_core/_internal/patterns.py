@@ -1,9 +1,9 @@
-"""Users' regular expressions, which run in linear time so that none can hang a hook."""
+"""Regular expressions: our own are compiled on first use, and users' run in linear time, so that none hangs a hook."""
 
 import functools
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from capsule_core._internal.errors import PayloadError, SettingsError
 from capsule_core._internal.shell import parse_command
@@ -43,3 +43,18 @@ def matches_command(patterns: Iterable[str], command: str) -> bool:
         return False
     forms = [command, *(" ".join([each.program, *each.args]) for each in parse_command(command))]
     return any(pattern.search(form.encode(errors="replace").decode()) for pattern in compiled for form in forms)
+
+
+class _LazyPattern:
+    def __init__(self, source: str, flags: int) -> None:
+        self._source, self._flags = source, flags
+
+    def __getattr__(self, name: str) -> object:
+        attribute = getattr(re.compile(self._source, self._flags), name)
+        setattr(self, name, attribute)
+        return attribute
+
+
+def pattern(source: str, flags: int = 0) -> re.Pattern[str]:
+    """Like `re.compile`, but put off until the first match. Compiling is most of what a rule costs a cold hook."""
+    return cast("re.Pattern[str]", _LazyPattern(source, flags))

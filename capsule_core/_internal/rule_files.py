@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from capsule_core._internal.error_words import reports_problem
 from capsule_core._internal.errors import SettingsError
-from capsule_core._internal.lazy_pattern import pattern
+from capsule_core._internal.patterns import pattern
 from capsule_core._internal.text import terminal_lines
 
 if TYPE_CHECKING:

@@ -25,7 +25,7 @@ def size(capture: Capture) -> int:
 
 def _is_huge_file(capture: Capture, pattern: str, chars: int) -> bool:
     """Say whether the agent read at least *chars* characters, all from files whose names match *pattern*."""
-    if size(capture) < chars or capture.kinds != {"read"}:
+    if capture.kinds != {"read"} or size(capture) < chars:
         return False
     files = [capture.path] if capture.path else []
     for invocation in capture.invocations:
@@ -42,7 +42,7 @@ def is_wanted_list(capture: Capture) -> bool:
 
 def is_open_to_rules(capture: Capture) -> bool:
     """Say whether this is a program's output of some size, or a long log file that was read."""
-    return size(capture) >= SMALLEST_CHARS and (is_program_output(capture) or is_huge_log(capture))
+    return (is_program_output(capture) and size(capture) >= SMALLEST_CHARS) or is_huge_log(capture)
 
 
 def may_hold_pytest(capture: Capture) -> bool:

@@ -31,6 +31,11 @@ fi
 uv pip install --quiet --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
   --target "$python/Lib/site-packages" --reinstall-package capsule-evidence . "numpy==1.26.*" pytest pytest-timeout
 
+run_job() {
+  # A process that a failing test has left would hold the pipe open.
+  trap 'wineserver --kill || :' EXIT
+  env -i PATH=/usr/bin:/bin HOME="$tools" WINEPREFIX="$WINEPREFIX" WINEDEBUG=-all LC_ALL=C.UTF-8 \
+    wine "$python/python.exe" -P -m pytest -p no:cacheprovider scripts/windows_job.py "$@" 2>&1
+}
 # Python under Wine cannot use a file or a socket as a standard stream, so it gets pipes.
-: | env -i PATH=/usr/bin:/bin HOME="$tools" WINEPREFIX="$WINEPREFIX" WINEDEBUG=-all LC_ALL=C.UTF-8 \
-  wine "$python/python.exe" -P -m pytest -p no:cacheprovider scripts/windows_job.py "$@" 2>&1 | cat
+: | (run_job "$@") | cat

@@ -10,6 +10,7 @@ import os
 import re
 import subprocess
 import sys
+import threading
 import time
 import tomllib
 from pathlib import Path
@@ -17,6 +18,8 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
+
+from capsule_core import Engine
 
 CAPSULE = [sys.executable, "-P", "-m", "capsule_cli"]
 FOREIGN = "λ→語"
@@ -172,14 +175,30 @@ def test_the_server_reads_edits_searches_and_runs_programs():
     with server() as call:
         assert FOREIGN in call("file", path=str(source.absolute()).lower())
         assert "shop/prices.py" in call("project", operation="query", query="gross_price")
-        call("file", operation="edit", edits=[{"path": "shop\\prices.py", "old": "1.2", "new": "1.19"}])
+        call("file", operation="edit", path="shop\\prices.py", ops=[["r", "1.2", "1.19"]])
         assert source.read_bytes() == f"def gross_price(net):\r\n    return net * 1.19  # {FOREIGN}\r\n".encode()
         assert "1.19" in call("project", operation="query", query="gross_price")
         call("index", path="shop")
         assert FOREIGN in call("search", query="gross_price")
         assert FOREIGN in call("execute", code=f"print('{FOREIGN}')")
-        job = re.search(r"job_\w+", call("execute", code="print(6 * 7)", background=True))[0]
-        assert "42" in call("execute", job_id=job, wait_ms=60_000)
+        job = re.search(r"job_[0-9a-f]{12}", call("execute", code="print(6 * 7)", background=True))[0]
+        assert "42" in call("execute", job_id=job, timeout_ms=60_000)
+
+
+def test_a_state_file_is_replaced_once_its_reader_has_closed_it():
+    state = Engine().state
+    state.write("file", b"old")
+    threading.Timer(0.5, (state.path / "file").open("rb").close).start()
+    state.write("file", b"new")
+    assert (state.path / "file").read_bytes() == b"new"
+
+
+def test_placeholders_and_files_in_the_current_folder_are_not_taken_for_programs(home, monkeypatch):
+    (home / "WindowsApps").mkdir()
+    for path in (home / "WindowsApps/python3.exe", Path("python3.exe")):
+        path.touch()
+    monkeypatch.setenv("PATH", f"{home / 'WindowsApps'};{os.environ['PATH']}")
+    assert "42" in capsule("call", "execute", '{"code": "print(6 * 7)"}')
 
 
 def test_purge_and_repair_work_while_the_server_runs():
@@ -193,7 +212,7 @@ def test_purge_and_repair_work_while_the_server_runs():
         view = work()
         capsule("doctor", "--repair")
         assert original_of(view) == LOG
-        capsule("purge", "all", "--yes")
+        capsule("purge", "all", "--confirm")
         call("expand", capsule_id=id_in(view), fails=True)
         assert "cents" not in call("search", query="prices")
         assert original_of(work()) == LOG

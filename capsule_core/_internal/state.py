@@ -66,9 +66,20 @@ def replace_file(path: Path, data: bytes, *, mode: int = 0o666) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _rename(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _rename(draft: Path, path: Path) -> None:
+    """Windows replaces no file while it is open, if only to be read or scanned, so wait for that to pass."""
+    deadline = time.monotonic() + (_BUSY_SECONDS if os.name == "nt" else 0)
+    while time.monotonic() < deadline and os.access(path, os.W_OK):
+        with contextlib.suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(0.01)
+    draft.replace(path)
 
 
 def _draft_beside(path: Path) -> Path:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PLAN_VARIABLE = "CAPSULE_LAUNCH"
+_PLACEHOLDERS = ("bash", "python", "python3")
 _POWERSHELL_FLAGS = ("-NoLogo", "-NoProfile", "-NonInteractive", "-ExecutionPolicy", "Bypass", "-Command")
 # Each word carries a leading character, or ConvertFrom-Json would turn some words into dates.
 # The note property is how PowerShell itself marks the names of parameters in `$args`.
@@ -47,6 +48,23 @@ def _shell_argv(script: str) -> list[str]:
         status = "\nif (-not $?) { if ($LASTEXITCODE) { exit $LASTEXITCODE }; exit 1 }"
         return [_powershell(), *_POWERSHELL_FLAGS, script + status]
     return [shutil.which("bash") or "/bin/sh", "-c", script]
+
+
+def find_program(name: str) -> str | None:
+    """Give the path of the program that *name* starts, if it is installed.
+
+    On Windows, `shutil.which` would also find a file in the current folder, and placeholders that only say how to
+    install Python or WSL.
+    """
+    if os.name != "nt":
+        return shutil.which(name)
+    folders = os.environ.get("PATH", "").split(";")
+    if name in _PLACEHOLDERS:
+        folders = [each for each in folders if Path(each).name.lower() not in ("system32", "windowsapps")]
+    try:
+        return str(_find_on_windows(name, {**os.environ, "PATH": ";".join(folders)}, Path.cwd()))
+    except FileNotFoundError:
+        return None
 
 
 def own_module_argv(module: str) -> list[str]:
@@ -87,7 +105,7 @@ def inherited_environment() -> dict[str, str]:
 
 
 def _powershell() -> str:
-    return shutil.which("pwsh") or "powershell.exe"
+    return find_program("pwsh") or "powershell.exe"
 
 
 def _find_on_windows(program: str, env: Mapping[str, str], cwd: Path) -> Path:

@@ -17,6 +17,9 @@ from typing import IO, Any, Literal, NamedTuple, Self, cast
 from capsule_plugins._support.launching import inherited_environment, launch_plan
 from capsule_plugins._support.spooling import Spool
 
+if sys.platform == "win32":
+    from capsule_plugins._support import windows_jobs
+
 TIMED_OUT = 124
 """The status of a command that was stopped at its time limit, as with `timeout`."""
 _POLL_SECONDS = 0.05
@@ -134,6 +137,8 @@ def start_process(
         plan.env["PWD"] = str(Path(cwd).absolute())
     options |= {"cwd": cwd, "env": plan.env, "start_new_session": own_group}
     try:
+        if sys.platform == "win32" and own_group:
+            return windows_jobs.start_in_job(plan.argv, **options)
         return subprocess.Popen(plan.argv, **options)
     except ValueError as error:
         raise OSError(errno.EINVAL, str(error)) from None
@@ -159,30 +164,23 @@ def shell_status(returncode: int | None) -> int:
     return returncode if returncode >= 0 else 128 - returncode
 
 
-def end_group(process: "subprocess.Popen[bytes] | int") -> None:
-    """End a process that `start_process` started, or the one with this id, and all that it started in turn."""
-    pid = process if isinstance(process, int) else process.pid
+def end_group(process: "subprocess.Popen[bytes]") -> None:
+    """End a process that `start_process` started, and all that it started in turn."""
     if sys.platform == "win32":
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            quiet = subprocess.DEVNULL
-            taskkill = Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32", "taskkill.exe")
-            argv = [str(taskkill), "/T", "/F", "/PID", str(pid)]
-            subprocess.run(argv, stdin=quiet, stdout=quiet, stderr=quiet, timeout=_KILL_SECONDS, check=False)
+        windows_jobs.end_job(process)
     else:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(pid, signal.SIGTERM)
+            os.killpg(process.pid, signal.SIGTERM)
             deadline = time.monotonic() + _GRACE_SECONDS
             while time.monotonic() < deadline:
                 time.sleep(0.01)
-                if not isinstance(process, int):
-                    process.poll()
-                os.killpg(pid, 0)
-            os.killpg(pid, signal.SIGKILL)
-    if not isinstance(process, int):
-        # That may have failed, and a process with more rights than this one cannot be ended at all.
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            process.kill()
-            process.wait(_KILL_SECONDS)
+                process.poll()
+                os.killpg(process.pid, 0)
+            os.killpg(process.pid, signal.SIGKILL)
+    # A process with more rights than this one cannot be ended, and is not waited on for ever.
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        process.kill()
+        process.wait(_KILL_SECONDS)
 
 
 class Pipes:

@@ -1,13 +1,12 @@
 """How a program in each language is started."""
 
 import re
-import shutil
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from capsule_core import PayloadError
-from capsule_plugins._support.launching import own_module_argv
+from capsule_plugins._support.launching import find_program, own_module_argv
 from capsule_plugins._support.processes import run_process
 
 
@@ -88,10 +87,11 @@ def commands_for(language: str, source: Path, arguments: list[str]) -> list[list
 
 
 def _starter(language: str) -> tuple[str, ...] | None:
-    return next(filter(_is_installed, LANGUAGES[language].starters), None)
+    words = next(filter(_is_installed, LANGUAGES[language].starters), None)
+    return words and (find_program(words[0]) or words[0], *words[1:])
 
 
 def _is_installed(words: tuple[str, ...]) -> bool:
     if words is _TYPED_NODE:
         return run_process([*words, "-e", ""], timeout=10).exit_code == 0
-    return bool(shutil.which(words[0]))
+    return bool(find_program(words[0]))

@@ -1,8 +1,6 @@
 """The payloads of `index`, `search`, `remember` and `fetch`. What runs them is imported on first use."""
 
-import importlib
-from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import attrs
 
@@ -181,22 +179,41 @@ class Fetch:
         return [Request(url=each) if isinstance(each, str) else each for each in asked]
 
 
-def _run_in(module: str) -> Callable[[Any, Engine, Caller], Result]:
-    def run(payload: Any, engine: Engine, caller: Caller) -> Result:
-        result: Result = importlib.import_module(f"{__package__}.{module}").run(payload, engine, caller)
-        return result
+def _index(payload: Index, engine: Engine, caller: Caller) -> Result:
+    from capsule_plugins.knowledge.index import action
 
-    return run
+    return action.run(payload, engine, caller)
+
+
+def _search(payload: Search, engine: Engine, caller: Caller) -> Result:
+    from capsule_plugins.knowledge.search import action
+
+    return action.run(payload, engine, caller)
+
+
+def _remember(payload: Remember, engine: Engine, caller: Caller) -> Result:
+    from capsule_plugins.knowledge import notes
+
+    return notes.run(payload, engine, caller)
+
+
+def _fetch(payload: Fetch, engine: Engine, caller: Caller) -> Result:
+    from capsule_plugins._support import extras
+
+    extras.require("web", "fetch")
+    from capsule_plugins.knowledge.web import fetch
+
+    return fetch.run(payload, engine, caller)
 
 
 _READ_WRITE = Effect.READ | Effect.WRITE
 ACTIONS = [
-    Action("index", Index, _run_in("index.action"), effects=_READ_WRITE, group="Knowledge", heavy=True),
-    Action("search", Search, _run_in("search.action"), group="Knowledge"),
+    Action("index", Index, _index, effects=_READ_WRITE, group="Knowledge", heavy=True),
+    Action("search", Search, _search, group="Knowledge"),
     Action(
         "remember",
         Remember,
-        _run_in("notes"),
+        _remember,
         effects=_READ_WRITE,
         effects_of=lambda payload: Effect.READ if payload.operation == "list" else Effect.WRITE,
         group="Knowledge",
@@ -204,7 +221,7 @@ ACTIONS = [
     Action(
         "fetch",
         Fetch,
-        _run_in("web.fetch"),
+        _fetch,
         effects=Effect.READ | Effect.NETWORK,
         group="Knowledge",
         heavy=True,

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 
 
 def _run(payload: ProjectCall, engine: Engine, caller: Caller) -> Result:
+    from capsule_plugins._support import extras
+
+    extras.require("project", "project")
     from capsule_plugins.project.operations import run
 
     return run(payload, engine, caller)

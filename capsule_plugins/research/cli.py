@@ -17,7 +17,7 @@ from capsule_plugins._support.wording import printable
 from capsule_plugins.research import listing
 from capsule_plugins.research.action import Research, Status
 from capsule_plugins.research.catalog import SUMMARIES
-from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.errors import ResearchError, require_extra
 from capsule_plugins.research.operations import perform
 from capsule_plugins.research.record.workspace import Workspace
 
@@ -231,6 +231,7 @@ def open_(ident: str, file: str, editor: str | None) -> Result:
 
 @_command("tui")
 def tui() -> Result:
+    require_extra("research", "The terminal interface")
     from capsule_plugins.research.tui.app import ResearchApp
 
     if not (os.isatty(0) and os.isatty(1)):

@@ -1,10 +1,9 @@
 """Errors and exit codes of research capsules."""
 
-import contextlib
 import enum
-from collections.abc import Iterator
 
 from capsule_core import CapsuleError
+from capsule_plugins._support import extras
 
 
 class ResearchError(CapsuleError):
@@ -37,11 +36,9 @@ def cancellation(*, started: bool) -> ResearchError:
     return ResearchError("it was cancelled") if started else NotStartedError("it was cancelled before it started")
 
 
-@contextlib.contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
+def require_extra(extra: str, feature: str) -> None:
+    """Refuse *feature* unless its extra is installed."""
     try:
-        yield
-    except ImportError as error:
-        raise ResearchError(
-            f"This needs {error.name}. Install Capsule with its extra: pip install '.[{extra}]'."
-        ) from None
+        extras.require(extra, feature)
+    except extras.MissingExtraError as error:
+        raise ResearchError(str(error)) from None

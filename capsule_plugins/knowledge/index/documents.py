@@ -5,12 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from capsule_core import Caller, Engine, PayloadError, parse_id, redact, terminal_lines
+from capsule_plugins._support import extras
 from capsule_plugins._support.workspace import resolve_path
 from capsule_plugins.knowledge.actions import Index
 from capsule_plugins.knowledge.index import chunks
 from capsule_plugins.knowledge.index.database import Library
 from capsule_plugins.knowledge.index.records import Document, label, valid
 
+NEEDS_WEB_EXTRA = "HTML, which needs Capsule's web extra"
 _PROSE = frozenset({"", ".md", ".markdown", ".mdx", ".rst", ".txt", ".text", ".adoc", ".org"})
 _WHOLE_PAGE = re.compile(r"(?i)<!doctype html|<html[\s>]")
 _KEY = re.compile(r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*?(?:-----END [A-Z ]{0,50}-----|\Z)")
@@ -107,6 +109,8 @@ def from_file(path: Path, spelled: str, name: str, payload: Index, library: Libr
     suffix = path.suffix.lower()
     prose = suffix in _PROSE and not text.startswith("#!")
     if suffix in (".html", ".htm", ".xhtml") and _WHOLE_PAGE.search(text[:2000]):
+        if not extras.is_installed("web"):
+            raise SkippedError(name, NEEDS_WEB_EXTRA, f"To install it: {extras.install_command('web')}")
         from capsule_plugins.knowledge.web.markdown import to_markdown
 
         if markdown := to_markdown(text):

@@ -11,12 +11,19 @@ import attrs
 from pathspec import GitIgnoreSpec
 
 from capsule_core import Caller, PayloadError, Result
+from capsule_plugins._support import extras
 from capsule_plugins._support.ignore import walk
 from capsule_plugins._support.wording import counted
 from capsule_plugins._support.workspace import ask_ahead
 from capsule_plugins.knowledge.actions import Index
 from capsule_plugins.knowledge.index.database import IndexFullError, Library
-from capsule_plugins.knowledge.index.documents import SkippedError, encoding_warning, from_file, resolve
+from capsule_plugins.knowledge.index.documents import (
+    NEEDS_WEB_EXTRA,
+    SkippedError,
+    encoding_warning,
+    from_file,
+    resolve,
+)
 from capsule_plugins.knowledge.index.records import Document, label, valid
 
 _SECONDS_PER_COMMIT = 1.0
@@ -78,7 +85,9 @@ def index_folder(folder: Path, payload: Index, library: Library, caller: Caller)
     elif counts["indexed"] >= _FILES_WORTH_A_MERGE:
         library.merge_segments()
     skipped.update({reason: len(found) for reason, found in examples.items()})
-    text = "\n".join(filter(None, [_summary(counts, skipped, examples, payload), encoding_warning(garbled), stopped]))
+    advice = f"To install the extra: {extras.install_command('web')}" if NEEDS_WEB_EXTRA in skipped else ""
+    lines = [_summary(counts, skipped, examples, payload), encoding_warning(garbled), advice, stopped]
+    text = "\n".join(filter(None, lines))
     return Result(text, data={**counts, "skipped": dict(skipped)}, exit_code=int(bool(stopped)))
 
 

@@ -3,8 +3,10 @@
 import functools
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+import tree_sitter_c
+import tree_sitter_cpp
 from tree_sitter import Node
 
 from capsule_plugins.project.language import Files, Language, Outline
@@ -102,7 +104,7 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
     return found
 
 
-def _outline(binding: str, source: bytes) -> Outline:
+def _outline(binding: Callable[[], object], source: bytes) -> Outline:
     grammar, source = Grammar(binding, _classify, _imports), without_export_macros(source)
     plain = grammar(source)
     if not plain.damaged:
@@ -112,11 +114,11 @@ def _outline(binding: str, source: bytes) -> Outline:
     return fuller(rewritten, plain if rewritten.damaged else plain._replace(symbols=()))
 
 
-C = Language("c", (".c",), functools.partial(_outline, "tree_sitter_c:language"), _resolve, has_headers=True)
+C = Language("c", (".c",), functools.partial(_outline, tree_sitter_c.language), _resolve, has_headers=True)
 CPP = Language(
     "c++",
     (".h", ".hh", ".hpp", ".hxx", ".cc", ".cpp", ".cxx", ".c++", ".ipp", ".tcc", ".tpp", ".inl"),
-    functools.partial(_outline, "tree_sitter_cpp:language"),
+    functools.partial(_outline, tree_sitter_cpp.language),
     _resolve,
     has_headers=True,
 )

@@ -2,6 +2,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+import tree_sitter_go
 from tree_sitter import Node
 
 from capsule_plugins.project.language import Files, Language
@@ -59,7 +60,7 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
 GO = Language(
     "go",
     (".go",),
-    Grammar("tree_sitter_go:language", _classify, _imports),
+    Grammar(tree_sitter_go.language, _classify, _imports),
     _resolve,
     manifests=("go.mod",),
     folder_is_package=True,

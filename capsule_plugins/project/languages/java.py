@@ -2,6 +2,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+import tree_sitter_java
 from tree_sitter import Node
 
 from capsule_plugins.project.index.words import code_words_of
@@ -65,7 +66,7 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
 JAVA = Language(
     "java",
     (".java",),
-    Grammar("tree_sitter_java:language", _classify, _imports),
+    Grammar(tree_sitter_java.language, _classify, _imports),
     _resolve,
     folder_is_package=True,
 )

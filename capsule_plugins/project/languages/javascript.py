@@ -4,9 +4,11 @@ import contextlib
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import tree_sitter_javascript
+import tree_sitter_typescript
 from tree_sitter import Node
 
 from capsule_plugins.project.language import Files, Kind, Language
@@ -156,11 +158,11 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
     return []
 
 
-def _language(name: str, suffixes: tuple[str, ...], binding: str) -> Language:
+def _language(name: str, suffixes: tuple[str, ...], binding: Callable[[], object]) -> Language:
     grammar = Grammar(binding, _classify, _imports, frozenset({"decorator"}))
     return Language(name, suffixes, grammar, _resolve, manifests=(*_CONFIGS, "package.json"))
 
 
-JAVASCRIPT = _language("javascript", (".js", ".jsx", ".mjs", ".cjs"), "tree_sitter_javascript:language")
-TYPESCRIPT = _language("typescript", (".ts", ".mts", ".cts"), "tree_sitter_typescript:language_typescript")
-TSX = _language("typescript", (".tsx",), "tree_sitter_typescript:language_tsx")
+JAVASCRIPT = _language("javascript", (".js", ".jsx", ".mjs", ".cjs"), tree_sitter_javascript.language)
+TYPESCRIPT = _language("typescript", (".ts", ".mts", ".cts"), tree_sitter_typescript.language_typescript)
+TSX = _language("typescript", (".tsx",), tree_sitter_typescript.language_tsx)

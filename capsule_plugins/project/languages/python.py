@@ -3,6 +3,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+import tree_sitter_python
 from tree_sitter import Node
 
 from capsule_plugins.project.language import Files, Language, Outline
@@ -98,5 +99,5 @@ def _outline(source: bytes) -> Outline:
     return GRAMMAR(source) if outline.damaged else outline
 
 
-GRAMMAR = Grammar("tree_sitter_python:language", _classify, _imports)
+GRAMMAR = Grammar(tree_sitter_python.language, _classify, _imports)
 PYTHON = Language("python", (".py", ".pyi", ".pyw"), _outline, _resolve)

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 
+import tree_sitter_rust
 from tree_sitter import Node
 
 from capsule_plugins.project.language import Files, Kind, Language, Outline
@@ -120,5 +121,5 @@ def _outline(source: bytes) -> Outline:
     return fuller(_GRAMMAR(source), outline) if count and outline.damaged else outline
 
 
-_GRAMMAR = Grammar("tree_sitter_rust:language", _classify, _imports, frozenset({"attribute_item"}))
+_GRAMMAR = Grammar(tree_sitter_rust.language, _classify, _imports, frozenset({"attribute_item"}))
 RUST = Language("rust", (".rs",), _outline, _resolve, manifests=("Cargo.toml",))

@@ -1,7 +1,6 @@
 """Turn a tree-sitter tree into an outline. Each language says which of its nodes are definitions."""
 
 import functools
-import importlib
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -26,8 +25,8 @@ class Definition(NamedTuple):
 class Grammar:
     """Calling it with a file's bytes gives the file's outline."""
 
-    binding: str
-    """`module:function` of the grammar's wheel."""
+    binding: Callable[[], object]
+    """The `language` function of the grammar's wheel."""
     classify: Callable[[Node, bool], Definition | Node | None]
     """Takes a statement and whether it is in a class. A node in return is searched as if it were not there."""
     imports: Callable[[Node, bytes], Iterable[str]]
@@ -71,9 +70,8 @@ def fuller(one: Outline, other: Outline) -> Outline:
 
 
 @functools.cache
-def _load(binding: str) -> tree_sitter.Language:
-    module, _, function = binding.partition(":")
-    return tree_sitter.Language(getattr(importlib.import_module(module), function)())
+def _load(binding: Callable[[], object]) -> tree_sitter.Language:
+    return tree_sitter.Language(binding())
 
 
 def text_of(node: Node | None) -> str:

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from capsule_plugins.research.errors import NotStartedError, ResearchError, cancellation, needs_extra
+from capsule_plugins.research.errors import NotStartedError, ResearchError, cancellation, require_extra
 from capsule_plugins.research.executors.base import Job
 from capsule_plugins.research.settings import DaskSettings
 
@@ -53,8 +53,9 @@ class Dask:
 
     @contextlib.contextmanager
     def connect(self, jobs: int | None) -> Iterator[int]:
-        with needs_extra("dask"):
-            import distributed
+        require_extra("dask", "The Dask executor")
+        import distributed
+
         dask: Any = distributed
         with contextlib.ExitStack() as stack:
             cluster = self._address or stack.enter_context(

@@ -16,7 +16,7 @@ from typing import Any
 import attrs
 
 from capsule_plugins._support.processes import run_process
-from capsule_plugins.research.errors import NotStartedError, ResearchError, cancellation, needs_extra
+from capsule_plugins.research.errors import NotStartedError, ResearchError, cancellation, require_extra
 from capsule_plugins.research.executors.base import Job
 from capsule_plugins.research.executors.ssh import Ssh
 from capsule_plugins.research.settings import SlurmSettings, SshSettings
@@ -71,8 +71,9 @@ class Slurm:
 
     @contextlib.contextmanager
     def connect(self, jobs: int | None) -> Iterator[int]:
-        with needs_extra("slurm"):
-            import submitit
+        require_extra("slurm", "The Slurm executor")
+        import submitit
+
         # submitit's AutoExecutor would quietly run on this machine instead.
         if not (shutil.which("sbatch") and shutil.which("srun")):
             raise ResearchError(

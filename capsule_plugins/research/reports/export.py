@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from capsule_core import Engine, Result
-from capsule_plugins.research.errors import ResearchError, needs_extra
+from capsule_plugins.research.errors import ResearchError, require_extra
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.reports.bundle import write_bundle
@@ -28,8 +28,9 @@ def export(engine: Engine, capsule: Capsule, form: str, cwd: Path, out: str | No
         elif form == "markdown":
             files.write_file(target, as_markdown(report, target.parent))
         else:
-            with needs_extra("research"):
-                from capsule_plugins.research.reports.html import as_html
+            require_extra("research", "An HTML export")
+            from capsule_plugins.research.reports.html import as_html
+
             files.write_file(target, as_html(report, contents.shared))
     except OSError as error:
         raise ResearchError(f"{target} cannot be written: {error.strerror}. Choose another place.") from None

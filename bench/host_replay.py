@@ -23,8 +23,8 @@ ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
 from capsule_plugins.hosts.claude.results import split_numbered  # noqa: E402
-from capsule_plugins.hosts.replay import host_call  # noqa: E402
 from tests.plugins.hosts.driver import Cell, Host, Shell, Tool  # noqa: E402
+from tests.plugins.hosts.replay import host_call  # noqa: E402
 
 GROUPS = {"claude": "cc-", "codex": "codex-"}
 COMPARED = ("shell", "read", "grep", "glob")

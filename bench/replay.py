@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from capsule_core import Engine
-from capsule_plugins.hosts.replay import Replay
+from tests.plugins.hosts.replay import Replay
 
 CLAUDE_TOOLS = ("read", "grep", "glob", "write")
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from capsule_core import Engine
-from capsule_plugins.hosts.replay import Replay
+from tests.plugins.hosts.replay import Replay
 
 STANDARD_LIBRARY = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
 SOURCE = [line for path in STANDARD_LIBRARY for line in path.read_text(errors="replace").split("\n")]

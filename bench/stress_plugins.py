@@ -14,8 +14,8 @@ from pathlib import Path
 from stress_support import output_of, replacement_in, server, tool_event
 
 from capsule_core import Engine, recovery_id
-from capsule_plugins.hosts.codex.setup import startup_script
-from capsule_plugins.hosts.setup.launchers import Setup
+from capsule_plugins.hosts.codex.install import startup_script
+from capsule_plugins.kit.hosts.install.launchers import Setup
 
 PLUGIN = """
 import os, pathlib, sys, time

@@ -19,11 +19,11 @@ from pathlib import Path
 import pytest
 
 from capsule_core import Engine, recovery_id
-from capsule_plugins.hosts.calls import exchange_for
 from capsule_plugins.hosts.claude import trap
-from capsule_plugins.hosts.codex.setup import startup_script
-from capsule_plugins.hosts.setup.launchers import Setup
-from capsule_plugins.hosts.setup.rpc import conversation
+from capsule_plugins.hosts.codex.install import startup_script
+from capsule_plugins.hosts.hook import exchange_for
+from capsule_plugins.kit.hosts.install.launchers import Setup
+from capsule_plugins.kit.hosts.install.rpc import conversation
 
 CAPSULE = str(Path(sys.executable).with_name("capsule"))
 BARE = [sys.executable, "-I", "-S", "-c", "pass"]

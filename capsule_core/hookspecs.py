@@ -7,7 +7,7 @@ An implementation takes only the arguments that it needs.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pluggy
 
@@ -37,6 +37,17 @@ if TYPE_CHECKING:
 
 hookspec = pluggy.HookspecMarker("capsule")
 hookimpl = pluggy.HookimplMarker("capsule")
+
+
+class McpClient(NamedTuple):
+    """What one kind of client needs of the server."""
+
+    prefix: str
+    """The start of its name."""
+    capabilities: tuple[str, ...] = ()
+    """Experimental capabilities to declare."""
+    lists_hook_tool: bool = False
+
 
 # Output
 
@@ -115,6 +126,11 @@ def capsule_budget(situation: Situation, engine: Engine) -> Budget | None:
 
 
 @hookspec
+def capsule_hosts(engine: Engine) -> Iterable[Any] | None:
+    """List hosts, as `Host` objects of the plugin kit. The hooks below are answered from them."""
+
+
+@hookspec
 def capsule_log_formats(engine: Engine) -> Iterable[LogFormat] | None:
     """List the formats in which hosts log their conversations."""
 
@@ -138,13 +154,8 @@ def capsule_host_caller(meta: dict[str, Any], client: str, engine: Engine, preap
 
 
 @hookspec
-def capsule_host_answered(meta: dict[str, Any], text: str, engine: Engine) -> None:
-    """Take note of the *text* with which the server is about to answer a tool call."""
-
-
-@hookspec
-def capsule_host_capabilities() -> Iterable[str] | None:
-    """List experimental MCP capabilities for the server to declare, so that a host sends more metadata."""
+def capsule_mcp_clients(engine: Engine) -> Iterable[McpClient] | None:
+    """List the clients that need more of the server than the protocol gives."""
 
 
 @hookspec(firstresult=True)

@@ -16,13 +16,13 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from capsule_core import CacheSettings, Effect, Engine, SettingsError, __version__
+from capsule_core.hookspecs import McpClient
 from capsule_mcp import tools
 from capsule_mcp.hooks import Hooks
 from capsule_mcp.running import Running
 from capsule_mcp.tools import Answer, Call
 from capsule_mcp.worker import Worker
 
-_NEEDS_HOOK_LISTED = "claude-code"
 _SWITCH_SECONDS = 0.001
 """How long a busy action's thread may keep a hook's waiting."""
 
@@ -45,6 +45,7 @@ class CapsuleServer:
         self._actions = Running()
         self._hooks = Hooks(engine)
         self._worker = Worker(engine)
+        self._clients: list[McpClient] = engine.plugins.gather("capsule_mcp_clients", engine=engine)
         self._charged = False
 
     async def serve(self) -> NoReturn:
@@ -55,7 +56,7 @@ class CapsuleServer:
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )
-        server.experimental = self._engine.plugins.gather("capsule_host_capabilities")
+        server.experimental = [name for client in self._clients for name in client.capabilities]
         sys.setswitchinterval(_SWITCH_SECONDS)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._exit())
@@ -84,7 +85,8 @@ class CapsuleServer:
         if not self._charged:
             self._charged = True
             asyncio.get_running_loop().run_in_executor(None, self._charge_schemas, call)
-        listed = [*tools.TOOLS, tools.HOOK_TOOL] if call.client.startswith(_NEEDS_HOOK_LISTED) else tools.TOOLS
+        lists_hook = any(each.lists_hook_tool and call.client.startswith(each.prefix) for each in self._clients)
+        listed = [*tools.TOOLS, tools.HOOK_TOOL] if lists_hook else tools.TOOLS
         return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in listed])
 
     def _charge_schemas(self, call: Call) -> None:
@@ -109,12 +111,6 @@ class CapsuleServer:
 
     def _act(self, call: Call, cancelled: threading.Event) -> Answer:
         self._hooks.finish()
-        answer = self._run_action(call, cancelled)
-        text = answer.text.encode(errors="replace").decode()
-        self._engine.plugins.each("capsule_host_answered", meta=call.meta, text=text, engine=self._engine)
-        return answer
-
-    def _run_action(self, call: Call, cancelled: threading.Event) -> Answer:
         action = self._engine.actions.get(call.action)
         if action and (action.heavy or Effect.EXECUTE in action.effects):
             with contextlib.suppress(SettingsError, OSError):

@@ -58,7 +58,10 @@ def answer(call: Call, engine: Engine, cancelled: threading.Event) -> Answer:
         caller = attrs.evolve(
             identify(call, engine), allowed=_rights(call.tool, engine), confirm=None, cancelled=cancelled
         )
-        return Answer(engine.call(call.action, payload, caller=caller).text)
+        text = engine.call(call.action, payload, caller=caller).text
+        if caller.answered:
+            caller.answered(text.encode(errors="replace").decode())
+        return Answer(text)
     except CapsuleError as error:
         return Answer(str(error), is_error=True)
     except (Exception, SystemExit) as error:

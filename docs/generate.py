@@ -79,7 +79,8 @@ def settings_page(engine):
             for field in attrs.fields(section)
         ]
         summary = section.__doc__.strip().partition("\n")[0]
-        parts += [f"## {section.section}", summary, table(["Key", "Variable", "Default", "Meaning"], rows)]
+        parts += [] if f"## {section.section}" in parts else [f"## {section.section}"]
+        parts += [summary, table(["Key", "Variable", "Default", "Meaning"], rows)]
     return "\n\n".join(parts) + "\n"
 
 

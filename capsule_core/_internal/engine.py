@@ -90,7 +90,9 @@ class Engine:
         self._parent: Engine | None = None
         self._given_store = store
         self._spools = Spools(self.state, self.environ)
-        self._settings = SettingsFile(path / "settings.toml", self.environ)
+        self._settings = SettingsFile(
+            path / "settings.toml", self.environ, lambda: self.plugins.gather("capsule_settings")
+        )
 
     # Output
 

@@ -1,7 +1,7 @@
 """Settings: sections of `settings.toml` in the state folder, each overridden by environment variables."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, TypeVar
 
@@ -94,7 +94,10 @@ def _variables_of(section: Any) -> list[tuple[str, str]]:
 class SettingsFile:
     """Reads the file again whenever it changes, so that a running server follows it."""
 
-    def __init__(self, path: Path, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, path: Path, environ: Mapping[str, str], sections: Callable[[], Iterable[type[SettingsSection]]] = tuple
+    ) -> None:
+        self._sections = sections
         self.path = path
         self._environ = environ
         self._cache: dict[type, tuple[object, Any]] = {}
@@ -126,6 +129,11 @@ class SettingsFile:
         except (OSError, ValueError) as error:
             raise SettingsError(f"{self.path} cannot be read: {error}. Save it as TOML in UTF-8.") from None
 
+    def _keys_of_others(self, section: type[S]) -> set[str]:
+        """Give the keys that other plugins keep in the same table."""
+        others = [each for each in self._sections() if each.section == section.section and each is not section]
+        return {name for each in others for name in attrs.fields_dict(each)}  # type: ignore[arg-type]
+
     def _build(self, section: type[S], table: object, overrides: dict[str, tuple[str, str]]) -> S:
         fields = attrs.fields_dict(section)  # type: ignore[arg-type]
         settings: Any = section()
@@ -133,7 +141,8 @@ class SettingsFile:
             from capsule_core._internal.validation import structure
 
             if isinstance(table, dict):
-                table = {name: _clamp(value, fields.get(name)) for name, value in table.items()}
+                foreign = self._keys_of_others(section) if set(table) - set(fields) else set()
+                table = {name: _clamp(value, fields.get(name)) for name, value in table.items() if name not in foreign}
             try:
                 settings = structure(table, section)
             except PayloadError as error:

@@ -1,15 +1,16 @@
-"""The hosts' hooks, commands, settings and checks."""
+"""The commands and hooks that serve every host."""
 
 from __future__ import annotations
 
-import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from capsule_core import Command, hookimpl
+from capsule_core.hookspecs import McpClient
+from capsule_plugins.kit.hosts import hosts_of, sessions
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
-    from pathlib import Path
 
     from capsule_core import Caller, Check, Engine, SettingsSection
     from capsule_core.logs import LogFormat
@@ -17,13 +18,25 @@ if TYPE_CHECKING:
 
 @hookimpl
 def capsule_commands() -> list[Command]:
-    def lazily(module: str, name: str) -> Any:
-        return lambda: getattr(importlib.import_module(f"capsule_plugins.hosts.{module}"), name)
+    def install() -> object:
+        from capsule_plugins.hosts.install import install
+
+        return install
+
+    def uninstall() -> object:
+        from capsule_plugins.hosts.install import uninstall
+
+        return uninstall
+
+    def hook() -> object:
+        from capsule_plugins.hosts.hook import answer_cold
+
+        return answer_cold
 
     return [
-        Command("install", "Set Capsule up in Codex or Claude Code.", lazily("setup.commands", "install"), "Set-up"),
-        Command("uninstall", "Undo `capsule install`.", lazily("setup.commands", "uninstall"), "Set-up"),
-        Command("hook", "Answer one of a host's hook events.", lazily("calls", "answer_cold"), "Set-up"),
+        Command("install", "Set Capsule up in a coding agent.", install, "Set-up"),
+        Command("uninstall", "Undo `capsule install`.", uninstall, "Set-up"),
+        Command("hook", "Answer one of a host's hook events.", hook, "Set-up"),
     ]
 
 
@@ -31,66 +44,52 @@ def capsule_commands() -> list[Command]:
 def capsule_host_call(
     arguments: dict[str, Any], meta: dict[str, Any], engine: Engine, afterwards: list[Callable[[], None]]
 ) -> str | None:
-    from capsule_plugins.hosts.calls import answer_warm
+    from capsule_plugins.hosts.hook import answer_warm
 
     return answer_warm(arguments, meta, engine, afterwards)
 
 
 @hookimpl
 def capsule_host_caller(meta: dict[str, Any], client: str, engine: Engine, preapproved: bool) -> Caller | None:
-    from capsule_plugins.hosts.calls import caller_of
-
-    return caller_of(meta, client, engine, preapproved=preapproved)
-
-
-@hookimpl
-def capsule_host_answered(meta: dict[str, Any], text: str, engine: Engine) -> None:
-    from capsule_plugins.hosts.calls import note_answer
-
-    note_answer(meta, text, engine)
+    host = next((each for each in hosts_of(engine) if each.mcp_client and client.startswith(each.mcp_client)), None)
+    return host.caller(meta, preapproved=preapproved) if host else None
 
 
 @hookimpl
-def capsule_host_capabilities() -> list[str]:
-    from capsule_plugins.hosts.codex.permissions import LAUNCHER, SANDBOX
-
-    return [SANDBOX, LAUNCHER]
+def capsule_mcp_clients(engine: Engine) -> list[McpClient]:
+    hosts = [host for host in hosts_of(engine) if host.mcp_client]
+    return [McpClient(host.mcp_client, host.mcp_capabilities, host.lists_hook_tool) for host in hosts]
 
 
 @hookimpl
 def capsule_shell_project(engine: Engine) -> Path | None:
-    if not any(name.endswith("_SESSION_ID") for name in engine.environ):
-        return None
-    from capsule_plugins.hosts.calls import project_of_shell
-
-    return project_of_shell(engine)
+    session_ids = [found for host in hosts_of(engine) if (found := engine.environ.get(host.session_variable))]
+    known = (session for each in session_ids if (session := sessions.find(engine, each)))
+    return next((Path(session.project) for session in known), engine.project) if session_ids else None
 
 
 @hookimpl
 def capsule_log_formats(engine: Engine) -> Iterable[LogFormat]:
-    from capsule_plugins.hosts.claude.logs import ClaudeLogs
-    from capsule_plugins.hosts.codex.logs import CodexLogs
-
-    return [ClaudeLogs(engine.environ), CodexLogs(engine.environ)]
+    return [logs for host in hosts_of(engine) if (logs := host.logs())]
 
 
 @hookimpl
 def capsule_settings() -> list[type[SettingsSection]]:
-    from capsule_plugins.hosts.settings import HostSettings
+    from capsule_plugins.kit.hosts.settings import HostSettings
 
     return [HostSettings]
 
 
 @hookimpl
 def capsule_checks(engine: Engine, caller: Caller) -> Iterable[Check]:
-    from capsule_plugins.hosts.setup.checks import check_hosts
+    from capsule_plugins.hosts.checks import check_host
 
-    return check_hosts(engine, caller.cwd)
+    return [check for host in hosts_of(engine) for check in check_host(host, caller.cwd)]
 
 
 @hookimpl
 def capsule_maintain(engine: Engine) -> None:
-    from capsule_plugins.hosts import sessions, tickets
+    from capsule_plugins.kit.hosts import tickets
 
     tickets.sweep(engine)
     sessions.sweep(engine)
@@ -100,7 +99,7 @@ def capsule_maintain(engine: Engine) -> None:
 def capsule_purge(scope: str, engine: Engine) -> str | None:
     import shutil
 
-    from capsule_plugins.hosts import sessions, tickets
+    from capsule_plugins.kit.hosts import tickets
 
     if scope != "hooks" or not (engine.state.path / "hosts").exists():
         return None

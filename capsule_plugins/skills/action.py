@@ -13,7 +13,7 @@ MAX_QUERY_CHARS = 8000
 class Skills:
     """Name the one installed skill that fits a request, or none.
 
-    It reads the SKILL.md folders of Codex and Claude Code. It moves no folder and edits no config.
+    It reads each host's SKILL.md folders. It moves no folder and edits no config.
     """
 
     query: str | None = option("The request.", default=None, positional=True, example="merge two PDF files")

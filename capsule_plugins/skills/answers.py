@@ -6,12 +6,13 @@ from typing import Any
 import attrs
 
 from capsule_core import Caller, Check, Engine, PayloadError, Result
+from capsule_plugins._support.roots import repository_root
 from capsule_plugins._support.wording import counted
 from capsule_plugins._support.workspace import read_refusal, resolve_path, workspace_root
+from capsule_plugins.kit.hosts import SkillFolder, hosts_of
 from capsule_plugins.skills import catalogue, routing
 from capsule_plugins.skills.action import Skills
 from capsule_plugins.skills.catalogue import Skill
-from capsule_plugins.skills.places import Place, places
 
 _SHOWN_CHARS = 200
 
@@ -46,14 +47,20 @@ def check(engine: Engine, caller: Caller) -> Check:
 
 def _installed(payload: Skills, engine: Engine, caller: Caller) -> tuple[list[Skill], list[str]]:
     problems: list[str] = []
-    chosen = [Place(resolve_path(root, engine, caller, allow_outside_root=True)) for root in payload.roots]
+    chosen = [SkillFolder(resolve_path(root, engine, caller, allow_outside_root=True)) for root in payload.roots]
     if missing := [place.folder for place in chosen if not place.folder.is_dir()]:
         raise PayloadError(f"{missing[0]} is not a folder. Give the folder that holds the skills' folders.")
-    chosen = chosen or places(workspace_root(caller), engine.environ, problems)
+    chosen = chosen or _host_folders(workspace_root(caller), engine, problems)
     skills = catalogue.find(
         chosen, caller.host.name, lambda file: _refusal(file, engine, caller, is_listed=not payload.roots), problems
     )
     return skills, list(dict.fromkeys(problems))
+
+
+def _host_folders(cwd: Path, engine: Engine, problems: list[str]) -> list[SkillFolder]:
+    top = repository_root(cwd) or cwd
+    project = [folder for folder in (cwd, *cwd.parents) if folder.is_relative_to(top)]
+    return [folder for host in hosts_of(engine) for folder in host.skill_folders(project, problems)]
 
 
 def _refusal(file: Path, engine: Engine, caller: Caller, *, is_listed: bool) -> str | None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from capsule_core import terminal_lines
-from capsule_plugins.skills.places import Place
+from capsule_plugins.kit.hosts import SkillFolder
 
 MAX_DEPTH = 5
 MAX_FOLDERS = 5000
@@ -30,7 +30,9 @@ class Skill(NamedTuple):
     """Its author does not want it chosen for a request that does not name it."""
 
 
-def find(places: Sequence[Place], host: str, refusal: Callable[[Path], str | None], problems: list[str]) -> list[Skill]:
+def find(
+    places: Sequence[SkillFolder], host: str, refusal: Callable[[Path], str | None], problems: list[str]
+) -> list[Skill]:
     """Read the skills in *places*, for a call from *host*. A file that cannot be used is added to *problems*.
 
     Of skills with one name, the first counts. What *host* has switched off stays off in other hosts' folders too.
@@ -58,7 +60,7 @@ def find(places: Sequence[Place], host: str, refusal: Callable[[Path], str | Non
     return sorted(skills.values())
 
 
-def _skill_files(place: Place, problems: list[str]) -> Iterator[Path]:
+def _skill_files(place: SkillFolder, problems: list[str]) -> Iterator[Path]:
     """List a place's files. Skills are often linked in, and ignored by git, so links are followed and no rules."""
     root, entered = place.folder, set[str]()
     for folder, subfolders, names in os.walk(root, followlinks=True):
@@ -78,7 +80,7 @@ def _skill_files(place: Place, problems: list[str]) -> Iterator[Path]:
         )
 
 
-def _read(file: Path, place: Place) -> Skill:
+def _read(file: Path, place: SkillFolder) -> Skill:
     text = _head(file)
     front = _FRONT_MATTER.match(text)
     if not front and text.lstrip().startswith("---"):

@@ -30,9 +30,7 @@ class Gain:
     failures: bool = option("Only the results of failed commands.", default=False)
     limit: int = option("Rows in each table.", default=10, minimum=1, maximum=1000)
     include_unverified: bool = option("Count results that went to no known host, as from a terminal.", default=True)
-    what_if: bool = option(
-        "Replay your Codex and Claude Code logs, to see what Capsule would have saved.", default=False
-    )
+    what_if: bool = option("Replay your coding agents' logs, to see what Capsule would have saved.", default=False)
     max_files: int = option("For what_if: how many of the newest logs.", default=100, minimum=1)
 
 

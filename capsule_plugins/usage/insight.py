@@ -26,7 +26,7 @@ _RECENT_DAYS = 7
 class Insight:
     """Show where tokens go: now, or in the hosts' logs. No transcript text is shown or stored."""
 
-    history: bool = option("Audit the 50 newest Codex and Claude Code logs.", default=False)
+    history: bool = option("Audit the 50 newest logs of your coding agents.", default=False)
     deep: bool = option("Audit every line of every log.", default=False)
     line_scan: bool = option("The same as deep.", default=False)
     archived: bool = option("Include archived logs.", default=True)
@@ -58,7 +58,7 @@ def insight(payload: Insight, engine: Engine, caller: Caller) -> Result:
     )
     report = counts.audit(logs, engine, caller, found=len(found), limit=payload.limit)
     hint = " deep:true reads every log." if len(logs) < len(found) and not complete else ""
-    return Result(as_text(report) + hint, data=report)
+    return Result(as_text(report, engine) + hint, data=report)
 
 
 def _logs(payload: Insight, engine: Engine, caller: Caller) -> list[Log]:

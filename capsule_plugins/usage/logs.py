@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from capsule_core import Caller, CapsuleError, Engine, PayloadError
 from capsule_core.logs import Integrity, LogFile, LogFormat, Record, ToolResult
+from capsule_plugins.kit.hosts import hosts_of
 from capsule_plugins.usage.database import is_in_project
 
-NONE_FOUND = "No Codex or Claude Code log was found. If they are elsewhere, set CODEX_HOME or CLAUDE_CONFIG_DIR."
 _RECORDS_BETWEEN_REPORTS = 4_096
 
 
@@ -24,6 +24,12 @@ class Log(NamedTuple):
         """Give the folder of the conversation's first tool call, or nothing."""
         records = self.format.read(self.file.path)
         return next((each.cwd for each in records if isinstance(each, ToolResult) and each.cwd), "")
+
+
+def none_found(engine: Engine) -> str:
+    """Say that there is no log, and where Capsule looked."""
+    folders = " or ".join(str(host.config_folder) for host in hosts_of(engine) if host.logs())
+    return f"No log was found under {folders}. If you moved an agent's folder, set the variable that names it."
 
 
 def find_logs(engine: Engine, caller: Caller, *, archived: bool = True) -> list[Log]:
@@ -46,7 +52,7 @@ def named_log(path: Path, engine: Engine, caller: Caller) -> Log:
             if caller.project and not is_in_project(log.folder(), caller.project):
                 raise PayloadError(f"{path} is no log of this project. A person can run `capsule audit` on it.")
             return log
-    raise PayloadError(f"{path} is no Codex or Claude Code log in UTF-8. Give the file as the host wrote it.")
+    raise PayloadError(f"{path} is no known host's log in UTF-8. Give the file as the host wrote it.")
 
 
 def within(logs: list[Log], *, max_files: int, max_bytes: int) -> list[Log]:

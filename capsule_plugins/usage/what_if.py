@@ -1,32 +1,31 @@
-"""Play recorded conversations through the real pipeline, and book what they would have cost."""
+"""Play recorded conversations through the real pipeline, and count what they would have cost."""
 
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from capsule_core import Caller, Engine, HostLimits, OutputSettings, Reader, Receipt, View, hookimpl
+from capsule_core import Caller, Engine, Reader, Receipt, View, hookimpl
 from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Prompt, Start
 from capsule_core.logs import Compaction, Integrity, Message, Record, ToolResult
 from capsule_plugins._support.wording import counted
+from capsule_plugins.kit.hosts import hosts_of
 from capsule_plugins.usage.database import SHOWN_EARLIER, Entry
-from capsule_plugins.usage.logs import NONE_FOUND, Log, find_logs, read_all
+from capsule_plugins.usage.logs import Log, find_logs, none_found, read_all
 from capsule_plugins.usage.scratch import scratch_engine
 
 EXPANDED_SHARE = 0.25
 """A log cannot tell what the model would have asked back, so this share of all omitted text is charged."""
 STANDING_TOKENS = 110
 """The tool schemas and the server's instructions, once for each conversation."""
-_REPLACEABLE = {"claude": ("shell", "read", "search", "list")}
-_ONLY_THE_SHELL = ("shell",)
 
 
 def replay(engine: Engine, caller: Caller, *, since: float, max_files: int) -> tuple[list[Entry], str]:
     """Give the entries that the newest logs would have made, and a note on how far to trust them."""
     found = [log for log in find_logs(engine, caller) if log.file.modified >= since]
     if not found:
-        return [], NONE_FOUND
+        return [], none_found(engine)
     logs, integrity, tally = found[:max_files], Integrity(), _Tally()
-    with scratch_engine(engine, tally) as scratch:
+    with scratch_engine(engine, tally, clock=lambda: tally.time) as scratch:
         for number, (log, records) in enumerate(read_all(logs, integrity, caller, "Replaying", every=16)):
             _Conversation(scratch, tally, log, Reader(f"replay {number}")).play(records)
     note = (
@@ -38,7 +37,7 @@ def replay(engine: Engine, caller: Caller, *, since: float, max_files: int) -> t
 
 
 class _Tally:
-    """A plugin that books the scratch engine's receipts at the time and place of the log."""
+    """A plugin that notes the scratch engine's receipts at the time and place of the log."""
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
@@ -56,15 +55,15 @@ class _Conversation:
     def __init__(self, engine: Engine, tally: _Tally, log: Log, reader: Reader) -> None:
         self._engine, self._tally, self._reader = engine, tally, reader
         self._host = tally.host = log.format.host
-        self._recall_seconds = engine.settings(OutputSettings).recall_minutes * 60
-        self._remembered_since: float | None = None
+        self._limits = next((each.limits for each in hosts_of(engine) if each.name == self._host), None)
         tally.time, tally.folder = log.file.modified, ""
 
     def play(self, records: Iterable[Record]) -> None:
         engine, tally, first = self._engine, self._tally, len(self._tally.entries)
+        is_empty = True
         for record in records:
             tally.time = record.time or tally.time
-            self._expire_memory()
+            is_empty = False
             if type(record) is ToolResult:
                 tally.folder = record.cwd or tally.folder
                 self._deliver(record)
@@ -73,7 +72,7 @@ class _Conversation:
             elif type(record) is Compaction:
                 engine.notify(BeforeCompaction(**self._where()))
                 engine.notify(Start(**self._where(), source="compact"))
-        if self._remembered_since is not None:
+        if not is_empty:
             tally.add("overhead", "tool schemas", shown=STANDING_TOKENS)
         # A log names its folder only with the first tool result.
         tally.entries[first:] = [each._replace(folder=each.folder or tally.folder) for each in tally.entries[first:]]
@@ -81,34 +80,28 @@ class _Conversation:
     def _where(self) -> dict[str, Any]:
         return {"host": self._host, "reader": self._reader, "cwd": self._engine.state.path}
 
-    def _expire_memory(self) -> None:
-        """The replay takes seconds, so by the clock nothing that was shown would ever expire."""
-        if self._remembered_since is None or self._tally.time - self._remembered_since > self._recall_seconds:
-            self._engine.forget(self._reader)
-            self._remembered_since = self._tally.time
-
     def _deliver(self, result: ToolResult) -> None:
         engine, call = self._engine, result.call
         engine.notify(BeforeTool(**self._where(), call=call))
-        view = None
-        if call.kind in _REPLACEABLE.get(self._host, _ONLY_THE_SHELL):
-            view = engine.reduce(
-                result.output,
-                command=call.command,
-                exit_code=result.exit_code,
-                tool=call.kind,
-                path=call.paths[0] if call.paths else "",
-                cwd=Path(result.cwd) if result.cwd else None,
-                reader=self._reader,
-                host=HostLimits(self._host),
-            )
-            engine.store.clear()
+        limits = self._limits(call, result.exit_code) if self._limits else None
+        event = AfterTool(
+            **self._where(),
+            call=call,
+            output=result.output,
+            exit_code=result.exit_code,
+            workdir=Path(result.cwd) if result.cwd else None,
+            # The log holds what the host left of the output, so it is not cut again.
+            limits=limits and limits._replace(cut=None, max_chars=None),
+        )
+        outcome = engine.handle(event)
+        outcome.commit()
+        engine.store.clear()
+        view = outcome.view
         if view is None or view.receipt is None:
             tokens = engine.count_tokens(result.output)
             self._tally.add("pass", "", shown=tokens, baseline=tokens)
         elif omitted := _omitted_text(view, result.output):
             self._tally.add("expansion", "", shown=round(engine.count_tokens(omitted) * EXPANDED_SHARE))
-        engine.notify(AfterTool(**self._where(), call=call, output=result.output, exit_code=result.exit_code))
 
 
 def _omitted_text(view: View, output: str) -> str:

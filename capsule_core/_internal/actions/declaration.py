@@ -67,6 +67,8 @@ class Caller:
     refusals: Callable[[Effect, Sequence[str]], Mapping[str, str]] = _no_refusals
     """Asks the host about absolute paths to read or write, command lines to run or URLs to fetch.
     Gives the reason for each one that the host's own tools would not take on unasked."""
+    answered: Callable[[str], None] | None = None
+    """Is given the text with which the server answers, so that a hook can tell whether that reached the model."""
     confirm: Callable[[str], bool] | None = None
     """Puts a question to a person at a terminal. `None` when there is no such person."""
     progress: Callable[[str, int, int | None], None] = _no_progress

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from capsule_plugins.hosts.fields import Fields
-from capsule_plugins.hosts.setup.documents import Entry, lookup
+from capsule_plugins.kit.hosts.fields import Fields
+from capsule_plugins.kit.hosts.install.documents import Entry, lookup
 
 _MARKETPLACE = ("extraKnownMarketplaces", "capsule")
 _PLUGIN = ("enabledPlugins", "capsule@capsule")

@@ -4,28 +4,28 @@ Hooks run side by side, so the one after a tool cannot know what another will ma
 after all of them, and takes over wherever the host runs it.
 """
 
+import contextlib
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from capsule_core import Effect, View, recovery_id
-from capsule_core.events import ToolCall
-from capsule_plugins.hosts import tickets
+from capsule_core import Effect, recovery_id
+from capsule_core.events import Outcome, ToolCall
 from capsule_plugins.hosts.claude import limits, other_hooks, permissions, reads
+from capsule_plugins.hosts.claude.config import ClaudeSettings
 from capsule_plugins.hosts.claude.results import Slot, slot_of, split_numbered, split_status
 from capsule_plugins.hosts.claude.tools import tool_call
-from capsule_plugins.hosts.exchange import Answer, Exchange
-from capsule_plugins.hosts.fields import Fields, table, text, text_of_blocks
-from capsule_plugins.hosts.other_hooks import AFTER, BEFORE, Hook
+from capsule_plugins.kit.hosts import tickets
+from capsule_plugins.kit.hosts.exchange import Exchange, Json
+from capsule_plugins.kit.hosts.fields import Fields, table, text, text_of_blocks
+from capsule_plugins.kit.hosts.other_hooks import AFTER, BEFORE, Hook
 
 _WITH_TEXT = ("shell", "read", "search", "list", "poll", "capsule", "other")
 """The kinds of tool whose results the module takes over."""
 
 
 class ClaudeExchange(Exchange):
-    host = "claude"
-
-    def answer(self) -> Answer:
+    def reply(self) -> Json | None:
         if self.name in ("SessionStart", "UserPromptSubmit") or self.fields.get("tool_name") in ("Skill", "Agent"):
             other_hooks.installed_hooks.cache_clear()
         match self.name:
@@ -42,9 +42,11 @@ class ClaudeExchange(Exchange):
             case "ModuleUnread":
                 path = Path(text(self.fields, "file_path"))
                 return {"unchanged": bool(self.reader and reads.is_unchanged(self.engine, self.reader, path))}
-        return super().answer()
+        reply = super().reply()
+        # Whatever this hook prints, even `{}`, the host adds to its request for a summary.
+        return None if self.name == "PreCompact" else reply
 
-    def start(self) -> Answer:
+    def start(self) -> Json:
         from capsule_plugins.hosts.claude import trap
 
         if self.reader and self.fields.get("source") == "compact":
@@ -60,14 +62,13 @@ class ClaudeExchange(Exchange):
         return other_hooks.launch_hooks(self.cwd, self.engine.environ)
 
     def other_hooks(self) -> Iterable[Hook]:
-        return other_hooks.all_hooks(self.session.facts, self.cwd, self.engine.environ)
+        return other_hooks.all_hooks(self.session.facts, self.cwd, self.host.config_folder)
 
-    @property
     def context_window(self) -> int | None:
-        """The module knows that of the main conversation only."""
+        """Give the size that the module reported, which is that of the main conversation only."""
         return self._module.get("window") if self.reader and not self.reader.agent else None
 
-    def before_tool(self) -> Answer:
+    def before_tool(self) -> Json:
         self._forget_if_rewound()
         return super().before_tool()
 
@@ -90,18 +91,19 @@ class ClaudeExchange(Exchange):
             chars = limits.shell_chars(self.cwd, self.engine.environ)
             tickets.issue(self.engine, self.call_id, self.ticket(call, limit=chars))
 
-    def after_tool(self) -> Answer:
+    def after_tool(self) -> Json:
         call, response = self.tool_call(), self.fields.get("tool_response")
-        if self._module_takes_over and call.kind in _WITH_TEXT:
+        if self.module_takes_over and call.kind in _WITH_TEXT:
             return {}
-        ticket = self.revoke_ticket()
-        slot = None if self.hook_on(AFTER, call.name) else slot_of(call, response, self._shell_chars(ticket))
-        if call.kind == "capsule":
-            self._check_delivery(ticket, slot and (response if isinstance(response, str) else text_of_blocks(response)))
-        exit_code = _status_of_success(call, response)
-        replacement = self._replacement(call, slot, exit_code) if slot else None
-        reply = self.notify_result(call, slot.text if slot else "", exit_code)
-        return self.say(reply) if replacement is None else self.say(reply, updatedToolOutput=replacement)
+        ticket = tickets.revoke(self.engine, self.call_id)
+        slot = None if self.hook_on(AFTER, call.name) else slot_of(call, response, _shell_chars(ticket))
+        self._check_delivery(ticket, slot and (response if isinstance(response, str) else text_of_blocks(response)))
+        settings = self.engine.settings(ClaudeSettings)
+        allowed = settings.claude_read_fallback if call.kind == "read" else self.settings.replace_results
+        outcome = self._handle_slot(call, ticket, slot, _status_of_success(call, response), allowed=allowed)
+        if slot and outcome.view and outcome.view.shortened:
+            return self.say(outcome, updatedToolOutput=slot.replaced_by(outcome.view.text))
+        return self.say(outcome)
 
     @property
     def _module(self) -> Fields:
@@ -109,10 +111,10 @@ class ClaudeExchange(Exchange):
         return table(self.session.facts.get("module"))
 
     @property
-    def _module_takes_over(self) -> bool:
-        return self.settings.claude_module and bool(self._module)
+    def module_takes_over(self) -> bool:
+        return self.engine.settings(ClaudeSettings).claude_module and bool(self._module)
 
-    def _note_module(self, report: Fields) -> Answer:
+    def _note_module(self, report: Fields) -> Json:
         sandbox = table(report.get("sandbox"))
         limited = {
             name for part in ("filesystem", "network") for name, value in table(sandbox.get(part)).items() if value
@@ -162,82 +164,82 @@ class ClaudeExchange(Exchange):
         if self.reader and ticket and ticket.answer not in ("", tickets.digest(self.engine, delivered or "")):
             self.engine.forget(self.reader)
 
-    def _shell_chars(self, ticket: tickets.Ticket | None) -> int:
-        return ticket.limit if ticket else limits.SHELL_CHARS
+    def _handle_slot(
+        self, call: ToolCall, ticket: tickets.Ticket | None, slot: Slot | None, exit_code: int | None, *, allowed: bool
+    ) -> Outcome:
+        """Handle a result whose text is in *slot*, and which a view may replace if that is *allowed*."""
+        if slot is None or (call.kind == "shell" and _is_from_trap(slot.text)):
+            return self.handle_result(call, ticket, output=slot.text if slot else "", exit_code=exit_code)
+        with slot.file.open("rb") if slot.file else contextlib.nullcontext(slot.text) as output:
+            can_replace = allowed and (lambda view: slot.replaced_by(view) is not None)
+            details = {"exit_code": exit_code, "limits": slot.limits, "can_replace": can_replace}
+            return self.handle_result(call, ticket, output=output, **details)
 
-    def _replacement(self, call: ToolCall, slot: Slot, exit_code: int | None) -> object:
-        """Give the result with its view in place, for the hook after the tool."""
-        if call.kind == "shell" and _is_from_trap(slot.text):
-            return None
-        allowed = self.settings.claude_read_fallback if call.kind == "read" else self.settings.replace_results
-        view = self._view_of(call, slot, exit_code, allowed=allowed)
-        replacement = slot.holding(view.text) if view.shortened else None
-        if replacement is not None or not view.shortened:
-            self.send(view)
-        return replacement
-
-    def _view_of(self, call: ToolCall, slot: Slot, exit_code: int | None, *, allowed: bool) -> View:
-        if not slot.file:
-            return self.reduce(call, slot.text, slot.limits, exit_code, can_replace=allowed)
-        with slot.file.open("rb") as whole:
-            return self.reduce(call, whole, slot.limits, exit_code, can_replace=allowed)
-
-    def _after_failure(self) -> Answer:
+    def _after_failure(self) -> Json:
         call = self.tool_call()
         _, output, exit_code = split_status(text(self.fields, "error"))
-        if call.kind == "shell" and exit_code and self._module_takes_over:
+        is_command = call.kind == "shell" and exit_code
+        if is_command and self.module_takes_over:
             return {}
-        self._check_delivery(self.revoke_ticket(), output)
-        if call.kind == "shell" and exit_code and not _is_from_trap(output):
-            self.let_pass(call, output, limits.UNCUT, exit_code)
-        return self.say(self.notify_result(call, output, exit_code or 1))
+        ticket = tickets.revoke(self.engine, self.call_id)
+        self._check_delivery(ticket, output)
+        if is_command:
+            return self.say(self._handle_slot(call, ticket, Slot(output, limits.UNCUT, str), exit_code, allowed=False))
+        return self.say(self.handle_result(call, ticket, output=output, exit_code=1))
 
-    def _final_result(self) -> Answer:
+    def _final_result(self) -> Json:
         """Answer the module, which has the text that the model is about to get, and can set it."""
-        call, content = self.tool_call(), self.fields.get("content")
-        if not self._module_takes_over or call.kind not in _WITH_TEXT:
+        call, content, failed = self.tool_call(), self.fields.get("content"), bool(self.fields.get("is_error"))
+        if not self.module_takes_over or call.kind not in _WITH_TEXT:
             return {}
-        ticket = self.revoke_ticket()
+        ticket = tickets.revoke(self.engine, self.call_id)
         final = content if isinstance(content, str) else text_of_blocks(content)
         if not self._module["is_last"]:
             final = None  # Another module may yet mask it.
         self._check_delivery(ticket, final)
         status, output, exit_code = split_status(final or "")
-        if not self.fields.get("is_error"):
+        if not failed:
             exit_code = _status_of_success(call, self.fields.get("tool_response"))
             around, slot = self._locate(call, final, ticket) if final else (("", ""), None)
         elif call.kind == "shell" and exit_code:
             around, slot = (status, ""), Slot(output, limits.UNCUT, str)
         else:
             return {}
-        shortened = None
-        if slot and slot.text and not (call.kind == "shell" and _is_from_trap(slot.text)):
-            allowed = call.kind == "read" or bool(self.fields.get("is_error")) or self.settings.replace_results
-            view = self._view_of(call, slot, exit_code, allowed=allowed)
-            shortened = self.send(view) if allowed or not view.shortened else None
-        if shortened and call.kind == "read" and self.reader and not {"offset", "limit"} & set(call.arguments):
+        allowed = failed or call.kind == "read" or self.settings.replace_results
+        outcome = self._handle_slot(call, ticket, slot, exit_code, allowed=allowed)
+        view = outcome.view.shortened_text if outcome.view else None
+        if (
+            view
+            and call.kind == "read"
+            and call.paths
+            and self.reader
+            and not {"offset", "limit"} & set(call.arguments)
+        ):
             reads.note(self.engine, self.reader, Path(call.paths[0]))
-        context = self.notify_result(call, slot.text if slot else "", exit_code).context
-        result = shortened.join(around) if shortened else final
-        if result is None or not (shortened or context):
+        result = view.join(around) if view else final
+        if result is None or not (view or outcome.context):
             return {}
-        return {"text": f"{result}\n\n{context}" if context else result}
+        return {"text": f"{result}\n\n{outcome.context}" if outcome.context else result}
 
     def _locate(self, call: ToolCall, final: str, ticket: tickets.Ticket | None) -> tuple[tuple[str, str], Slot | None]:
         """Find the tool's output in the *final* text, and give the host's own words before and after it too."""
         if call.kind == "read":
             lines, notice = split_numbered(final)
-            return ("", notice), Slot(lines, limits.UNCUT, str)
-        slot = slot_of(call, self.fields.get("tool_response"), self._shell_chars(ticket))
+            return ("", notice), Slot(lines, limits.UNCUT, str) if lines else None
+        slot = slot_of(call, self.fields.get("tool_response"), _shell_chars(ticket))
         if slot is None or not slot.text:
             return ("", ""), None
         before, found, after = final.partition(slot.text.strip("\n") or slot.text)
         if found and not slot.file:
-            return (before, after), slot._replace(text=found)
+            return (before, after), slot._replace(text=found, replaced_by=str)
         if self.hook_on(AFTER, call.name):
             # The host has cut it, and what that hook would have made of the rest is unknown.
             return ("", ""), None
         return ("", ""), slot
+
+
+def _shell_chars(ticket: tickets.Ticket | None) -> int:
+    return ticket.limit if ticket else limits.SHELL_CHARS
 
 
 def _status_of_success(call: ToolCall, response: object) -> int | None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from capsule_core import HostLimits
+from capsule_core.events import ToolCall
 
 SHELL_CHARS = 30_000
 _FAILURE_CHARS = 10_000
@@ -18,11 +19,23 @@ _SAVED = "Full output saved to: ~/.claude/projects/project/00000000-0000-0000-00
 
 def shell_chars(cwd: Path, environ: Mapping[str, str]) -> int:
     """How much of a command's output the user lets the host send. The variable can only lower that."""
-    from capsule_plugins.hosts.configuration import claude_files, size_in
+    from capsule_plugins.hosts.claude.config import config_folder, settings_files
+    from capsule_plugins.kit.hosts.install.documents import first_size
 
-    chosen = size_in(claude_files(cwd, environ), "bashOutputMaxChars")
+    chosen = first_size(settings_files(cwd, config_folder(environ)), "bashOutputMaxChars")
     variable = environ.get("BASH_MAX_OUTPUT_LENGTH", "").strip()
     return chosen or min(SHELL_CHARS, (variable.isdecimal() and int(variable)) or SHELL_CHARS)
+
+
+def default_limits(call: ToolCall, exit_code: int | None) -> HostLimits | None:
+    """Give the limits on a call's result under the host's default settings, if a view can replace it."""
+    if call.kind == "shell":
+        return shell_failure(SHELL_CHARS) if exit_code else shell_success(SHELL_CHARS)
+    if exit_code:
+        return None
+    if call.kind == "other":
+        return MCP if call.name.startswith("mcp__") else None
+    return {"read": UNCUT, "search": GREP, "list": UNCUT}.get(call.kind)
 
 
 def mcp_limits(environ: Mapping[str, str]) -> HostLimits:

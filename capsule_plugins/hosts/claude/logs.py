@@ -5,10 +5,10 @@ from pathlib import Path
 
 from capsule_core import Reader
 from capsule_core.logs import Compaction, LogFile, Message, Record, Request, ToolResult
-from capsule_plugins.hosts import logs
 from capsule_plugins.hosts.claude.results import split_status
 from capsule_plugins.hosts.claude.tools import tool_call
-from capsule_plugins.hosts.logs import OpenCalls, Row, count, text_of, time_of
+from capsule_plugins.kit.hosts import logs
+from capsule_plugins.kit.hosts.logs import OpenCalls, Row, count, text_of, time_of
 
 _MOST_HELD_RECORDS = 64
 

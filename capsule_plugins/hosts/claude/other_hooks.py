@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from capsule_core import SettingsError
-from capsule_plugins.hosts.configuration import claude_files, config_folder, current
-from capsule_plugins.hosts.fields import Fields, table, tables, text
-from capsule_plugins.hosts.other_hooks import (
+from capsule_plugins.hosts.claude.config import settings_files
+from capsule_plugins.kit.hosts.fields import Fields, table, tables, text
+from capsule_plugins.kit.hosts.install.documents import current
+from capsule_plugins.kit.hosts.other_hooks import (
     AFTER,
     BEFORE,
     Hook,
@@ -31,15 +32,15 @@ _TOOL_EVENTS = re.compile(
 )
 
 
-def all_hooks(facts: Fields, cwd: Path, environ: Mapping[str, str]) -> Iterator[Hook]:
+def all_hooks(facts: Fields, cwd: Path, config: Path) -> Iterator[Hook]:
     """List every other hook of a session. Its module, if it has one, knows the settings better than the disk."""
     yield from (Hook(*each) for each in facts.get("launch_hooks", ()))
     if module := facts.get("module"):
         yield from (Hook(*each) for each in module["hooks"])
     else:
-        for file in claude_files(cwd, environ):
+        for file in settings_files(cwd, config):
             yield from hooks_in_file(file)
-    yield from installed_hooks(cwd, config_folder("claude", environ), bool(module))
+    yield from installed_hooks(cwd, config, bool(module))
 
 
 def launch_hooks(cwd: Path, environ: Mapping[str, str]) -> Iterator[Hook]:
@@ -74,7 +75,7 @@ def installed_hooks(cwd: Path, config: Path, modules_known: bool) -> list[Hook]:
     """List the hooks of plugins, skills and agents. Clear the cache whenever the host may have loaded new ones."""
     homes = dict.fromkeys([config, *(folder / ".claude" for folder in (cwd, *cwd.parents))])
     enabled: dict[str, object] = {}
-    for file in reversed(claude_files(cwd, {"CLAUDE_CONFIG_DIR": str(config)})):
+    for file in reversed(settings_files(cwd, config)):
         enabled |= table(_content(file).get("enabledPlugins"))
     found = [hook for home in homes for hook in _front_matter_hooks(home)]
     for manifest in (each for home in homes for each in home.glob("skills/*/.claude-plugin")):

@@ -12,9 +12,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from capsule_core import Effect, Engine
-from capsule_plugins.hosts import tickets
-from capsule_plugins.hosts.fields import Fields, table, text
+from capsule_core import Caller, Effect, Engine
+from capsule_plugins.hosts.claude.limits import mcp_limits
+from capsule_plugins.kit.hosts import tickets
+from capsule_plugins.kit.hosts.fields import Fields, table, text
 
 TOOLS = {
     Effect.READ: ("Read", "Grep"),
@@ -99,6 +100,21 @@ class ClaudePermissions:
         asked, answered = _mailbox(self._engine, self._call_id)
         _post(asked, questions)
         return _collect(answered, _PATIENCE_SECONDS)
+
+
+def caller_of(meta: Fields, engine: Engine, *, preapproved: bool) -> Caller:
+    """Describe who made an MCP call. Only the hook before it knows the agent and its folder, and left a ticket."""
+    call_id = text(meta, "claudecode/toolUseId")
+    ticket, host = tickets.find(engine, call_id), mcp_limits(engine.environ)
+    refusals = ClaudePermissions(engine, call_id, ticket, preapproved=preapproved)
+    if ticket is None:
+        return Caller(host=host, refusals=refusals)
+
+    def note_answer(answer: str) -> None:
+        tickets.issue(engine, call_id, ticket._replace(answer=tickets.digest(engine, answer)))
+
+    cwd, project = Path(ticket.cwd), Path(ticket.project)
+    return Caller(cwd=cwd, project=project, reader=ticket.reader, host=host, refusals=refusals, answered=note_answer)
 
 
 def relay(engine: Engine, call_id: str, answers: object) -> Any:

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 
 from capsule_core import Engine, Reader
-from capsule_plugins.hosts import sessions
+from capsule_plugins.kit.hosts import sessions
 
 
 def note(engine: Engine, reader: Reader, file: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from capsule_core import HostLimits
 from capsule_core.events import ToolCall
 from capsule_plugins.hosts.claude import limits
-from capsule_plugins.hosts.fields import Fields, table, text, text_of_blocks, wrapped_text
+from capsule_plugins.kit.hosts.fields import Fields, table, text, text_of_blocks, wrapped_text
 
 _NUMBERED_LINE = re.compile(r"(\d+)\t(.*)", re.DOTALL)
 
@@ -19,7 +19,7 @@ class Slot(NamedTuple):
 
     text: str
     limits: HostLimits
-    holding: Callable[[str], object]
+    replaced_by: Callable[[str], object]
     """Gives the whole result with a view in place of the text, or `None` if the host cannot show that view."""
     file: Path | None = None
     """The exact bytes, if the host has cut the text."""
@@ -106,7 +106,7 @@ def _read(fields: Fields) -> Slot | None:
         return None
     numbered = "\n".join(f"{number}\t{line}" for number, line in enumerate(file["content"].split("\n"), first))
 
-    def holding(view: str) -> object:
+    def replaced_by(view: str) -> object:
         rows = [(_NUMBERED_LINE.fullmatch(row), row) for row in view.split("\n")]
         starts = {int(line[1]) - at for at, (line, _) in enumerate(rows) if line} or {first}
         if len(starts) > 1 or min(starts) < 1:
@@ -114,4 +114,4 @@ def _read(fields: Fields) -> Slot | None:
         content = "\n".join(line[2] if line else row for line, row in rows)
         return {**fields, "file": {**file, "content": content, "startLine": min(starts), "numLines": len(rows)}}
 
-    return Slot(numbered, limits.NUMBERED, holding)
+    return Slot(numbered, limits.NUMBERED, replaced_by)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from capsule_plugins.hosts.fields import text
-from capsule_plugins.hosts.logs import last_rows
+from capsule_plugins.kit.hosts.fields import text
+from capsule_plugins.kit.hosts.logs import last_rows
 
 _MOST_BYTES = 4 * 2**20
 

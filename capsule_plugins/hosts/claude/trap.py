@@ -8,11 +8,10 @@ import sys
 from pathlib import Path
 from typing import BinaryIO
 
-from capsule_core import Engine, OutputSettings, View
-from capsule_plugins.hosts import shims, tickets
+from capsule_core import Engine, OutputSettings
 from capsule_plugins.hosts.claude import limits
-from capsule_plugins.hosts.settings import HostSettings
-from capsule_plugins.hosts.templates import shell_script
+from capsule_plugins.hosts.claude.config import ClaudeSettings
+from capsule_plugins.kit.hosts import shims, tickets
 
 _PATIENCE_SECONDS = 20
 _EVALUATED = r"""&& eval ((?:'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|[^\s'"\\])++)(?: \\?< /dev/null)? && pwd -P >"""
@@ -20,13 +19,15 @@ _EVALUATED = r"""&& eval ((?:'[^']*'|"(?:[^"\\]|\\.)*+"|\\.|[^\s'"\\])++)(?: \\?
 
 def script(engine: Engine) -> str:
     min_bytes = engine.settings(OutputSettings).passthrough_chars
-    return shell_script("claude/trap.sh", python=sys.executable, state=engine.state.path, min_bytes=min_bytes)
+    return shims.shell_script(
+        Path(__file__).with_suffix(".sh"), python=sys.executable, state=engine.state.path, min_bytes=min_bytes
+    )
 
 
 def install(engine: Engine) -> None:
     """Add the trap to the file that the host runs before each command."""
     name = engine.environ.get("CLAUDE_ENV_FILE")
-    if sys.platform == "win32" or not name or not engine.settings(HostSettings).claude_trap:
+    if sys.platform == "win32" or not name or not engine.settings(ClaudeSettings).claude_trap:
         return
     # In the host's sandbox a command gets this folder as its TMPDIR, so its spool will be there.
     engine.watch_spool(Path(engine.environ.get("CLAUDE_CODE_TMPDIR") or "/tmp", f"claude-{os.getuid()}"))
@@ -49,15 +50,17 @@ def ticket_for(engine: Engine, session: str, command: str) -> tickets.Ticket | N
     The shell knows no call id. So if two agents run the same command at once, the reader is unknown.
     """
     matching = sorted(tickets.waiting_for(engine, session, command).values(), key=lambda ticket: ticket.limit)
-    if not matching:
-        return None
-    return matching[0] if matching.count(matching[0]) == len(matching) else matching[0]._replace(session="")
+    if len(matching) > 1:
+        # A call that the user refused may have left its ticket too.
+        session = session if len({ticket.agent for ticket in matching}) == 1 else ""
+        return matching[0]._replace(session=session, call_id="")
+    return matching[0] if matching else None
 
 
 def view_of(
     engine: Engine, ticket: tickets.Ticket, command: str, output: bytes | BinaryIO, exit_code: int
-) -> View | None:
-    if not engine.settings(HostSettings).claude_trap:
+) -> shims.Shortened | None:
+    if not engine.settings(ClaudeSettings).claude_trap:
         return None
     return shims.shortened(engine, ticket, command, output, exit_code, limits.shell_failure(ticket.limit))
 
@@ -88,7 +91,7 @@ def _rewrite_stdout(engine: Engine, exit_code: int) -> None:
     fcntl.fcntl(1, fcntl.F_SETFL, flags & ~os.O_APPEND)
     os.ftruncate(1, os.pwrite(1, view.text.encode(errors="replace"), 0))
     fcntl.fcntl(1, fcntl.F_SETFL, flags | os.O_APPEND)
-    engine.record(view)
+    view.commit()
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from capsule_plugins.hosts.fields import Fields, table, tables
-from capsule_plugins.hosts.setup.documents import Entry, lookup
+from capsule_plugins.kit.hosts.fields import Fields, table, tables
+from capsule_plugins.kit.hosts.install.documents import Entry, lookup
 
 SERVER = ("mcp_servers", "capsule")
 SHELL = ("shell_environment_policy", "set")

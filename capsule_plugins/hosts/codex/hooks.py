@@ -3,32 +3,44 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from capsule_core import Capture, OutputSettings
 from capsule_core.events import ToolCall
-from capsule_plugins.hosts import tickets
-from capsule_plugins.hosts.codex import holding, limits, other_hooks
+from capsule_plugins.hosts.codex import buffers, limits, other_hooks
+from capsule_plugins.hosts.codex.config import CodexSettings
 from capsule_plugins.hosts.codex.rollout import Completion, Request, is_from_cell, rollout_at
 from capsule_plugins.hosts.codex.tools import tool_call
-from capsule_plugins.hosts.exchange import Answer, Exchange
-from capsule_plugins.hosts.fields import table, text, text_of_blocks, wrapped_text
-from capsule_plugins.hosts.other_hooks import AFTER, Hook
+from capsule_plugins.kit.hosts import Answer, Host, tickets
+from capsule_plugins.kit.hosts.exchange import Exchange, Json
+from capsule_plugins.kit.hosts.fields import Fields, table, text, text_of_blocks, wrapped_text
+from capsule_plugins.kit.hosts.other_hooks import AFTER, Hook
 
 # The wrapper holds output back only so long that it can still be shortened, or let go, before Codex yields.
 _TIME_TO_SPARE_MS = 1_500
 _SHARE_OF_SHORT_WAIT = 0.4
 
 
-class CodexExchange(Exchange):
-    host = "codex"
+def answer(host: Host, fields: Fields, meta: Fields | None) -> Answer:
+    if fields.get("registered_by") == "plugin":
+        from capsule_plugins.kit.hosts.install.plan import RECORD
 
+        if (host.own_folder / RECORD).exists():
+            return Answer({})  # Both sets of hooks run, and a result that is reduced twice would refer to itself.
+    if meta is not None and (thread := text(meta, "threadId")) != fields.get("session_id"):
+        # Codex skips a hook whose input names a missing field, as `agent_id` is outside subagents.
+        fields = {**fields, **({"agent_id": thread} if thread else {"session_id": ""})}
+    return CodexExchange(host, fields).answer()
+
+
+class CodexExchange(Exchange):
     def tool_call(self) -> ToolCall:
         return tool_call(text(self.fields, "tool_name"), table(self.fields.get("tool_input")), self.call_id)
 
-    def answer(self) -> Answer:
+    def reply(self) -> Json | None:
         if self.name == "UserPromptSubmit":
             other_hooks.plugin_hooks.cache_clear()
-        return super().answer()
+        return super().reply()
 
     def launch_hooks(self) -> Iterable[Hook]:
         return other_hooks.launch_hooks()
@@ -43,13 +55,18 @@ class CodexExchange(Exchange):
             return
         if not tickets.is_call_id(self.call_id) or not (request := self._request()):
             return
-        ticket = self.ticket(call, limit=min(request.max_tokens, limits.most_tokens(self.cwd, self.engine.environ)))
-        if call.kind != "shell" or not self.settings.codex_wrapper or self.engine.never_stores(command=call.command):
+        asked = request.max_tokens * limits.BYTES_PER_TOKEN
+        ticket = self.ticket(call, limit=min(asked, limits.most_bytes(self.cwd, self.engine.environ)))
+        if (
+            call.kind != "shell"
+            or not self.engine.settings(CodexSettings).codex_wrapper
+            or self.engine.never_stores(command=call.command)
+        ):
             tickets.issue(self.engine, self.call_id, ticket)
             return
-        held = holding.prepare(self.engine.environ.get("TMPDIR"))
+        held = buffers.prepare(self.engine.environ.get("TMPDIR"))
         self.engine.watch_spool(Path(held).parent)
-        for_shell = holding.instructions(
+        for_shell = buffers.instructions(
             held,
             call.command,
             hold_ms=max(request.yield_ms - _TIME_TO_SPARE_MS, int(request.yield_ms * _SHARE_OF_SHORT_WAIT)),
@@ -57,25 +74,30 @@ class CodexExchange(Exchange):
         )
         tickets.issue(self.engine, self.call_id, ticket._replace(held=held), for_shell=for_shell)
 
-    def after_tool(self) -> Answer:
-        ticket = self.revoke_ticket()
+    def after_tool(self) -> Json:
+        ticket = tickets.revoke(self.engine, self.call_id)
         call, response = self.tool_call(), self.fields.get("tool_response")
         output = response if isinstance(response, str) else _mcp_text(response)
         if self._may_be_masked(call):
             output = ""
         finished = rollout_at(self.log).finished(self.call_id) if call.kind == "shell" and self.log else Completion()
-        self.workdir, replacement = finished.cwd or self.workdir, None
-        if ticket and holding.release(ticket.held):
+        details: dict[str, Any] = {"output": output, "exit_code": finished.exit_code}
+        details |= {"workdir": finished.cwd} if finished.cwd else {}
+        if ticket and buffers.release(ticket.held):
             if self.reader and output.startswith(limits.CUT_NOTICE):
-                self.engine.forget(self.reader)  # The wrapper booked its view as whole, by a limit that was too high.
+                self.engine.forget(self.reader)  # The wrapper took its view for whole, by a limit that was too high.
         elif output and call.kind in ("shell", "poll", "other"):
             if not is_from_cell(self.call_id):
-                max_tokens = ticket.limit if ticket else limits.most_tokens(self.cwd, self.engine.environ)
-                replacement = self._replacement(call, output, finished, max_tokens)
+                size = ticket.limit if ticket else limits.most_bytes(self.cwd, self.engine.environ)
+                details |= self._direct_result(call, output, finished, size)
             elif ticket:
-                self.let_pass(call, output, limits.output_limits(ticket.limit), finished.exit_code)
-        answer = self.say(self.notify_result(call, output, finished.exit_code))
-        return answer if replacement is None else {**answer, "continue": False, "reason": replacement}
+                details |= {"limits": limits.output_limits(ticket.limit), "can_replace": False}
+        outcome = self.handle_result(call, ticket, **details)
+        if not (outcome.view and outcome.view.shortened):
+            return self.say(outcome)
+        # The view replaces the whole result, and with it the host's line that gives the status.
+        status = f"Process exited with code {finished.exit_code}\n" if call.kind == "shell" else ""
+        return {**self.say(outcome), "continue": False, "reason": status + outcome.view.text}
 
     def _may_be_masked(self, call: ToolCall) -> bool:
         """Another hook runs beside Capsule's, and no route gets the text after it."""
@@ -86,24 +108,22 @@ class CodexExchange(Exchange):
             return rollout_at(self.log).request(self.call_id)
         return None if is_from_cell(self.call_id) else Request()
 
-    def _replacement(self, call: ToolCall, output: str, finished: Completion, max_tokens: int) -> str | None:
-        """Replace the whole result of a direct call, with the host's own line that gives the exit code."""
-        host, exit_code = limits.output_limits(max_tokens), finished.exit_code
+    def _direct_result(self, call: ToolCall, output: str, finished: Completion, size: int) -> dict[str, Any]:
+        """Give the output, limits and `can_replace` of a call that the model made itself, not from a cell."""
+        host = limits.output_limits(size)
         if call.kind == "shell" and output.startswith(limits.CUT_NOTICE):
             # The log has more of the output than the hook, and often all.
             is_whole = host.cut is not None and host.cut(finished.output) == output
             output, host = (finished.output, host) if is_whole else (output, host._replace(cut=None))
-        if not self.settings.replace_results or (call.kind == "shell" and exit_code is None):
-            self.let_pass(call, output, host, exit_code)
-            return None
+        if not self.settings.replace_results or (call.kind == "shell" and finished.exit_code is None):
+            return {"output": output, "limits": host, "can_replace": False}
         if Capture(command=call.command).kinds == {"other"}:
-            host = host._replace(max_chars=min(host.max_chars or limits.REPLACEMENT_CHARS, limits.REPLACEMENT_CHARS))
-        view = self.reduce(call, output, host, exit_code)
-        if view.shortened and len(view.text.encode(errors="replace")) > limits.REPLACEMENT_CHARS:
-            self.let_pass(call, output, host, exit_code)
-            return None
-        shortened = self.send(view)
-        return f"Process exited with code {exit_code}\n{shortened}" if shortened and call.kind == "shell" else shortened
+            host = host._replace(max_chars=min(size, limits.REPLACEMENT_CHARS))
+        return {"output": output, "limits": host, "can_replace": _fits_in_a_hook}
+
+
+def _fits_in_a_hook(view: str) -> bool:
+    return len(view.encode(errors="replace")) <= limits.REPLACEMENT_CHARS
 
 
 def _mcp_text(response: object) -> str:

@@ -13,17 +13,18 @@ REPLACEMENT_CHARS = 9_800
 """The longest text that a hook can put in place of a result."""
 CUT_NOTICE = "Warning: truncated output"
 BYTES_PER_TOKEN = 4
+DEFAULT_BYTES = DEFAULT_TOKENS * BYTES_PER_TOKEN
 
 
-def most_tokens(cwd: Path, environ: Mapping[str, str]) -> int:
-    """The most of a result that the user lets the host send, whatever a call asks for."""
-    from capsule_plugins.hosts.configuration import codex_files, size_in
+def most_bytes(cwd: Path, environ: Mapping[str, str]) -> int:
+    """Give the most of a result that the user lets the host send, whatever a call asks for."""
+    from capsule_plugins.hosts.codex.config import config_files
+    from capsule_plugins.kit.hosts.install.documents import first_size
 
-    return size_in(codex_files(cwd, environ), "tool_output_token_limit") or DEFAULT_TOKENS
+    return (first_size(config_files(cwd, environ), "tool_output_token_limit") or DEFAULT_TOKENS) * BYTES_PER_TOKEN
 
 
-def output_limits(max_tokens: int = DEFAULT_TOKENS) -> HostLimits:
-    size = max_tokens * BYTES_PER_TOKEN
+def output_limits(size: int = DEFAULT_BYTES) -> HostLimits:
     return HostLimits("codex", size, functools.partial(_cut, size=size))
 
 

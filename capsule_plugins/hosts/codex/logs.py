@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from capsule_core.events import ToolCall
 from capsule_core.logs import Compaction, LogFile, Message, Record, Request, ToolResult
-from capsule_plugins.hosts import logs
 from capsule_plugins.hosts.codex.tools import tool_call
-from capsule_plugins.hosts.logs import OpenCalls, Row, count, text_of, time_of
+from capsule_plugins.kit.hosts import logs
+from capsule_plugins.kit.hosts.logs import OpenCalls, Row, count, text_of, time_of
 
 _ROW_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
 _HEADER = re.compile(

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from capsule_core import SettingsError
-from capsule_plugins.hosts.configuration import codex_files, codex_folders, codex_optional_files, config_folder, current
-from capsule_plugins.hosts.fields import Fields, table
-from capsule_plugins.hosts.other_hooks import Hook, hooks_in, hooks_in_file, launch_arguments, unknown_hooks
+from capsule_plugins.hosts.codex.config import all_config_files, config_folder, layers
+from capsule_plugins.kit.hosts.fields import Fields, table
+from capsule_plugins.kit.hosts.install.documents import current
+from capsule_plugins.kit.hosts.other_hooks import Hook, hooks_in, hooks_in_file, launch_arguments, unknown_hooks
 
 _PROGRAM = re.compile("codex")
 _SETS_HOOKS = re.compile(r"(?:-c|--config=)?\s*hooks\s*(?:=|\.(?!state))")
@@ -16,11 +17,11 @@ _SETS_HOOKS = re.compile(r"(?:-c|--config=)?\s*hooks\s*(?:=|\.(?!state))")
 
 def all_hooks(facts: Fields, cwd: Path, environ: Mapping[str, str]) -> Iterator[Hook]:
     yield from (Hook(*each) for each in facts.get("launch_hooks", ()))
-    for folder in codex_folders(cwd, environ):
+    for folder in layers(cwd, environ):
         yield from hooks_in_file(folder / "hooks.json")
-    for file in (*codex_files(cwd, environ), *codex_optional_files(environ)):
+    for file in all_config_files(cwd, environ):
         yield from hooks_in_file(file)
-    yield from plugin_hooks(config_folder("codex", environ))
+    yield from plugin_hooks(config_folder(environ))
 
 
 def launch_hooks() -> list[Hook]:

@@ -9,16 +9,21 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
-from capsule_core import CapsuleError, Effect
+from capsule_core import Caller, CapsuleError, Effect
 from capsule_plugins._support.processes import run_process
-from capsule_plugins.hosts.configuration import codex_files, codex_folders, codex_optional_files, config_folder, current
-from capsule_plugins.hosts.fields import Fields, table, tables, text
-from capsule_plugins.hosts.other_hooks import AFTER, BEFORE, Hook
+from capsule_plugins.hosts.codex import limits
+from capsule_plugins.hosts.codex.config import all_config_files, config_folder, layers
+from capsule_plugins.hosts.codex.hooks import CodexExchange
+from capsule_plugins.kit.hosts import Host, tickets
+from capsule_plugins.kit.hosts.fields import Fields, table, tables, text
+from capsule_plugins.kit.hosts.install.documents import current
+from capsule_plugins.kit.hosts.other_hooks import AFTER, BEFORE, Hook
 
-SANDBOX = "codex/sandbox-state-meta"
-LAUNCHER = "codex/sandbox-launcher"
-"""A server that declares these capabilities gets the sandbox and the host's program in each call's metadata."""
+_SANDBOX = "codex/sandbox-state-meta"
+_LAUNCHER = "codex/sandbox-launcher"
 _SHELL = ("Bash", "exec_command", "shell")
 _EDIT = ("apply_patch", "Edit", "Write")
 _SECONDS = 60
@@ -39,14 +44,29 @@ print(json.dumps([is_open(path, sys.argv[1] == "WRITE") for path in json.load(sy
 """
 
 
+def caller_of(meta: Fields, host: Host) -> Caller:
+    """Describe who made an MCP call. It has a reader only if its hook found that the result is for the model."""
+    folder, environ = text(table(meta.get(_SANDBOX)), "sandboxCwd"), host.engine.environ
+    folder = url2pathname(urlsplit(folder).path) if folder.startswith("file:") else folder
+    exchange = CodexExchange(host, {"session_id": text(meta, "sessionId"), "cwd": folder})
+    ticket = tickets.find(host.engine, text(meta, "callId"))
+    return Caller(
+        cwd=exchange.cwd,
+        project=Path(exchange.session.project),
+        reader=ticket.reader if ticket else None,
+        host=limits.output_limits(min(limits.DEFAULT_BYTES, limits.most_bytes(exchange.cwd, environ))),
+        refusals=CodexPermissions(meta, exchange.cwd, environ, exchange.hook_on),
+    )
+
+
 class CodexPermissions:
     """The host's verdicts for one call. *hook_on* finds another hook on the given events and tools."""
 
     def __init__(
         self, meta: Fields, cwd: Path, environ: Mapping[str, str], hook_on: Callable[..., Hook | None]
     ) -> None:
-        self._sandbox, self._cwd, self._environ, self._hook_on = table(meta.get(SANDBOX)), cwd, environ, hook_on
-        self._program = text(table(meta.get(LAUNCHER)), "codexExecutable") or "codex"
+        self._sandbox, self._cwd, self._environ, self._hook_on = table(meta.get(_SANDBOX)), cwd, environ, hook_on
+        self._program = text(table(meta.get(_LAUNCHER)), "codexExecutable") or "codex"
         self._reasons: dict[tuple[Effect, str], str] = {}
 
     def __call__(self, effect: Effect, targets: Sequence[str]) -> Mapping[str, str]:
@@ -89,10 +109,10 @@ class CodexPermissions:
         return ["" if is_open is True else "Codex's sandbox denies it" for is_open in verdicts]
 
     def _objection(self, command: str) -> str:
-        home = config_folder("codex", self._environ)
+        home = config_folder(self._environ)
         if any(home.glob("cloud-*-cache.json")) or any("rules" in current(file) for file in self._configuration()):
             return "an administrator's rules may apply to it, which only Codex's shell knows"
-        files = [file for folder in codex_folders(self._cwd, self._environ) for file in folder.glob("rules/*.rules")]
+        files = [file for folder in layers(self._cwd, self._environ) for file in folder.glob("rules/*.rules")]
         options = [word for file in files for word in ("--rules", str(file))]
         commands = [["bash", "-lc", command], *_plain_commands(command)] if files else []
         if len(commands) > _MOST_COMMANDS:
@@ -104,7 +124,7 @@ class CodexPermissions:
         return ""
 
     def _configuration(self) -> list[Path]:
-        return [*codex_files(self._cwd, self._environ), *codex_optional_files(self._environ)]
+        return all_config_files(self._cwd, self._environ)
 
     def _run(self, arguments: list[str], stdin: str = "") -> object:
         argv = [self._program, *arguments]

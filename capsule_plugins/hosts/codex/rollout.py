@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from capsule_plugins.hosts.codex import limits
-from capsule_plugins.hosts.fields import Fields, table, tables, text
+from capsule_plugins.kit.hosts.fields import Fields, table, tables, text
 
 _WANTED = re.compile(rb'"type": ?"(?:custom_tool_call|function_call|item_completed|task_started)')
 _LIMIT = r"""{}["']?\s*[:,}}]\s*(\d[\d_]*(?=\s*[,}}]))?"""

@@ -4,7 +4,7 @@ import re
 
 from capsule_core import ToolKind
 from capsule_core.events import PlanItem, ToolCall
-from capsule_plugins.hosts.fields import Fields, tables, text
+from capsule_plugins.kit.hosts.fields import Fields, tables, text
 
 _KINDS: dict[str, ToolKind] = {
     "Bash": "shell",

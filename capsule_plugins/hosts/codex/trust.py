@@ -10,9 +10,9 @@ from typing import Any
 
 from capsule_core import __version__
 from capsule_plugins.hosts.codex.footprint import is_own_hook
-from capsule_plugins.hosts.fields import Fields, table, tables
-from capsule_plugins.hosts.setup.documents import Entry, lookup
-from capsule_plugins.hosts.setup.rpc import conversation
+from capsule_plugins.kit.hosts.fields import Fields, table, tables
+from capsule_plugins.kit.hosts.install.documents import Entry, lookup
+from capsule_plugins.kit.hosts.install.rpc import conversation
 
 
 def hashes(groups: dict[str, Any]) -> dict[str, str]:

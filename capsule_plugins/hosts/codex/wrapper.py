@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from capsule_core import Engine, View
-from capsule_plugins.hosts import shims, tickets
+from capsule_core import Engine
 from capsule_plugins.hosts.codex import limits
+from capsule_plugins.kit.hosts import shims, tickets
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -19,11 +19,14 @@ _END_OF_VIEW = b"\xff"
 
 def view_of(
     engine: Engine, ticket: tickets.Ticket, command: str, output: bytes | BinaryIO, exit_code: int
-) -> View | None:
+) -> shims.Shortened | None:
     if ticket.command != engine.state.fingerprint(command):
         return None  # Not the model's command but a shell inside it, whose output may go to a pipe.
-    view = shims.shortened(engine, ticket, command, output, exit_code, limits.output_limits(ticket.limit))
-    return view if view and len(view.text.encode(errors="replace")) <= ticket.limit * limits.BYTES_PER_TOKEN else None
+
+    def fits(view: str) -> bool:
+        return len(view.encode(errors="replace")) <= ticket.limit
+
+    return shims.shortened(engine, ticket, command, output, exit_code, limits.output_limits(ticket.limit), fits=fits)
 
 
 class _StdinInPlace(io.RawIOBase):
@@ -38,7 +41,7 @@ class _StdinInPlace(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, os.fstat(0).st_size)[whence]
+        self.position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self.position, os.SEEK_END: os.fstat(0).st_size}[whence]
         return self.position
 
     def readinto(self, buffer: "WriteableBuffer") -> int:
@@ -58,7 +61,7 @@ def _answer(engine: Engine, exit_code: int, command: str) -> None:
     if ticket and (view := view_of(engine, ticket, command, io.BufferedReader(_StdinInPlace()), exit_code)):
         with open(1, "wb", closefd=False) as relay:
             relay.write(view.text.encode(errors="replace") + _END_OF_VIEW)
-        engine.record(view)
+        view.commit()
 
 
 if __name__ == "__main__":

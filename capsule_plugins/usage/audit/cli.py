@@ -39,7 +39,7 @@ def audit(
     output: Path | None,
     as_json: bool,
 ) -> None:
-    """Find where the tokens went in all of your Codex and Claude Code logs, or in FILES.
+    """Find where the tokens went in all of your coding agents' logs, or in FILES.
 
     No log is changed, and none of their text is shown or stored.
     """
@@ -50,7 +50,7 @@ def audit(
         _check_output(output, found)
     logs = within(found, max_files=max_files, max_bytes=max_bytes)
     report = count_logs(logs, engine, caller, found=len(found), limit=limit)
-    text = as_text(report)
+    text = as_text(report, engine)
     click.echo(json.dumps({"text": text, **report}) if as_json else text)
     if output:
         is_page = output.suffix.lower() in (".html", ".htm")

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from capsule_core import Engine
 from capsule_plugins._support.wording import counted
-from capsule_plugins.usage.logs import NONE_FOUND
+from capsule_plugins.usage.logs import none_found
 from capsule_plugins.usage.totals import table
 
 CAVEAT = (
@@ -43,9 +44,9 @@ def hotspots(report: dict[str, Any]) -> dict[str, Any]:
     return {f"{each['hash']} {each['tool']}": each for each in report["hotspots"]}
 
 
-def as_text(report: dict[str, Any]) -> str:
+def as_text(report: dict[str, Any], engine: Engine) -> str:
     if not report["files"]["found"]:
-        return NONE_FOUND
+        return none_found(engine)
     records, tokens = report["records"], report["tokens"]
     summary = [
         coverage(report),

@@ -14,8 +14,8 @@ from capsule_plugins.hosts.claude import limits as claude_limits
 from capsule_plugins.hosts.claude import tools as claude_tools
 from capsule_plugins.hosts.claude import trap
 from capsule_plugins.hosts.codex import tools as codex_tools
-from capsule_plugins.hosts.replay import Replay
 from tests.plugins.hosts.log_rows import append, codex_item
+from tests.plugins.hosts.replay import Replay
 from tests.plugins.hosts.scenes import NOISE, SOURCE
 
 NUMBERED = "\n".join(f"{number}\t{line}" for number, line in enumerate(SOURCE.split("\n"), 1))
@@ -324,7 +324,7 @@ _JSON = st.recursive(
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
-    st.sampled_from(["claude", "codex", "other"]),
+    st.sampled_from(["claude", "codex"]),
     st.sampled_from(["PreToolUse", "PostToolUse", "PostToolUseFailure", "ModuleResult", "SessionStart", "Unknown"]),
     st.sampled_from(["Bash", "Read", "Grep", "apply_patch", "update_plan", "mcp__a__b"]),
     st.dictionaries(st.sampled_from(["tool_input", "tool_response", "tool_use_id", "cwd", "error", "source"]), _JSON),
@@ -349,4 +349,4 @@ def test_the_command_shortens_and_survives_an_unusable_store(capsule, engine, wo
     monkeypatch.setenv("CAPSULE_STATE", str(workspace / "file/state"))
     assert capsule("hook", "claude", input=event).stdout == "{}\n"
     wrong = capsule("hook", "vim", input=event)
-    assert wrong.returncode == 1 and "codex|claude" in wrong.stderr
+    assert wrong.returncode == 1 and "claude|codex" in wrong.stderr

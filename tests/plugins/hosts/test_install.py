@@ -13,10 +13,11 @@ from pathlib import Path
 import pytest
 
 from capsule_core import Caller, Engine, SettingsError
-from capsule_plugins.hosts.claude.checks import check_hooks_allowed
-from capsule_plugins.hosts.setup.checks import check_hosts
-from capsule_plugins.hosts.setup.installer import plan_install, plan_uninstall
-from capsule_plugins.hosts.setup.launchers import cold_hook
+from capsule_plugins.hosts.checks import check_host
+from capsule_plugins.hosts.claude import install as claude
+from capsule_plugins.hosts.codex import install as codex
+from capsule_plugins.kit.hosts import host_named, hosts_of
+from capsule_plugins.kit.hosts.install import installer
 from tests.plugins.hosts.driver import Shell
 from tests.plugins.hosts.scenes import capsule_in, disposable_python
 
@@ -43,6 +44,18 @@ OWN = {
         "AGENTS.md": "Notes\n",
     },
 }
+
+
+def plan_install(name, engine, **choices):
+    return installer.plan_install(host_named(name, engine), **choices)
+
+
+def plan_uninstall(name, engine):
+    return installer.plan_uninstall(host_named(name, engine))
+
+
+def check_hosts(engine, cwd):
+    return [check for host in hosts_of(engine) for check in check_host(host, cwd)]
 
 
 @pytest.fixture(autouse=True)
@@ -230,7 +243,18 @@ def test_doctor_names_what_is_missing_or_switched_off(engine, home):
 def test_doctor_goes_by_the_strongest_of_claudes_settings(engine, home, workspace):
     furnish(home, "claude", **{"settings.json": '{"disableAllHooks": true}'})
     furnish(workspace, "claude", **{"settings.json": '{"disableAllHooks": false}'})
-    assert not list(check_hooks_allowed(engine, workspace)) and list(check_hooks_allowed(engine, home))
+    plan_install("claude", engine).apply()
+    for folder, is_off in ((workspace, False), (home, True)):
+        assert any("disableAllHooks" in check.detail for check in check_hosts(engine, folder)) == is_off
+
+
+def test_doctor_fails_where_only_managed_hooks_may_run(engine, home, tmp_path, monkeypatch):
+    monkeypatch.setattr("capsule_plugins.hosts.claude.config.MANAGED", tmp_path)
+    (tmp_path / "managed-settings.d").mkdir()
+    (tmp_path / "managed-settings.d/10-hooks.json").write_text('{"allowManagedHooksOnly": true}')
+    plan_install("claude", engine).apply()
+    report = engine.call("doctor")
+    assert report.exit_code == 1 and "allowManagedHooksOnly" in report.text and "working" not in report.text
 
 
 AWKWARD_NAME = "a $(touch MARK) `touch MARK` $HOME \\ \" ' ’ é * b"
@@ -245,7 +269,8 @@ def start_hook(hook, shell):
 def test_a_hook_keeps_its_path_as_text_and_does_not_block_once_its_script_is_gone(workspace, need, host, shell):
     script = workspace / f"{AWKWARD_NAME}.py"
     script.write_text("import sys; print(*sys.argv[1:])")
-    hook = cold_hook(host, [sys.executable, str(script)], windows=shell == "pwsh")
+    argv = [sys.executable, str(script)]
+    hook = codex.cold_hook(argv, windows=shell == "pwsh") if host == "codex" else claude.cold_hook(argv)
     assert ("args" in hook) == (host == "claude")
     assert start_hook(hook, need(shell)).stdout == f"hook {host}\n"
     script.unlink()

@@ -7,11 +7,10 @@ import zstandard
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from capsule_core import Reader
+from capsule_core import Engine, Reader
 from capsule_core.logs import Compaction, Integrity, Message, Request, ToolResult
-from capsule_plugins.hosts.claude.logs import ClaudeLogs
-from capsule_plugins.hosts.codex.logs import CodexLogs
-from capsule_plugins.hosts.logs import LONGEST_LINE
+from capsule_plugins.kit.hosts import host_named
+from capsule_plugins.kit.hosts.logs import LONGEST_LINE
 from tests.plugins.hosts.log_rows import (
     append,
     claude_call,
@@ -30,7 +29,7 @@ both_hosts = pytest.mark.parametrize("host", ["claude", "codex"])
 
 
 def format_of(host, **environ):
-    return {"claude": ClaudeLogs, "codex": CodexLogs}[host](environ)
+    return host_named(host, Engine(environ={**os.environ, **environ})).logs()
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """What another hook masks stays masked in the real hosts, and only text that reached the model counts as shown."""
 
 import json
-import re
 import sys
 
 import pytest
@@ -99,7 +98,8 @@ def test_a_masking_hook_in_codex_is_never_undone_and_doctor_says_what_that_costs
 
 def test_an_answer_that_the_host_withholds_does_not_count_as_shown(host_with):
     host = host_with("claude")
-    hook = 'cat >/dev/null; [ -e once ] || { touch once; echo \'{"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": "withheld"}}\'; }'
+    reply = json.dumps({"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": "withheld"}})
+    hook = f"cat >/dev/null; [ -e once ] || {{ touch once; echo '{reply}'; }}"
     hooks = {"PostToolUse": [{"matcher": "capsule_read$", "hooks": [{"type": "command", "command": hook}]}]}
     (host.config / "settings.json").write_text(json.dumps({"hooks": hooks}))
     host.install()
@@ -108,11 +108,8 @@ def test_an_answer_that_the_host_withholds_does_not_count_as_shown(host_with):
     assert "value_30" not in withheld and "value_30 = " in given and "value_30" not in again
 
     host.env["MAX_MCP_OUTPUT_TOKENS"] = "200"
-    assert not [
-        output
-        for output in host.play([read, read]).outputs
-        if re.search("unchanged|shown earlier", output) and "value_1 " not in output
-    ][1:]
+    for output in host.play([read, read]).outputs:
+        assert "value_1 = " not in output and "exceeds maximum allowed tokens" in output
 
 
 def test_after_a_resume_write_works_as_it_does_without_capsule(host_with):
@@ -138,4 +135,4 @@ def test_doctor_notices_a_session_in_which_no_hook_ran(host_with):
     assert doctor.returncode == 1 and "nothing was shortened" in doctor.stdout
     host.play([Shell("true")])
     doctor = host.capsule("doctor")
-    assert doctor.returncode == 0 and "and so did the module" in doctor.stdout, doctor.stdout
+    assert doctor.returncode == 0 and "it ran in the last session" in doctor.stdout, doctor.stdout

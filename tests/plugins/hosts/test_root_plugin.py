@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from capsule_core import __version__, recovery_id, variables_of
-from capsule_plugins.hosts.claude import setup as claude
-from capsule_plugins.hosts.codex import setup as codex
-from capsule_plugins.hosts.setup.hook_table import TIMEOUT_SECONDS
+from capsule_plugins.hosts.claude import install as claude
+from capsule_plugins.hosts.codex import install as codex
+from capsule_plugins.kit.hosts.install.launchers import TIMEOUT_SECONDS
 from tests.plugins.hosts.driver import DIRECT_MODEL, PATIENCE_SECONDS, SCRIPTS, Host, Shell, Tool
 from tests.plugins.hosts.scenes import SOURCE, write_noisy
 

@@ -15,11 +15,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_core import recovery_id
-from capsule_plugins.hosts import tickets
 from capsule_plugins.hosts.claude import trap
-from capsule_plugins.hosts.codex import holding
-from capsule_plugins.hosts.codex.setup import startup_script
-from capsule_plugins.hosts.setup.launchers import Setup
+from capsule_plugins.hosts.codex import buffers
+from capsule_plugins.hosts.codex.install import startup_script
+from capsule_plugins.kit.hosts import tickets
+from capsule_plugins.kit.hosts.install.launchers import Setup
 from tests.plugins.hosts.scenes import NOISE, write_noisy, write_program
 
 AWKWARD = NOISE.encode() + b"Fehler: ung\xfcltig \0 \x1b[31m\r\n"
@@ -34,7 +34,7 @@ def shell(request, need, workspace):
 
 
 def ticket(engine, command, agent="", held=""):
-    return tickets.Ticket("s", agent, str(Path.cwd()), engine.state.fingerprint(command), 10_000, held)
+    return tickets.Ticket("s", agent, str(Path.cwd()), engine.state.fingerprint(command), 40_000, held)
 
 
 @pytest.fixture
@@ -43,8 +43,8 @@ def wrapped(engine, shell, tmp_path):
 
     def start(command, *, python=sys.executable, hold_ms=60_000, ticket_for=None, flags="-c", program=shell, before=""):
         (tmp_path / ".zshenv").write_text(before + startup_script(tmp_path, Setup(python, str(engine.state.path))))
-        held = holding.prepare(str(tmp_path))
-        for_shell = holding.instructions(held, ticket_for or command, hold_ms=hold_ms, min_bytes=240)
+        held = buffers.prepare(str(tmp_path))
+        for_shell = buffers.instructions(held, ticket_for or command, hold_ms=hold_ms, min_bytes=240)
         tickets.issue(engine, "call", ticket(engine, ticket_for or command, held=held), for_shell=for_shell)
         env = {"BASH_ENV": str(tmp_path / ".zshenv"), "ZDOTDIR": str(tmp_path), "CODEX_TOOL_CALL_ID": "call"}
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

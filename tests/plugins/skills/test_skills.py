@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from capsule_core import Caller, Effect, Engine, HostLimits, PayloadError
+from capsule_plugins.hosts.claude import plugin as claude
+from capsule_plugins.hosts.codex import plugin as codex
 from capsule_plugins.skills import plugin
 
 CATALOGUE = {
@@ -106,7 +108,7 @@ def test_the_folders_of_both_hosts_are_found_and_nothing_is_changed(home, worksp
 
     before = snapshot()
     hosts = {name: each["hosts"] for name, each in found(Caller(cwd=workspace / "sub")).items()}
-    assert hosts == {name: [host] for name, (_, host) in roots.items()} | {"a": ["codex", "claude"]}
+    assert hosts == {name: [host] for name, (_, host) in roots.items()} | {"a": ["claude", "codex"]}
     assert route("$e") == "e" and snapshot() == before
 
 
@@ -158,7 +160,7 @@ def test_a_broken_file_is_named_and_loses_no_other_skill(installed, home, engine
     text = engine.call("skills", {"operation": "status"}).text
     assert all(cause in text for cause in ("not closed", "no description", "save it as UTF-8", "settings.json cannot"))
     assert route("merge these PDFs") == "pdf"
-    alone = Engine(engine.state.path, plugins=[plugin], installed_plugins=False)
+    alone = Engine(engine.state.path, plugins=[plugin, claude, codex], installed_plugins=False)
     assert "skills: 5 found; 4 files skipped" in alone.call("doctor").text
 
 

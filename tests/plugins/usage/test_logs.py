@@ -116,7 +116,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(engine, logs):
 
 def test_with_no_logs_it_says_where_it_would_look(engine):
     audit = engine.call("insight", {"deep": True})
-    assert "CODEX_HOME" in audit.text and "CODEX_HOME" in engine.call("gain", {"what_if": True}).text
+    assert "/.codex" in audit.text and "/.codex" in engine.call("gain", {"what_if": True}).text
     assert "Read 0 of 0 logs" in as_page(audit.data)
 
 
@@ -129,7 +129,7 @@ def test_the_output_may_not_be_a_log(logs, capsule, workspace):
 
 def test_a_file_that_is_no_log_or_out_of_bounds_is_refused(engine, logs, workspace):
     (workspace / "notes.txt").write_text("hello")
-    with pytest.raises(PayloadError, match="no Codex or Claude Code log"):
+    with pytest.raises(PayloadError, match="no known host's log"):
         engine.call("insight", {"session_file": "notes.txt"})
     with pytest.raises(PayloadError, match="in the hosts' own folders"):
         engine.call("insight", {"session_file": "/etc/passwd"}, caller=Caller(allowed=Effect.READ))

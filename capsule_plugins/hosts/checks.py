@@ -1,0 +1,38 @@
+"""What `doctor` says of a host."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from capsule_core import CapsuleError, Check
+from capsule_plugins.kit.hosts import Host
+from capsule_plugins.kit.hosts.install.launchers import Setup, write_launchers
+from capsule_plugins.kit.hosts.install.plan import Plan
+
+
+def check_host(host: Host, cwd: Path) -> Iterator[Check]:
+    try:
+        yield from _check_install(host, cwd)
+    except (CapsuleError, OSError) as error:
+        yield Check(host.name, str(error), f"Correct that, then run `capsule install {host.name}`.")
+
+
+def _check_install(host: Host, cwd: Path) -> Iterator[Check]:
+    plan, reinstall = Plan(host.own_folder), f"Run `capsule install {host.name}`."
+    if not plan.record:
+        yield host.check_without_install() or Check(host.name, f"not set up; `capsule install {host.name}` does that")
+        return
+    setup = Setup.from_record(plan.record["setup"])
+    if not os.access(setup.python, os.X_OK):
+        yield Check(host.name, f"its hooks start {setup.python}, which is gone", reinstall)
+        return
+    write_launchers(plan, setup)
+    host.plan_install(plan, setup)
+    if plan.changes:
+        names = ", ".join(str(change.path) for change in plan.changes)
+        yield Check(host.name, f"Capsule's part is missing or out of date in {names}", reinstall)
+    else:
+        is_default = Path(setup.state) == host.engine.state.path
+        elsewhere = "" if is_default else f"; without CAPSULE_STATE it uses {setup.state}"
+        yield Check(host.name, f"installed in {host.config_folder}{elsewhere}")
+    yield from host.checks(plan, setup, cwd)

@@ -1,0 +1,107 @@
+"""The commands `install` and `uninstall`."""
+
+import click
+
+from capsule_core import Engine, PayloadError
+from capsule_core.config import find_setting, settings_path
+from capsule_plugins.kit.hosts import Host, host_named, hosts_of
+from capsule_plugins.kit.hosts.install.installer import plan_install, plan_uninstall
+from capsule_plugins.kit.hosts.install.launchers import TIMEOUT_SECONDS
+from capsule_plugins.kit.hosts.install.plan import Plan
+
+
+class _HostCommand(click.Command):
+    """A command whose argument is the name of a host. Only the engine knows which hosts there are."""
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        hosts = hosts_of(ctx.obj) if ctx.obj else []
+        names = click.Choice([host.name for host in hosts], case_sensitive=False)
+        argument = click.Argument(["host"], type=names, callback=lambda _, __, name: name and host_named(name, ctx.obj))
+        flags = [
+            click.Option([f"--{flag}/--no-{flag}"], default=None, help=f"{host.title}: {text}")
+            for host in (hosts if self.name == "install" else ())
+            for flag, text in host.install_flags.items()
+        ]
+        return [argument, *flags, *super().get_params(ctx)]
+
+
+_YES = click.option("--yes", "-y", is_flag=True, help="Make the changes without asking.")
+_DRY_RUN = click.option("--dry-run", is_flag=True, help="Only show the plan.")
+_RIGHTS = """\
+Only expanding and the tool capsule_read are pre-approved. They give back this project's stored output,
+and files that {host} says its own tools may read.
+The tool capsule can edit, and run commands outside {host}'s sandbox. {host} asks first, and its deny rules hold.
+To turn commands off, put `execute = false` under `[mcp]` in {settings}."""
+
+
+@click.command(cls=_HostCommand)
+@_YES
+@_DRY_RUN
+@click.option(
+    "--global-policy/--no-global-policy",
+    default=None,
+    help="Also add a marked block to the host's global instructions, for where hooks cannot run.",
+)
+@click.option(
+    "--hook-timeout",
+    type=click.IntRange(1, 600),
+    metavar="SECONDS",
+    help=f"How long the host waits for a hook before the original passes.  [default: {TIMEOUT_SECONDS}]",
+)
+@click.option(
+    "--strict/--no-strict",
+    default=None,
+    help="Also limit the model's reads, subagents and answer length. It sets advisor.strict, for all hosts.",
+)
+@click.pass_context
+def install(
+    context: click.Context, /, host: Host, yes: bool, dry_run: bool, strict: bool | None, **choices: object
+) -> None:
+    """Set Capsule up in a coding agent, for this user. Your own settings and hooks stay."""
+    engine: Engine = context.obj
+    own = {"global_policy", "hook_timeout", *(flag.replace("-", "_") for flag in host.install_flags)}
+    if foreign := [name for name, value in choices.items() if value is not None and name not in own]:
+        raise PayloadError(f"--{foreign[0].replace('_', '-')} is not for {host.title}. Leave it out.")
+    plan = plan_install(host, **choices)
+    _plan_advisor(plan, engine, strict)
+    if not plan.changes:
+        click.echo("\n".join([f"Capsule is already installed in {host.title}. Nothing was changed.", *plan.notes]))
+        return
+    plan.notes.insert(0, _RIGHTS.format(host=host.title, settings=engine.state.path / "settings.toml"))
+    if _carry_out(plan, context, yes=yes, dry_run=dry_run):
+        click.echo(f"Installed. Restart {host.title}; `capsule doctor` checks the set-up.")
+
+
+@click.command(cls=_HostCommand)
+@_YES
+@_DRY_RUN
+@click.pass_context
+def uninstall(context: click.Context, host: Host, yes: bool, dry_run: bool) -> None:
+    """Undo `capsule install`. Stored output stays until `capsule purge all`."""
+    plan = plan_uninstall(host)
+    if not plan.changes:
+        click.echo(f"Capsule is not installed in {host.title}. Nothing was changed.")
+    elif _carry_out(plan, context, yes=yes, dry_run=dry_run):
+        click.echo(f"Uninstalled. Restart {host.title}. Stored output stays until `capsule purge all`.")
+
+
+def _plan_advisor(plan: Plan, engine: Engine, strict: bool | None) -> None:
+    """Add the choice of strict mode to *plan*, and a note on what the model will be told."""
+    if strict is not None:
+        setting = find_setting("advisor.strict", engine)
+        plan.write(settings_path(engine), setting.file_with(strict), f"{setting.name} = {str(strict).lower()}")
+        engine = Engine(engine.state.path, environ={setting.variable: str(strict), **engine.environ})
+    if "advisor" in engine.actions:
+        plan.notes.append(engine.call("advisor", {"operation": "rules"}).text)
+
+
+def _carry_out(plan: Plan, context: click.Context, *, yes: bool, dry_run: bool) -> bool:
+    lines = [f"  {change.verb} {change.path}: {change.why}" for change in plan.changes]
+    click.echo("\n".join(["Plan:", *lines, *plan.notes]))
+    if dry_run:
+        return False
+    confirm = context.meta["capsule.caller"].confirm
+    if not yes and not (confirm and confirm("Make these changes?")):
+        raise PayloadError("Nothing was changed. To make these changes, run the command again with --yes.")
+    plan.apply()
+    return True

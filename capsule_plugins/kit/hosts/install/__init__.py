@@ -1,0 +1,1 @@
+"""Plan, make and check the changes that set Capsule up in a host."""

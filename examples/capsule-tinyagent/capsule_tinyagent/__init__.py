@@ -1,0 +1,1 @@
+"""An example of a Capsule plugin that adds a host."""

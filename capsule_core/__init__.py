@@ -31,6 +31,7 @@ from capsule_core._internal.shell import Invocation, parse_command
 from capsule_core._internal.state import State, replace_file, transaction
 from capsule_core._internal.store.base import Origin, Store, Usage, parse_id
 from capsule_core._internal.text import terminal_lines
+from capsule_core._internal.version import __version__ as __version__
 from capsule_core._internal.view import (
     Gap,
     HostLimits,
@@ -47,7 +48,6 @@ if TYPE_CHECKING:
     from capsule_core._internal.store.in_memory import MemoryStore
     from capsule_core._internal.validation import structure
 
-__version__ = "1.0.0"
 __all__ = [
     "Action",
     "CacheSettings",

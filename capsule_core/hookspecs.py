@@ -190,6 +190,11 @@ def capsule_search(query: str, limit: int, engine: Engine, caller: Caller) -> st
 
 
 @hookspec
+def capsule_hookspecs() -> object | None:
+    """Give the module of your own hookspecs, so that `doctor` can tell an implementation of one from a misspelling."""
+
+
+@hookspec
 def capsule_settings() -> Iterable[type[SettingsSection]] | None:
     """List settings sections, so that `doctor` checks them and the installer forwards their variables."""
 

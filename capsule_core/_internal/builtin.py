@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from capsule_core._internal import tokens
 from capsule_core._internal.areas import StateArea
+from capsule_core._internal.memory import disk
 from capsule_core._internal.settings import CacheSettings, OutputSettings
+from capsule_core._internal.state import ERROR_LOG
 from capsule_core.hookspecs import hookimpl
 
 if TYPE_CHECKING:
@@ -60,9 +62,9 @@ def capsule_settings() -> Iterable[type[SettingsSection]]:
 @hookimpl
 def capsule_state_areas() -> Iterable[StateArea]:
     return [
-        StateArea(name="what readers have seen", scopes=("hooks",), files="readers/*", days=1),
+        StateArea(name="what readers have seen", scopes=("hooks",), files=f"{disk.FOLDER}/*", days=1),
         StateArea(name="the cache of rule files", scopes=(), files="rules-*.json", days=30),
-        StateArea(name="the error log", scopes=("hooks",), files="errors.log"),
+        StateArea(name="the error log", scopes=("hooks",), files=ERROR_LOG),
     ]
 
 

@@ -10,7 +10,7 @@ from capsule_core import Command, hookimpl
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from capsule_core import Action, Engine
+    from capsule_core import Action, Engine, StateArea
 
 
 @hookimpl
@@ -22,22 +22,10 @@ def capsule_actions() -> list[Action]:
 
 
 @hookimpl
-def capsule_purge(scope: str, engine: Engine) -> str | None:
-    if scope != "jobs":
-        return None
-    from capsule_plugins._support.wording import counted
+def capsule_state_areas() -> list[StateArea]:
     from capsule_plugins.commands.execute import jobs
 
-    count = jobs.forget(engine, older_than_days=0)
-    return counted(count, "job") if count else None
-
-
-@hookimpl
-def capsule_maintain(engine: Engine) -> None:
-    if (engine.state.path / "jobs").exists():
-        from capsule_plugins.commands.execute import jobs
-
-        jobs.forget(engine, older_than_days=jobs.KEPT_DAYS)
+    return [jobs.AREA]
 
 
 @hookimpl

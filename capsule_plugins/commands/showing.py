@@ -6,7 +6,7 @@ from typing import IO
 
 import attrs
 
-from capsule_core import Caller, Engine, PayloadError, Result, View, option, recovery_id
+from capsule_core import Caller, Engine, PayloadError, Result, View, option
 
 _RAW_PROFILES = ("raw", "benchmark", "exact", "full", "verbatim")
 _FAMILIES = "diff git git-log test diagnostic build listing grep log env network table deps count generic"
@@ -58,7 +58,7 @@ def show(
     )
     shown = view.text
     data = {"output": shown, "exit_code": exit_code, **describe(view, output)}
-    text = _with_status(shown, exit_code, note, shortened=view.shortened)
+    text = _with_status(view, exit_code, note)
     return Result(text, data=data, exit_code=exit_code or 0, capsule_id=view.capsule_id)
 
 
@@ -75,11 +75,11 @@ def _size(output: bytes | IO[bytes]) -> int:
     return len(output) if isinstance(output, bytes) else output.seek(0, io.SEEK_END)
 
 
-def _with_status(text: str, exit_code: int | None, note: str, *, shortened: bool) -> str:
+def _with_status(view: View, exit_code: int | None, note: str) -> str:
     if exit_code is None:
-        return text
-    facts = "; ".join(filter(None, [f"exit {exit_code}", note]))
-    body, _, last = text.rstrip("\n").rpartition("\n")
-    if shortened and (capsule_id := recovery_id(last)) and last.startswith(("[capsule expand", "[exit ")):
-        text, facts = body, f"{facts}; capsule expand {capsule_id}"
-    return f"{text}[{facts}]" if not text or text.endswith("\n") else f"{text}\n[{facts}]"
+        return view.text
+    text, facts = view.text, [f"exit {exit_code}", note]
+    if view.shortened:
+        text, facts = view.body, [*facts, f"capsule expand {view.capsule_id}"]
+    footer = f"[{'; '.join(filter(None, facts))}]"
+    return text + footer if not text or text.endswith("\n") else f"{text}\n{footer}"

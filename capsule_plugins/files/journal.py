@@ -12,13 +12,12 @@ import json
 import os
 import re
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import attrs
 
-from capsule_core import CapsuleError, Engine, PayloadError, State, StoreError, structure
+from capsule_core import CapsuleError, Check, Engine, PayloadError, State, StateArea, StoreError, structure
 from capsule_plugins.files.transaction import (
     FORMAT,
     Transaction,
@@ -98,23 +97,24 @@ def finished(transaction_id: str, engine: Engine) -> Transaction:
     return _load(record)
 
 
-def forget(engine: Engine, *, older_than_days: float) -> int:
-    """Delete the undo records that the engine may reach. Those of unsettled transactions stay."""
-    horizon = time.time() - older_than_days * 86_400
-    old = [record for record in _done(engine.state) if record.stat().st_mtime <= horizon and _reaches(engine, record)]
-    for record in old:
+def version_ids(project: Path, state: State) -> list[str]:
+    """List the old and new versions of the files that were edited in *project*."""
+    changes = (change for done in map(_load, _done(state)) if done.belongs_to(project) for change in done.changes)
+    return [each for change in changes for each in (change.before_id, change.after_id) if each]
+
+
+def _purge_project(engine: Engine) -> int:
+    own = [record for record in _done(engine.state) if _reaches(engine, record)]
+    for record in own:
         record.unlink(missing_ok=True)
-    return len(old)
+    return len(own)
 
 
-def holds_version(capsule_id: str, project: Path, state: State) -> bool:
-    """Say whether an edit made in *project* has this capsule as a file's old or new version."""
-    records = [record for record in _done(state) if capsule_id.encode() in record.read_bytes()]
-    return any(
-        done.belongs_to(project) and capsule_id in (change.before_id, change.after_id)
-        for done in map(_load, records)
-        for change in done.changes
-    )
+def _check(engine: Engine, repair: bool) -> list[Check]:
+    if repair:
+        recover(engine.state)
+    fix = "Run `capsule doctor --repair` to roll it back."
+    return [Check("edits", f"{record} records an unfinished edit", fix) for record in pending(engine.state)]
 
 
 def _done(state: State) -> Iterator[Path]:
@@ -187,3 +187,14 @@ def _guardian(state: State, *, needed: bool) -> Iterator[None]:
 
 if __name__ == "__main__":
     recover(State(Path(sys.argv[1])))
+
+
+# The records of unsettled transactions are no part of it, and so always stay.
+AREA = StateArea(
+    name="the undo records",
+    scopes=("capsules", "cache"),
+    files=f"{_DONE}/tx_*",
+    days=UNDO_DAYS,
+    check=_check,
+    purge_project=_purge_project,
+)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from pathlib import Path
 
-    from capsule_core import Action, Check, Engine
+    from capsule_core import Action, Engine, StateArea
     from capsule_core.events import Event
 
 
@@ -33,36 +33,14 @@ def capsule_event(event: Event, engine: Engine) -> None:
 
 
 @hookimpl
-def capsule_checks(engine: Engine, repair: bool) -> Iterable[Check]:
-    from capsule_core import Check
+def capsule_state_areas() -> list[StateArea]:
     from capsule_plugins.files import journal
 
-    if repair:
-        journal.recover(engine.state)
-    return [
-        Check("edits", f"{record} records an unfinished edit", "Run `capsule doctor --repair` to roll it back.")
-        for record in journal.pending(engine.state)
-    ]
+    return [journal.AREA]
 
 
 @hookimpl
-def capsule_purge(scope: str, engine: Engine) -> str | None:
-    from capsule_plugins._support.wording import counted
+def capsule_unclaimed_ids(project: Path, engine: Engine) -> list[str]:
     from capsule_plugins.files import journal
 
-    count = journal.forget(engine, older_than_days=0) if scope == "capsules" else 0
-    return counted(count, "undo record") if count else None
-
-
-@hookimpl
-def capsule_maintain(engine: Engine) -> None:
-    from capsule_plugins.files import journal
-
-    journal.forget(engine, older_than_days=journal.UNDO_DAYS)
-
-
-@hookimpl
-def capsule_stored_by(capsule_id: str, project: Path, engine: Engine) -> bool:
-    from capsule_plugins.files import journal
-
-    return journal.holds_version(capsule_id, project, engine.state)
+    return journal.version_ids(project, engine.state)

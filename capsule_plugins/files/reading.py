@@ -120,7 +120,7 @@ def _deliver(excerpt: _Excerpt, path: Path, capsule_id: str, payload: File, engi
     gaps = view.receipt.gaps if view.receipt else ()
     if caller.reader and all(gap.rule == "shown earlier" for gap in gaps):
         engine.mark_shown(caller.reader, "file", str(path), capsule_id, excerpt.numbered)
-    return view.text.removesuffix("\n").rpartition("\n")[0] + "\n" if view.shortened else ""
+    return f"{view.body}\n" if view.shortened else ""
 
 
 def _book_replay(excerpt: _Excerpt, text: str, capsule_id: str, engine: Engine, caller: Caller) -> None:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from pathlib import Path
 
-    from capsule_core import Action, Check, Engine, SettingsSection
+    from capsule_core import Action, Engine, SettingsSection, StateArea
 
 
 @hookimpl
@@ -28,31 +28,16 @@ def capsule_settings() -> Iterable[type[SettingsSection]]:
 
 
 @hookimpl
-def capsule_checks(engine: Engine, repair: bool) -> Iterable[Check]:
+def capsule_state_areas() -> Iterable[StateArea]:
     from capsule_plugins.knowledge import upkeep
 
-    return upkeep.checks(engine, repair)
+    return upkeep.AREAS
 
 
 @hookimpl
-def capsule_purge(scope: str, engine: Engine) -> str | None:
-    from capsule_plugins.knowledge import upkeep
-
-    return upkeep.purge(scope, engine)
-
-
-@hookimpl
-def capsule_maintain(engine: Engine) -> None:
-    if (engine.state.path / "knowledge").exists():
-        from capsule_plugins.knowledge import upkeep
-
-        upkeep.maintain(engine)
-
-
-@hookimpl
-def capsule_stored_by(capsule_id: str, project: Path, engine: Engine) -> bool:
+def capsule_unclaimed_ids(project: Path, engine: Engine) -> list[str]:
     if not (engine.state.path / "knowledge").exists():
-        return False
+        return []
     from capsule_plugins.knowledge import upkeep
 
-    return upkeep.is_indexed(capsule_id, project, engine)
+    return upkeep.indexed_ids(project, engine)

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from capsule_core import Check, Engine, StoreError
+from capsule_core import Check, Engine, StateArea, StoreError
 from capsule_plugins._support.wording import counted
 from capsule_plugins.knowledge import notes
 from capsule_plugins.knowledge.index.database import FOLDER, Library, guarded
@@ -21,38 +21,38 @@ def maintain(engine: Engine) -> None:
                 _drop_all_but_notes(library)
 
 
-def is_indexed(capsule_id: str, project: Path, engine: Engine) -> bool:
-    """Say whether the index of *project* holds this capsule."""
-    libraries = Library.belonging_to(project, engine)
-    return any(library.records("? IN (capsule_id, original_id)", capsule_id) for library in libraries)
+def indexed_ids(project: Path, engine: Engine) -> list[str]:
+    """List the capsules in the index of *project*."""
+    query = "SELECT capsule_id, original_id FROM document"
+    rows = (row for library in Library.belonging_to(project, engine) for row in library.db.execute(query))
+    return [capsule_id for row in rows for capsule_id in row if capsule_id]
 
 
-def purge(scope: str, engine: Engine) -> str | None:
+def _purge_indexes(engine: Engine) -> int:
+    name = Library.at(engine.project, engine).name if engine.restricted else "*"
     libraries = Library.every(engine)
     with guarded(engine):
-        if scope == "index":
-            name = Library.at(engine.project, engine).name if engine.restricted else "*"
-            for damaged in (engine.state.path / FOLDER).glob(f"index-{name}.damaged"):
-                damaged.unlink()
-        if scope == "index" and libraries:
-            for library in libraries:
-                with contextlib.suppress(sqlite3.DatabaseError, StoreError):
-                    notes.delete_capsules(library.records("life = 'note'"), engine)
+        for damaged in (engine.state.path / FOLDER).glob(f"index-{name}.damaged"):
+            damaged.unlink()
+        for library in libraries:
+            with contextlib.suppress(sqlite3.DatabaseError, StoreError):
+                notes.delete_capsules(library.records("life = 'note'"), engine)
+            library.destroy()
+    return len(libraries)
+
+
+def _purge_indexed_text(engine: Engine) -> int:
+    """Delete the indexes' copies of their capsules' text. Notes stay."""
+    libraries = Library.every(engine)
+    with guarded(engine):
+        for library in libraries:
+            try:
+                _drop_all_but_notes(library)
+            except sqlite3.OperationalError:
+                raise  # It is only busy, or the disk is full. That must not cost its notes.
+            except (sqlite3.DatabaseError, StoreError):
                 library.destroy()
-            return f"the search index and memory of {counted(len(libraries), 'project')}"
-        if scope == "capsules":
-            # An index holds a copy of its capsules' text.
-            for library in libraries:
-                try:
-                    _drop_all_but_notes(library)
-                except sqlite3.OperationalError:
-                    raise  # It is only busy, or the disk is full. That must not cost its notes.
-                except (sqlite3.DatabaseError, StoreError):
-                    library.destroy()
-        if scope in ("cache", "capsules") and (engine.state.path / cache.FILE).exists():
-            engine.state.remove_database(cache.FILE)
-            return "the cache of fetched pages"
-    return None
+    return len(libraries)
 
 
 def checks(engine: Engine, repair: bool) -> Iterator[Check]:
@@ -97,3 +97,22 @@ def _drop_all_but_notes(library: Library) -> None:
         library.scrub()
         library.db.execute("VACUUM")
         library.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+AREAS = [
+    StateArea(
+        name="the search index and memory",
+        scopes=("index",),
+        maintain=maintain,
+        check=checks,
+        purge=_purge_indexes,
+        purge_project=_purge_indexes,
+    ),
+    StateArea(
+        name="the indexed text",
+        scopes=("capsules", "cache"),
+        purge=_purge_indexed_text,
+        purge_project=_purge_indexed_text,
+    ),
+    StateArea(name="the cache of fetched pages", scopes=("capsules", "cache"), files=cache.FILE),
+]

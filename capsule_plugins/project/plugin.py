@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core import Action, Check, Effect, hookimpl
+from capsule_core import Action, Effect, hookimpl
 
 if TYPE_CHECKING:
-    from capsule_core import Caller, Engine, Result, SettingsSection
+    from capsule_core import Caller, Engine, Result, SettingsSection, StateArea
     from capsule_plugins.project.language import Language
     from capsule_plugins.project.payload import ProjectCall
 
@@ -54,24 +54,14 @@ def capsule_settings() -> list[type[SettingsSection]]:
 
 
 @hookimpl
-def capsule_checks(engine: Engine) -> list[Check]:
-    from capsule_plugins.project.index import cache
+def capsule_hookspecs() -> object:
+    from capsule_plugins.project import hookspecs
 
-    stored = cache.reachable(engine)
-    return [Check("project indexes", f"{len(stored)}, in {cache.size_text(stored)}")]
-
-
-@hookimpl
-def capsule_purge(scope: str, engine: Engine) -> str | None:
-    from capsule_plugins.project.index import cache
-
-    count = cache.purge(engine) if scope == "projects" else 0
-    return f"{count} project index{'es' * (count != 1)}" if count else None
+    return hookspecs
 
 
 @hookimpl
-def capsule_maintain(engine: Engine) -> None:
+def capsule_state_areas() -> list[StateArea]:
     from capsule_plugins.project.index import cache
-    from capsule_plugins.project.settings import ProjectSettings
 
-    cache.collect(cache.stored(engine.state), engine.state, engine.settings(ProjectSettings))
+    return [cache.AREA]

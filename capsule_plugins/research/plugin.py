@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core import hookimpl
+from capsule_core import StateArea, hookimpl
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -44,21 +44,16 @@ def capsule_checks(engine: Engine, caller: Caller, repair: bool) -> Iterable[Che
 
 
 @hookimpl
-def capsule_purge(scope: str, engine: Engine) -> str | None:
-    """The copies of the ledgers stay: a purge must not be a way to roll a record back."""
-    indexes = sorted(engine.state.path.glob("research/index/*.db")) if scope == "index" else []
-    for index in indexes:
-        engine.state.remove_database(f"research/index/{index.name}")
-    return "the indexes of research capsules" if indexes else None
+def capsule_state_areas() -> list[StateArea]:
+    # The copies of the ledgers are no part of it: a purge must not be a way to roll a record back.
+    return [StateArea(name="the indexes of research capsules", scopes=("index",), files="research/index/*.db", days=90)]
 
 
 @hookimpl
-def capsule_maintain(engine: Engine) -> None:
-    import time
+def capsule_hookspecs() -> object:
+    from capsule_plugins.research import hookspecs
 
-    for index in engine.state.path.glob("research/index/*.db"):
-        if time.time() - index.stat().st_mtime > 90 * 86_400:
-            engine.state.remove_database(f"research/index/{index.name}")
+    return hookspecs
 
 
 @hookimpl(trylast=True)

@@ -2,15 +2,17 @@
 
 import json
 import typing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from capsule_core._internal.actions.declaration import Action, Caller, Effect, Result
-from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.options import option
 from capsule_core._internal.validation import describe_type
+
+if TYPE_CHECKING:
+    from capsule_core._internal.engine import Engine
 
 _PLACEHOLDERS: dict[Any, object] = {str: "...", int: 1, float: 1, bool: True, list: [], tuple: []}
 
@@ -22,7 +24,7 @@ class Discover:
     action: str | None = option("The action to describe.", default=None, positional=True)
 
 
-def discover(payload: Discover, engine: Engine, caller: Caller) -> Result:
+def discover(payload: Discover, engine: "Engine", caller: Caller) -> Result:
     if payload.action is None:
         return _catalog(engine)
     if (action := engine.actions.get(payload.action.lower())) is None:
@@ -51,7 +53,7 @@ def _example(field: "attrs.Attribute[Any]") -> object:
     return _PLACEHOLDERS.get(typing.get_origin(field.type) or field.type, {})
 
 
-def _catalog(engine: Engine) -> Result:
+def _catalog(engine: "Engine") -> Result:
     actions = [action for _, action in sorted(engine.actions.items())]
     marks = {
         action.name: "" if action.effects == Effect.READ else "+" if action.effects_of else "*" for action in actions

@@ -3,18 +3,20 @@
 import difflib
 import json
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from capsule_core._internal.actions.declaration import Action, Caller, Effect, Result
 from capsule_core._internal.actions.discover import example_call
-from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.validation import structure
 
+if TYPE_CHECKING:
+    from capsule_core._internal.engine import Engine
 
-def call(name: str, payload: object, engine: Engine, caller: Caller | None) -> Result:
+
+def call(name: str, payload: object, engine: "Engine", caller: Caller | None) -> Result:
     caller = caller or Caller()
     action = engine.actions.get(name.strip().lower())
     if action is None:
@@ -58,7 +60,7 @@ def _without_force(data: object) -> object:
     return {name: value for name, value in data.items() if name != "capsule_force"} if isinstance(data, dict) else data
 
 
-def _unknown_action(name: str, engine: Engine) -> str:
+def _unknown_action(name: str, engine: "Engine") -> str:
     close = difflib.get_close_matches(name.lower(), engine.actions, n=1)
     suggestion = _suggestion(engine.actions[close[0] if close else "discover"])
     return f"There is no action {name[:60]!r}. The actions are {', '.join(sorted(engine.actions))}. {suggestion}"

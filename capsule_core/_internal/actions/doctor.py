@@ -4,19 +4,23 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import attrs
 
-from capsule_core import __version__
 from capsule_core._internal.actions.declaration import Action, Caller, Check, Effect, Result
 from capsule_core._internal.areas import StateArea
-from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import CapsuleError
 from capsule_core._internal.filters import files
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import matches_command
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
+from capsule_core._internal.state import ERROR_LOG
 from capsule_core._internal.store.files import FileStore
+from capsule_core._internal.version import __version__
+
+if TYPE_CHECKING:
+    from capsule_core._internal.engine import Engine
 
 
 @attrs.frozen(kw_only=True)
@@ -26,7 +30,7 @@ class Doctor:
     repair: bool = option("Verify every capsule, and rebuild the catalogue from the bodies.", default=False)
 
 
-def doctor(payload: Doctor, engine: Engine, caller: Caller) -> Result:
+def doctor(payload: Doctor, engine: "Engine", caller: Caller) -> Result:
     engine.import_spool()
     checks = engine.plugins.gather("capsule_checks", engine=engine, caller=caller, repair=payload.repair)
     for area in engine.plugins.gather("capsule_state_areas"):
@@ -42,7 +46,7 @@ def doctor(payload: Doctor, engine: Engine, caller: Caller) -> Result:
     return Result("\n".join(lines), data=data, exit_code=int(bool(failed)))
 
 
-def check_core(engine: Engine, caller: Caller, repair: bool) -> Iterator[Check]:
+def check_core(engine: "Engine", caller: Caller, repair: bool) -> Iterator[Check]:
     yield Check("runtime", f"Capsule {__version__}, Python {sys.version.split()[0]}, {sys.platform}")
     yield from _plugins(engine)
     yield _settings(engine, caller)
@@ -50,13 +54,15 @@ def check_core(engine: Engine, caller: Caller, repair: bool) -> Iterator[Check]:
     yield from files.checks(engine, caller.cwd)
 
 
-def _plugins(engine: Engine) -> Iterator[Check]:
+def _plugins(engine: "Engine") -> Iterator[Check]:
     yield Check("plugins", ", ".join(engine.plugins.loaded()))
     for name, error in engine.plugins.failures.items():
         yield Check(f"plugin {name}", f"not loaded: {error}", "Reinstall or remove the package that provides it.")
+    for mistake in engine.plugins.mistakes():
+        yield Check("plugins", mistake, "Correct or remove that plugin.")
 
 
-def _settings(engine: Engine, caller: Caller) -> Check:
+def _settings(engine: "Engine", caller: Caller) -> Check:
     file = SettingsFile(engine.state.path / "settings.toml", engine.environ)
     sections = engine.plugins.gather("capsule_settings")
     try:
@@ -80,14 +86,14 @@ def _settings(engine: Engine, caller: Caller) -> Check:
     return Check("settings", str(file.path) if file.path.exists() else f"defaults (no {file.path})")
 
 
-def _store(engine: Engine, repair: bool) -> Check:
+def _store(engine: "Engine", repair: bool) -> Check:
     path = engine.state.path
     if engine.state.read_only:
         fix = f"Make {path} writable or set CAPSULE_STATE to a folder that is. In a sandbox, run doctor outside."
         return Check("store", f"{path} cannot be written", fix)
     try:
         store, note = engine.store, ""
-        if repair and engine.settings(CacheSettings).backend == "files":
+        if repair and engine.settings(CacheSettings).backend == "files" and not engine.state.in_memory:
             damaged = FileStore(engine.state).repair()
             own = list(filter(store.reaches, damaged))
             note = f"; repaired, with {len(own)} damaged set aside" + "".join(f" {each}" for each in own[:20])
@@ -97,8 +103,8 @@ def _store(engine: Engine, repair: bool) -> Check:
         store.delete(capsule_id)
         usage = store.usage()
     except (CapsuleError, OSError) as error:
-        problem, _, fix = str(error).rpartition(". ")
-        return Check("store", problem or fix, fix if problem else "Set CAPSULE_STATE to a writable folder.")
+        fix = "Do as that says." if isinstance(error, CapsuleError) else "Set CAPSULE_STATE to a writable folder."
+        return Check("store", str(error), fix)
     if not intact:
         return Check("store", "it gave back other bytes than it was given", "Set cache.backend to files.")
     if os.name == "posix" and (path / "key").exists() and (path / "key").stat().st_mode & 0o077:
@@ -106,7 +112,7 @@ def _store(engine: Engine, repair: bool) -> Check:
     return Check("store", f"{path}: {usage.entries:,} capsules, {usage.size / 2**20:.1f} MiB{note}")
 
 
-def _area(area: StateArea, engine: Engine, repair: bool) -> list[Check]:
+def _area(area: StateArea, engine: "Engine", repair: bool) -> list[Check]:
     try:
         return list(area.check(engine, repair)) if area.check else []
     except Exception as error:
@@ -114,12 +120,16 @@ def _area(area: StateArea, engine: Engine, repair: bool) -> list[Check]:
         return [Check(area.name, f"the check failed with {type(error).__name__}", "Run `capsule doctor --repair`.")]
 
 
-def _recent_errors(engine: Engine) -> Check:
-    """An error in a hook lets the original through, so it is worth knowing but needs no fix."""
-    log = engine.state.path / "errors.log"
+def _recent_errors(engine: "Engine") -> Check:
+    """Report the last day's errors. Each let an original through, so none needs a fix."""
+    log = engine.state.path / ERROR_LOG
     since = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 86_400))
     try:
-        recent = [line for line in log.read_text("utf-8", errors="replace").splitlines() if line >= since]
+        recent = [
+            line
+            for line in (engine.state.read(ERROR_LOG) or b"").decode(errors="replace").splitlines()
+            if line >= since
+        ]
     except OSError:
         recent = []
     if not recent:

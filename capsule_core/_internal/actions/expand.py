@@ -3,17 +3,19 @@
 import codecs
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
 from capsule_core._internal.actions.declaration import Action, Caller, Result
 from capsule_core._internal.actions.lines import Line, LineReader, with_context
-from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import compile_pattern
 from capsule_core._internal.store.base import parse_id
+
+if TYPE_CHECKING:
+    from capsule_core._internal.engine import Engine
 
 _MOST_RANGES = 32
 _MOST_CHARS = 4_000_000
@@ -69,7 +71,7 @@ class Expand:
         return sorted((pair[0], pair[1]) for pair in self.ranges) or [(self.start_line or 1, self.end_line)]
 
 
-def expand(payload: Expand, engine: Engine, caller: Caller) -> Result:
+def expand(payload: Expand, engine: "Engine", caller: Caller) -> Result:
     capsule_id = parse_id(payload.capsule_id)
     # The last line of a page must not be lost to the host's own cut.
     size = min(payload.max_chars, max((caller.host.max_chars or _MOST_CHARS) - 300, 100))

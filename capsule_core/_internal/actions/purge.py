@@ -1,16 +1,19 @@
 """The `purge` action: delete stored state for good."""
 
 import json
+from typing import TYPE_CHECKING
 
 import attrs
 
 from capsule_core._internal.actions.declaration import Action, Caller, Effect, Result
 from capsule_core._internal.areas import StateArea
-from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError, UnknownCapsuleError
 from capsule_core._internal.options import option
 from capsule_core._internal.store.base import parse_id
 from capsule_core._internal.store.spool import Spools
+
+if TYPE_CHECKING:
+    from capsule_core._internal.engine import Engine
 
 _CAPSULE_SCOPES = ("capsules", "cache", "all")
 
@@ -30,7 +33,7 @@ class Purge:
     confirm: bool = option("Must be true.", default=False, example=True)
 
 
-def purge(payload: Purge, engine: Engine, caller: Caller) -> Result:
+def purge(payload: Purge, engine: "Engine", caller: Caller) -> Result:
     areas: list[StateArea] = engine.plugins.gather("capsule_state_areas")
     scopes = sorted({*_CAPSULE_SCOPES, *(scope for area in areas for scope in area.scopes)})
     scope = (payload.scope or "").strip().lower()

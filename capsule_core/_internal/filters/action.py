@@ -2,18 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
 from capsule_core._internal.actions.declaration import Action, Caller, Effect, Result
-from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.filters import files
 from capsule_core._internal.filters.rule import Filter
 from capsule_core._internal.options import option
 from capsule_core._internal.projects import project_of
 from capsule_core._internal.validation import structure
+
+if TYPE_CHECKING:
+    from capsule_core._internal.engine import Engine
 
 
 @attrs.frozen(kw_only=True)
@@ -38,7 +40,7 @@ class Filters:
             raise ValueError("remove needs the filter's name")
 
 
-def filters(payload: Filters, engine: Engine, caller: Caller) -> Result:
+def filters(payload: Filters, engine: "Engine", caller: Caller) -> Result:
     folder = (caller.cwd / Path(payload.project or ".").expanduser()).resolve()
     if engine.restricted and payload.project and project_of(folder) != engine.project:
         raise PayloadError(f"{folder} is another project. Ask the user to run `capsule filters` there.")
@@ -55,7 +57,7 @@ def filters(payload: Filters, engine: Engine, caller: Caller) -> Result:
     return _test(found, payload.name) if payload.operation == "test" else _list(found)
 
 
-def _found(folder: Path, engine: Engine) -> list[tuple[str, Filter]]:
+def _found(folder: Path, engine: "Engine") -> list[tuple[str, Filter]]:
     found = []
     if project := files.project_file(folder):
         source = "project" if files.is_trusted(project, engine) else "project, not trusted"
@@ -86,7 +88,7 @@ def _test(found: list[tuple[str, Filter]], name: str | None) -> Result:
     return Result(text, data={"passed": passed, "failures": failures}, exit_code=int(bool(failures)))
 
 
-def _change_user_filters(payload: Filters, engine: Engine) -> Result:
+def _change_user_filters(payload: Filters, engine: "Engine") -> Result:
     name = (payload.name or "").lower()
     if payload.operation == "add":
         rule = structure(payload.filter, Filter)
@@ -105,7 +107,7 @@ def _change_user_filters(payload: Filters, engine: Engine) -> Result:
     return Result(f"{'Added' if payload.operation == 'add' else 'Removed'} the filter {name}.")
 
 
-def _trust(folder: Path, engine: Engine, caller: Caller) -> Result:
+def _trust(folder: Path, engine: "Engine", caller: Caller) -> Result:
     if caller.confirm is None:
         raise PayloadError(
             "Only a person can trust a project's filters, since they decide what a model sees. "

@@ -5,18 +5,20 @@ import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
 
 from capsule_core._internal.actions.declaration import Check
 from capsule_core._internal.capture import Capture
-from capsule_core._internal.engine import Engine
 from capsule_core._internal.errors import PayloadError, SettingsError
 from capsule_core._internal.filters.rule import Filter
 from capsule_core._internal.pipeline.select import combine
 from capsule_core._internal.selection import Selection
 from capsule_core._internal.validation import structure
+
+if TYPE_CHECKING:
+    from capsule_core._internal.engine import Engine
 
 PROJECT_FILE = ".capsule-filters.json"
 USER_FILE = "filters.json"
@@ -69,7 +71,7 @@ def _parse(file: FilterFile, cls: type) -> Any:
         raise SettingsError(f"{file.path}: {error}. Correct it; nothing in it applies.") from None
 
 
-def user_file(engine: Engine) -> FilterFile | None:
+def user_file(engine: "Engine") -> FilterFile | None:
     return FilterFile.read(engine.state.path / USER_FILE)
 
 
@@ -77,29 +79,29 @@ def project_file(folder: Path) -> FilterFile | None:
     return FilterFile.read(folder.resolve() / PROJECT_FILE)
 
 
-def trusted_digests(engine: Engine) -> dict[str, str]:
+def trusted_digests(engine: "Engine") -> dict[str, str]:
     file = FilterFile.read(engine.state.path / _TRUST_FILE)
     return dict(_parse(file, _Trust).projects) if file else {}
 
 
-def is_trusted(file: FilterFile, engine: Engine) -> bool:
+def is_trusted(file: FilterFile, engine: "Engine") -> bool:
     return trusted_digests(engine).get(str(file.path)) == file.digest
 
 
-def set_trust(path: Path, digest: str | None, engine: Engine) -> None:
+def set_trust(path: Path, digest: str | None, engine: "Engine") -> None:
     with engine.state.lock("filters"):
         projects = {**trusted_digests(engine), str(path): digest}
         save(_TRUST_FILE, {"projects": {name: value for name, value in projects.items() if value}}, engine)
 
 
-def save(name: str, document: dict[str, Any], engine: Engine) -> None:
+def save(name: str, document: dict[str, Any], engine: "Engine") -> None:
     data = json.dumps({"version": 1, **document}, indent=2).encode() + b"\n"
     if len(data) > _LARGEST_FILE:
         raise PayloadError(f"{name} would pass its limit of {_LARGEST_FILE // 1024} KiB. Remove some entries first.")
     engine.state.write(name, data)
 
 
-def select(capture: Capture, engine: Engine) -> tuple[str, Selection] | None:
+def select(capture: Capture, engine: "Engine") -> tuple[str, Selection] | None:
     @functools.cache
     def profile_name() -> str:
         combined = combine(capture, engine.profiles)
@@ -116,7 +118,7 @@ def select(capture: Capture, engine: Engine) -> tuple[str, Selection] | None:
     return None
 
 
-def checks(engine: Engine, cwd: Path) -> Iterator[Check]:
+def checks(engine: "Engine", cwd: Path) -> Iterator[Check]:
     for file in filter(None, [user_file(engine), project_file(cwd)]):
         try:
             filters = file.filters()

@@ -17,7 +17,7 @@ from typing import Any
 
 import attrs
 
-from capsule_core import Caller, Engine, PayloadError, State, StoreError
+from capsule_core import Caller, Engine, PayloadError, State, StateArea, StoreError
 from capsule_plugins._support.launching import own_module_argv
 from capsule_plugins._support.processes import Finished, start_process
 from capsule_plugins.commands.execute.program import Program
@@ -64,14 +64,17 @@ def outcome(job_id: str, engine: Engine, caller: Caller, *, wait_ms: int, cancel
     return Finished(io.BytesIO(output), record["exit_code"], record["elapsed_ms"], record["stopped"])
 
 
-def forget(engine: Engine, *, older_than_days: float) -> int:
-    """Delete the jobs that the engine may reach. A supervisor whose record has gone ends its program."""
-    horizon = time.time() - older_than_days * 86_400
-    files = engine.state.path.glob("jobs/job_*")
-    old = [file for file in files if file.stat().st_mtime <= horizon and _reaches(engine, file.with_suffix(".json"))]
-    for file in old:
+def _purge_project(engine: Engine) -> int:
+    own = [file for file in engine.state.path.glob(AREA.files) if _reaches(engine, file.with_suffix(".json"))]
+    for file in own:
         file.unlink(missing_ok=True)
-    return len({file.stem for file in old})
+    return len(own)
+
+
+# A supervisor whose record has gone ends its program.
+AREA = StateArea(
+    name="the background jobs", scopes=("jobs",), files="jobs/job_*", days=KEPT_DAYS, purge_project=_purge_project
+)
 
 
 def _reaches(engine: Engine, record: Path) -> bool:

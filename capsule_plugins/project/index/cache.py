@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from capsule_core import Engine, State
+from capsule_core import Check, Engine, State, StateArea
 from capsule_plugins.project.settings import ProjectSettings
 
 FOLDER = "projects"
@@ -86,3 +86,18 @@ def _remove(name: str, state: State, *, timeout: float) -> None:
 
 def size_text(indexes: list[Stored]) -> str:
     return f"{sum(index.size for index in indexes) / 2**20:.1f} MiB"
+
+
+def _check(engine: Engine, repair: bool) -> list[Check]:
+    indexes = reachable(engine)
+    return [Check("project indexes", f"{len(indexes)}, in {size_text(indexes)}")]
+
+
+AREA = StateArea(
+    name="the project indexes",
+    scopes=("projects", "cache"),
+    maintain=lambda engine: collect(stored(engine.state), engine.state, engine.settings(ProjectSettings)),
+    check=_check,
+    purge=purge,
+    purge_project=purge,
+)

@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-from capsule_core import Engine
-from capsule_plugins._support.saving import replace_file
+from capsule_core import Engine, replace_file
 from capsule_plugins.research.errors import ResearchError
 
 Hashes = dict[str, str]

@@ -176,7 +176,7 @@ def test_a_job_can_be_stopped(execute, engine, workspace, how):
     if how == "cancel":
         assert execute(job_id=job_id, cancel=True).text == "begun\n[exit 143; cancelled]"
     else:
-        assert re.search(r"\b1 job\b", engine.call("purge", {"scope": "jobs", "confirm": True}).text)
+        assert "the background jobs" in engine.call("purge", {"scope": "jobs", "confirm": True}).text
     wait_until(lambda: has_ended(workspace / "pid"))
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from capsule_core import Caller, Engine, PayloadError, StoreError, UnknownCapsuleError
-from capsule_plugins.knowledge import plugin, upkeep
+from capsule_plugins.knowledge import plugin
 from capsule_plugins.knowledge.index import database, folders
 
 KEY = "-----BEGIN PRIVATE KEY-----\n" + "QUJD" * 16 + "\n-----END PRIVATE KEY-----\n"
@@ -160,7 +160,7 @@ def test_a_purge_that_meets_a_busy_index_keeps_its_notes(engine, hits):
     with contextlib.closing(sqlite3.connect(engine.state.path / index.file)) as writer:
         writer.execute("BEGIN IMMEDIATE")
         with pytest.raises(StoreError, match="try again"):
-            upkeep.purge("capsules", engine)
+            engine.call("purge", {"scope": "capsules", "confirm": True})
     assert len(hits("quokka", kind="memory")) == 1
 
 

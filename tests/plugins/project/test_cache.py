@@ -53,6 +53,6 @@ def test_gc_leaves_an_index_that_is_being_built(indexed, project, engine, worksp
 
 
 def test_a_purge_leaves_nothing_and_the_next_scan_starts_afresh(indexed, project, engine):
-    assert "3 project indexes" in engine.call("purge", {"scope": "projects", "confirm": True}).text
+    assert "the project indexes" in engine.call("purge", {"scope": "projects", "confirm": True}).text
     assert list((engine.state.path / "projects").iterdir()) == []
     assert project("scan", root="c").data["parsed"] == 1

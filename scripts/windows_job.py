@@ -201,6 +201,13 @@ def test_placeholders_and_files_in_the_current_folder_are_not_taken_for_programs
     assert "42" in capsule("call", "execute", '{"code": "print(6 * 7)"}')
 
 
+def test_a_project_is_the_same_in_any_letter_case():
+    view = capsule("pipe", "--command", "make", stdin=LOG)
+    os.chdir(str(Path.cwd()).swapcase())
+    with server() as call:
+        assert "step 7 ok" in call("expand", capsule_id=id_in(view), start_line=7, end_line=7)
+
+
 def test_purge_and_repair_work_while_the_server_runs():
     with server() as call:
 

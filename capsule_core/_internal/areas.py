@@ -45,7 +45,8 @@ class StateArea:
         for path in sorted(state.path.glob(self.files)) if self.files else ():
             with contextlib.suppress(FileNotFoundError):
                 is_due = older_than_days is None or time.time() - path.stat().st_mtime >= older_than_days * 86_400
-                if not is_due or path.is_dir():
+                # A journal goes with its database. By itself, Windows would not delete one that is open.
+                if not is_due or path.is_dir() or path.name.endswith(("-wal", "-shm")):
                     continue
                 if path.suffix in _DATABASE_SUFFIXES:
                     state.remove_database(path.relative_to(state.path).as_posix())

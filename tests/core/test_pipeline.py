@@ -1,4 +1,6 @@
+import contextlib
 import io
+import os
 import random
 import re
 
@@ -123,6 +125,15 @@ def test_a_person_can_keep_capsule_out(make_engine, tmp_path):
     assert not engine.reduce(PAD, command="cd x && make all").shortened
     assert not engine.reduce(PAD, command="job", cwd=tmp_path / "theirs/sub").shortened
     assert engine.reduce(PAD, command="cmake", cwd=tmp_path / "theirs2").shortened
+
+
+def test_an_excluded_folder_is_known_under_a_name_that_only_the_file_system_takes_for_the_same(engine, tmp_path):
+    """As another letter case is on macOS. Here a hard link gives the second name."""
+    (tmp_path / "Theirs").touch()
+    with contextlib.suppress(FileExistsError):
+        os.link(tmp_path / "Theirs", tmp_path / "theirs")
+    engine.state.write("settings.toml", f"[output]\nexclude_projects = ['{tmp_path / 'theirs'}']".encode())
+    assert not engine.reduce(PAD, command="job", cwd=tmp_path / "Theirs/sub").shortened
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Which results are left alone: at a person's or the agent's wish, or because they are Capsule's own."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -22,11 +23,18 @@ def is_excluded(command: str, cwd: Path | None, settings: OutputSettings) -> boo
         or any("CAPSULE_RAW=1" in invocation.variables for invocation in parse_command(command))
     ):
         return True
-    if cwd and any(
-        cwd.resolve().is_relative_to(Path(folder).expanduser().resolve()) for folder in settings.exclude_projects
-    ):
+    if cwd and any(_is_within(cwd.resolve(), Path(folder).expanduser()) for folder in settings.exclude_projects):
         return True
     return matches_command(settings.exclude_commands, command)
+
+
+def _is_within(path: Path, folder: Path) -> bool:
+    """Ask the file system too: on macOS, names that differ in letter case or in the form of an accent are one."""
+    for each in (path, *path.parents):
+        with contextlib.suppress(OSError):
+            if each.samefile(folder):
+                return True
+    return path.is_relative_to(folder.resolve())
 
 
 def is_capsule_output(capture: Capture) -> bool:

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core._internal.capture import SEARCHERS
 from capsule_core._internal.error_words import ERROR_WORDS, reports_error, reports_problem
 from capsule_core._internal.patterns import pattern
 from capsule_core._internal.rule_files import Found, PatternFiles, RuleFiles
 from capsule_core._internal.selection import Selection
+from capsule_core._internal.shell import SEARCHERS
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Sequence

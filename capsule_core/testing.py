@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from capsule_core import CacheSettings, Capture, Engine, Origin, Store, UnknownCapsuleError, terminal_lines
+from capsule_core.plugin import Delivery, Memory
 
-__all__ = ["StoreContract", "capture_of", "isolated_engine"]
+__all__ = ["MemoryContract", "StoreContract", "capture_of", "isolated_engine"]
 
 
 @contextmanager
@@ -128,3 +129,64 @@ class StoreContract:
         for thread in threads:
             thread.join()
         assert store.usage().entries == 30
+
+
+def _delivery(delivery_id: int, *lines: int, time: float = 100, **more: Any) -> Delivery:
+    """Make a delivery in which the line with the hash N has the address 1000 + N."""
+    return Delivery(delivery_id, time, list(lines), [1000 + line for line in lines], **more)
+
+
+def _known(memory: Memory, *lines: int, reader: str = "a", since: float = 0) -> list[int]:
+    seen = memory.recall(reader).between(since, 1000)
+    return [line for line in lines if seen.place_of(line) is not None]
+
+
+class MemoryContract:
+    """The tests that every reader memory must pass. Subclass it as `Test...`, beside an empty fixture `memory`."""
+
+    def test_lines_come_back_in_order_and_only_to_their_reader(self, memory: Memory) -> None:
+        memory.add("a", _delivery(1, 11, 12))
+        assert _known(memory, 11, 12, 13) == [11, 12]
+        memory.add("a", _delivery(2, 13))
+        seen = memory.recall("a")
+        assert (seen.hashes, seen.addresses) == ([0, 11, 12, 0, 13], [0, 1011, 1012, 0, 1013])
+        assert _known(memory, 11, reader="b") == []
+
+    def test_part_of_a_conversation_can_be_forgotten_with_what_refers_to_it(self, memory: Memory) -> None:
+        for delivery in (_delivery(1, 11), _delivery(2, 12), _delivery(3, 13, needs=[1])):
+            memory.add("a", delivery)
+        memory.forget("a", [1], time=101)
+        assert _known(memory, 11, 12, 13) == [12]
+        memory.add("a", _delivery(1, 11, time=102))
+        assert _known(memory, 11, 12, 13) == [11, 12]
+
+    def test_all_can_be_forgotten(self, memory: Memory) -> None:
+        memory.add("a", _delivery(1, 11))
+        memory.add("b", _delivery(1, 11))
+        memory.forget("a", None, time=101)
+        assert (_known(memory, 11), _known(memory, 11, reader="b")) == ([], [11])
+
+    def test_a_delivery_that_arrives_after_it_was_forgotten_does_not_count(self, memory: Memory) -> None:
+        for reader, deliveries in (("a", None), ("b", [1])):
+            memory.forget(reader, deliveries, time=101)
+            memory.add(reader, _delivery(1, 11, time=100))
+            memory.add(reader, _delivery(2, 12, time=101))
+            assert _known(memory, 11, 12, reader=reader) == [12]
+
+    def test_the_order_of_two_deliveries_times_does_not_matter(self, memory: Memory) -> None:
+        memory.add("a", _delivery(1, 11, time=100))
+        memory.add("a", _delivery(2, 12, time=99))
+        assert _known(memory, 11, 12) == [11, 12]
+
+    def test_a_delivery_expires_with_the_oldest_text_that_it_refers_to(self, memory: Memory) -> None:
+        for delivery in (_delivery(1, 11, time=40), _delivery(2, 12), _delivery(3, 13, oldest=40)):
+            memory.add("a", delivery)
+        assert _known(memory, 11, 12, 13, since=50) == [12]
+
+    def test_a_long_conversation_keeps_its_latest_lines(self, memory: Memory) -> None:
+        for first in range(10_000, 70_000, 1000):
+            memory.add("a", _delivery(first, *range(first, first + 1000)))
+            if first == 60_000:
+                memory.forget("a", [first], time=100)
+        assert _known(memory, 10_000, 59_000, 60_000, 69_999) == [59_000, 69_999]
+        assert len(memory.recall("a").hashes) < 45_000

@@ -18,8 +18,8 @@ from capsule_core._internal import upkeep
 from capsule_core._internal.actions.declaration import Caller
 from capsule_core._internal.capture import Capture
 from capsule_core._internal.errors import CapsuleError, SettingsError, UnknownCapsuleError
-from capsule_core._internal.memory.base import UNNAMED, hash_lines
 from capsule_core._internal.memory.disk import DiskMemory
+from capsule_core._internal.memory.readers import Readers
 from capsule_core._internal.pipeline import bypass
 from capsule_core._internal.plugins import Plugins
 from capsule_core._internal.projects import default_project
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
     from capsule_core._internal.actions.declaration import Action, Result
     from capsule_core._internal.capture import Reader, ToolKind
-    from capsule_core._internal.memory.base import Delivery, Memory, Seen
+    from capsule_core._internal.memory.base import Delivery, Memory
     from capsule_core._internal.pipeline.decode import Output
     from capsule_core._internal.pipeline.render import Rendering
     from capsule_core._internal.pipeline.run import Services
@@ -46,8 +46,6 @@ if TYPE_CHECKING:
     from capsule_core.events import AfterTool, Event, Outcome, Reply, ToolOutput
     from capsule_core.rules import Rule
 
-# Another process may have stamped a delivery a moment ago, by a clock that is slightly ahead.
-_CLOCK_SLACK_SECONDS = 60
 _CHUNKS_READ_BACK = 3
 
 
@@ -79,10 +77,10 @@ class Engine:
 
             self.state: State = MemoryState(path)
             self._claims: Claims | MemoryClaims = MemoryClaims()
-            self._memory: Memory = memory or ProcessMemory()
+            memory = memory or ProcessMemory()
         else:
             self.state, self._claims = State(path), Claims(path)
-            self._memory = memory or DiskMemory(self.state)
+        self._readers = Readers(memory or DiskMemory(self.state), self.state, self.clock)
         self.plugins = Plugins(plugins, installed=installed_plugins, on_error=self.state.log_error)
         self.restricted = False
         """True if this engine reaches only what belongs to its `project`."""
@@ -229,24 +227,23 @@ class Engine:
 
         What refers to those is forgotten too, and so is whatever was given no name.
         """
-        names = [deliveries] if isinstance(deliveries, str) else deliveries
-        ids = None if names is None else {UNNAMED, *map(self._delivery_id, names)}
-        self._memory.forget(self.state.fingerprint(*reader), ids, time=self.clock())
+        self._readers.forget(reader, [deliveries] if isinstance(deliveries, str) else deliveries)
 
     def mark_shown(self, reader: Reader, *key: str) -> None:
         """Note that *reader* has what *key* stands for. The note lasts as long as the memory of shown lines."""
-        self._remember(reader, [_line_for(key)])
+        self._readers.remember(reader, [_line_for(key)])
 
     def was_shown(self, reader: Reader, *key: str) -> bool:
         """Say whether `mark_shown` noted *key*, lately and since the reader's last compaction."""
-        (line,) = hash_lines(self.state.key, [(_line_for(key), "", 0)]).hashes
-        return self._recall(reader).place_of(line) is not None
+        return self._readers.has_line(reader, _line_for(key), minutes=self.settings(OutputSettings).recall_minutes)
 
     def reader_has(self, capture: Capture) -> bool:
         """Say whether every line of an output has reached its reader, and is still in that reader's context."""
         from capsule_core._internal.pipeline.render import Renderer
 
-        return bool(capture.reader and Renderer(capture, self.state.key).is_known_to(self._recall(capture.reader)))
+        minutes = self.settings(OutputSettings).recall_minutes
+        seen = self._readers.recall(capture.reader, minutes=minutes) if capture.reader else None
+        return seen is not None and Renderer(capture, self.state.key).is_known_to(seen)
 
     # Actions
 
@@ -384,6 +381,7 @@ class Engine:
 
         capture, reader, hook = output.capture, output.capture.reader, self.plugins.hook
         settings, started = self.settings(OutputSettings), self.clock()
+        minutes = settings.recall_minutes
 
         def select() -> tuple[str, Selection]:
             from capsule_core._internal.pipeline.select import select
@@ -399,7 +397,7 @@ class Engine:
         def delivery(rendering: Rendering) -> Delivery | None:
             if not rendering.lines.hashes:
                 return None
-            return rendering.lines.delivery(self._delivery_id(request.delivery), started, rendering.sources)
+            return rendering.lines.delivery(self._readers.delivery_id(request.delivery), started, rendering.sources)
 
         return Services(
             settings=settings,
@@ -408,7 +406,7 @@ class Engine:
             is_secret=lambda: self.never_stores(path=capture.path, command=capture.command, content=output.content),
             limits=lambda: self.plugins.each("capsule_view_limit", capture=capture, engine=self),
             select=select,
-            recall=lambda: self._recall(reader) if reader and settings.recall_minutes else None,
+            recall=lambda: self._readers.recall(reader, minutes=minutes) if reader and minutes else None,
             approves=lambda view, baseline: hook.capsule_gate(
                 view_tokens=view, baseline_tokens=baseline, capture=capture
             ),
@@ -429,8 +427,9 @@ class Engine:
 
     def _receipt(self, cwd: Path | None, host: str, reader: Reader | None) -> Callable[..., Receipt]:
         fingerprint = self.state.fingerprint(*reader) if reader else ""
-        where = {"cwd": str(cwd or ""), "project": str(self.project), "host": host, "reader": fingerprint}
-        return lambda **fields: Receipt(time=self.clock(), **where, **fields)
+        return functools.partial(
+            Receipt, time=self.clock(), cwd=str(cwd or ""), project=str(self.project), host=host, reader=fingerprint
+        )
 
     def _record(self, receipt: Receipt) -> None:
         with self.state.logging_errors("record"):
@@ -438,7 +437,7 @@ class Engine:
                 self._spools.put_receipt(receipt)
                 return
             if receipt.reader and receipt.delivery:
-                self._memory.add(receipt.reader, receipt.delivery)
+                self._readers.memory.add(receipt.reader, receipt.delivery)
             self.plugins.each("capsule_receipt", receipt=receipt, engine=self._root)
             if receipt.capsule_id:
                 self.maintain()
@@ -470,12 +469,12 @@ class Engine:
     def _remember_own_text(self, event: Event) -> None:
         """Note the prompt and the agent's own edits and here-documents, which are in its context too."""
         if event.reader and isinstance(event, events.Prompt) and event.text:
-            self._remember(event.reader, event.text.split("\n"))
+            self._readers.remember(event.reader, event.text.split("\n"))
         elif event.reader and isinstance(event, events.AfterTool):
             call = event.call
             text = call.written or (call.command if "\n" in call.command else "")
             if text and not any(self.never_stores(path=path) for path in call.paths):
-                self._remember(event.reader, text.split("\n"), call.call_id)
+                self._readers.remember(event.reader, text.split("\n"), name=call.call_id)
 
     def _commit(self, event: Event, view: View | None, reply: Reply) -> None:
         if view:
@@ -485,20 +484,6 @@ class Engine:
                 self.charge(
                     text, reason=reason, cwd=event.cwd, project=event.project, host=event.host, reader=event.reader
                 )
-
-    # Reader memory
-
-    def _recall(self, reader: Reader) -> Seen:
-        now, minutes = self.clock(), self.settings(OutputSettings).recall_minutes
-        seen = self._memory.recall(self.state.fingerprint(*reader))
-        return seen.between(now - minutes * 60, now + _CLOCK_SLACK_SECONDS)
-
-    def _remember(self, reader: Reader, lines: list[str], name: str = "") -> None:
-        hashed = hash_lines(self.state.key, ((line, "", 0) for line in lines))
-        self._memory.add(self.state.fingerprint(*reader), hashed.delivery(self._delivery_id(name), self.clock()))
-
-    def _delivery_id(self, name: str) -> int:
-        return int(self.state.fingerprint("delivery", name)[:16], 16) if name else UNNAMED
 
 
 def _facts_of(event: ToolOutput) -> Capture:

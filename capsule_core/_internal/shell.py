@@ -100,7 +100,7 @@ def parse_command(command: str) -> tuple[Invocation, ...]:
 
 
 def operands(args: tuple[str, ...], *, valued: tuple[str, ...]) -> list[str]:
-    """The words that are neither options nor values of the *valued* ones."""
+    """List the words that are neither options nor values of the *valued* ones."""
     return [word for before, word in zip(("", *args), args, strict=False) if word[:1] != "-" and before not in valued]
 
 
@@ -138,7 +138,7 @@ def _unwrap(words: list[str], around: Invocation) -> list[Invocation]:
 
 
 def _wrapped(words: list[str]) -> list[str]:
-    """The command that a wrapper runs, or nothing if these words are no wrapper."""
+    """Give the command that a wrapper runs, or nothing if these words are no wrapper."""
     if _ASSIGNMENT.match(words[0]):
         return []
     program = _program(words[0])
@@ -153,4 +153,4 @@ def _wrapped(words: list[str]) -> list[str]:
     at, valued = len(wrapper), _WRAPPERS[wrapper].split()
     while at < len(words) and words[at].startswith("-"):
         at += 2 if words[at] in valued else 1
-    return words[at + (program == "timeout") :]
+    return words[at + 1 :] if program == "timeout" else words[at:]  # Its first operand is the duration.

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core import hookimpl
+from capsule_core import ViewLimit, hookimpl
+from capsule_plugins.profiles.benchmarks import is_benchmark
 
 if TYPE_CHECKING:
     from capsule_core import Capture, Engine, Profile
@@ -23,6 +24,11 @@ def capsule_rules(engine: Engine) -> list[Rule]:
     from capsule_plugins.profiles import registry
 
     return registry.rules(engine.state)
+
+
+@hookimpl
+def capsule_view_limit(capture: Capture) -> ViewLimit | None:
+    return ViewLimit(raw=True) if any(map(is_benchmark, capture.invocations)) else None
 
 
 @hookimpl

@@ -5,7 +5,7 @@ from capsule_core import Profile, Selection, hookimpl
 PAD = "".join(f"step {number} ok\n" for number in range(1, 401))
 
 
-class FoldSteps:
+class OmitSteps:
     """A profile as a third party would write it."""
 
     @hookimpl

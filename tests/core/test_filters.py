@@ -3,7 +3,7 @@ import json
 import pytest
 
 from capsule_core import Caller, PayloadError, SettingsError
-from tests.core.samples import PAD, FoldSteps
+from tests.core.samples import PAD, OmitSteps
 
 QUIET = {
     "name": "quiet",
@@ -45,7 +45,7 @@ def test_a_projects_file_counts_only_while_a_person_trusts_it(core, workspace, p
 
 
 def test_project_goes_before_user_and_user_before_profiles(make_engine, workspace, project_file):
-    engine = make_engine(FoldSteps())
+    engine = make_engine(OmitSteps())
     add(engine, match="^steps$", max_lines=1)
     engine.call("filters", "trust", caller=Caller(**PERSON))
     assert engine.reduce(PAD, command="job", cwd=workspace).text.startswith("[filter quiet: all fine]\n")

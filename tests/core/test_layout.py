@@ -12,7 +12,7 @@ from capsule_core import HostLimits, Profile, Reader, Selection, hookimpl
 from capsule_core.events import AfterTool, BeforeCompaction, Prompt, Start, ToolCall
 from capsule_core.testing import isolated_engine
 from tests.core.rebuilding import Rebuilder
-from tests.core.samples import PAD, FoldSteps, numbered, source
+from tests.core.samples import PAD, OmitSteps, numbered, source
 
 READER = Reader("session")
 
@@ -240,7 +240,7 @@ def test_a_repeated_failure_whose_status_a_pipe_swallowed_keeps_its_count(core):
 
 
 def test_a_repeated_failure_keeps_its_status_its_count_and_what_changed(make_engine):
-    engine = make_engine(FoldSteps())
+    engine = make_engine(OmitSteps())
     failures = [f"FAILED test_{number} - wrong answer for case {number}" for number in range(30)]
     for seconds in (1, 2, 2):
         output = "\n".join(["the session starts", PAD, *failures, f"30 failed in {seconds}s", "make: Error 1"])

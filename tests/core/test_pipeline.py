@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from capsule_core import Engine, HostLimits, Profile, Reader, Selection, ViewLimit, hookimpl, recovery_id
 from capsule_core.testing import isolated_engine
-from tests.core.samples import PAD, FoldSteps
+from tests.core.samples import PAD, OmitSteps
 
 
 @pytest.fixture
-def folding(make_engine):
-    return make_engine(FoldSteps())
+def omitting(make_engine):
+    return make_engine(OmitSteps())
 
 
 def profile_plugin(select):
@@ -32,22 +32,22 @@ def noise(lines, seed=0):
     return "".join(f"{generator.randbytes(40).hex()}\n" for _ in range(lines))
 
 
-def test_a_view_marks_its_gap_gives_the_status_and_names_its_id_once(folding):
+def test_a_view_marks_its_gap_gives_the_status_and_names_its_id_once(omitting):
     output = f"starting\n{PAD}boom\n"
-    view = folding.reduce(output, command="job", exit_code=3)
+    view = omitting.reduce(output, command="job", exit_code=3)
     assert view.text == f"starting\n[lines 2-401 omitted: steps]\nboom\n[exit 3; capsule expand {view.capsule_id}]\n"
-    assert folding.expand(view.capsule_id) == output.encode()
+    assert omitting.expand(view.capsule_id) == output.encode()
 
 
-def test_invalid_utf8_and_nul_are_shown_safely_and_kept_exactly(folding):
+def test_invalid_utf8_and_nul_are_shown_safely_and_kept_exactly(omitting):
     output = PAD.encode() + b"Fehler: ung\xfcltig\x00\n"
-    view = folding.reduce(output, command="job", exit_code=2)
+    view = omitting.reduce(output, command="job", exit_code=2)
     assert "Fehler: ung\ufffdltig" in view.text
-    assert folding.expand(view.capsule_id) == output
+    assert omitting.expand(view.capsule_id) == output
 
 
-def test_lines_that_cost_less_than_their_marker_stay(folding):
-    assert folding.reduce(f"a\nstep 1\nb\n{PAD}", command="job").text.startswith("a\nstep 1\nb\n[lines 4-403")
+def test_lines_that_cost_less_than_their_marker_stay(omitting):
+    assert omitting.reduce(f"a\nstep 1\nb\n{PAD}", command="job").text.startswith("a\nstep 1\nb\n[lines 4-403")
 
 
 def test_notes_stand_before_their_line_or_after_the_last(make_engine):
@@ -75,10 +75,6 @@ def test_colour_and_redrawn_progress_go_but_overwritten_words_stay(core):
         {"command": "cd x && CAPSULE_RAW=1 uv run job"},
         {"command": "export CAPSULE_RAW=1; job"},
         {"command": "job # verbatim"},
-        {"command": "hyperfine job"},
-        {"command": "cargo +nightly bench"},
-        {"command": "npm run bench:fast"},
-        {"command": "go test -bench=. ./..."},
         {"command": "job; capsule expand cap_0123456789abcdef"},
         {"command": "job | capsule pipe"},
         {"command": "cd x && capsule stats | head"},
@@ -88,8 +84,8 @@ def test_colour_and_redrawn_progress_go_but_overwritten_words_stay(core):
         *({"profile": word} for word in ("raw", "benchmark", "exact", "FULL", "verbatim")),
     ],
 )
-def test_requests_for_the_original_pass(folding, request_):
-    view = folding.reduce(PAD, **{"command": "job", **request_})
+def test_requests_for_the_original_pass(omitting, request_):
+    view = omitting.reduce(PAD, **{"command": "job", **request_})
     assert (view.text, view.capsule_id) == (PAD, None)
 
 
@@ -98,25 +94,22 @@ def test_requests_for_the_original_pass(folding, request_):
     [
         {"query": "run the full suite"},
         {"command": "job --full"},
-        {"command": "npm install benchmark"},
-        {"command": "make -C bench"},
-        {"command": "cargo test bench"},
         {"command": "capsule on && job"},
     ],
 )
-def test_a_mere_word_is_no_such_request(folding, request_):
-    assert folding.reduce(PAD, **{"command": "job", **request_}).shortened
+def test_a_mere_word_is_no_such_request(omitting, request_):
+    assert omitting.reduce(PAD, **{"command": "job", **request_}).shortened
 
 
-def test_small_results_and_views_pass(folding):
-    assert not folding.reduce(PAD[:200], command="job").shortened
+def test_small_results_and_views_pass(omitting):
+    assert not omitting.reduce(PAD[:200], command="job").shortened
     already = f"{PAD}[exit 1; capsule expand cap_0123456789abcdef]\n"
-    assert folding.reduce(already, command="job").text == already
+    assert omitting.reduce(already, command="job").text == already
 
 
 def test_a_person_can_keep_capsule_out(make_engine, tmp_path):
-    engine = make_engine(FoldSteps())
-    assert not make_engine(FoldSteps(), CAPSULE_RAW="1").reduce(PAD, command="job").shortened
+    engine = make_engine(OmitSteps())
+    assert not make_engine(OmitSteps(), CAPSULE_RAW="1").reduce(PAD, command="job").shortened
     engine.enabled = False
     assert not engine.reduce(PAD, command="job").shortened
     engine.enabled = True
@@ -159,10 +152,10 @@ def test_an_excluded_folder_is_known_under_a_name_that_only_the_file_system_take
         ("cat deploy/prod.secrets", ""),
     ],
 )
-def test_the_never_store_list_passes_unstored(folding, command, extra):
-    folding.state.write("settings.toml", b"[output]\nnever_store_commands=['^vault']\nnever_store_files=['*.secrets']")
-    view = folding.reduce(PAD + extra, command=command, reader=("s", ""))
-    assert (view.text, view.receipt.delivery, folding.store.usage().entries) == (PAD + extra, None, 0)
+def test_the_never_store_list_passes_unstored(omitting, command, extra):
+    omitting.state.write("settings.toml", b"[output]\nnever_store_commands=['^vault']\nnever_store_files=['*.secrets']")
+    view = omitting.reduce(PAD + extra, command=command, reader=("s", ""))
+    assert (view.text, view.receipt.delivery, omitting.store.usage().entries) == (PAD + extra, None, 0)
 
 
 @pytest.mark.parametrize(
@@ -179,8 +172,8 @@ def test_the_never_store_list_passes_unstored(folding, command, extra):
         "set -e; job",
     ],
 )
-def test_what_only_resembles_the_list_is_shortened(folding, command):
-    assert folding.reduce(PAD, command=command).shortened
+def test_what_only_resembles_the_list_is_shortened(omitting, command):
+    assert omitting.reduce(PAD, command=command).shortened
 
 
 def test_text_that_only_names_a_private_keys_marker_is_no_secret(core):
@@ -224,9 +217,9 @@ def test_a_giant_line_is_booked_against_the_hosts_cut(core):
 
 
 @pytest.mark.parametrize(("steps", "max_chars"), [(1, 600), (500, None)], ids=["cut to a size", "sampled"])
-def test_a_label_does_not_pass_for_lines_that_its_rule_never_saw(folding, steps, max_chars):
+def test_a_label_does_not_pass_for_lines_that_its_rule_never_saw(omitting, steps, max_chars):
     output = f"{PAD * steps}{noise(30)}" * 3
-    assert "omitted: steps and other lines]" in folding.reduce(output, command="job", max_chars=max_chars).text
+    assert "omitted: steps and other lines]" in omitting.reduce(output, command="job", max_chars=max_chars).text
 
 
 def test_a_view_that_replaced_bytes_has_its_id_in_a_conversation_too(core):
@@ -278,7 +271,7 @@ def test_plugins_can_ask_for_more_or_less_but_not_for_less_source(make_engine):
             def capsule_view_limit(self):
                 return limit
 
-        return make_engine(FoldSteps(), Plugin())
+        return make_engine(OmitSteps(), Plugin())
 
     assert not asking(ViewLimit(raw=True)).reduce(PAD, command="job").shortened
     assert len(asking(ViewLimit(max_chars=900)).reduce(noise(99), command="job").text) <= 901
@@ -286,7 +279,7 @@ def test_plugins_can_ask_for_more_or_less_but_not_for_less_source(make_engine):
 
 
 def test_lossless_omits_nothing(make_engine):
-    assert not make_engine(FoldSteps(), CAPSULE_LOSSLESS="1").reduce(PAD, command="job").shortened
+    assert not make_engine(OmitSteps(), CAPSULE_LOSSLESS="1").reduce(PAD, command="job").shortened
 
 
 def test_a_profile_that_raises_lets_the_original_through_and_is_logged_without_its_words(make_engine):
@@ -302,7 +295,7 @@ def test_a_profile_that_raises_lets_the_original_through_and_is_logged_without_i
 
 def test_an_unwritable_store_shows_no_id_and_doctor_names_the_fix(tmp_path):
     (tmp_path / "file").touch()
-    engine = Engine(tmp_path / "file/state", plugins=[FoldSteps()], installed_plugins=False)
+    engine = Engine(tmp_path / "file/state", plugins=[OmitSteps()], installed_plugins=False)
     view = engine.reduce(PAD, command="job")
     assert (view.text, view.capsule_id) == (PAD, None)
     report = engine.call("doctor")
@@ -321,7 +314,7 @@ def test_the_estimator_and_the_gate_can_be_replaced(make_engine):
         def capsule_count_tokens(self, text):
             return len(text)
 
-    engine = make_engine(FoldSteps(), Refusing())
+    engine = make_engine(OmitSteps(), Refusing())
     assert engine.reduce(PAD, command="job").receipt.shown_tokens == len(PAD)
 
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from capsule_core import CacheSettings, Caller, Engine, PayloadError, State, UnknownCapsuleError, project_of
-from tests.core.samples import PAD, FoldSteps
+from tests.core.samples import PAD, OmitSteps
 
 PASSING = "".join(f"tests/test_shop.py::test_price_{n} PASSED [{n:3}%]\n" for n in range(100))
 
@@ -96,7 +96,7 @@ def test_an_agent_cannot_list_another_projects_filters(core, two):
 
 
 def test_a_sandboxs_spool_carries_the_project(make_engine, monkeypatch, tmp_path):
-    engine = make_engine(FoldSteps())
+    engine = make_engine(OmitSteps())
     one, other = engine.within(tmp_path / "one"), engine.within(tmp_path / "other")
     with monkeypatch.context() as sandbox:
         sandbox.setattr(State, "read_only", True)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_core import Engine, MemoryStore, StoreError
-from tests.core.samples import PAD, FoldSteps
+from tests.core.samples import PAD, OmitSteps
 
 VALUE = "q7Zr2Lm9Xv4Kp8Tn3Wb6"
 CREDENTIALS = [
@@ -41,7 +41,7 @@ CREDENTIALS = [
 
 @pytest.mark.parametrize("text", CREDENTIALS)
 def test_output_with_a_credential_passes_unstored(make_engine, text):
-    engine = make_engine(FoldSteps())
+    engine = make_engine(OmitSteps())
     for output in (f"{text}\n{PAD}", f"{PAD}{text}\n".replace("\n", "\r\n")):
         assert engine.reduce(output, command="job").text == output
     assert engine.store.usage().entries == 0
@@ -72,7 +72,7 @@ def test_output_with_a_credential_passes_unstored(make_engine, text):
     ],
 )
 def test_source_that_only_speaks_of_secrets_is_shortened(make_engine, text):
-    assert make_engine(FoldSteps()).reduce(f"{text}\n{PAD}", command="job").shortened
+    assert make_engine(OmitSteps()).reduce(f"{text}\n{PAD}", command="job").shortened
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,14 @@ import pytest
 
 from capsule_core import Reader, UnknownCapsuleError, hookimpl, recovery_id
 from capsule_core.events import BeforeCompaction, Stop
-from tests.core.samples import PAD, FoldSteps, numbered, source
+from tests.core.samples import PAD, OmitSteps, numbered, source
 
 READER = Reader("session")
 WRAPPER = """
 import sys
 from capsule_core import Engine, Reader
-from tests.core.samples import FoldSteps
-engine = Engine(plugins=[FoldSteps()], installed_plugins=False)
+from tests.core.samples import OmitSteps
+engine = Engine(plugins=[OmitSteps()], installed_plugins=False)
 view = engine.reduce(sys.stdin.read(), command="job", tool=sys.argv[1], path="a.py", reader=Reader("session"))
 assert view.capsule_id is None or engine.expand(view.capsule_id)
 print(view.text, end="")
@@ -46,7 +46,7 @@ class Receipts:
 
 def test_an_id_made_in_a_sandbox_expands_outside_and_is_booked_once(sandboxed, make_engine, private_world):
     capsule_id = recovery_id(sandboxed(PAD))
-    engine = make_engine(FoldSteps(), receipts := Receipts())
+    engine = make_engine(OmitSteps(), receipts := Receipts())
     assert engine.store.usage().entries == 0
     assert engine.expand(capsule_id) == PAD.encode()
     engine.import_spool()

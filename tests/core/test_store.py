@@ -24,7 +24,7 @@ from capsule_core import (
     hookimpl,
 )
 from capsule_core.testing import StoreContract
-from tests.core.samples import PAD, FoldSteps
+from tests.core.samples import PAD, OmitSteps
 
 
 class TestFileStore(StoreContract):
@@ -82,7 +82,7 @@ def test_a_corrupt_catalogue_loses_nothing_and_is_rebuilt(make_engine):
     first.state.remove_database("capsules/catalogue.db")
     (first.state.path / "capsules/catalogue.db").write_bytes(b"not a database" * 100)
 
-    engine = make_engine(FoldSteps())
+    engine = make_engine(OmitSteps())
     assert engine.expand(kept) == b"kept"
     assert engine.reduce(PAD, command="job").text == PAD
     assert "doctor --repair" in engine.call("doctor").text
@@ -106,7 +106,7 @@ def test_a_newer_format_is_refused_and_left_as_it_is(make_engine):
 def test_state_is_private_whatever_the_umask(make_engine):
     before = os.umask(0)
     try:
-        engine = make_engine(FoldSteps())
+        engine = make_engine(OmitSteps())
         engine.reduce(PAD, command="job", reader=("session", ""))
         engine.maintain(force=True)
         engine.state.log_error("test", OSError())
@@ -120,7 +120,7 @@ def test_collection_runs_by_itself_unless_it_is_turned_off(make_engine):
     limits = {"CAPSULE_CACHE_MAX_ENTRIES": "5", "CAPSULE_CACHE_MIN_RECENT": "2"}
 
     def entries_after_twelve(**variables):
-        engine = make_engine(FoldSteps(), **limits, **variables)
+        engine = make_engine(OmitSteps(), **limits, **variables)
         for number in range(12):
             engine.reduce(f"{PAD}{number}{variables}", command=f"job {number}")
         return engine.store.usage().entries
@@ -130,7 +130,7 @@ def test_collection_runs_by_itself_unless_it_is_turned_off(make_engine):
 
 
 def test_expired_capsules_go_at_the_next_hourly_pass(make_engine):
-    engine = make_engine(FoldSteps(), CAPSULE_CACHE_TTL_DAYS="0", CAPSULE_CACHE_MIN_RECENT="1")
+    engine = make_engine(OmitSteps(), CAPSULE_CACHE_TTL_DAYS="0", CAPSULE_CACHE_MIN_RECENT="1")
     for name in "abc":
         engine.reduce(PAD + name, command=name)
     assert engine.store.usage().entries == 3
@@ -168,13 +168,13 @@ def test_the_store_is_chosen_by_setting_or_given(make_engine, tmp_path):
     assert chosen.expand(chosen.store.put(b"kept")) == b"kept"
     assert not (chosen.state.path / "capsules").exists()
     assert "No plugin has a store named 's3'" in make_engine(CAPSULE_CACHE_BACKEND="s3").call("doctor").text
-    engine = Engine(tmp_path, store=MemoryStore(), plugins=[FoldSteps()], installed_plugins=False)
+    engine = Engine(tmp_path, store=MemoryStore(), plugins=[OmitSteps()], installed_plugins=False)
     assert engine.expand(engine.reduce(PAD, command="job").capsule_id) == PAD.encode()
     assert not (tmp_path / "capsules").exists()
 
 
 def test_purge_needs_confirmation_and_leaves_no_copy(make_engine):
-    engine = make_engine(FoldSteps())
+    engine = make_engine(OmitSteps())
     one, other = (engine.reduce(PAD + name, command=name, reader=("s", "")).capsule_id for name in "ab")
     with pytest.raises(PayloadError, match='"confirm":true'):
         engine.call("purge", {"scope": "all"})
@@ -276,7 +276,7 @@ def test_a_jump_of_the_clock_expires_nothing_for_a_week(any_store, set_clock):
 
 def test_the_state_folder_needs_no_hard_links(make_engine, monkeypatch):
     monkeypatch.delattr(os, "link")
-    engine = make_engine(FoldSteps())
+    engine = make_engine(OmitSteps())
     assert engine.expand(engine.reduce(PAD, command="job", reader=("s", "")).capsule_id) == PAD.encode()
 
 

@@ -63,7 +63,7 @@ class Filter:
     truncate_lines_at: int | None = option("Clip longer lines.", default=None, minimum=1)
     tail_lines: int | None = option("Keep only this many last lines.", default=None, minimum=1)
     max_lines: int = option("Keep only this many first lines.", default=200, minimum=1)
-    preserve_duplicates: bool = option("Do not fold a line that repeats the one before.", default=False)
+    preserve_duplicates: bool = option("Do not collapse a line that repeats the one before.", default=False)
     on_empty: str | None = option("What to say if a success leaves no line.", default=None)
     preserve_trailing_newline: bool = option("End the result of a test as its input ends.", default=False)
     filter_stderr: bool = option("Accepted; both streams are always filtered together.", default=True)
@@ -84,7 +84,7 @@ class Filter:
         return not pattern or matches_command([pattern], command) or matches_command([pattern], profile_name())
 
     def select(self, capture: Capture) -> Selection:
-        """A failure is never replaced by a message, and keeps its first lines that speak of trouble and its last."""
+        """Apply the steps. A failure is never replaced by a message, and keeps its first error lines and its last."""
         clock = _Clock(self.name, time.thread_time() + _SECONDS_PER_OUTPUT)
         lines = [self._reworded(line, clock) for line in capture.lines]
         if not capture.failed and (message := self._message("\n".join(lines), clock)) is not None:
@@ -121,9 +121,9 @@ class Filter:
         lines = terminal_lines(text.encode(errors="replace").decode())
         selection = self.select(Capture(lines=lines, numbers=range(1, len(lines) + 1)))
         if selection.summary is not None:
-            return selection.notes[0]
+            return selection.notes_at(0)[0]
         kept = [selection.reworded.get(at, line) for at, line in enumerate(lines) if at not in selection.hidden]
-        return "\n".join(kept) + "\n" * (self.preserve_trailing_newline and text.endswith("\n"))
+        return "\n".join(kept) + ("\n" if self.preserve_trailing_newline and text.endswith("\n") else "")
 
     def _reworded(self, line: str, clock: "_Clock") -> str:
         for step in self.replace:

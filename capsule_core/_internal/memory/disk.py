@@ -24,6 +24,7 @@ FORMAT = 2
 FOLDER = "readers"
 _TIME, _ID, _OLDEST, _NEEDS, _FORGOTTEN = range(5)
 _PAIR_BYTES = 16
+_DAY_MILLISECONDS = 86_400_000
 # Then the window is read afresh, which drops what has fallen out of it and keeps a server's memory flat.
 _LOADED_AT_MOST = WINDOW * 5 // 4
 _READERS_LOADED = 16
@@ -81,7 +82,8 @@ class DiskMemory:
     def _append(self, reader: str, record: list[int]) -> None:
         path = self._state.path / FOLDER / reader
         if not path.exists():
-            self._start(reader, record[1])
+            # Nothing was forgotten, so a delivery that began before this one must still count.
+            self._start(reader, max(record[1] - _DAY_MILLISECONDS, 0))
         with open(path, "ab", buffering=0, opener=open_private) as file:
             file.write(array.array("Q", record).tobytes())
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from capsule_core._internal.capture import Capture, is_source
 from capsule_core._internal.patterns import matches_command
 from capsule_core._internal.settings import OutputSettings
-from capsule_core._internal.shell import Invocation, operands, parse_command
+from capsule_core._internal.shell import parse_command
 
 _RAW_PROFILES = ("raw", "benchmark", "exact", "full", "verbatim")
 _RAW_WORD = "|".join(_RAW_PROFILES)
@@ -18,6 +18,7 @@ _OWN_PROGRAMS = ("capsule", "capsule_cli")
 
 
 def is_excluded(command: str, cwd: Path | None, settings: OutputSettings) -> bool:
+    """Say whether a person's settings, or `CAPSULE_RAW` in the command, keep Capsule out."""
     if "CAPSULE_RAW" in command and (
         re.search(_RAW_VARIABLE, command)
         or any("CAPSULE_RAW=1" in invocation.variables for invocation in parse_command(command))
@@ -38,7 +39,7 @@ def _is_within(path: Path, folder: Path) -> bool:
 
 
 def is_capsule_output(capture: Capture) -> bool:
-    """What Capsule printed is a view or an expansion already. In a chain with other work, only an expansion counts."""
+    """Say whether Capsule printed this. In a chain with other work, only an expansion counts."""
     own = [each for each in capture.invocations if each.program in _OWN_PROGRAMS and not each.redirected]
     if not own:
         return capture.tool == "capsule"
@@ -47,18 +48,9 @@ def is_capsule_output(capture: Capture) -> bool:
 
 
 def asks_for_raw(capture: Capture, profile: str) -> bool:
+    """Say whether a profile's name, a query or a comment after the command asks for the original."""
     return (
         profile in _RAW_PROFILES
         or bool(capture.query and re.search(_RAW_QUERY, capture.query))
         or bool("#" in capture.command and re.search(_RAW_COMMENT, capture.command))
-        or any(map(_is_benchmark, capture.invocations))
     )
-
-
-def _is_benchmark(invocation: Invocation) -> bool:
-    program, args = invocation.program, invocation.args
-    if program in ("cargo", "npm", "pnpm", "yarn", "make"):
-        task = next((word for word in operands(args, valued=("-C", "-f")) if word != "run" and word[:1] != "+"), "")
-        return task.partition(":")[0] in ("bench", "benchmark")
-    option = {"go": "-bench", "pytest": "--benchmark-only"}.get(program)
-    return program in ("hyperfine", "timeit", "pyperf") or any(arg.partition("=")[0] == option for arg in args)

@@ -31,7 +31,7 @@ class Row(NamedTuple):
 
 
 def parse_rows(capture: Capture) -> list[Row]:
-    """A prefix is only believed if the command asked for it: a data file can look like numbered lines."""
+    """Split each line into prefix and text. Only a prefix that the command asked for counts, as data can mimic one."""
     kinds, lines = capture.kinds, capture.lines
     if _numbers_lines(capture):
         file = _file_name(capture, capture.path or _file_read(capture)[0])
@@ -66,7 +66,7 @@ def _file_name(capture: Capture, path: str) -> str:
 
 
 def _file_read(capture: Capture) -> tuple[str, int]:
-    """The one file that a plain command printed, and the number of the first line."""
+    """Give the one file that a plain command printed, and the number of the first line."""
     if capture.failed or not capture.invocations or capture.invocations[0].redirected:
         return "", 0
     first, *rest = capture.invocations
@@ -78,7 +78,7 @@ def _file_read(capture: Capture) -> tuple[str, int]:
 
 
 def _file_searched(capture: Capture) -> str:
-    """A search of one file does not name it in its hits."""
+    """Give the file of a search in one file, whose hits do not name it."""
     if not capture.invocations or _has_flag(capture, "efh", "--no-filename", "--heading"):
         return ""
     first, *rest = capture.invocations
@@ -99,7 +99,7 @@ def _numbers_lines(capture: Capture) -> bool:
 
 
 def _has_flag(capture: Capture, letters: str, *long_forms: str) -> bool:
-    """Whether a search has one of these options. Those of a `git` or `find` around it do not count."""
+    """Say whether a search has one of these options. Those of a `git` or `find` around it do not count."""
     for each in capture.invocations:
         words = (each.program, *each.args) if each.program in ("git", "find", *SEARCHERS) else ()
         for word in itertools.dropwhile(lambda word: word not in SEARCHERS, words):
@@ -135,7 +135,7 @@ def _parse_hits(rows: list[Row], capture: Capture) -> None:
             if row.shape == "plain" and known.shape in ("hit", "context"):
                 prefix = f"{known.path}-" if known.path else ""
                 if known.path and row.body.startswith(f"{known.file}-"):
-                    prefix = f"{known.file}-"  # Claude Code shortens the path of a hit, but not of its context.
+                    prefix = f"{known.file}-"  # A host may shorten the path of a hit, but not of its context.
                 match = context.fullmatch(row.body, len(prefix)) if row.body.startswith(prefix) else None
                 if match and int(match[1]) == known.number + step:
                     rows[at] = Row("context", match[2], known.path, int(match[1]), known.file)

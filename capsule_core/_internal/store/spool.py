@@ -18,6 +18,7 @@ import attrs
 
 from capsule_core._internal.errors import DamagedCapsuleError, StoreError, UnknownCapsuleError
 from capsule_core._internal.memory.disk import decode_records, encode_delivery
+from capsule_core._internal.projects import project_of
 from capsule_core._internal.state import State
 from capsule_core._internal.store.base import parse_id
 from capsule_core._internal.store.claims import Claims
@@ -154,6 +155,8 @@ class Spools:
 def _receipt_from(fields: dict[str, Any]) -> Receipt:
     *_, (delivery, _) = decode_records([0, int(fields["time"] * 1000), *fields.pop("seen")])
     fields["gaps"] = tuple(Gap(*gap) for gap in fields["gaps"])
+    if "project" not in fields:
+        fields["project"] = str(project_of(Path(fields["cwd"])))
     return Receipt(**fields, delivery=delivery if delivery.hashes else None)
 
 

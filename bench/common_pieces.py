@@ -7,7 +7,6 @@ Each FOLDER is one project; give a few dozen, in many languages. The list goes t
 
 import itertools
 import random
-import subprocess
 import sys
 import textwrap
 from collections import Counter
@@ -15,9 +14,8 @@ from pathlib import Path
 
 import bpe_openai
 
-from capsule_plugins.project.query.budget import PIECE
+from capsule_plugins.project.query.budget import COMMON_TOKENS, PIECE
 
-MODULE = Path(__file__).resolve().parents[1] / "capsule_plugins/project/query/common_pieces.py"
 SUFFIXES = {".py", ".c", ".h", ".go", ".java", ".ts", ".js", ".rs", ".md", ".txt", ".pm"}
 CHARS_OF_A_FILE, CHARS_OF_A_PROJECT = 30_000, 1_500_000
 LISTED = 7000
@@ -39,9 +37,8 @@ def pieces_in(folder):
     return counts
 
 
-def literal(pieces):
-    lines = textwrap.wrap(" ".join(sorted(pieces)), 88, break_on_hyphens=False)
-    return "frozenset(\n{}.split()\n)".format("\n".join(repr(f"{line} ") for line in lines))
+def wrapped(pieces):
+    return textwrap.fill(" ".join(sorted(pieces)), 120, break_on_hyphens=False)
 
 
 def main():
@@ -50,12 +47,9 @@ def main():
         # Use by many projects counts for more than heavy use by one.
         spread.update({piece: min(count, 30) ** 0.5 for piece, count in pieces_in(folder).items()})
     listed = [piece for piece, _ in spread.most_common() if is_token(piece) or is_token(f" {piece}")][:LISTED]
-    MODULE.write_text(
-        f'"""Common words and runs of signs that take one token. Written by bench/{Path(__file__).name}."""\n'
-        f"ANYWHERE = {literal(filter(is_token, listed))}\n"
-        f"AFTER_A_SPACE = {literal(itertools.filterfalse(is_token, listed))}\n"
-    )
-    subprocess.run([sys.executable, "-m", "ruff", "format", MODULE], check=True)
+    heading = COMMON_TOKENS.read_text().partition("\n")[0]
+    anywhere, after_a_space = filter(is_token, listed), itertools.filterfalse(is_token, listed)
+    COMMON_TOKENS.write_text(f"{heading}\n\n{wrapped(anywhere)}\n\n{wrapped(after_a_space)}\n")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 
 from capsule_core import Caller, Engine, project_of
-from capsule_plugins.knowledge.index.database import CHUNK_BITS, Library
+from capsule_plugins.knowledge.index.database import CHUNK_BITS, Database
 
 DOCS = Path("/usr/share/doc/python3/html").resolve()
 QUESTIONS = {
@@ -40,9 +40,9 @@ def page_of(path):
 
 def plain_rankers(engine, caller):
     """FTS5 as it comes, with BM25 over the question's words, on the very text that Capsule indexed."""
-    with Library.of(engine.within(project_of(caller.cwd))) as library:
-        pages = {record.id: page_of(record.path) for record in library.records()}
-        passages = [(pages[at >> CHUNK_BITS], text) for at, text in library.db.execute("SELECT id, text FROM chunk")]
+    with Database.of(engine.within(project_of(caller.cwd))) as index:
+        pages = {record.id: page_of(record.path) for record in index.records()}
+        passages = [(pages[at >> CHUNK_BITS], text) for at, text in index.db.execute("SELECT id, text FROM chunk")]
     whole = {}
     for page, text in passages:
         whole.setdefault(page, []).append(text)
@@ -90,8 +90,8 @@ def speed(options, state):
     folder.mkdir(exist_ok=True)
     engine, caller = Engine(state / "speed"), Caller(cwd=folder)
     copies, started = 0, time.process_time()
-    with Library.of(engine.within(project_of(caller.cwd))) as library:
-        while library.chunk_count < 100_000:
+    with Database.of(engine.within(project_of(caller.cwd))) as index:
+        while index.chunk_count < 100_000:
             copies += 1
             for source in (DOCS / "_sources").rglob("*.txt"):
                 target = folder / str(copies) / source.relative_to(DOCS / "_sources")
@@ -100,9 +100,7 @@ def speed(options, state):
             payload = {"path": str(copies), "max_files": 1000, "chunk_chars": options.chunk_chars}
             engine.call("index", payload, caller=caller)
         size = sum(file.stat().st_size for file in folder.rglob("*.txt"))
-        print(
-            f"{library.chunk_count:,} passages, {size / 1e6:.0f} MB, indexed in {time.process_time() - started:.0f} s"
-        )
+        print(f"{index.chunk_count:,} passages, {size / 1e6:.0f} MB, indexed in {time.process_time() - started:.0f} s")
 
     def clocks():
         children = resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-_CODE = r"capsule_(?:cli|core|mcp|plugins)/(?:\w+/)*(?:\w+\.(?:py|sh|js)|py\.typed)"
+_CODE = r"capsule_(?:cli|core|mcp|plugins)/(?:\w+/)*(?:\w+\.(?:py|sh|js)|py\.typed|common_tokens\.txt)"
 _IN_WHEEL = rf"{_CODE}|[\w.-]+\.dist-info/(?:METADATA|RECORD|WHEEL|entry_points\.txt|licenses/LICENSE)"
 _IN_SOURCE = (
     rf"{_CODE}|docs/[\w-]+\.(?:md|py)|examples/(?:[\w-]+/)*[\w-]+\.(?:md|py|toml|txt)"

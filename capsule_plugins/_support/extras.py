@@ -29,6 +29,7 @@ class MissingExtraError(CapsuleError):
 
 
 def is_installed(extra: str) -> bool:
+    """Say whether every module of *extra* can be imported."""
     return all(map(importlib.util.find_spec, MODULES[extra]))
 
 

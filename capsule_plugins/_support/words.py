@@ -16,7 +16,7 @@ def normalize(text: str) -> str:
 
 
 def stem(word: str) -> str:
-    """The script chooses the language: English, Greek or Russian. Words of other scripts stay as they are."""
+    """Give the stem of a normalized word. English, Greek and Russian are known by their script; others stay whole."""
     import snowballstemmer  # The prompt hook only normalizes, and should not pay for this.
 
     language = next((name for below, name in _LANGUAGE_BELOW if word[:1] < below), None)

@@ -5,8 +5,7 @@ import os
 import attrs
 
 from capsule_core import Action, Caller, Effect, Engine, Result, option, redact
-from capsule_plugins.commands.parts import MOST_PARTS, Part, run_part, text_part, workers
-from capsule_plugins.commands.parts_view import present
+from capsule_plugins.commands.parts import MOST_PARTS, Part, present, run_part, text_part, workers
 from capsule_plugins.commands.run import Run
 
 _MOST_QUERIES = 16
@@ -47,6 +46,7 @@ class Batch:
 
 
 def batch(payload: Batch, engine: Engine, caller: Caller) -> Result:
+    """Run the commands, index their outputs, answer the queries, and show it all."""
     tag, parts, unindexed = f"batch-{os.urandom(4).hex()}", [], []
     with workers(payload.concurrency, caller) as pool:
         # Each is indexed while the later ones still run.

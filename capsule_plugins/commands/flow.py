@@ -3,18 +3,165 @@
 import functools
 import graphlib
 import operator
-from typing import Any
+import re
+from collections.abc import Callable
+from typing import Any, Literal
 
 import attrs
 
-from capsule_core import Action, Caller, Effect, Engine, HostLimits, PayloadError, Result, option, structure
+from capsule_core import (
+    Action,
+    Caller,
+    Effect,
+    Engine,
+    HostLimits,
+    Invocation,
+    PayloadError,
+    Result,
+    compile_pattern,
+    option,
+    parse_command,
+    structure,
+)
 from capsule_plugins.commands.batch import Batch
 from capsule_plugins.commands.execute.action import Execute
-from capsule_plugins.commands.flow_commands import is_known_check
-from capsule_plugins.commands.flow_conditions import Condition, Field
-from capsule_plugins.commands.parts import MOST_PARTS, Part, run_part, text_part, workers
-from capsule_plugins.commands.parts_view import present
+from capsule_plugins.commands.parts import MOST_PARTS, Part, present, run_part, text_part, workers
 from capsule_plugins.commands.run import Run
+
+_DEEPEST = 8
+_ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+_STATUSES = {"ok": "ok", "success": "ok", "failed": "failed", "error": "failed", "skipped": "skipped"}
+
+Field = Literal["status", "exit_code", "output", "route", "error", "reason"]
+
+
+@attrs.frozen(kw_only=True)
+class Condition:
+    """A test of an earlier step, or several of them."""
+
+    step: str = option("The step to examine. It runs first.", default="")
+    field: Field = option("status is ok, failed or skipped.", default="status")
+    op: Literal["eq", "ne", "contains", "matches", "truthy", "falsy", "gt", "gte", "lt", "lte"] = option(
+        "matches takes an RE2 pattern.", default="eq"
+    )
+    value: Any = option("What the field is compared with.", default=None)
+    all: tuple["Condition", ...] = option("Conditions that must all hold.", default=())
+    any: tuple["Condition", ...] = option("Conditions of which one must hold.", default=())
+
+    def __attrs_post_init__(self) -> None:
+        if sum(map(bool, (self.step, self.all, self.any))) != 1:
+            raise ValueError("a condition has exactly one of step, all and any")
+        if self.depth > _DEEPEST:
+            raise ValueError(f"conditions can be nested {_DEEPEST} deep at most")
+        if not self.step or self.op in ("truthy", "falsy"):
+            return
+        if type(self.value) not in (str, int, float):
+            raise ValueError(f"{self.op} needs a value that is text or a number")
+        if self.op == "matches":
+            compile_pattern(str(self.value))
+        elif self.op in _ORDERINGS or (self.field == "exit_code" and self.op != "contains"):
+            if _number(self.value) is None:
+                raise ValueError(f"{self.field} {self.op} needs a number, got {self.value!r:.40}")
+        elif self.field == "status" and self.op != "contains" and str(self.value).lower() not in _STATUSES:
+            raise ValueError(f"a status is ok, failed or skipped, not {self.value!r:.40}")
+
+    @property
+    def depth(self) -> int:
+        return max((each.depth + 1 for each in self.all + self.any), default=0)
+
+    @property
+    def steps(self) -> set[str]:
+        """The ids of the steps that it examines."""
+        return {self.step} if self.step else set().union(*(each.steps for each in self.all + self.any))
+
+    def holds(self, look_up: Callable[[str, Field], str | int | None]) -> bool:
+        if not self.step:
+            results = (each.holds(look_up) for each in self.all + self.any)
+            return all(results) if self.all else any(results)
+        found = look_up(self.step, self.field)
+        text = "" if found is None else str(found).replace("\r\n", "\n")
+        if self.op in ("truthy", "falsy"):
+            return bool(text.strip() if isinstance(found, str) else found) == (self.op == "truthy")
+        if self.op == "contains":
+            return str(self.value) in text
+        if self.op == "matches":
+            return bool(compile_pattern(f"(?m){self.value}", ignore_case=False).search(text))
+        if self.op in _ORDERINGS:
+            number = _number(text)
+            return number is not None and bool(_ORDERINGS[self.op](number, float(self.value)))
+        return self._equals(text.strip()) == (self.op == "eq")
+
+    def _equals(self, text: str) -> bool:
+        if self.field == "status":
+            return text == _STATUSES[self.value.lower()]
+        if self.field == "exit_code" or not isinstance(self.value, str):
+            return _number(text) == float(self.value)
+        return text == self.value.strip()
+
+
+def _number(value: str | float) -> float | None:
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        return None
+
+
+attrs.resolve_types(Condition)
+
+
+_OBSERVERS = frozenset(
+    re.split(
+        r"\s+",
+        """[ [[ ag awk basename cat cd cmp column comm cut date df diff dirname du echo egrep exit false fd fgrep file
+        find get-childitem get-content grep head jq ls md5sum nl od printf ps pwd readlink realpath rg sed
+        select-string seq sha1sum sha256sum sleep sort stat tac tail test tr tree true uname uniq wc which whoami
+        ava ctest eslint flake8 jasmine jest mocha mypy phpunit prove pylint pyright pytest rspec shellcheck tap
+        unittest uvu vitest""",
+    )
+)
+_SCRIPTS = r"(?:run )?(?:test|lint|check|typecheck|build)|ls|list|outdated"
+_SUBCOMMANDS = {
+    "git": r"blame|cat-file|describe|diff|grep|log|ls-files|ls-tree|merge-base|rev-list|rev-parse|shortlog|show|status"
+    r"|branch(?: (?:-[arv]+|--list|--show-current))*$",
+    "cargo": "build|check|clippy|metadata|test|tree|fmt --check",
+    "go": "build|list|test|vet",
+    "dotnet": "build|test",
+    "make": "(?:check|lint|test)$",
+    "node": "--check|--test",
+    "pip": "check|freeze|list|show",
+    "ruff": "check|format.* --(?:check|diff)",
+    "tsc": ".*--noEmit",
+    **dict.fromkeys(("npm", "pnpm", "yarn", "bun"), _SCRIPTS),
+}
+_WRITING_OPTIONS = {
+    "ava": "-u",
+    "awk": "-i|--in-?place",
+    "fd": "-[xX]|--exec.*",
+    "find": "-(?:delete|exec|ok|fprint|fls).*",
+    "jest": "-u",
+    "sed": "-[a-zA-Z]*i.*|--in-place.*",
+    "sort": "-[a-zA-Z]*o.*",
+    "vitest": "-u",
+}
+_WRITES = "--(?:fix|write|update|snapshot-update)(?:[=S-].*)?|--output(?:=.*)?"
+
+
+def is_known_check(line: str) -> bool:
+    """Say whether every program in the line only observes, tests or builds."""
+    invocations = parse_command(re.sub(r"[\d&]?>>? *(?:/dev/null|&\d)", "", line))
+    return bool(invocations) and all(map(_is_check, invocations))
+
+
+def _is_check(invocation: Invocation) -> bool:
+    program, args = invocation.program, invocation.args
+    writing = "|".join(filter(None, [_WRITES, _WRITING_OPTIONS.get(program)]))
+    if invocation.redirected or any(re.fullmatch(writing, arg) for arg in args):
+        return False
+    if program in _OBSERVERS or args in (("--version",), ("--help",)):
+        return True
+    words = re.sub(r"^(?:-C \S+ |--no-pager )+", "", " ".join(args))
+    return program in _SUBCOMMANDS and bool(re.match(rf"(?:{_SUBCOMMANDS[program]})(?:[ :]|$)", words))
+
 
 _EFFECTS = {"run": Effect.EXECUTE, "batch": Effect.EXECUTE, "execute": Effect.EXECUTE, "fetch": Effect.NETWORK}
 
@@ -84,6 +231,7 @@ class Flow:
 
 
 def flow(payload: Flow, engine: Engine, caller: Caller) -> Result:
+    """Check every step, then run each once those that it depends on have ended."""
     from concurrent.futures import FIRST_COMPLETED, Future, wait
 
     calls = {step.id: _checked(step, engine, caller) for step in payload.steps}
@@ -169,7 +317,7 @@ def _run_step(step: Step, call: object, engine: Engine, caller: Caller) -> Part:
 
 
 def _effects(payload: Flow) -> Effect:
-    """What the names alone tell. Each step's own effects are checked before any step runs."""
+    """Give the effects that the steps' names imply. Each step's own are checked before any step runs."""
     return functools.reduce(operator.or_, (_EFFECTS.get(step.name, Effect.READ) for step in payload.steps))
 
 

@@ -13,7 +13,7 @@ from typing import IO, BinaryIO, cast
 
 from capsule_plugins._support import processes
 from capsule_plugins._support.processes import Finished, Pipes, Stop
-from capsule_plugins.commands.holding import HeldOutput
+from capsule_plugins.commands.stdio import OutputBuffer
 
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _QUIET_SECONDS = 0.4
@@ -39,22 +39,22 @@ def run_in_foreground(
             yield Finished(io.BytesIO(message), status)
             return
         signals.forward_to(process)
-        held, glimpse = HeldOutput(stdout), _Glimpse()
+        buffer, status_line = OutputBuffer(stdout), _StatusLine()
 
         def take(data: bytes) -> None:
-            glimpse.note(data)
-            held.append(data)
+            status_line.note(data)
+            buffer.append(data)
 
         def reason_to_stop() -> Stop | None:
-            glimpse.draw()
+            status_line.draw()
             return "timeout" if timeout is not None and time.monotonic() - began > timeout else None
 
         pipes = Pipes({process.stdout: take})
         stopped = processes.follow(process, pipes, reason_to_stop)
-        glimpse.erase()
+        status_line.erase()
     status = processes.TIMED_OUT if stopped else processes.shell_status(process.returncode)
-    with held.spool, contextlib.closing(pipes):
-        yield Finished(cast("IO[bytes]", held.spool), status, round((time.monotonic() - began) * 1000), stopped)
+    with buffer.spool, contextlib.closing(pipes):
+        yield Finished(cast("IO[bytes]", buffer.spool), status, round((time.monotonic() - began) * 1000), stopped)
         stdout.flush()
         if pipes.open and os.name == "posix":
             # Background children would die of a closed pipe. Their later output goes on as it is.
@@ -91,14 +91,14 @@ class _Signals(contextlib.ExitStack):
 
 
 def _keys_reach_this_group() -> bool:
-    """Then the command has had its own Ctrl-C, and many programs take a second one for a demand to quit at once."""
+    """Say whether Ctrl-C at the terminal already reaches the command. A second one makes many programs quit at once."""
     with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:  # noqa: PTH123
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
 
 
-class _Glimpse:
-    """At a terminal, the command's latest line: it shows progress, and a prompt that waits for an answer."""
+class _StatusLine:
+    """The command's latest line, drawn at a terminal so that progress and prompts can be seen."""
 
     def __init__(self) -> None:
         self._wanted = os.isatty(2)

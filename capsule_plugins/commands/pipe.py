@@ -3,11 +3,11 @@
 import attrs
 
 from capsule_core import Action, Caller, Engine, Result, option
-from capsule_plugins.commands.showing import Showing, check_profile, show
+from capsule_plugins.commands.run import ViewOptions, check_profile, show
 
 
 @attrs.frozen(kw_only=True)
-class Pipe(Showing):
+class Pipe(ViewOptions):
     """Shorten output that you already have."""
 
     content: str = option("The output.", positional=True, example="2 passed")
@@ -16,6 +16,7 @@ class Pipe(Showing):
 
 
 def pipe(payload: Pipe, engine: Engine, caller: Caller) -> Result:
+    """Give the view of the payload's content."""
     check_profile(payload.profile, engine)
     content = payload.content.encode(errors="surrogatepass")
     result = show(

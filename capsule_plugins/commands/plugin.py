@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from capsule_core import Command, hookimpl
+from capsule_core import Command, StateArea, hookimpl
+from capsule_plugins.commands import JOB_DAYS
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    import click
 
-    from capsule_core import Action, Engine, StateArea
+    from capsule_core import Action, Engine
 
 
 @hookimpl
@@ -23,23 +23,54 @@ def capsule_actions() -> list[Action]:
 
 @hookimpl
 def capsule_state_areas() -> list[StateArea]:
+    return [
+        StateArea(
+            name="the background jobs", scopes=("jobs",), files="jobs/job_*", days=JOB_DAYS, purge_project=_purge_jobs
+        )
+    ]
+
+
+def _purge_jobs(engine: Engine) -> bool:
     from capsule_plugins.commands.execute import jobs
 
-    return [jobs.AREA]
+    return jobs.purge_project(engine)
 
 
 @hookimpl
 def capsule_commands() -> list[Command]:
     return [
-        Command("run", "Run a command and print its output shortened.", _loader("cli", "run"), "Output"),
-        Command("pipe", "Shorten the output that comes on stdin.", _loader("cli", "pipe"), "Output"),
-        Command("run", "", _loader("printing", "run_plainly"), claims=_is_plain_run),
-        Command("pipe", "", _loader("printing", "pipe_plainly"), claims=_is_plain_pipe),
+        Command("run", "Run a command and print its output shortened.", _load_run, "Output"),
+        Command("pipe", "Shorten the output that comes on stdin.", _load_pipe, "Output"),
+        # The usual forms do without click, which is slow to import.
+        Command("run", "", lambda: _run_plainly, claims=_is_plain_run),
+        Command("pipe", "", lambda: _pipe_plainly, claims=_is_plain_pipe),
     ]
 
 
-def _loader(module: str, name: str) -> Callable[[], Any]:
-    return lambda: getattr(importlib.import_module(f"capsule_plugins.commands.{module}"), name)
+def _load_run() -> click.Command:
+    from capsule_plugins.commands import cli
+
+    return cli.run
+
+
+def _load_pipe() -> click.Command:
+    from capsule_plugins.commands import cli
+
+    return cli.pipe
+
+
+def _run_plainly(args: list[str], engine: Engine) -> int:
+    from capsule_plugins.commands import stdio
+
+    return stdio.run_command(args[1:], engine)
+
+
+def _pipe_plainly(args: list[str], engine: Engine) -> int:
+    from capsule_plugins.commands import stdio
+
+    given = dict(zip(args[::2], args[1::2], strict=True))
+    exit_code = int(given["--exit-code"]) if "--exit-code" in given else None
+    return stdio.pipe_input(engine, command=given.get("--command", ""), exit_code=exit_code)
 
 
 def _is_plain_run(args: list[str], engine: Engine) -> bool:

@@ -1,19 +1,97 @@
 """The `run` action: run a command, and give the view of what it printed."""
 
+import io
 import os
 import shlex
 from pathlib import Path
+from typing import IO
 
 import attrs
 
-from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, option
+from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, View, option
 from capsule_plugins._support.launching import command_argv
 from capsule_plugins._support.processes import Finished, run_process
-from capsule_plugins.commands.showing import Showing, check_profile, show
+from capsule_plugins._support.wording import with_footer
+
+_RAW_PROFILES = ("raw", "benchmark", "exact", "full", "verbatim")
+_FAMILIES = "diff git git-log test diagnostic build listing grep log env network table deps count generic"
+"""Kinds of output that a call may name whether or not a profile has that name."""
 
 
 @attrs.frozen(kw_only=True)
-class Run(Showing):
+class ViewOptions:
+    """The fields of a payload that say how its output is shown."""
+
+    query: str = option("What you are looking for; such lines are kept.", default="")
+    profile: str = option("A profile's name, or raw for all of the output.", default="auto")
+    max_chars: int | None = option("Longest view. Without it only known noise is left out.", default=None, minimum=100)
+    passthrough_chars: int | None = option("Output up to this size comes as it is.", default=None, minimum=0)
+    force_refresh: bool = option("Repeat even what you were shown earlier.", default=False)
+
+
+def check_profile(name: str, engine: Engine) -> None:
+    """Refuse a mistyped profile before anything has run."""
+    if name.lower() in ("auto", *_RAW_PROFILES, *_FAMILIES.split()):
+        return
+    if name.lower() not in (known := sorted({profile.name for profile in engine.profiles})):
+        raise PayloadError(f"There is no profile {name[:60]!r}. Use auto, raw or one of: {', '.join(known)}.")
+
+
+def show(
+    output: bytes | IO[bytes],
+    options: ViewOptions,
+    engine: Engine,
+    caller: Caller,
+    *,
+    command: str,
+    cwd: Path,
+    exit_code: int | None,
+    note: str = "",
+) -> Result:
+    """Give the view of *output*. Its text always states a known status, which has no other way to a model."""
+    small = options.passthrough_chars is not None and _size(output) <= options.passthrough_chars
+    view = engine.reduce(
+        output,
+        command=command,
+        exit_code=exit_code,
+        cwd=cwd,
+        reader=None if options.force_refresh else caller.reader,
+        host=caller.host,
+        query=options.query,
+        profile="raw" if small else options.profile,
+        max_chars=options.max_chars,
+    )
+    data = {"output": view.text, "exit_code": exit_code, **describe(view, output)}
+    if exit_code is None:
+        text = view.text
+    elif view.shortened:
+        text = with_status(view.body + "\n", exit_code, note, f"capsule expand {view.capsule_id}")
+    else:
+        text = with_status(view.text, exit_code, note)
+    return Result(text, data=data, exit_code=exit_code or 0, capsule_id=view.capsule_id)
+
+
+def describe(view: View, original: bytes | IO[bytes]) -> dict[str, object]:
+    """Give the fields that JSON results have about a view."""
+    return {
+        "route": "compressed" if view.shortened else "passthrough",
+        "profile": view.receipt.profile if view.receipt else "",
+        "capsule_id": view.capsule_id,
+        "original_bytes": _size(original),
+    }
+
+
+def _size(output: bytes | IO[bytes]) -> int:
+    return len(output) if isinstance(output, bytes) else output.seek(0, io.SEEK_END)
+
+
+def with_status(text: str, exit_code: int, *notes: str | None) -> str:
+    """Add a last line that gives the exit status and *notes*."""
+    return with_footer(text, f"[{'; '.join(filter(None, [f'exit {exit_code}', *notes]))}]")
+
+
+@attrs.frozen(kw_only=True)
+class Run(ViewOptions):
     """Run a command and show its output shortened.
 
     Without args, a command that is more than a program's name is run by the shell.
@@ -38,6 +116,7 @@ class Run(Showing):
 
 
 def run(payload: Run, engine: Engine, caller: Caller) -> Result:
+    """Run the command, and give its view with its status."""
     check_profile(payload.profile, engine)
     cwd = working_folder(payload.cwd, caller)
     with launch(payload, caller) as finished:
@@ -45,6 +124,7 @@ def run(payload: Run, engine: Engine, caller: Caller) -> Result:
 
 
 def launch(payload: Run, caller: Caller) -> Finished:
+    """Run the command to its end, if the host permits it."""
     cwd = working_folder(payload.cwd, caller)
     require_command(payload.line, cwd, caller)
     return run_process(
@@ -63,17 +143,20 @@ def require_command(line: str, cwd: Path, caller: Caller) -> None:
 
 
 def working_folder(cwd: str | None, caller: Caller) -> Path:
+    """Resolve a payload's `cwd` against the caller's, or refuse one that is no folder."""
     folder = caller.cwd / os.path.expanduser(cwd or "")  # noqa: PTH111
     if not os.path.isdir(folder):  # noqa: PTH112
         raise PayloadError(f"cwd {str(folder)[:200]} is not a folder, so nothing was run. Correct it or leave it out.")
     return folder
 
 
-def report(finished: Finished, showing: Showing, engine: Engine, caller: Caller, *, command: str, cwd: Path) -> Result:
+def report(
+    finished: Finished, options: ViewOptions, engine: Engine, caller: Caller, *, command: str, cwd: Path
+) -> Result:
     """Give the view of a finished process, with its status and the reason if it was stopped."""
     result = show(
         finished.output,
-        showing,
+        options,
         engine,
         caller,
         command=command,

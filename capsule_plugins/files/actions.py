@@ -20,22 +20,22 @@ class FileEdit:
     """The changes to one file."""
 
     path: str = option("The file.")
-    ops: tuple[list[Any], ...] = option("As below.")
-    baseline_capsule_id: str | None = option("", default=None)
-    expected_sha256: str | None = option("", default=None)
-    create: bool = option("", default=False)
-    encoding: str | None = option("", default=None)
+    ops: tuple[list[Any], ...] = option("Its operations, written as for a single file.")
+    baseline_capsule_id: str | None = option("The version that its line numbers refer to.", default=None)
+    expected_sha256: str | None = option("Refuse the edit unless it has this hash.", default=None)
+    create: bool = option("Create it if it is missing.", default=False)
+    encoding: str | None = option("Its encoding, if not that of the other files.", default=None)
 
 
 @attrs.frozen(kw_only=True)
 class Verification:
     """A command to run after an edit."""
 
-    command: str = option("As for run.")
-    args: tuple[str, ...] = option("", default=())
-    profile: str = option("", default="auto")
-    cwd: str = option("", default="")
-    timeout_ms: int = option("", default=120_000, minimum=100, maximum=3_600_000)
+    command: str = option("The program, or a shell line.")
+    args: tuple[str, ...] = option("Arguments, passed on untouched.", default=())
+    profile: str = option("A profile's name, or raw for all of the output.", default="auto")
+    cwd: str = option("The folder to run in, from the root.", default="")
+    timeout_ms: int = option("When to stop it.", default=120_000, minimum=100, maximum=3_600_000)
 
     def __attrs_post_init__(self) -> None:
         if not self.command.strip():
@@ -130,10 +130,10 @@ class Diff:
 
 
 def _file(payload: File, engine: Engine, caller: Caller) -> Result:
-    from capsule_plugins.files import editing, journal, reading
+    from capsule_plugins.files import edit, journal, read
 
     recovered = journal.recover(engine.state, caller.project)
-    run = {"read": reading.read, "edit": editing.edit, "preview": editing.preview, "undo": editing.undo}
+    run = {"read": read.read, "edit": edit.edit, "preview": edit.preview, "undo": edit.undo}
     result = run[payload.operation](payload, engine, caller)
     return attrs.evolve(result, text="".join(f"[{note}]\n" for note in recovered) + result.text)
 
@@ -145,9 +145,9 @@ def _effects(payload: File) -> Effect:
 
 
 def _diff(payload: Diff, engine: Engine, caller: Caller) -> Result:
-    from capsule_plugins.files import comparing
+    from capsule_plugins.files import diff
 
-    return comparing.compare(payload, engine, caller)
+    return diff.compare(payload, engine, caller)
 
 
 ACTIONS = (

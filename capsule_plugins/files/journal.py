@@ -48,6 +48,7 @@ def exclusive(state: State, project: Path | None = None) -> Iterator[list[str]]:
 
 
 def pending(state: State) -> list[Path]:
+    """List the records of unfinished transactions."""
     return sorted((state.path / _PENDING).glob("tx_*"))
 
 
@@ -185,10 +186,6 @@ def _guardian(state: State, *, needed: bool) -> Iterator[None]:
         guardian.communicate(b"\n")
 
 
-if __name__ == "__main__":
-    recover(State(Path(sys.argv[1])))
-
-
 # The records of unsettled transactions are no part of it, and so always stay.
 AREA = StateArea(
     name="the undo records",
@@ -198,3 +195,6 @@ AREA = StateArea(
     check=_check,
     purge_project=_purge_project,
 )
+
+if __name__ == "__main__":
+    recover(State(Path(sys.argv[1])))

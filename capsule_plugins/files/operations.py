@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from capsule_core import PayloadError
+from capsule_plugins._support.wording import first_few
 from capsule_plugins.files.document import ending_of, separator_of, split_lines, without_ending
 
 MOST_OPERATIONS = 500
@@ -23,12 +24,16 @@ _PLACES_NAMED = 5
 
 
 class LineEdit(NamedTuple):
+    """An operation that replaces a range of the baseline's lines."""
+
     first: int
     last: int
     text: str
 
 
 class TextEdit(NamedTuple):
+    """An operation that finds its place by text, or works at an end of the file."""
+
     code: str
     find: str
     put: str
@@ -102,7 +107,8 @@ def _replace_lines(text: str, edits: list[LineEdit]) -> str:
     for edit in reversed(edits):
         endings = [ending_of(line) for line in lines[edit.first - 1 : edit.last]]
         *new, rest = line_break.split(edit.text)
-        new += [rest] * bool(rest)
+        if rest:
+            new.append(rest)
         lines[edit.first - 1 : edit.last] = [line + endings[min(at, len(endings) - 1)] for at, line in enumerate(new)]
     if unterminated and lines:
         lines[-1] = without_ending(lines[-1])
@@ -136,8 +142,7 @@ def _locate(text: str, find: str, number: int) -> tuple[int, int]:
         return _offset_in(text, plain, places[0]), _offset_in(text, plain, places[0] + len(wanted))
     about = f"Op {number} looks for {find[:60]!r}, which"
     if places:
-        named = ", ".join(str(plain.count("\n", 0, at) + 1) for at in places[:_PLACES_NAMED])
-        named += ", ..." * (len(places) > _PLACES_NAMED)
+        named = first_few([str(plain.count("\n", 0, at) + 1) for at in places], _PLACES_NAMED)
         raise PayloadError(f"{about} stands more than once (lines {named}). Include more of the text around it.")
     if near := _line_loosely_holding(plain, find):
         raise PayloadError(f"{about} differs in white space or letter case from line {near}. Copy it exactly.")
@@ -145,7 +150,7 @@ def _locate(text: str, find: str, number: int) -> tuple[int, int]:
 
 
 def _break_in(text: str) -> re.Pattern[str]:
-    """A lone CR ends a line only in a file that ends its lines so. Elsewhere it is a character like any other."""
+    """Give the pattern of a line ending in *text*. A lone CR is one only in a file that ends its lines so."""
     return re.compile(r"\r\n|\n|\r" if separator_of(text) == "\r" else r"\r?\n")
 
 
@@ -175,7 +180,7 @@ def _line_loosely_holding(plain: str, find: str) -> int | None:
 
 
 def _ending_near(text: str, offset: int) -> str:
-    """The ending of the line at *offset*, or else of the last line that has one."""
+    """Give the ending of the line at *offset*, or else of the last line that has one."""
     separator = separator_of(text)
     at = text.find(separator, offset)
     at = text.rfind(separator) if at < 0 else at

@@ -23,7 +23,7 @@ def capsule_actions() -> Iterable[Action]:
 
 @hookimpl
 def capsule_event(event: Event, engine: Engine) -> None:
-    """After a power cut, no conversation starts on a half-made edit."""
+    """Roll back an edit that a power cut interrupted, before a conversation starts on it."""
     from capsule_core.events import Start
 
     if isinstance(event, Start) and any((engine.state.path / "edits/pending").glob("tx_*")):

@@ -35,6 +35,8 @@ class Change:
 
 @attrs.frozen(kw_only=True)
 class Transaction:
+    """The record of one edit, from which it is rolled back or undone."""
+
     format: int = FORMAT
     id: str = attrs.Factory(lambda: f"tx_{os.urandom(6).hex()}")
     workspace: str
@@ -56,12 +58,14 @@ def sha256(data: bytes | None) -> str | None:
 
 
 def remove_empty(folders: tuple[str, ...]) -> None:
+    """Remove those of *folders* that are empty, the innermost first."""
     for folder in reversed(folders):
         with contextlib.suppress(OSError):
             Path(folder).rmdir()
 
 
 def stage(transaction: Transaction, contents: Mapping[str, bytes | None]) -> None:
+    """Write each new version beside its file, and keep a link to the old one."""
     for index, change in enumerate(transaction.changes):
         path, draft = Path(change.path), transaction.beside(index, "new")
         if (content := contents[change.path]) is not None:
@@ -92,6 +96,7 @@ def _write_draft(draft: Path, content: bytes, *, like: Path | None) -> None:
 
 
 def swap(transaction: Transaction) -> None:
+    """Rename the new versions into place. Raises `ConflictError` if another program has changed a file."""
     for index, change in enumerate(transaction.changes):
         path = Path(change.path)
         _expect(path, change)
@@ -121,6 +126,7 @@ def roll_back(transaction: Transaction) -> list[str]:
 
 
 def drop_old_versions(transaction: Transaction) -> None:
+    """Remove the links that `stage` kept."""
     for index in range(len(transaction.changes)):
         _discard(transaction.beside(index, "old"))
 

@@ -5,32 +5,33 @@ import time
 from typing import Any
 
 from capsule_core import Caller, Engine, PayloadError, Result, parse_id
-from capsule_plugins._support.wording import counted
+from capsule_plugins._support.wording import counted, truncated
 from capsule_plugins.knowledge.actions import Remember
-from capsule_plugins.knowledge.index.database import Library
+from capsule_plugins.knowledge.index.database import Database
 from capsule_plugins.knowledge.index.records import Document, Record, label, valid
 
 _LISTED_CHARS = 200
 
 
 def run(payload: Remember, engine: Engine, caller: Caller) -> Result:
-    with Library.of(engine) as library:
+    """Add, list or forget notes."""
+    with Database.of(engine) as index:
         if payload.operation == "add":
-            return _add(payload, library)
-        notes = _select(payload, library)
+            return _add(payload, index)
+        notes = _select(payload, index)
         if payload.operation == "forget":
-            return _forget(notes, library)
-        return _list(notes, payload.limit, library, caller)
+            return _forget(notes, index)
+        return _list(notes, payload.limit, index, caller)
 
 
-def _add(payload: Remember, library: Library) -> Result:
-    engine, text, title = library.engine, valid(payload.content or ""), label(payload.title)
+def _add(payload: Remember, index: Database) -> Result:
+    engine, text, title = index.engine, valid(payload.content or ""), label(payload.title)
     if engine.never_stores(content=text.encode()):
         raise PayloadError("The note holds a private key or a line of a .env file. Leave that out.")
     capsule_id = engine.store.put(text.encode(), kind="note")
-    with library.changing():
-        same_title = _select(Remember(operation="list", title=title), library) if title else []
-        library.add(
+    with index.changing():
+        same_title = _select(Remember(operation="list", title=title), index) if title else []
+        index.add(
             Document(
                 key=f"note {title.casefold() or capsule_id}",
                 life="note",
@@ -50,11 +51,11 @@ def _add(payload: Remember, library: Library) -> Result:
     )
 
 
-def _select(payload: Remember, library: Library) -> list[Record]:
+def _select(payload: Remember, index: Database) -> list[Record]:
     wanted = parse_id(payload.id) if payload.id else None
     return [
         note
-        for note in library.records("life = 'note' ORDER BY at DESC, id DESC")
+        for note in index.records("life = 'note' ORDER BY at DESC, id DESC")
         if wanted in (None, note.capsule_id)
         and (not payload.tag or label(payload.tag).casefold() in json.loads(note.tags))
         and (not payload.title or label(payload.title).casefold() == note.title.casefold())
@@ -62,22 +63,20 @@ def _select(payload: Remember, library: Library) -> list[Record]:
     ]
 
 
-def _list(notes: list[Record], limit: int, library: Library, caller: Caller) -> Result:
-    shown = [note for note in notes[:limit] if library.holds_capsule(note)]
+def _list(notes: list[Record], limit: int, index: Database, caller: Caller) -> Result:
+    shown = [note for note in notes[:limit] if index.holds_capsule(note)]
     lines = [_line(note) for note in shown] or ["No notes."]
     if len(notes) > limit:
         lines.append(f"[{counted(len(notes) - limit, 'older note')} not shown: raise limit, or search]")
-    view = library.engine.reduce(
-        "\n".join(lines), tool="search", cwd=caller.cwd, reader=caller.reader, host=caller.host
-    )
+    view = index.engine.reduce("\n".join(lines), tool="search", cwd=caller.cwd, reader=caller.reader, host=caller.host)
     return Result(view.text, data={"notes": [_data(note) for note in shown], "total": len(notes)})
 
 
 def _line(note: Record) -> str:
-    text = label(note.note)
     words = [note.capsule_id, time.strftime("%Y-%m-%d", time.localtime(note.at))]
-    words += [f"#{tag}" for tag in json.loads(note.tags)] + [f"{note.title}:"] * bool(note.title)
-    return " ".join([*words, text[:_LISTED_CHARS] + "…" * (len(text) > _LISTED_CHARS)])
+    words += [f"#{tag}" for tag in json.loads(note.tags)]
+    text = truncated(label(note.note), _LISTED_CHARS)
+    return " ".join([*words, f"{note.title}: {text}" if note.title else text])
 
 
 def _data(note: Record) -> dict[str, Any]:
@@ -85,15 +84,15 @@ def _data(note: Record) -> dict[str, Any]:
     return {**facts, "tags": json.loads(note.tags), "time": note.at}
 
 
-def _forget(notes: list[Record], library: Library) -> Result:
+def _forget(notes: list[Record], index: Database) -> Result:
     if not notes:
         raise PayloadError(
             'No note of this project matches, so nothing was forgotten. {"operation":"list"} shows them.'
         )
-    with library.changing():
-        library.remove(notes)
-    library.scrub()
-    delete_capsules(notes, library.engine)
+    with index.changing():
+        index.remove(notes)
+    index.scrub()
+    delete_capsules(notes, index.engine)
     forgotten = [note.capsule_id for note in notes]
     return Result(f"Forgot {', '.join(forgotten)}.", data={"forgotten": forgotten})
 

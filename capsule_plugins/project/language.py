@@ -27,6 +27,8 @@ class Symbol(NamedTuple):
 
 
 class Outline(NamedTuple):
+    """The symbols and imports that a language finds in one file."""
+
     symbols: Sequence[Symbol] = ()
     """In the order of the file, so that a class comes before its members."""
     imports: Sequence[str] = ()
@@ -60,7 +62,7 @@ class Files:
         return self._by_folder.get(folder, ())
 
     def nearest(self, ending: str, to: str) -> list[str]:
-        """Of the files whose path ends in *ending*, give the one that is closest to the file *to*."""
+        """Give the file that is closest to the file *to*, of those whose path ends in *ending*."""
         found = [path for path in self.named(posixpath.basename(ending)) if f"/{path}".endswith(f"/{ending}")]
         return sorted(found, key=lambda path: -len(posixpath.commonpath([path, to])))[:1]
 

@@ -23,6 +23,7 @@ _CHARS_PER_TOKEN = 8
 
 
 def run(payload: ProjectCall, engine: Engine, caller: Caller) -> Result:
+    """Do the payload's operation."""
     if payload.operation == "gc":
         return _collect(payload, engine)
     project = Project(workspace_root(caller, payload.root), engine, caller, fast=payload.fast_cache)

@@ -1,3 +1,5 @@
+"""The payload of `project`."""
+
 from typing import Literal
 
 import attrs

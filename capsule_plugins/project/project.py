@@ -23,6 +23,8 @@ _warm: dict[tuple[Path, Path], Index] = {}
 
 
 class Project:
+    """One call's view of a root: its index, and the text of the files that the caller may read."""
+
     index: Index
     changes: Changes
 
@@ -106,7 +108,7 @@ class Project:
         return b"%b\n%b\n" % (title.encode(errors="replace"), body)
 
     def root_line(self, asked: str | None) -> str:
-        """Paths are relative to the root, so it is named unless the caller knows it."""
+        """Give the line that names the root, to which paths are relative, unless the caller knows it."""
         return "" if not asked or asked == str(self.root) else f"root {self.root}\n"
 
     def keep(self, proof: bytes) -> str | None:

@@ -1,3 +1,5 @@
+"""The settings of `project`."""
+
 from typing import ClassVar
 
 import attrs

@@ -31,9 +31,9 @@ class Skills:
 
 
 def _run(payload: Skills, engine: Engine, caller: Caller) -> Result:
-    from capsule_plugins.skills import answers
+    from capsule_plugins.skills import results
 
-    return answers.run(payload, engine, caller)
+    return results.run(payload, engine, caller)
 
 
 ACTION = Action("skills", Skills, _run, group="Knowledge")

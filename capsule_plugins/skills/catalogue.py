@@ -22,6 +22,8 @@ _YES = ("true", "yes", "on", "1")
 
 
 class Skill(NamedTuple):
+    """One installed skill."""
+
     name: str
     description: str
     path: Path

@@ -96,7 +96,7 @@ def profile_of(name: str, description: str) -> Profile:
 
 
 def score(request: Request, profile: Profile, spread: Counter[str], skill_count: int) -> float:
-    """*spread* counts the skills that use each term."""
+    """Give the evidence that a skill fits a request. *spread* counts the skills that use each term."""
     evidence = _shared_terms(request, profile, spread, skill_count)
     if not evidence:
         return 0
@@ -142,7 +142,7 @@ def _shared_terms(request: Request, profile: Profile, spread: Counter[str], skil
 
 
 def _are_kin(one: str, other: str) -> bool:
-    """As docker and dockerfile are, or transcript and transcribe."""
+    """Say whether two words share a root, as docker and dockerfile do, or transcript and transcribe."""
     shared = max(_KIN_LETTERS, min(len(one), len(other)) - 1)
     return len(other) >= _KIN_LETTERS and one[:shared] == other[:shared]
 

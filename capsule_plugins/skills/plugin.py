@@ -21,6 +21,6 @@ def capsule_actions() -> Iterable[Action]:
 
 @hookimpl
 def capsule_checks(engine: Engine, caller: Caller) -> Iterable[Check]:
-    from capsule_plugins.skills import answers
+    from capsule_plugins.skills import results
 
-    return [answers.check(engine, caller)]
+    return [results.check(engine, caller)]

@@ -20,12 +20,15 @@ class Candidate(NamedTuple):
 
 
 class Route(NamedTuple):
+    """The skill that was chosen, if any, and why."""
+
     skill: Skill | None
     reason: Literal["named", "fits", "ambiguous", "no fit"]
     candidates: list[Candidate]
 
 
 def route(text: str, skills: Sequence[Skill]) -> Route:
+    """Choose the skill that the request names, or else one with enough evidence and a clear lead."""
     named = [skill for skill in skills if _is_named(skill, text)]
     if len(named) == 1:
         return Route(named[0], "named", [])

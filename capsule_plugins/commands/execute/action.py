@@ -12,11 +12,16 @@ from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, o
 from capsule_plugins._support.processes import Finished
 from capsule_plugins._support.workspace import resolve_path, workspace_root
 from capsule_plugins.commands.execute import jobs
-from capsule_plugins.commands.execute.languages import LANGUAGES, commands_for, language_named, write_source
-from capsule_plugins.commands.execute.program import Program
+from capsule_plugins.commands.execute.program import LANGUAGES, Program, commands_for, language_named, write_source
 from capsule_plugins.commands.parts import keep, workers
-from capsule_plugins.commands.run import report, require_command, working_folder
-from capsule_plugins.commands.showing import Showing, check_profile
+from capsule_plugins.commands.run import (
+    ViewOptions,
+    check_profile,
+    report,
+    require_command,
+    with_status,
+    working_folder,
+)
 
 _LONGEST_CODE = 256 * 1024
 _MOST_INPUTS = 64
@@ -70,6 +75,7 @@ class Execute:
 
 
 def execute(payload: Execute, engine: Engine, caller: Caller) -> Result:
+    """Run a program or start it as a job, or give a job's result."""
     check_profile(payload.profile, engine)
     if payload.job_id:
         job_id = payload.job_id.strip().lower()
@@ -150,20 +156,18 @@ def _copy(capsule_id: str, folder: Path, engine: Engine) -> Path:
 def _result(finished: Finished, command: str, payload: Execute, engine: Engine, caller: Caller) -> Result:
     with finished:
         capsule_id = keep(finished.output, engine, command=command, cwd=caller.cwd, references=payload.capsules)
-        showing = Showing(query=payload.intent, profile=payload.profile, max_chars=payload.max_chars)
-        result = report(finished, showing, engine, caller, command=command, cwd=caller.cwd)
+        options = ViewOptions(query=payload.intent, profile=payload.profile, max_chars=payload.max_chars)
+        result = report(finished, options, engine, caller, command=command, cwd=caller.cwd)
     data = {**result.data, "capsule_id": capsule_id, "never_stored": capsule_id is None}
     return attrs.evolve(result, data=data, capsule_id=capsule_id)
 
 
 def _unstored(finished: Finished) -> Result:
-    """What was derived from a secret may be one, so it passes as it is."""
+    """Give the output whole and unstored, since what is derived from a secret may be one."""
     with finished:
         output = finished.text
-    status = "; ".join(filter(None, [f"exit {finished.exit_code}", finished.stopped]))
     data = {"output": output, "exit_code": finished.exit_code, "route": "passthrough", "never_stored": True}
-    text = output + "\n" * bool(output and not output.endswith("\n")) + f"[{status}]"
-    return Result(text, data=data, exit_code=finished.exit_code)
+    return Result(with_status(output, finished.exit_code, finished.stopped), data=data, exit_code=finished.exit_code)
 
 
 def _job_is_running(job_id: str) -> Result:

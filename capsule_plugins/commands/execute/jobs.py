@@ -17,14 +17,14 @@ from typing import Any
 
 import attrs
 
-from capsule_core import Caller, Engine, PayloadError, State, StateArea, StoreError
+from capsule_core import Caller, Engine, PayloadError, State, StoreError
 from capsule_plugins._support.launching import own_module_argv
 from capsule_plugins._support.processes import Finished, start_process
+from capsule_plugins.commands import JOB_DAYS
 from capsule_plugins.commands.execute.program import Program
 
 FORMAT = 1
 MOST_RUNNING = 8
-KEPT_DAYS = 7
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 30
 _STOP_SECONDS = 5
@@ -64,17 +64,12 @@ def outcome(job_id: str, engine: Engine, caller: Caller, *, wait_ms: int, cancel
     return Finished(io.BytesIO(output), record["exit_code"], record["elapsed_ms"], record["stopped"])
 
 
-def _purge_project(engine: Engine) -> int:
-    own = [file for file in engine.state.path.glob(AREA.files) if _reaches(engine, file.with_suffix(".json"))]
+def purge_project(engine: Engine) -> bool:
+    """Delete the jobs of the engine's project. A supervisor whose record has gone ends its program."""
+    own = [file for file in engine.state.path.glob("jobs/job_*") if _reaches(engine, file.with_suffix(".json"))]
     for file in own:
         file.unlink(missing_ok=True)
-    return len(own)
-
-
-# A supervisor whose record has gone ends its program.
-AREA = StateArea(
-    name="the background jobs", scopes=("jobs",), files="jobs/job_*", days=KEPT_DAYS, purge_project=_purge_project
-)
+    return bool(own)
 
 
 def _reaches(engine: Engine, record: Path) -> bool:
@@ -100,7 +95,7 @@ def _write(state: State, job_id: str, **fields: object) -> None:
 def _read(engine: Engine, job_id: str) -> dict[str, Any]:
     file = engine.state.path / f"jobs/{job_id}.json"
     if not re.fullmatch(r"job_[0-9a-f]{12}", job_id) or not file.exists() or not _reaches(engine, file):
-        raise PayloadError(f"There is no job {job_id[:40]!r}. Check the id; results are kept for {KEPT_DAYS} days.")
+        raise PayloadError(f"There is no job {job_id[:40]!r}. Check the id; results are kept for {JOB_DAYS} days.")
     record: dict[str, Any] = json.loads(file.read_bytes())
     if record["format"] != FORMAT:
         raise StoreError(f"{file} has format {record['format']}, and this Capsule reads {FORMAT}. Upgrade it.")

@@ -7,6 +7,7 @@ import jq
 
 
 def main(source: str, *inputs: str) -> int:
+    """Print what the expression in the file *source* gives for each input, and return the exit status."""
     expression, subject = Path(source).read_text(encoding="utf-8"), "the expression"
     try:
         jq.compile(expression)
@@ -17,9 +18,8 @@ def main(source: str, *inputs: str) -> int:
             for line in program.input_text(text):
                 sys.stdout.buffer.write(f"{line}\n".encode())
     except ValueError as error:
-        advice = " The input must be JSON or JSON lines, in UTF-8." * (
-            "parse error" in str(error) or "codec" in str(error)
-        )
+        is_bad_input = isinstance(error, UnicodeError) or "parse error" in str(error)
+        advice = " The input must be JSON or JSON lines, in UTF-8." if is_bad_input else ""
         sys.stdout.flush()
         print(f"jq, on {Path(subject).name or 'null'}: {str(error).rstrip('.')}.{advice}", file=sys.stderr)
         return 5

@@ -50,7 +50,7 @@ class IndexFullError(PayloadError):
     """The project's index or memory has reached a limit."""
 
 
-class Library:
+class Database:
     """The index called *name*. Use it inside `guarded`, and change it inside `changing`."""
 
     def __init__(self, engine: Engine, name: str) -> None:
@@ -60,30 +60,30 @@ class Library:
         self._changed: set[Life] = set()
 
     @classmethod
-    def at(cls, folder: Path, engine: Engine) -> "Library":
+    def at(cls, folder: Path, engine: Engine) -> "Database":
         return cls(engine, engine.state.fingerprint("project", str(folder)))
 
     @classmethod
-    def belonging_to(cls, project: Path, engine: Engine) -> list["Library"]:
+    def belonging_to(cls, project: Path, engine: Engine) -> list["Database"]:
         """Give the project's index, then those that Capsule 1.0.0 kept apart for its worktrees."""
         of_worktrees = [cls.at(top, engine) for top in worktrees_of(project)]
-        return [cls.at(project, engine), *(library for library in of_worktrees if library.exists)]
+        return [cls.at(project, engine), *(index for index in of_worktrees if index.exists)]
 
     @classmethod
     @contextlib.contextmanager
-    def of(cls, engine: Engine) -> Iterator["Library"]:
+    def of(cls, engine: Engine) -> Iterator["Database"]:
         """Open the index of the engine's project."""
         with guarded(engine):
-            library, *older = cls.belonging_to(engine.project, engine)
+            index, *older = cls.belonging_to(engine.project, engine)
             for other in older:
-                library._absorb(other)
-            yield library
+                index._absorb(other)
+            yield index
 
     @classmethod
-    def every(cls, engine: Engine) -> list["Library"]:
+    def every(cls, engine: Engine) -> list["Database"]:
         """List the indexes that the engine may reach."""
         if engine.restricted:
-            return [library for library in cls.belonging_to(engine.project, engine) if library.exists]
+            return [index for index in cls.belonging_to(engine.project, engine) if index.exists]
         files = sorted((engine.state.path / FOLDER).glob("index-*.db"))
         return [cls(engine, file.stem.removeprefix("index-")) for file in files]
 
@@ -129,7 +129,7 @@ class Library:
                 pass
 
     def key_of(self, document: Document) -> str:
-        """An address may hold a credential, so only a fingerprint is kept."""
+        """Give a document's identity as a fingerprint, since an address may hold a credential."""
         return self.engine.state.fingerprint("document", document.key)
 
     def add(self, document: Document) -> bool:
@@ -177,7 +177,7 @@ class Library:
             self._changed.add(record.life)
 
     def merge_segments(self) -> None:
-        """FTS5 looks a term up in each of the segments that many commits leave."""
+        """Merge the FTS5 segments that many commits leave, as a query looks into each."""
         self.db.execute("INSERT INTO passage (passage) VALUES ('optimize')")
 
     def scrub(self) -> None:
@@ -208,7 +208,7 @@ class Library:
             return False
         return True
 
-    def _absorb(self, other: "Library") -> None:
+    def _absorb(self, other: "Database") -> None:
         """Move every document of *other* into this index. After an interruption it can be repeated."""
         with self.changing():
             for record in other.records():
@@ -255,7 +255,7 @@ class Library:
                 count, total = count - 1, total - oldest.size
 
     def _count_terms(self, passages: Iterable[tuple[str, ...]], sign: int) -> None:
-        """FTS5 would count a term's passages anew for each query, which takes milliseconds."""
+        """Update how many passages hold each term. FTS5 would count them anew for each query."""
         counts = Counter(itertools.chain.from_iterable(set("".join(columns).split()) for columns in passages))
         self.db.executemany(
             "INSERT INTO term VALUES (?1, ?2) ON CONFLICT (text) DO UPDATE SET chunks = chunks + ?2",

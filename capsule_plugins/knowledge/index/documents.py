@@ -6,10 +6,11 @@ from pathlib import Path
 
 from capsule_core import Caller, Engine, PayloadError, parse_id, redact, terminal_lines
 from capsule_plugins._support import extras
+from capsule_plugins._support.wording import first_few
 from capsule_plugins._support.workspace import resolve_path
 from capsule_plugins.knowledge.actions import Index
 from capsule_plugins.knowledge.index import chunks
-from capsule_plugins.knowledge.index.database import Library
+from capsule_plugins.knowledge.index.database import Database
 from capsule_plugins.knowledge.index.records import Document, label, valid
 
 NEEDS_WEB_EXTRA = "HTML, which needs Capsule's web extra"
@@ -37,19 +38,20 @@ def redacted(text: str) -> str:
 
 def encoding_warning(titles: list[str]) -> str:
     """Name the documents in which decoding left replacement characters."""
-    names = ", ".join(map(label, titles[:3])) + ", …" * (len(titles) > 3)
+    names = first_few([label(title) for title in titles], 3)
     return f"Not valid UTF-8, so some words cannot be found: {names}. Save as UTF-8 and index again." if titles else ""
 
 
 def resolve(path: str | Path, payload: Index, engine: Engine, caller: Caller) -> Path:
+    """Give the canonical path, within the bounds that the payload sets."""
     outside = payload.allow_outside_root or payload.remove
     return resolve_path(path, engine, caller, root=payload.root, allow_outside_root=outside)
 
 
-def _text_of(data: bytes, name: str, library: Library) -> str:
-    if len(data) > (largest := library.limits.max_file_bytes):
+def _text_of(data: bytes, name: str, index: Database) -> str:
+    if len(data) > (largest := index.limits.max_file_bytes):
         raise SkippedError(name, f"over {largest:,} bytes", "Split it, or raise index.max_file_bytes.")
-    if library.engine.never_stores(content=data):
+    if index.engine.never_stores(content=data):
         raise SkippedError(name, "never-store list", "It holds a private key or lines of a .env file.")
     if b"\0" in data[:8000]:
         raise SkippedError(name, "binary or UTF-16", "If it is text, save it as UTF-8.")
@@ -59,17 +61,18 @@ def _text_of(data: bytes, name: str, library: Library) -> str:
     return text
 
 
-def from_text(payload: Index, library: Library) -> Document:
-    engine, stored = library.engine, payload.capsule_id is not None
+def from_text(payload: Index, index: Database) -> Document:
+    """Describe a given text, which is stored, or a stored output, which is redacted."""
+    engine, stored = index.engine, payload.capsule_id is not None
     if stored:
         capsule_id, data = parse_id(payload.capsule_id or ""), b""
         for piece in engine.chunks(capsule_id):
-            if len(data := data + piece) > library.limits.max_file_bytes:
+            if len(data := data + piece) > index.limits.max_file_bytes:
                 break
-        text = redacted(_text_of(data, capsule_id, library))
+        text = redacted(_text_of(data, capsule_id, index))
     else:
         data = valid(payload.content or "").encode()
-        text = _text_of(data, "The content", library)
+        text = _text_of(data, "The content", index)
         capsule_id = engine.store.put(data, kind="text")
     clean: Callable[[str], str] = redact if stored else str
     title = clean(payload.title or "")
@@ -87,9 +90,9 @@ def from_text(payload: Index, library: Library) -> Document:
     )
 
 
-def from_file(path: Path, spelled: str, name: str, payload: Index, library: Library) -> Document:
+def from_file(path: Path, spelled: str, name: str, payload: Index, index: Database) -> Document:
     """Store a file. *spelled* is the name that led to it, which a link makes another than its own."""
-    engine = library.engine
+    engine = index.engine
     if any(engine.never_stores(path=each) for each in (path, spelled)) or path.is_relative_to(
         engine.state.path.resolve()
     ):
@@ -100,10 +103,10 @@ def from_file(path: Path, spelled: str, name: str, payload: Index, library: Libr
         if not path.is_file():
             raise SkippedError(name, "special", "It is no regular file.")
         with path.open("rb") as file:
-            data = file.read(library.limits.max_file_bytes + 1)
+            data = file.read(index.limits.max_file_bytes + 1)
     except OSError as error:
         raise SkippedError(name, "unreadable", f"{error.strerror}.") from None
-    text, original_id = _text_of(data, name, library), ""
+    text, original_id = _text_of(data, name, index), ""
     garbled = "\ufffd" in text and "\ufffd".encode() not in data
     capsule_id = engine.store.put(data, kind="file", series=engine.state.fingerprint("file", str(path)))
     suffix = path.suffix.lower()

@@ -17,6 +17,7 @@ def valid(text: str) -> str:
 
 
 def label(text: str | None) -> str:
+    """Give *text* as one line of valid Unicode."""
     return " ".join(valid(text or "").split())
 
 

@@ -30,14 +30,14 @@ STOP_WORDS = frozenset(
 )
 
 
-def fold(word: str) -> str:
+def normalize(word: str) -> str:
     """Drop underscores too, so that `max_workers` and `maxWorkers` are one word."""
     return "".join(WORD.findall(words.normalize(word))).replace("_", "")[:_LONGEST_TERM]
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def forms(word: str) -> tuple[str, ...]:
-    """Give *word* folded, then its parts: those of an identifier, or the pairs of an unspaced script."""
+    """Give *word* normalized, then its parts: those of an identifier, or the pairs of an unspaced script."""
     if _DUNDER.fullmatch(word):
         # Python's `__slots__` is another thing than slots.
         return (word.lower(), *forms(word.strip("_")))
@@ -49,10 +49,11 @@ def forms(word: str) -> tuple[str, ...]:
         return (*spaced, *pairs, *"".join(runs[1::2]))
     else:
         parts = word.split("_")
-    return tuple(filter(None, map(fold, [word, *parts] if len(parts) > 1 else [word])))
+    return tuple(filter(None, map(normalize, [word, *parts] if len(parts) > 1 else [word])))
 
 
 def is_unspaced(word: str) -> bool:
+    """Say whether *word* is in a script that is written without spaces."""
     return not word.isascii() and bool(_UNSPACED_RUN.search(unicodedata.normalize("NFKC", word)))
 
 

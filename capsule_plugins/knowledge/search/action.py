@@ -15,7 +15,7 @@ from capsule_core import Caller, Engine, Result
 from capsule_plugins._support.roots import worktrees_of
 from capsule_plugins._support.workspace import display_path, read_refusal, workspace_root
 from capsule_plugins.knowledge.actions import Search
-from capsule_plugins.knowledge.index.database import CHUNK_BITS, Library
+from capsule_plugins.knowledge.index.database import CHUNK_BITS, Database
 from capsule_plugins.knowledge.index.records import Record, label, valid
 from capsule_plugins.knowledge.search import query as queries
 from capsule_plugins.knowledge.search import ranking, snippets
@@ -25,6 +25,8 @@ _RESTING_SECONDS = 3
 
 @attrs.frozen
 class Hit:
+    """One passage that a search found."""
+
     record: Record
     name: str
     snippet: snippets.Snippet
@@ -57,19 +59,20 @@ class Hit:
 
 
 def run(payload: Search, engine: Engine, caller: Caller) -> Result:
+    """Answer each query from the project's index, and from other plugins."""
     sections, results = [], []
-    with Library.of(engine) as library:
-        count = library.chunk_count
-        scope = _scope(payload, library) if count else None
+    with Database.of(engine) as index:
+        count = index.chunk_count
+        scope = _scope(payload, index) if count else None
         if count:
-            library.touch()
+            index.touch()
         shown: set[str] = set()
         for asked in map(valid, payload.asked):
             query = queries.Query(asked, [], [], {})
             hits: list[Hit] = []
             if scope:
-                query = queries.parse(asked.strip(), library.db, count)
-                hits = find(query, scope, library, caller, limit=payload.limit, size=payload.snippet_chars)
+                query = queries.parse(asked.strip(), index.db, count)
+                hits = find(query, scope, index, caller, limit=payload.limit, size=payload.snippet_chars)
             if payload.sort == "timeline":
                 hits.sort(key=lambda hit: (hit.record.at, hit.snippet.first_line))
             blocks = list(_blocks(query, hits, shown, dated=payload.sort == "timeline"))
@@ -82,33 +85,33 @@ def run(payload: Search, engine: Engine, caller: Caller) -> Result:
 
 
 def find(
-    query: queries.Query, scope: ranking.Scope, library: Library, caller: Caller, *, limit: int, size: int
+    query: queries.Query, scope: ranking.Scope, index: Database, caller: Caller, *, limit: int, size: int
 ) -> list[Hit]:
     """Give the best hits that the caller may see, and whose capsules are still there."""
-    db, root = library.db, workspace_root(caller)
-    checkouts = [library.engine.project, *worktrees_of(library.engine.project)]
+    db, root = index.db, workspace_root(caller)
+    checkouts = [index.engine.project, *worktrees_of(index.engine.project)]
     wordless = not any(character.isalnum() for character in query.text)
     ranked = ranking.literal(query.text, scope, db) if wordless else ranking.rank(query, scope, db)
     hits: list[Hit] = []
     for chunk_id in ranked:
         row = db.execute("SELECT text, first_line, partial FROM chunk WHERE id = ?", (chunk_id,)).fetchone()
-        records = library.records("id = ?", chunk_id >> CHUNK_BITS)
+        records = index.records("id = ?", chunk_id >> CHUNK_BITS)
         if not row or not records:
             continue  # Another process has just replaced it.
         record, (text, first_line, partial) = records[0], row
         if record.path:
             path = _in_checkout_of(root, Path(record.path), checkouts)
-            if any(read_refusal(each, library.engine, caller) for each in {path, Path(record.path)}):
+            if any(read_refusal(each, index.engine, caller) for each in {path, Path(record.path)}):
                 continue
-            if str(path) != record.path and library.records("path = ?", str(path)):
+            if str(path) != record.path and index.records("path = ?", str(path)):
                 continue  # The caller's own copy is indexed too.
             record = record._replace(path=str(path))
-        if not library.holds_capsule(record):
-            with library.changing():
-                library.remove(library.records("capsule_id = ?", record.capsule_id))
+        if not index.holds_capsule(record):
+            with index.changing():
+                index.remove(index.records("capsule_id = ?", record.capsule_id))
             continue
         snippet = snippets.choose(query, text, first_line, size, partial=partial)
-        hits.append(Hit(record, _name(record, root), snippet, _staleness(record, library.limits.max_file_bytes)))
+        hits.append(Hit(record, _name(record, root), snippet, _staleness(record, index.limits.max_file_bytes)))
         if len(hits) == limit:
             break
     return hits
@@ -134,7 +137,7 @@ def _is_filtered(payload: Search) -> bool:
     return bool(payload.kind or payload.source or payload.tags or payload.content_type)
 
 
-def _scope(payload: Search, library: Library) -> ranking.Scope | None:
+def _scope(payload: Search, index: Database) -> ranking.Scope | None:
     """Give `None` if no document passes the filters."""
     code = None if payload.content_type is None else payload.content_type == "code"
     if not (payload.kind or payload.source or payload.tags):
@@ -143,7 +146,7 @@ def _scope(payload: Search, library: Library) -> ranking.Scope | None:
     tags = {label(tag).casefold() for tag in payload.tags}
     documents = [
         row[0]
-        for row in library.db.execute("SELECT id, kind, tags, source, path, title FROM document")
+        for row in index.db.execute("SELECT id, kind, tags, source, path, title FROM document")
         if kind in ("", row[1])
         and (not tags or tags.issubset(json.loads(row[2])))
         and any(source in name.casefold() for name in row[3:])

@@ -16,9 +16,9 @@ from capsule_plugins.knowledge.index import terms
 
 _MOST_WORDS = 32
 _MOST_TERMS = 48
-_MOST_STAND_INS = 3
+_MOST_CORRECTIONS = 3
 _PART_WEIGHT = 0.3
-_STAND_IN_WEIGHT = 0.8
+_CORRECTION_WEIGHT = 0.8
 
 
 class Term(NamedTuple):
@@ -39,9 +39,10 @@ class Query(NamedTuple):
 
 
 def parse(text: str, db: sqlite3.Connection, chunk_count: int) -> Query:
+    """Turn a query into weighted terms that the index holds."""
     words = [word for word in terms.WORD.findall(text) if terms.forms(word)]
-    telling = [word for word in words if word.lower() not in terms.STOP_WORDS]
-    telling = (telling or words)[:_MOST_WORDS]
+    keywords = [word for word in words if word.lower() not in terms.STOP_WORDS]
+    keywords = (keywords or words)[:_MOST_WORDS]
     counts: dict[str, int] = {}
     shares: dict[str, float] = {}
     corrections: dict[str, str] = {}
@@ -58,12 +59,12 @@ def parse(text: str, db: sqlite3.Connection, chunk_count: int) -> Query:
     def ask_or_correct(form: str, share: float) -> bool:
         if ask(form, share):
             return True
-        found = [other for other in _stand_ins(form, db) if ask(other, share * _STAND_IN_WEIGHT)]
+        found = [other for other in _corrections_of(form, db) if ask(other, share * _CORRECTION_WEIGHT)]
         if found:
             corrections[form] = found[0]
         return bool(found)
 
-    for word in telling:
+    for word in keywords:
         whole, *parts = forms = terms.forms(word)
         if terms.is_unspaced(word):
             for form in forms[:_MOST_TERMS]:
@@ -78,8 +79,8 @@ def parse(text: str, db: sqlite3.Connection, chunk_count: int) -> Query:
             else:
                 ask_or_correct(part, 1)
     for left, right in itertools.pairwise(words[:_MOST_WORDS]):
-        if left in telling and right in telling:
-            ask(terms.fold(left + right), 0.5)  # "time zone" is also written "timezone".
+        if left in keywords and right in keywords:
+            ask(terms.normalize(left + right), 0.5)  # "time zone" is also written "timezone".
 
     weighed = [
         Term(term, counts[term], share * math.log(1 + (chunk_count - counts[term] + 0.5) / (counts[term] + 0.5)))
@@ -91,24 +92,24 @@ def parse(text: str, db: sqlite3.Connection, chunk_count: int) -> Query:
     return Query(text, sorted(kept, key=lambda term: term.chunks), pairs[:_MOST_TERMS], corrections)
 
 
-def _stand_ins(word: str, db: sqlite3.Connection) -> list[str]:
-    """Indexed words one slip away, or else that contain *word*, or else two slips away."""
+def _corrections_of(word: str, db: sqlite3.Connection) -> list[str]:
+    """List the indexed words that are one typo from *word*, or else contain it, or else are two typos from it."""
     if len(word) < 4 or word.isdigit():
         return []
     found: list[str] = []
     # In a code or a hash, another digit is another thing.
     if word.isalpha():
-        slips = json.dumps(_slips(word))
-        found = [row[0] for row in db.execute("SELECT text FROM word, json_each(?) ON text = value", (slips,))]
+        typos = json.dumps(_typos(word))
+        found = [row[0] for row in db.execute("SELECT text FROM word, json_each(?) ON text = value", (typos,))]
     found = found or _containing([word], db)
     if not found and len(word) >= 8 and word.isalpha():
         third = max(3, len(word) // 3)
         near = _containing([word[:third], word[third:-third] if len(word) > 8 else word[2:5], word[-third:]], db)
         found = [other for other in near if abs(len(other) - len(word)) <= 2]
-        return difflib.get_close_matches(word, found, _MOST_STAND_INS, 0.8)
+        return difflib.get_close_matches(word, found, _MOST_CORRECTIONS, 0.8)
     # Writers swap and drop letters more often than they hit a wrong one, and seldom miss the first.
     found.sort(key=lambda other: (sorted(other) != sorted(word), other[0] != word[0], abs(len(other) - len(word) - 1)))
-    return found[:_MOST_STAND_INS]
+    return found[:_MOST_CORRECTIONS]
 
 
 def _containing(pieces: list[str], db: sqlite3.Connection) -> list[str]:
@@ -116,7 +117,7 @@ def _containing(pieces: list[str], db: sqlite3.Connection) -> list[str]:
     return [row[0] for row in db.execute("SELECT text FROM word_piece(?) LIMIT 1000", (expression,))]
 
 
-def _slips(word: str) -> list[str]:
+def _typos(word: str) -> list[str]:
     letters = string.ascii_lowercase
     if not word.isascii():
         # The letters of an alphabet lie close together.

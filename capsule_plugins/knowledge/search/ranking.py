@@ -78,7 +78,7 @@ def literal(text: str, scope: Scope, db: sqlite3.Connection) -> list[int]:
 
 
 def _scores_within_document(passages: list[tuple[float, int]]) -> list[tuple[float, int]]:
-    """The best passage gains from the others, and they give way to other documents."""
+    """Raise a document's best passage by its others, and lower those so that other documents get a turn."""
     passages = sorted(passages, key=lambda passage: (-passage[0], passage[1]))
     support = sum(share * score for share, (score, _) in zip(_SUPPORT, passages, strict=False))
     further = [(score * _REPEAT**place, at) for place, (score, at) in enumerate(passages[1:], 1)]
@@ -111,7 +111,7 @@ def _score(query: Query, title: str, heading: str, body: str, usual_length: floa
 
 
 def _link_factor(text: str) -> float:
-    """A list of links only points at an answer."""
+    """Give the discount for a passage that is mostly links, which only point at an answer."""
     return 1 - _LINKS * sum(map(len, _LINK.findall(text))) / len(text)
 
 

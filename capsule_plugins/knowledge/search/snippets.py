@@ -14,6 +14,7 @@ class Snippet(NamedTuple):
 
 
 def choose(query: Query, text: str, first_line: int, size: int, *, partial: bool) -> Snippet:
+    """Give the lines of a passage that match the query best, in *size* characters."""
     lines = text.split("\n")
     weights = {term.text: term.weight for term in query.terms}
     if weights:
@@ -30,7 +31,7 @@ def choose(query: Query, text: str, first_line: int, size: int, *, partial: bool
         start += 1
     shown = "\n".join(lines[start:end])
     at = _best_offset(shown, query, weights, size) if len(shown) > size else 0
-    before, after = "…" * (partial or at > 0), "…" * (partial or at + size < len(shown))
+    before, after = ("…" if partial or at > 0 else ""), ("…" if partial or at + size < len(shown) else "")
     return Snippet(first_line + start, first_line + end - 1, before + shown[at : at + size] + after)
 
 

@@ -29,6 +29,8 @@ class FetchError(CapsuleError):
 
 
 class Url(NamedTuple):
+    """An address, split into what a request needs."""
+
     scheme: str
     host: str
     port: int
@@ -101,6 +103,7 @@ def allows_by_name(url: Url, settings: FetchSettings) -> bool:
 
 
 def how_to_allow(url: Url) -> str:
+    """Give the sentence that tells the user how to allow *url*."""
     return f'The user can allow it with allow_hosts = ["{url.authority}"] under [fetch] in settings.toml.'
 
 

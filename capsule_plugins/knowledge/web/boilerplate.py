@@ -22,6 +22,7 @@ def is_code_block(element: HtmlElement) -> bool:
 
 
 def strip_unseen(page: HtmlElement) -> None:
+    """Remove what a reader does not see as text: scripts, controls, line numbers and permalinks."""
     for element in list(page.iter(*_UNSEEN)):
         if element.get("type", "").startswith("math/tex"):
             element.tag = "code"
@@ -37,7 +38,8 @@ def strip_unseen(page: HtmlElement) -> None:
             link.drop_tree()
 
 
-def strip_furniture(page: HtmlElement) -> None:
+def strip_boilerplate(page: HtmlElement) -> None:
+    """Remove menus, footers and all that lies outside the page's main element."""
     mains = page.xpath("//main | //*[@role='main']")
     mains = [main for main in mains if main.text_content().strip()]
     precious = {*page.iter("table", "h1"), *filter(is_code_block, page.iter("pre", "div")), *mains}
@@ -51,14 +53,14 @@ def strip_furniture(page: HtmlElement) -> None:
         element, unwanted = waiting.pop()
         if element in precious and element not in mains:
             continue
-        unwanted = element not in mains and (unwanted or _is_furniture(element, size, in_main=bool(mains)))
+        unwanted = element not in mains and (unwanted or _is_boilerplate(element, size, in_main=bool(mains)))
         if unwanted and element not in holders:
             element.drop_tree()
         else:
             waiting += [(child, unwanted) for child in element]
 
 
-def _is_furniture(element: HtmlElement, page_size: int, *, in_main: bool) -> bool:
+def _is_boilerplate(element: HtmlElement, page_size: int, *, in_main: bool) -> bool:
     if element.tag in ("ul", "dl") and (links := element.findall(".//a")):
         # The headings say again what a table of contents says.
         within_page = len(links) > 2 and all(link.get("href", "").startswith("#") for link in links)

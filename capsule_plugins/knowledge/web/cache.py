@@ -21,6 +21,8 @@ CREATE TABLE page (
 
 
 class Entry(NamedTuple):
+    """One cached answer."""
+
     key: str
     """A fingerprint of the address and the request's headers, so that two logins never share a page."""
     url: str
@@ -35,6 +37,7 @@ class Entry(NamedTuple):
 
 
 def may_store(headers: Mapping[str, str]) -> bool:
+    """Say whether an answer with these headers may be kept in the cache."""
     return "no-store" not in _directives(headers)
 
 

@@ -8,7 +8,7 @@ import lxml.etree
 import lxml.html
 from lxml.html import HtmlElement
 
-from capsule_plugins.knowledge.web.boilerplate import is_code_block, strip_furniture, strip_unseen
+from capsule_plugins.knowledge.web.boilerplate import is_code_block, strip_boilerplate, strip_unseen
 
 _BLOCKS = frozenset(
     """address article aside body caption center details dialog div dl fieldset figcaption figure footer form
@@ -38,7 +38,7 @@ def to_markdown(html: str, url: str = "") -> str | None:
         title = _SPACE.sub(" ", page.findtext("head/title") or "").strip()
         base = next((urljoin(url, href) for href in page.xpath("head/base/@href")), "")
         strip_unseen(page)
-        strip_furniture(page)
+        strip_boilerplate(page)
     except (lxml.etree.LxmlError, ValueError):
         return None
     text = _Writer(base).write(page)
@@ -55,7 +55,7 @@ def _code_text(block: HtmlElement) -> str:
             ended = next((piece for piece in reversed(pieces[-8:]) if piece), "").endswith("\n")
             tail = "" if by_lines and element.getparent() is block else element.tail or ""
             is_line = element.tag == "div" and not tail.startswith("\n") and (by_lines or not ended)
-            pieces += ["\n" * (element.tag == "br" or is_line), tail]
+            pieces += ["\n" if element.tag == "br" or is_line else "", tail]
     return "".join(pieces).strip("\n").rstrip()
 
 
@@ -118,7 +118,8 @@ class _Writer:
             yield from self._inline(element)
         else:
             yield from self._content(element)
-            self._line.append(" " * (tag in ("button", "label")))
+            if tag in ("button", "label"):
+                self._line.append(" ")
 
     def _content(self, element: HtmlElement) -> Steps:
         self._line.append(_SPACE.sub(" ", element.text or ""))
@@ -152,14 +153,14 @@ class _Writer:
         if not (text := whole.strip()):
             return
         if element.tag in _CODE and "](" not in text:
-            ticks, gap = _ticks(text, 1), " " * ("`" in text)
+            ticks, gap = _ticks(text, 1), " " if "`" in text else ""
             text = f"{ticks}{gap}{text}{gap}{ticks}"
         elif element.tag in _AROUND:
             text = text.join(_AROUND[element.tag])
         elif href and href.removeprefix("mailto:") != text and (text, href) not in self._linked:
             self._linked.add((text, href))
             text = f"[{text}]({href})"
-        line[start:] = [" " * whole[0].isspace(), text, " " * whole[-1].isspace()]
+        line[start:] = [" " if whole[0].isspace() else "", text, " " if whole[-1].isspace() else ""]
 
     def _address(self, href: str) -> str:
         href = re.sub(r"[\t\r\n]", "", href.strip())
@@ -179,7 +180,7 @@ class _Writer:
             self._line.append(f"![{alt}]({source})")
 
     def _heading(self, element: HtmlElement) -> Steps:
-        """A term that can be linked to, such as a function's signature, is a heading too."""
+        """Write a heading. A term that can be linked to, such as a function's signature, is one too."""
         self._flush()
         if element.tag == "dt":
             level = min(6, self._level + sum(1 for _ in element.iterancestors("dl")))
@@ -218,7 +219,7 @@ class _Writer:
         self._indent, self._marker, self._tight = indent, "", element.tag == "dt"
 
     def _code_block(self, block: HtmlElement) -> None:
-        """Fences are never indented, so that the code can be copied as it stands."""
+        """Write a fenced block, never indented, so that the code can be copied as it stands."""
         self._flush()
         if not (code := _code_text(block)):
             return
@@ -256,7 +257,7 @@ class _Writer:
 
 
 def _is_grid(table: HtmlElement) -> bool:
-    """False for a table that lays a page out, or whose content is not all in rows and cells."""
+    """Say whether a table holds data in rows and cells, and does not just lay the page out."""
     cells = table.xpath(
         "tr/*[self::td or self::th] | *[self::thead or self::tbody or self::tfoot]/tr/*[self::td or self::th]"
     )
@@ -267,6 +268,6 @@ def _is_grid(table: HtmlElement) -> bool:
 
 
 def _in_cell(block: str) -> str:
-    """A code block breaks its row, since on one line it would no longer be the same code."""
+    """Fit a block into a table's cell. A code block breaks the row, as on one line it would be other code."""
     block = block.strip("\n")
     return f"\n{block}\n" if block.startswith("```") else block.replace("\n", " ").replace("|", "\\|") + " "

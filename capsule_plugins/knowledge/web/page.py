@@ -13,7 +13,7 @@ import attrs
 from capsule_core import Caller, CapsuleError, Capture, Effect, Engine, StoreError
 from capsule_plugins.knowledge.actions import Fetch, Request
 from capsule_plugins.knowledge.index import chunks
-from capsule_plugins.knowledge.index.database import Library, guarded
+from capsule_plugins.knowledge.index.database import Database, guarded
 from capsule_plugins.knowledge.index.documents import redacted
 from capsule_plugins.knowledge.index.records import Document, valid
 from capsule_plugins.knowledge.search import query, ranking
@@ -61,7 +61,7 @@ class Page:
 
 @attrs.define
 class Retrieval:
-    """Fills in *page*, so that what was learnt before a failure is not lost."""
+    """The steps for one page. They fill in *page*, so that what was learnt before a failure is not lost."""
 
     page: Page
     request: Request
@@ -103,7 +103,7 @@ class Retrieval:
                 page.remarks.append(f"not indexed: {error}")
 
     def _cached(self, identity: str) -> tuple[cache.Entry | None, bytes]:
-        """A cache that cannot be read, or whose capsule has gone, is a miss."""
+        """Give the cached entry and body. A cache that cannot be read, or whose capsule has gone, is a miss."""
         with contextlib.suppress(CapsuleError), guarded(self.engine):
             entry = cache.get(self.engine, self.engine.state.fingerprint("page", identity))
             if entry and not self.payload.refresh:
@@ -190,8 +190,8 @@ class Retrieval:
         page = self.page
         if not page.text_capsule_id:
             return
-        with Library.of(self.engine) as library:
-            if len(page.text.encode()) > library.limits.max_file_bytes:
+        with Database.of(self.engine) as index:
+            if len(page.text.encode()) > index.limits.max_file_bytes:
                 raise FetchError("it is over index.max_file_bytes")
             text = redacted(page.text)
             document = Document(
@@ -206,17 +206,17 @@ class Retrieval:
                 original_id=page.capsule_id or "",
                 prose=page.prose,
             )
-            with library.changing():
-                library.add(document)
-                page.wanted = self._wanted(library, document) if self.payload.query else []
+            with index.changing():
+                index.add(document)
+                page.wanted = self._wanted(index, document) if self.payload.query else []
             page.indexed = True
 
-    def _wanted(self, library: Library, document: Document) -> list[tuple[int, int]]:
-        parsed = query.parse(valid(self.payload.query or ""), library.db, library.chunk_count)
-        scope = ranking.Scope([record.id for record in library.records("key = ?", library.key_of(document))])
+    def _wanted(self, index: Database, document: Document) -> list[tuple[int, int]]:
+        parsed = query.parse(valid(self.payload.query or ""), index.db, index.chunk_count)
+        scope = ranking.Scope([record.id for record in index.records("key = ?", index.key_of(document))])
         spans = []
-        for chunk_id in ranking.rank(parsed, scope, library.db)[:8]:
-            first, text = library.db.execute("SELECT first_line, text FROM chunk WHERE id = ?", (chunk_id,)).fetchone()
+        for chunk_id in ranking.rank(parsed, scope, index.db)[:8]:
+            first, text = index.db.execute("SELECT first_line, text FROM chunk WHERE id = ?", (chunk_id,)).fetchone()
             spans.append((first, first + text.count("\n")))
         if not spans:
             self.page.remarks.append("nothing matches the query")
@@ -229,5 +229,5 @@ def _secrets(url: Url, headers: dict[str, str]) -> list[str]:
         values.append(base64.b64decode(url.authorization.split()[1]).decode().partition(":")[2])
     words = {word for value in values for word in re.split(r"[\s;=]+", re.sub(r"(?i)^\w+ (?=\S+$)", "", value))}
     # A short or plain word, such as a cookie's name, would be masked all over the page.
-    telling = [word for word in words if len(word) >= _SHORTEST_SECRET and (not word.isalpha() or len(word) > 15)]
-    return sorted(telling, key=len, reverse=True)
+    distinctive = [word for word in words if len(word) >= _SHORTEST_SECRET and (not word.isalpha() or len(word) > 15)]
+    return sorted(distinctive, key=len, reverse=True)

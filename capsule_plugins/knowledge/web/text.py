@@ -26,6 +26,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(body: bytes, content_type: str, url: str) -> Layout:
+    """Decode a body, and give the tightest form that suits its type."""
     media = content_type.partition(";")[0].strip().lower()
     is_html = "html" in media or (not media and body.lstrip()[:5].lower() in (b"<!doc", b"<html"))
     declared = re.search(_CHARSET, content_type + (f" {body[:2048].decode('latin-1')}" if is_html else ""))

@@ -39,6 +39,7 @@ class Affected(NamedTuple):
 
 
 def affected(project: Project, targets: Sequence[Target]) -> Affected:
+    """Find the code that uses the targets, and the tests that reach them."""
     index = project.index
     files = sorted({target.file for target in targets})
     rows = [row for file, symbol in targets for row in (index.symbols_in(file) if symbol is None else [symbol])]
@@ -110,7 +111,7 @@ def _steps_to_tests(project: Project, rows: list[int], distance: Integers) -> di
 
 
 def _importers_of_defaults(project: Project, rows: list[int], seen: set[int]) -> Iterator[int]:
-    """A default export has no name to follow: each importer gives it its own, and may pass it on.
+    """List the files that import a default export among *rows*, under any name and at any remove.
 
     The files whose importers have been given are added to *seen*.
     """
@@ -155,13 +156,13 @@ def _unimported(index: Index, files: list[int], headers: list[int], using: list[
 
 
 def _searchable(index: Index, row: int) -> str:
-    """The name by which other code spells a symbol. A constructor or an operator goes by its class's."""
+    """Give the name by which other code spells a symbol. A constructor or an operator goes by its class's."""
     owner, name = split_name(index.symbol(row))
     return owner.rpartition(".")[2] if owner and _CALLED_UNNAMED.fullmatch(name) else name
 
 
 def _names_for(index: Index, row: int, *, is_target: bool) -> Iterator[str]:
-    """Whoever has an instance may call any method, also through a base class that never names it."""
+    """List the names that lead to a symbol. Its class is one, since whoever has an instance may call any method."""
     owner, name = split_name(index.symbol(row))
     if owner:
         yield owner.rpartition(".")[2]
@@ -188,7 +189,7 @@ def _symbols_using(project: Project, chunk: int, names: set[bytes], *, carefully
 
 
 def _distances(index: Index, files: list[int]) -> Integers:
-    """As the graph's distances to importers, with the uses that need no import."""
+    """Give each file's distance from *files* by imports, counting also the uses that need no import."""
     by_folder: dict[str, list[int]] = {}
     for path, row in index.row_of.items():
         by_folder.setdefault(path.rpartition("/")[0], []).append(row)

@@ -13,7 +13,7 @@ from capsule_plugins.project.index.roles import Role
 from capsule_plugins.project.payload import ProjectCall
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query.budget import ANY_ID, Budget, Cost
-from capsule_plugins.project.query.neighbours import cone
+from capsule_plugins.project.query.neighbours import neighbours
 from capsule_plugins.project.query.results import find
 from capsule_plugins.project.query.task import Task
 
@@ -23,13 +23,14 @@ _SHORT_HASH = 8
 
 
 def impact(project: Project, payload: ProjectCall, budget: Budget) -> Result:
+    """Give the targets' spans and hashes, with the files and tests that a change to them touches."""
     index = project.index
     targets, note = _choose(project, payload)
     files = list(dict.fromkeys(target.file for target in targets))
     reach = affected(project, targets)
     using = set(index.file_of[reach.uses].tolist())
     # Tests have a list of their own. Of the other importers, those that spell the name come first.
-    links = [link for link in cone(project, files, payload) if project.visible(index.paths[link.file])]
+    links = [link for link in neighbours(project, files, payload) if project.visible(index.paths[link.file])]
     linked = [link.file for link in links if link.is_importer]
     if payload.depth and payload.direction != "dependencies":
         linked += sorted(reach.unimported, key=index.paths.__getitem__)
@@ -71,19 +72,19 @@ def impact(project: Project, payload: ProjectCall, budget: Budget) -> Result:
 
 
 def _choose(project: Project, payload: ProjectCall) -> tuple[list[Target], str]:
-    """A task in words stands for the symbols that match it best."""
+    """Give the targets, and a note if they are guessed from a task in words."""
     try:
         return targets_of(project, payload.target or payload.query), ""
     except PayloadError:
         task = Task(payload.query)
-        if payload.target or task.is_lookup or "," in task.text or not (findings := find(project, task)):
+        if payload.target or task.is_lookup or "," in task.text or not (results := find(project, task)):
             raise
     index, targets = project.index, []
-    for match in findings.matches[:_GUESSES]:
+    for match in results.matches[:_GUESSES]:
         rows = [row for row in index.symbols_in(match.file) if index.names[row] == match.name]
         if match.likelihood > 0.2:
             targets.append(Target(match.file, next((r for r in rows if index.symbol(r).last >= match.last), None)))
-    note = f"Targets are {'weak guesses' if findings.is_weak else 'guessed'} from the query.\n"
+    note = f"Targets are {'weak guesses' if results.is_weak else 'guessed'} from the query.\n"
     return list(dict.fromkeys(targets)), note
 
 
@@ -158,7 +159,7 @@ def _fitted(
 
 
 def _proof(project: Project, manifest: dict[str, Any]) -> bytes:
-    """The complete manifest as one JSON object a line, and then the targets' bodies."""
+    """Give the whole manifest as one JSON object a line, and then the targets' bodies."""
     lines = [json.dumps({"root": str(project.root)}, ensure_ascii=False)]
     for key, values in manifest.items():
         each = ({path: digest} for path, digest in values.items()) if isinstance(values, dict) else values

@@ -19,13 +19,15 @@ _PLACE = re.compile(r"(.+?)(?:(?:::?|#)L?(\d{1,9})(?:[-:]\d+)?|(?:::?|#)([^/\\]+
 
 
 class Target(NamedTuple):
+    """A file, or one symbol in it, by its row in the index."""
+
     file: int
     symbol: int | None = None
 
 
 def targets_of(project: Project, text: str) -> list[Target]:
-    """Raises `PayloadError` if any part of *text* names nothing."""
-    text = text.strip("\ufeff \t\r\n")
+    """Resolve *text* to files and symbols. Raises `PayloadError` if any part of it names nothing."""
+    text = text.strip()
     if found := _one(project, text):
         return found
     parts = [part.strip() for part in re.split(r"[,\n]", text) if part.strip()] or [text]
@@ -63,12 +65,12 @@ def _files(project: Project, text: str) -> list[int]:
     row_of = project.index.row_of
 
     def attempts() -> Iterator[list[str]]:
-        for fold in (str, str.lower):
-            wanted = fold(path)
-            yield [each for each in row_of if fold(each) == wanted]
+        for spell in (str, str.lower):
+            wanted = spell(path)
+            yield [each for each in row_of if spell(each) == wanted]
             if "/" in text or "\\" in text or not project.index.defined_as(text):
-                yield [each for each in row_of if fold(each).startswith(f"{wanted}/")]
-            yield [each for each in row_of if fold(each).endswith(f"/{wanted}")]
+                yield [each for each in row_of if spell(each).startswith(f"{wanted}/")]
+            yield [each for each in row_of if spell(each).endswith(f"/{wanted}")]
 
     visible = (sorted(filter(project.visible, found)) for found in attempts())
     return [row_of[each] for each in next(filter(None, visible), [])]
@@ -81,9 +83,9 @@ def _symbols(project: Project, text: str, files: list[int] | None) -> list[Targe
     namesakes = [
         each for each in namesakes if (not files or each.file in files) and project.visible(index.paths[each.file])
     ]
-    for fold in (str, str.lower):
+    for spell in (str, str.lower):
         if found := [
-            each for each in namesakes if fold(f".{index.names[each.symbol or 0]}").endswith(fold(f".{name}"))
+            each for each in namesakes if spell(f".{index.names[each.symbol or 0]}").endswith(spell(f".{name}"))
         ]:
             found = [each for each in found if files and index.names[each.symbol or 0] == name] or found
             return sorted(found, key=lambda each: (index.paths[each.file], each.symbol))

@@ -13,16 +13,20 @@ FOLDER = "projects"
 
 
 class Stored(NamedTuple):
+    """One index on disk."""
+
     used: float
     name: str
     size: int
 
 
 def name_for(root: Path, state: State) -> str:
+    """Give the name, in the state folder, of the index of *root*."""
     return f"{FOLDER}/{state.fingerprint('project', str(root))}.sqlite"
 
 
 def lock(name: str, state: State, *, timeout: float) -> contextlib.AbstractContextManager[None]:
+    """Lock an index against other processes."""
     # Lock files cannot be deleted safely, so indexes share a fixed number of them.
     return state.lock(f"project-{Path(name).name[:2]}", timeout=timeout)
 
@@ -66,7 +70,7 @@ def collect(indexes: list[Stored], state: State, limits: ProjectSettings, *, kee
     return removed
 
 
-def purge(engine: Engine) -> int:
+def _purge(engine: Engine) -> int:
     indexes = reachable(engine)
     for index in indexes:
         _remove(index.name, engine.state, timeout=60)
@@ -88,6 +92,10 @@ def size_text(indexes: list[Stored]) -> str:
     return f"{sum(index.size for index in indexes) / 2**20:.1f} MiB"
 
 
+def _maintain(engine: Engine) -> None:
+    collect(stored(engine.state), engine.state, engine.settings(ProjectSettings))
+
+
 def _check(engine: Engine, repair: bool) -> list[Check]:
     indexes = reachable(engine)
     return [Check("project indexes", f"{len(indexes)}, in {size_text(indexes)}")]
@@ -96,8 +104,8 @@ def _check(engine: Engine, repair: bool) -> list[Check]:
 AREA = StateArea(
     name="the project indexes",
     scopes=("projects", "cache"),
-    maintain=lambda engine: collect(stored(engine.state), engine.state, engine.settings(ProjectSettings)),
+    maintain=_maintain,
     check=_check,
-    purge=purge,
-    purge_project=purge,
+    purge=_purge,
+    purge_project=_purge,
 )

@@ -23,7 +23,7 @@ def _windows(first: int, last: int, symbol: int) -> Iterator[Chunk]:
 
 
 def chunks_of(symbols: Sequence[Symbol], line_count: int) -> Iterator[Chunk]:
-    """Every line is in exactly one chunk."""
+    """Cut a file into chunks, so that every line is in exactly one."""
     if not symbols:
         yield from _windows(1, line_count, NO_SYMBOL)
         return

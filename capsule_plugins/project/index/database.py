@@ -19,6 +19,8 @@ CREATE TABLE segments (id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB NOT NULL)
 
 
 class Record(NamedTuple):
+    """What the index knows of one file."""
+
     size: int
     mtime: int
     sha256: str
@@ -29,7 +31,7 @@ class Record(NamedTuple):
 
 
 class Contents(NamedTuple):
-    """Never changed in place, so that a query can go on while another thread scans."""
+    """One version of an index. It never changes, so a query can go on while another thread scans."""
 
     generation: str
     records: Mapping[str, Record]
@@ -40,7 +42,7 @@ class Database:
     """The caller holds the index's lock."""
 
     def __init__(self, connection: sqlite3.Connection, recipe: str, known: Contents | None) -> None:
-        """What was built to another *recipe* is dropped. *known* is used if it is still what is on disk."""
+        """Load the index, or take *known* if that is still current. One built to another *recipe* is dropped."""
         self._connection = connection
         if self._meta("recipe") != recipe:
             with transaction(connection):
@@ -53,7 +55,7 @@ class Database:
 
     @property
     def complete(self) -> bool:
-        """The last scan reached its end."""
+        """Whether the last scan reached its end."""
         return self._meta("complete") == "1"
 
     def commit(

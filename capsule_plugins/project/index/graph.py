@@ -29,7 +29,7 @@ def _text_of(root: Path, path: str) -> str:
 
 
 class ImportGraph:
-    """Edge n leads from the file in row `importers[n]` to the one in row `imported[n]`."""
+    """The imports between files. Edge n leads from row `importers[n]` to row `imported[n]`."""
 
     def __init__(self, index: Index, imports: Sequence[str], earlier: ImportGraph | None) -> None:
         self._size = len(index.paths)
@@ -64,7 +64,7 @@ class ImportGraph:
         return tuple(sorted((found & self._files.paths) - {path}))
 
     def distances(self, files: Iterable[int], *, to_importers: bool, depth: int | None = None) -> Integers:
-        """For every file, the fewest imports between it and one of *files*, or -1."""
+        """Give, for every file, the fewest imports between it and one of *files*, or -1."""
         start, end = (self.imported, self.importers) if to_importers else (self.importers, self.imported)
         distance = np.full(self._size, -1)
         distance[list(files)] = 0

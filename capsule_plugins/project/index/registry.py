@@ -7,6 +7,8 @@ from capsule_plugins.project.languages import BUILT_IN
 
 
 class Languages:
+    """The languages of all plugins, by file suffix. An outside plugin's takes the place of a built-in one."""
+
     def __init__(self, engine: Engine) -> None:
         engine.plugins.add_hookspecs(hookspecs)
         found = sorted(engine.plugins.gather("capsule_languages"), key=lambda each: each not in BUILT_IN)

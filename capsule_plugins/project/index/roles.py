@@ -36,6 +36,7 @@ _DATA = re.compile(r"\.(json[cl5]?|lock|sum|map|svg|csv|tsv|xml|pot?|snap|log|ip
 
 
 def role_of(path: str, text: bytes, *, is_code: bool) -> Role:
+    """Tell from its path and text whether a file is source, a test, an example, prose or data."""
     path = _JVM_PACKAGE.sub("", path)
     if is_code and _TEST_NAME.search(path):
         return Role.TEST

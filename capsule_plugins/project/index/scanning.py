@@ -48,6 +48,8 @@ class Changes:
 
 @attrs.frozen
 class Scanner:
+    """Compares a root with its index, and brings the index up to date."""
+
     root: Path
     languages: Languages
     engine: Engine
@@ -176,7 +178,7 @@ class Scanner:
 
 
 def _in_wasteful_segments(contents: Contents) -> dict[str, Stamp]:
-    """Edits leave small segments and dead entries behind. Indexing such files afresh gathers them in one."""
+    """List the files of segments that edits have left small or mostly dead, to be indexed afresh in one."""
     files, sizes = Counter[int](), Counter[int]()
     for record in contents.records.values():
         files[record.segment] += 1

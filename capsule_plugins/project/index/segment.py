@@ -91,7 +91,7 @@ class Segment:
 
     @classmethod
     def load(cls, blob: bytes) -> "Segment":
-        """Raises `zstandard.ZstdError` if *blob* is damaged."""
+        """Read what `dump` wrote. Raises `zstandard.ZstdError` if *blob* is damaged."""
         header, _, data = zstandard.decompress(blob).partition(b"\n")
         paths, roles, imports, names, chunk_count, fields, shapes = json.loads(header)
         arrays, offset = [], 0

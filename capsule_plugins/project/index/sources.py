@@ -14,7 +14,7 @@ _OPEN_FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", 
 
 
 class UnusableFileError(Exception):
-    """Its only argument is the word under which the file is counted."""
+    """A file cannot be indexed. The only argument is the word under which it is counted."""
 
 
 class Source(NamedTuple):
@@ -25,7 +25,7 @@ class Source(NamedTuple):
 
 
 def read_source(root: Path, path: str) -> Source:
-    """Raises `UnusableFileError`."""
+    """Read and hash a file. Raises `UnusableFileError`."""
     try:
         file = os.open(f"{root}/{path}", _OPEN_FLAGS)
         try:
@@ -52,6 +52,6 @@ def read_source(root: Path, path: str) -> Source:
 
 
 def is_minified(path: str, text: bytes) -> bool:
-    """Prose may keep a paragraph on each line; code with such lines was not written by hand."""
+    """Say whether a file's lines are too long to have been written by hand. Prose may have longer ones."""
     longest = _MINIFIED_LINE * (4 if path.lower().endswith((".md", ".txt", ".rst")) else 1)
     return len(text) > 2000 + longest * text.count(b"\n") or path.lower().endswith((".min.js", ".min.css"))

@@ -16,7 +16,7 @@ from capsule_plugins.project.language import Symbol
 
 
 class Index:
-    """Files, symbols and chunks are known by their row. Rows of a file's earlier versions are not `live`."""
+    """The tables of files, symbols and chunks, each known by its row. Rows of earlier versions are not `live`."""
 
     def __init__(self, root: Path, contents: Contents, languages: Languages, before: "Index | None") -> None:
         self.root, self.contents, self.languages = root, contents, languages

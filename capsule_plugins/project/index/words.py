@@ -69,7 +69,7 @@ def code_words_of(text: bytes) -> list[bytes]:
 
 
 def _stem_key(part: bytes) -> int:
-    """Gives 0 for a word that says nothing."""
+    """Give the key of a word's stem, or 0 for a stop word."""
     if len(text := part.lower()) < 2 or text in _STOP_WORDS:
         return 0
     with _stemming:
@@ -77,7 +77,7 @@ def _stem_key(part: bytes) -> int:
 
 
 def _identifier_terms(word: bytes) -> tuple[int, ...]:
-    """The stems of an identifier's parts, and then of the whole if it has several."""
+    """Give the stems of an identifier's parts, and then that of the whole if it has several."""
     if len(word) > LONGEST_WORD:
         return ()
     if word.isalpha() and word[1:].islower():
@@ -105,6 +105,7 @@ terms_of = _Memo(_terms).__getitem__
 
 
 def terms_in(text: str) -> list[int]:
+    """Give the keys of all the words in *text*."""
     return [term for word in words_of(text.encode(errors="replace")) for term in terms_of(word)]
 
 

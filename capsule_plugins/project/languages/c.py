@@ -36,13 +36,13 @@ def _declared_name(node: Node) -> tuple[str, bool]:
 
 
 def _dotted(name: str) -> str:
-    """`A<T>::f` is `A.f`. What follows `operator` stays as it is written, up to a conversion's brackets."""
+    """Write `A<T>::f` as `A.f`. What follows `operator` stays as it is, up to a conversion's brackets."""
     owner, *operator = re.split(r"\b(?=operator\b)", name, maxsplit=1)
     return re.sub(r"<[^:]*>|<.*>", "", owner).replace("::", ".") + re.sub(r"(?<=.{9})\(\).*", "", "".join(operator))
 
 
 def _function_name(node: Node) -> str:
-    """A macro that defines a function, such as `TEST(Suite, Case)`, is given its name as arguments."""
+    """Give a function's name. A macro such as `TEST(Suite, Case)` has it in its arguments."""
     name, declarator = _declared_name(node)[0], node.child_by_field_name("declarator")
     arguments = declarator and field_text(declarator, "parameters")
     if name.isupper() and arguments and _BARE_WORDS.fullmatch(arguments) and not node.child_by_field_name("type"):

@@ -1,3 +1,5 @@
+"""Go."""
+
 import posixpath
 import re
 from collections.abc import Iterator

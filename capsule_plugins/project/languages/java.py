@@ -1,3 +1,5 @@
+"""Java."""
+
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -24,7 +26,7 @@ def _classify(node: Node, in_class: bool) -> Definition | Node | None:
 
 
 def _imports(root: Node, source: bytes) -> Iterator[str]:
-    """The file's own package, and one imported with `*`, is followed by the names that could come from it."""
+    """List the imports. The file's own package, and one with `*`, is followed by the names that it could supply."""
     names = b" ".join(sorted({word for word in code_words_of(source) if word[:1].isupper()})).decode(errors="replace")
     own = ""
     for node in root.named_children:

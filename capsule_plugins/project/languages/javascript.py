@@ -80,7 +80,7 @@ def _binding(name: str, value: Node | None) -> Definition | Node | None:
 
 
 def _is_function(value: Node) -> bool:
-    """A function that is passed to a wrapper, as in `memo(() => ...)`, still is one."""
+    """Say whether a value is a function, also one passed to a wrapper, as in `memo(() => ...)`."""
     arguments = value.child_by_field_name("arguments") if value.type == "call_expression" else None
     return any(node.type in _LAMBDAS for node in (arguments.named_children if arguments else [value]))
 
@@ -91,7 +91,7 @@ def _is_method(member: Node) -> bool:
 
 
 def _wrapped_module(call: Node) -> Node | None:
-    """The body of a function that is called where it stands, or of the factory that is passed to one."""
+    """Give the body of a function that is called where it stands, or of the factory that is passed to one."""
     callee, arguments = call.child_by_field_name("function"), call.child_by_field_name("arguments")
     if not callee or not arguments or callee.type not in ("parenthesized_expression", *_LAMBDAS):
         return None

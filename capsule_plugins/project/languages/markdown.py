@@ -1,3 +1,5 @@
+"""Markdown, whose symbols are its sections."""
+
 import itertools
 import re
 from collections.abc import Iterator

@@ -32,12 +32,12 @@ def _blank_second_group(match: re.Match[bytes]) -> bytes:
 
 
 def without_export_macros(source: bytes) -> bytes:
-    """`class API Name {` parses without an error, but as a function."""
+    """Blank the macro in `class API Name {`, which would otherwise parse as a function."""
     return _IN_CLASS_HEAD.sub(_blank_second_group, source)
 
 
 def without_macros(source: bytes) -> bytes:
-    """This guesses by shape, so it is only for a file that does not parse as it is."""
+    """Blank what looks like a macro. It guesses by shape, so use it only on a file that does not parse."""
     source = _without_conditionals(source)
     for pattern in _ATTRIBUTES:
         source = pattern.sub(_blank_second_group, source)

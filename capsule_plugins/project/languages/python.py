@@ -1,3 +1,5 @@
+"""Python."""
+
 import posixpath
 import re
 from collections import defaultdict
@@ -36,7 +38,7 @@ def _classify(node: Node, in_class: bool) -> Definition | Node | None:
 
 
 def _imports(root: Node, source: bytes) -> Iterator[str]:
-    """`import a.b` is `a.b`, and `from a import b` is `a:b`."""
+    """List the imports: `import a.b` as `a.b`, and `from a import b` as `a:b`."""
     for node in parents_of(_IMPORT, root, source):
         names = [text_of(name).partition(" as ")[0] for name in node.children_by_field_name("name")]
         if node.type == "import_statement":

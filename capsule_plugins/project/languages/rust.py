@@ -1,3 +1,5 @@
+"""Rust."""
+
 import contextlib
 import posixpath
 import re
@@ -115,7 +117,7 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
 
 
 def _outline(source: bytes) -> Outline:
-    """The grammar does not look into `some_macro! { items }`, but it does into `extern { items }`."""
+    """Outline a file, with the items in `some_macro! { }`. The grammar reads those only as an `extern` block."""
     unwrapped, count = _AROUND_ITEMS.subn(b"extern {", source)
     outline = _GRAMMAR(unwrapped)
     return fuller(_GRAMMAR(source), outline) if count and outline.damaged else outline

@@ -23,7 +23,7 @@ class Definition(NamedTuple):
 
 @attrs.frozen
 class Grammar:
-    """Calling it with a file's bytes gives the file's outline."""
+    """A tree-sitter grammar with a language's rules. Called with a file's bytes, it gives the outline."""
 
     binding: Callable[[], object]
     """The `language` function of the grammar's wheel."""
@@ -64,7 +64,7 @@ class Grammar:
 
 
 def fuller(one: Outline, other: Outline) -> Outline:
-    """Of two readings of a file's macros, take the one with more symbols, and the imports of both."""
+    """Choose the outline with more symbols of two readings of a file's macros, and keep the imports of both."""
     best = max(one, other, key=lambda each: len(each.symbols))
     return best._replace(imports=list(dict.fromkeys([*one.imports, *other.imports])))
 

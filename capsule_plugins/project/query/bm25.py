@@ -16,6 +16,7 @@ Hits = tuple[Integers, Integers, Floats]
 
 
 def unit(scores: Floats) -> Floats:
+    """Scale scores so that the greatest is 1."""
     return scores / float(scores.max(initial=0) or 1)
 
 
@@ -25,7 +26,7 @@ def _idf(holders: Integers, total: int) -> Floats:
 
 
 def _discounts(lengths: Floats, live: Integers, strength: float) -> Floats:
-    """A term counts for less in a row that is longer than most."""
+    """Give each row's length factor: a term counts for less in a row that is longer than most."""
     usual = lengths[live][lengths[live] > 0]
     return 1 / (1 - strength + strength * lengths / (usual.mean() if len(usual) else 1))
 
@@ -40,7 +41,7 @@ def _saturated(fields: Iterable[Hits], size: int) -> Callable[[Floats], Floats]:
 
 
 class Matches:
-    """Scores run from 0 to 1, and already favour source over tests, prose and data."""
+    """The scores of all chunks and files, from 0 to 1. They favour source over tests, prose and data."""
 
     def __init__(self, index: Index, task: Task) -> None:
         file_of, files, chunks = index.file_of, len(index.paths), len(index.chunks)

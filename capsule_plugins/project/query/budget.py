@@ -4,10 +4,11 @@ import functools
 import math
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
-from capsule_plugins.project.query.common_pieces import AFTER_A_SPACE, ANYWHERE
-
+COMMON_TOKENS = Path(__file__).with_name("common_tokens.txt")
+_, ANYWHERE, AFTER_A_SPACE = (frozenset(part.split()) for part in COMMON_TOKENS.read_text("ascii").split("\n\n"))
 PIECE = re.compile(r" ?(?:[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[!-/:-@\[-`{-~]{2,})")
 """A word or a run of signs, with the space before it."""
 _UNMERGED = re.compile(r"[\0-\x08\x0b-\x1f\x7f]|(?<=\t) (?= *\t)|(?<=[\x0b-\r]) ")
@@ -18,6 +19,8 @@ ANY_ID = "cap_1a2b3c4d5e6f7a8b"
 
 
 class Cost(NamedTuple):
+    """The size of some text."""
+
     tokens: float = 0
     chars: int = 0
 
@@ -26,7 +29,7 @@ class Cost(NamedTuple):
 
 
 def _surcharge(text: str) -> float:
-    """An estimate is fitted to usual text. Whatever is not known to be usual is priced as if it were random."""
+    """Give the tokens to add to the estimate of *text*, pricing whatever is not common as if it were random."""
     foreign_bytes = len(text.encode(errors="replace")) - len(text.encode("ascii", "ignore"))
     return 0.8 * foreign_bytes + len(_UNMERGED.findall(text)) + sum(map(_piece_surcharge, PIECE.findall(text)))
 
@@ -47,7 +50,7 @@ def _piece_surcharge(piece: str) -> float:
 
 
 class Budget:
-    """The margin covers the largest error that `bench/retrieval.py margin` finds, which is greater in short texts."""
+    """The limits of one answer. The margin covers the largest error that `bench/retrieval.py margin` finds."""
 
     def __init__(self, max_tokens: int, max_chars: int, count_tokens: Callable[[str], int]) -> None:
         self.max_tokens, self.max_chars, self._count_tokens = max_tokens, max_chars, count_tokens
@@ -65,4 +68,5 @@ class Budget:
 
 
 def upper_bound(tokens: float) -> float:
+    """Add the margin for error to an estimate."""
     return _MARGIN * tokens + _SPREAD * math.sqrt(tokens)

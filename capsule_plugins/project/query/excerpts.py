@@ -17,6 +17,8 @@ _QUOTE_WORTH = 2
 
 
 class Match(NamedTuple):
+    """A range of lines that matches the task."""
+
     file: int
     first: int
     last: int
@@ -27,6 +29,7 @@ class Match(NamedTuple):
 
 
 def match_of(project: Project, chunk: int, likelihood: float, *, with_comment: bool) -> Match:
+    """Turn a chunk into a match, without its blank ends and, unless asked, a long comment above it."""
     file, first, last, row = project.index.chunks[chunk].item()
     lines = project.lines(file)
     while first < last and not lines[first - 1].strip():

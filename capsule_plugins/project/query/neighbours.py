@@ -15,8 +15,8 @@ class Link(NamedTuple):
     distance: int
 
 
-def cone(project: Project, files: Sequence[int], payload: ProjectCall) -> list[Link]:
-    """List the whole cone by PageRank, so that a limit cuts the least connected and not the last imported."""
+def neighbours(project: Project, files: Sequence[int], payload: ProjectCall) -> list[Link]:
+    """List the files that imports link to *files*, by PageRank, so that a limit cuts the least connected."""
     graph = project.index.graph
     seeds = np.zeros(len(project.index.paths))
     seeds[list(files)] = 1

@@ -8,10 +8,9 @@ from capsule_plugins.project.payload import ProjectCall
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query.budget import ANY_ID, Budget, Cost
 from capsule_plugins.project.query.excerpts import Match
-from capsule_plugins.project.query.neighbours import cone
-from capsule_plugins.project.query.pack import fill
-from capsule_plugins.project.query.packet import Packet, heading
-from capsule_plugins.project.query.results import Findings, find
+from capsule_plugins.project.query.neighbours import neighbours
+from capsule_plugins.project.query.packet import Packet, heading, pack
+from capsule_plugins.project.query.results import Results, find
 from capsule_plugins.project.query.task import Task
 
 _WEAK = "No good match: these are guesses. Try a name or a message from the code.\n"
@@ -21,17 +20,16 @@ _LINKED_FILES = 2
 
 
 def query(project: Project, payload: ProjectCall, budget: Budget) -> Result:
-    findings = find(project, Task(f"{payload.target} {payload.query}"))
-    if findings is None:
+    """Give the code that matches the task best, within the budget."""
+    results = find(project, Task(f"{payload.target} {payload.query}"))
+    if results is None:
         return Result(_NOTHING, data={"files": [], "spans": [], "route": "packet", "weak": True})
-    files, linked = _visible_files(project, findings, payload)
-    matches, beyond = _likely_matches(findings, files, payload)
-    preface, mentions, reserved = _frame(
-        project, findings, _mentions(project, files, linked, findings), payload, budget
-    )
+    files, linked = _visible_files(project, results, payload)
+    matches, beyond = _likely_matches(results, files, payload)
+    preface, mentions, reserved = _frame(project, results, _mentions(project, files, linked, results), payload, budget)
     packet = Packet(project, budget, reserved, mentions)
-    fill(packet, project, matches, findings, payload.symbol_max_chars or budget.max_chars)
-    wanted_first = [*findings.named, *matches]
+    pack(packet, project, matches, results, payload.symbol_max_chars or budget.max_chars)
+    wanted_first = [*results.named, *matches]
 
     def render(capsule_id: str | None) -> str:
         shown = {piece.match.file for piece in packet.pieces}
@@ -45,32 +43,32 @@ def query(project: Project, payload: ProjectCall, budget: Budget) -> Result:
     while packet.pieces and not budget.fits(render(ANY_ID)):
         packet.pieces.pop()
     paths = project.index.paths
-    data = {"files": [paths[file] for file in [*files, *linked]], "weak": findings.is_weak}
+    data = {"files": [paths[file] for file in [*files, *linked]], "weak": results.is_weak}
     matching = [file for file in files if any(match.file == file for match in matches)]
     may_pass = not payload.symbol_max_chars and not beyond
     if may_pass and (raw := _raw(project, matching, preface, len(render(ANY_ID)), budget)):
         spans = [[paths[file], 1, len(project.lines(file))] for file in matching]
         return Result(raw, data={**data, "spans": spans, "route": "passthrough"})
-    capsule_id = project.keep(_proof(project, [findings.wholes.get(each, each) for each in matches + beyond], packet))
+    capsule_id = project.keep(_proof(project, [results.wholes.get(each, each) for each in matches + beyond], packet))
     spans = [[paths[piece.match.file], *span] for piece in packet.in_order(files, wanted_first) for span in piece.spans]
     data |= {"spans": spans, "route": "packet", "capsule_id": capsule_id}
     return Result(render(capsule_id), data=data, capsule_id=capsule_id)
 
 
-def _likely_matches(findings: Findings, files: list[int], payload: ProjectCall) -> tuple[list[Match], list[Match]]:
+def _likely_matches(results: Results, files: list[int], payload: ProjectCall) -> tuple[list[Match], list[Match]]:
     """Give those in *files*, and those that `max_files` keeps out of the packet but not out of the capsule."""
-    likely = [each for each in findings.matches if each.likelihood >= _LEAST_LIKELIHOOD]
+    likely = [each for each in results.matches if each.likelihood >= _LEAST_LIKELIHOOD]
     most = max(40, payload.max_tokens // 50)
     beyond = [each for each in likely[:most] if each.file not in files]
     return [each for each in likely if each.file in files][:most], beyond
 
 
 def _frame(
-    project: Project, findings: Findings, mentions: dict[int, str], payload: ProjectCall, budget: Budget
+    project: Project, results: Results, mentions: dict[int, str], payload: ProjectCall, budget: Budget
 ) -> tuple[str, dict[int, str], Cost]:
     """Give the preface, the *mentions* that fit in a third of the budget, and the cost of preface and footer."""
-    warning = _WEAK if findings.is_weak else ""
-    longest_footer = _footer(len(findings.matches), len(findings.matches), len(findings.files), ANY_ID)
+    warning = _WEAK if results.is_weak else ""
+    longest_footer = _footer(len(results.matches), len(results.matches), len(results.files), ANY_ID)
     preface = project.root_line(payload.root) + warning
     if not budget.fits(preface + longest_footer):
         preface = warning
@@ -80,33 +78,33 @@ def _frame(
     return preface, kept, budget.cost(preface + longest_footer)
 
 
-def _visible_files(project: Project, findings: Findings, payload: ProjectCall) -> tuple[list[int], dict[int, str]]:
-    """Give the best matching files, and then the hubs of the best one's cone, each with its relation."""
-    index, files = project.index, findings.files[: payload.max_files - min(_LINKED_FILES, payload.max_files // 5)]
+def _visible_files(project: Project, results: Results, payload: ProjectCall) -> tuple[list[int], dict[int, str]]:
+    """Give the best matching files, and then the best one's most connected neighbours, each with its relation."""
+    index, files = project.index, results.files[: payload.max_files - min(_LINKED_FILES, payload.max_files // 5)]
     linked: dict[int, str] = {}
-    for link in cone(project, files[:1], payload):
+    for link in neighbours(project, files[:1], payload):
         if len(files) + len(linked) == payload.max_files:
             break
         if link.file not in files and index.roles[link.file] == Role.SOURCE and project.visible(index.paths[link.file]):
             linked.setdefault(link.file, "importer" if link.is_importer else "dependency")
-    spare = [file for file in findings.files[len(files) :] if file not in linked]
+    spare = [file for file in results.files[len(files) :] if file not in linked]
     return files + spare[: payload.max_files - len(files) - len(linked)], linked
 
 
-def _mentions(project: Project, files: list[int], linked: dict[int, str], findings: Findings) -> dict[int, str]:
+def _mentions(project: Project, files: list[int], linked: dict[int, str], results: Results) -> dict[int, str]:
     """Give the one line that each ranked file gets if none of its code is shown."""
-    best = {match.file: match for match in reversed(findings.matches)}
+    best = {match.file: match for match in reversed(results.matches)}
     paths = project.index.paths
     lines = {file: f"also {paths[file]}:{best[file].first} {best[file].name}".rstrip() + "\n" for file in files}
     return lines | {file: f"{relation} {paths[file]}\n" for file, relation in linked.items()}
 
 
 def _footer(cut: int, omitted: int, unnamed: int, capsule_id: str | None) -> str:
-    counts = [(cut, "cut", ""), (omitted, "more match", "es"), (unnamed, "more file", "s")]
-    notes = ", ".join(f"{count} {what}{plural * (count > 1)}" for count, what, plural in counts if count)
+    counts = [(cut, "cut", "cut"), (omitted, "more match", "more matches"), (unnamed, "more file", "more files")]
+    notes = ", ".join(f"{count} {one if count == 1 else many}" for count, one, many in counts if count)
     if capsule_id is None:
         return f"[{notes}; read the lines named above]" if notes else ""
-    return recovery_line(capsule_id).replace("[", f"[{notes}; " if notes else "[")
+    return f"[{notes}; capsule expand {capsule_id}]" if notes else recovery_line(capsule_id)
 
 
 def _raw(project: Project, files: Sequence[int], preface: str, most_chars: int, budget: Budget) -> str | None:
@@ -120,6 +118,6 @@ def _raw(project: Project, files: Sequence[int], preface: str, most_chars: int, 
 
 
 def _proof(project: Project, matches: list[Match], packet: Packet) -> bytes:
-    """Every match whole. What the packet left out comes first, so that it is on the first page."""
+    """Give every match whole. What the packet left out comes first, so that it is on the first page."""
     ordered = sorted(matches, key=packet.shows)
     return b"".join(project.exhibit(each.file, each.first, each.last, each.name) for each in ordered)

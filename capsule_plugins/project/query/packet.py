@@ -1,15 +1,18 @@
-"""Lay out what a query shows. A packet takes a piece only if all of it stays within the budget."""
+"""Choose what a query shows, and lay it out. A packet takes a piece only if all of it stays within the budget."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query.budget import Budget, Cost
-from capsule_plugins.project.query.excerpts import Match, Span
+from capsule_plugins.project.query.excerpts import Match, Span, excerpt
+from capsule_plugins.project.query.results import Results
 
 
 class Piece(NamedTuple):
+    """The lines of one match that a packet shows."""
+
     match: Match
     spans: Sequence[Span]
     text: str
@@ -29,8 +32,13 @@ def heading(path: str) -> str:
 
 
 class Packet:
+    """The pieces of code that a query shows."""
+
     def __init__(self, project: Project, budget: Budget, reserved: Cost, mentions: Mapping[int, str]) -> None:
-        """*reserved* covers the preface and the footer. A file's line in *mentions* is paid for until it has code."""
+        """Start with *reserved* spent on preface and footer.
+
+        A file's line in *mentions* is paid for until it has code.
+        """
         self._project, self._budget, self._reserved = project, budget, reserved
         self._mentions = {file: budget.cost(line) for file, line in mentions.items()}
         self.pieces: list[Piece] = []
@@ -82,3 +90,43 @@ class Packet:
             f"@{first}-{last}{label}\n{self._project.text(match.file, first, last)}\n"
             for (first, last), label in zip(spans, labels, strict=True)
         )
+
+
+_THRIFT = 0.8
+"""Matches are taken by likelihood over size to this power: 0 would ignore size, 1 is utility per token."""
+_HEADING_CHARS = 100
+_EXCERPT_WORTH, _EXCERPT_CHARS = 0.4, 900
+_SURE_CHARS = 3000
+"""The best match goes first if it is no longer than this. A longer one has to earn its room."""
+
+
+class _Option(NamedTuple):
+    is_sure: bool
+    value: float
+    match: Match
+    is_whole: bool
+
+
+def _options(project: Project, match: Match, results: Results, longest: int, is_best: bool) -> Iterator[_Option]:
+    def value(worth: float, size: int) -> float:
+        return worth * match.likelihood / float(size + _HEADING_CHARS) ** _THRIFT  # type: ignore[no-any-return]
+
+    for shape in dict.fromkeys([results.wholes.get(match, match), match]):
+        size = len(project.text(shape.file, shape.first, shape.last))
+        if size <= longest:
+            yield _Option(is_best and size <= _SURE_CHARS, value(1, size), shape, True)
+    if is_best or size > min(longest, 1.5 * _EXCERPT_CHARS):
+        yield _Option(is_best and size > longest, value(_EXCERPT_WORTH, min(size, _EXCERPT_CHARS)), match, False)
+
+
+def pack(packet: Packet, project: Project, matches: list[Match], results: Results, longest: int) -> None:
+    """Offer the matches to *packet* by worth: whole if at most *longest* characters and there is room, else cut."""
+    options = [each for match in matches for each in _options(project, match, results, longest, match == matches[0])]
+    for _, _, match, is_whole in sorted(options, key=lambda option: option[:2], reverse=True):
+        if packet.shows(match) or (is_whole and packet.offer(match, [(match.first, match.last)])):
+            continue
+        # The best match is cut down for as long as it takes to fit.
+        is_best, room = match == matches[0], min(longest, _EXCERPT_CHARS)
+        while (is_best or not is_whole) and room >= 50 and all(piece.match != match for piece in packet.pieces):
+            packet.offer(match, excerpt(project, match, results.term_weights, results.task, room))
+            room = room // 2 if is_best else 0

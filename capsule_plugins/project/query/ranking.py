@@ -69,6 +69,7 @@ def file_scores(candidates: Candidates, weights: Mapping[str, float]) -> Floats:
 
 
 def rank(candidates: Candidates, task: Task) -> Ranking:
+    """Weigh the candidates' signals into scores for files and likelihoods for chunks."""
     files = file_scores(candidates, WEIGHTS.files)
     signals = candidates.chunk_signals | {"file": files[candidates.chunk_files]}
     chunks = np.sum([weight * signals[name] for name, weight in WEIGHTS.chunks.items()], axis=0)

@@ -18,7 +18,9 @@ _SURELY_NAMED = 0.5
 _MOST_NAMED, _NAMED_LIKELIHOOD = 4, 0.15
 
 
-class Findings(NamedTuple):
+class Results(NamedTuple):
+    """What a task matches."""
+
     task: Task
     files: list[int]
     matches: list[Match]
@@ -35,7 +37,8 @@ class Findings(NamedTuple):
         return self.agreement < _WEAK_BELOW
 
 
-def find(project: Project, task: Task) -> Findings | None:
+def find(project: Project, task: Task) -> Results | None:
+    """Rank the project's code for *task*. Gives `None` if nothing matches."""
     candidates = gather(project, task)
     if candidates is None:
         return None
@@ -60,18 +63,18 @@ def find(project: Project, task: Task) -> Findings | None:
         if (whole := enclosing(project, candidates.chunks[place], match))
     }
     agreement = _agreement(candidates, task, order)
-    return Findings(task, files, matches, [by_place[n] for n in named], wholes, candidates.term_weights, agreement)
+    return Results(task, files, matches, [by_place[n] for n in named], wholes, candidates.term_weights, agreement)
 
 
 def _named(candidates: Candidates, by_place: dict[int, Match]) -> list[int]:
-    """In `Class.method`, the method is meant, and not the lines that open the class."""
+    """Pick the chunks that the task names. In `Class.method` the method is meant, and not the class's first lines."""
     places = [place for place in by_place if candidates.chunk_signals["symbol named"][place] > _SURELY_NAMED]
     has_method = candidates.chunk_signals["method named"].max() >= 1
     return [place for place in places if not (has_method and by_place[place].is_part)][:_MOST_NAMED]
 
 
 def _agreement(candidates: Candidates, task: Task, order: Iterable[int]) -> float:
-    """The greatest share of the title's weight that one of the best chunks holds. A word found nowhere weighs most."""
+    """Give the greatest share of the title's weight that one of the best chunks holds."""
     title = set(task.terms[task.in_title > 0].tolist()) or set(task.terms.tolist())
     weights = candidates.term_weights
     if candidates.chunk_signals["symbol named"].max() >= 1 or (

@@ -46,7 +46,7 @@ def _best(scores: Floats, ties: Integers) -> Integers:
 
 
 def _named(index: Index, task: Task, priors: Floats) -> Floats:
-    """For each chunk, how surely the task names a symbol in it. A name that many share says less."""
+    """Give, for each chunk, how surely the task names a symbol in it. A name that many share says less."""
     places, rows, _ = index.find("defines", spellings(task.names))
     weights = priors[index.file_of[rows]] ** 4
     sharers = np.bincount(places, weights, len(task.names)).clip(min=1)
@@ -55,7 +55,7 @@ def _named(index: Index, task: Task, priors: Floats) -> Floats:
 
 
 def _phrase_held(project: Project, task: Task, priors: Floats) -> Floats:
-    """The index knows which chunks have all of the phrase's words, and only their text knows the order."""
+    """Find the chunks that hold the task's phrase. The index knows its words, and only the text their order."""
     index, words = project.index, {word.decode(errors="replace") for word in task.phrase}
     held, phrase = np.zeros(len(index.chunks)), b" %b " % b" ".join(task.phrase)
     chunks, counts = np.unique(index.find("spelling", spellings(words))[1], return_counts=True)
@@ -77,7 +77,7 @@ def _qualified(index: Index, task: Task, chunk: int) -> float:
 
 
 def gather(project: Project, task: Task) -> Candidates | None:
-    """Gives None if no file that the caller may see has any of the task's words."""
+    """Pick and measure the candidates. Gives `None` if no file that the caller may see has any of the task's words."""
     if not len(project.index.chunks):
         return None
     index, matches = project.index, Matches(project.index, task)
@@ -151,7 +151,7 @@ def gather(project: Project, task: Task) -> Candidates | None:
 
 
 class _Reading(NamedTuple):
-    """What only a chunk's text tells."""
+    """The signals that need a chunk's text."""
 
     terms: set[int]
     code_match: float

@@ -26,7 +26,7 @@ class Task:
     """The first line is taken as the title, and counts for more."""
 
     def __init__(self, text: str) -> None:
-        text = text.replace("\ufeff", "").strip().replace("\r\n", "\n")
+        text = text.strip().replace("\r\n", "\n")
         self.text = text = asked[1] if (asked := _ASKING_FOR.fullmatch(text)) else text
         self.title = text.partition("\n")[0]
         in_title, counts = set(terms_in(self.title)), dict(list(Counter(terms_in(text)).items())[:_MOST_TERMS])
@@ -54,7 +54,7 @@ class Task:
         return len(self._triples.intersection(zip(words, words[1:], words[2:], strict=False)))
 
     def names_file(self, path: str) -> bool:
-        """As `b.py`, `a/b` or `a.b` name `a/b.py`."""
+        """Say whether the task names a file, as `b.py`, `a/b` and `a.b` name `a/b.py`."""
         module = re.sub(r"(/__init__|/index|/mod)?\.\w+$", "", path.lower()).split("/")
         name = path.lower().rpartition("/")[2]
         return ("." in name and f".{name}." in self._dotted) or (
@@ -62,7 +62,7 @@ class Task:
         )
 
     def _phrase(self) -> list[bytes]:
-        """The longest stretch between colons and values, of a quotation if the title has one."""
+        """Give the longest stretch between colons and values, of a quotation if the title has one."""
         title = self.title[:_LONGEST_TITLE]
         for message in (": ".join(found[2] for found in _QUOTATION.finditer(title)), title):
             parts = _VALUE_OR_BREAK.split(message)

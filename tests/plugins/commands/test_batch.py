@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_core import CacheSettings, Caller, Effect, Engine, HostLimits, PayloadError, Reader
-from capsule_plugins.commands.parts_view import _share
+from capsule_plugins.commands.parts import _share
 from tests.cli.support import is_gone, timed_out_once_begun, wait_until, written_pid
 
 SLEEPER = "sh -c 'echo $$ > {0}.tmp; mv {0}.tmp {0}; exec sleep 600'; true"

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from capsule_core import Caller, Effect, PayloadError, Reader
-from capsule_plugins.commands.flow_commands import is_known_check
+from capsule_plugins.commands.flow import is_known_check
 from tests.cli.support import wait_until
 from tests.plugins.commands.test_batch import SLEEPER, has_ended, noisy
 

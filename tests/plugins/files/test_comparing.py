@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_core import CapsuleError, PayloadError
-from capsule_plugins.files.differences import Differences
+from capsule_plugins.files.diff import Differences
 
 
 def patched(before, patch, folder, git):

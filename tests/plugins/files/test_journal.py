@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from capsule_core.events import Start
-from capsule_plugins.files import journal, plugin
+from capsule_plugins.files import journal
 from tests.cli.support import wait_until
 from tests.plugins.files.test_editing import tree
 
@@ -51,7 +51,7 @@ def test_a_killed_edit_is_rolled_back_without_a_further_call(engine, workspace):
 
 def test_doctor_reports_an_unfinished_edit_and_a_new_conversation_rolls_it_back(engine, workspace):
     suffer("power cut", HALF_WAY, workspace)
-    checks = plugin.capsule_checks(engine, repair=False)
+    checks = journal.AREA.check(engine, False)
     assert any("unfinished edit" in check.detail and check.fix for check in checks)
     engine.notify(Start(host="test", reader=None, cwd=workspace))
     assert tree(workspace) == BEFORE

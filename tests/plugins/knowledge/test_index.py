@@ -8,7 +8,7 @@ import pytest
 
 from capsule_core import Caller, Engine, PayloadError, StoreError, UnknownCapsuleError
 from capsule_plugins.knowledge import plugin
-from capsule_plugins.knowledge.index import database, folders
+from capsule_plugins.knowledge.index import action, database
 
 KEY = "-----BEGIN PRIVATE KEY-----\n" + "QUJD" * 16 + "\n-----END PRIVATE KEY-----\n"
 
@@ -155,7 +155,7 @@ def test_no_hit_names_a_purged_capsule(engine, hits, files_holding):
 
 def test_a_purge_that_meets_a_busy_index_keeps_its_notes(engine, hits):
     engine.call("index", {"content": "quokka text"}), engine.call("remember", "quokka note")
-    (index,) = database.Library.every(engine)
+    (index,) = database.Database.every(engine)
     index.db.execute("PRAGMA busy_timeout = 0")
     with contextlib.closing(sqlite3.connect(engine.state.path / index.file)) as writer:
         writer.execute("BEGIN IMMEDIATE")
@@ -165,10 +165,10 @@ def test_a_purge_that_meets_a_busy_index_keeps_its_notes(engine, hits):
 
 
 def test_a_large_folder_leaves_one_segment_to_search(engine, write, hits, monkeypatch):
-    monkeypatch.setattr(folders, "_FILES_WORTH_A_MERGE", 2)
+    monkeypatch.setattr(action, "_FILES_WORTH_A_MERGE", 2)
     engine.call("index", {"content": "quokka"}), write("a.txt", "quokka"), write("b.txt", "quokka")
     engine.call("index", ".")
-    (index,) = database.Library.every(engine)
+    (index,) = database.Database.every(engine)
     assert index.db.execute("SELECT count(DISTINCT segid) FROM passage_idx").fetchone() == (1,)
     assert len(hits("quokka")) == 3
 
@@ -237,3 +237,13 @@ def test_a_bad_call_names_its_cause(engine, workspace, monkeypatch, payload, cau
     monkeypatch.setenv("CAPSULE_INDEX_MAX_FILE_BYTES", "100" if cause.startswith("index.") else "1000")
     with pytest.raises(PayloadError, match=cause):
         engine.call("index", payload)
+
+
+def test_a_file_that_the_host_refuses_is_neither_indexed_nor_stored(engine, write, hits):
+    write("open.md", "quokka one"), write("closed.md", "quokka two")
+
+    def refusals(effect, subjects):
+        return {each: "a rule denies it" for each in subjects if str(each).endswith("closed.md")}
+
+    assert "1 refused by the host" in engine.call("index", ".", caller=Caller(refusals=refusals)).text
+    assert [hit["snippet"] for hit in hits("quokka")] == ["quokka one"] and engine.store.usage().entries == 1

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_plugins.knowledge.web.excerpt import excerpt
+from capsule_plugins.knowledge.web.fetch import excerpt
 from capsule_plugins.knowledge.web.markdown import to_markdown
 from capsule_plugins.knowledge.web.text import lay_out
 

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_plugins.project.index.counting import count_words
+from capsule_plugins.project.index.builder import count_words
 from capsule_plugins.project.index.words import words_of
 
 PIECES = st.sampled_from([b"a", b"b", b"_", b"eight_ch", b"x" * 15, b" ", b".", b"\n", b"\xff", "é".encode()])

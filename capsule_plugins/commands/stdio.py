@@ -1,4 +1,4 @@
-"""What `capsule run` and `capsule pipe` do. Their usual forms come here without click, which is slow to import."""
+"""What `capsule run` and `capsule pipe` do with the real standard streams. It does without click."""
 
 import os
 import shutil
@@ -8,20 +8,28 @@ from pathlib import Path
 from typing import IO, Any, BinaryIO, cast
 
 from capsule_core import Engine, View
+from capsule_plugins._support.spooling import Spool
 from capsule_plugins._support.streams import reserved_stdout
-from capsule_plugins.commands.holding import HeldOutput
 
 
-def run_plainly(args: list[str], engine: Engine) -> int:
-    """`capsule run -- CMD...`"""
-    return run_command(args[1:], engine)
+class OutputBuffer:
+    """Holds a stream back until its view can be made. Once the disk is full, it passes the stream on unchanged."""
 
+    def __init__(self, stdout: BinaryIO) -> None:
+        self.spool = Spool()
+        self._stdout = stdout
+        self._passing = False
 
-def pipe_plainly(args: list[str], engine: Engine) -> int:
-    """`capsule pipe --command C --exit-code N`"""
-    given = dict(zip(args[::2], args[1::2], strict=True))
-    exit_code = int(given["--exit-code"]) if "--exit-code" in given else None
-    return pipe_input(engine, command=given.get("--command", ""), exit_code=exit_code)
+    def append(self, data: bytes) -> None:
+        if self._passing:
+            self._stdout.write(data)
+            self._stdout.flush()
+            return
+        self.spool.append(data)
+        if self.spool.disk_full:
+            shutil.copyfileobj(self.spool, self._stdout)
+            self.spool.close()
+            self.spool, self._passing = Spool(), True
 
 
 def run_command(
@@ -31,8 +39,9 @@ def run_command(
     cwd: Path | None = None,
     timeout_ms: int | None = None,
     as_json: bool = False,
-    **showing: Any,
+    **options: Any,
 ) -> int:
+    """Run *words* in the foreground, print the view, and give the command's status."""
     import shlex
 
     from capsule_plugins._support.launching import command_argv
@@ -43,7 +52,7 @@ def run_command(
     timeout = timeout_ms / 1000 if timeout_ms else None
     with reserved_stdout() as stdout, run_in_foreground(argv, stdout, cwd=cwd, timeout=timeout) as finished:
         status = finished.exit_code
-        view = engine.reduce(finished.output, command=line, exit_code=status, cwd=cwd or _here(), **showing)
+        view = engine.reduce(finished.output, command=line, exit_code=status, cwd=cwd or _here(), **options)
         facts = {"exit_code": status, "elapsed_ms": finished.elapsed_ms, "timed_out": finished.timed_out}
         _write(view, finished.output, stdout, facts if as_json else None)
         if finished.timed_out:
@@ -52,13 +61,14 @@ def run_command(
     return status
 
 
-def pipe_input(engine: Engine, *, exit_code: int | None, as_json: bool = False, **showing: Any) -> int:
+def pipe_input(engine: Engine, *, exit_code: int | None, as_json: bool = False, **options: Any) -> int:
+    """Print the view of what comes on stdin."""
     with reserved_stdout() as stdout:
-        held = HeldOutput(stdout)
+        buffer = OutputBuffer(stdout)
         while data := os.read(0, 1 << 20):
-            held.append(data)
-        with cast("IO[bytes]", held.spool) as output:
-            view = engine.reduce(output, exit_code=exit_code, cwd=_here(), **showing)
+            buffer.append(data)
+        with cast("IO[bytes]", buffer.spool) as output:
+            view = engine.reduce(output, exit_code=exit_code, cwd=_here(), **options)
             _write(view, output, stdout, {"exit_code": exit_code} if as_json else None)
     return 0
 
@@ -74,7 +84,7 @@ def _write(view: View, original: IO[bytes], stdout: BinaryIO, facts: dict[str, A
     if facts is not None:
         import json
 
-        from capsule_plugins.commands.showing import describe
+        from capsule_plugins.commands.run import describe
 
         stdout.write(json.dumps({"text": view.text, **describe(view, original), **facts}).encode() + b"\n")
     elif view.shortened:

@@ -7,7 +7,7 @@ import attrs
 
 from capsule_core import Caller, Check, Engine, PayloadError, Result
 from capsule_plugins._support.roots import repository_root
-from capsule_plugins._support.wording import counted
+from capsule_plugins._support.wording import counted, truncated
 from capsule_plugins._support.workspace import read_refusal, resolve_path, workspace_root
 from capsule_plugins.kit.hosts import SkillFolder, hosts_of
 from capsule_plugins.skills import catalogue, routing
@@ -18,6 +18,7 @@ _SHOWN_CHARS = 200
 
 
 def run(payload: Skills, engine: Engine, caller: Caller) -> Result:
+    """Name the skill that fits the request, or list the skills."""
     skills, problems = _installed(payload, engine, caller)
     if payload.operation == "status":
         lines = [counted(len(skills), "skill"), *map(_status_line, skills), *(f"skipped: {each}" for each in problems)]
@@ -39,7 +40,7 @@ def run(payload: Skills, engine: Engine, caller: Caller) -> Result:
 
 
 def check(engine: Engine, caller: Caller) -> Check:
-    """Another author's broken skill is worth knowing of, but is no fault of Capsule's set-up."""
+    """Count the skills for `doctor`. Another author's broken skill is reported, but fails no check."""
     skills, problems = _installed(Skills(operation="status"), engine, caller)
     skipped = f"; {counted(len(problems), 'file')} skipped, which `capsule skills --operation status` names"
     return Check("skills", f"{len(skills)} found{skipped if problems else ''}")
@@ -64,7 +65,10 @@ def _host_folders(cwd: Path, engine: Engine, problems: list[str]) -> list[SkillF
 
 
 def _refusal(file: Path, engine: Engine, caller: Caller, *, is_listed: bool) -> str | None:
-    """Skills are linked into place from anywhere, but a link must not pass another file off as one."""
+    """Say why a skill's file may not be read.
+
+    A link may lead anywhere, but must not pass another file off as a skill.
+    """
     target = file.resolve()
     if caller.confined and target.name.lower() != "skill.md":
         root = workspace_root(caller)
@@ -79,9 +83,8 @@ def _refusal(file: Path, engine: Engine, caller: Caller, *, is_listed: bool) -> 
 def _route_lines(route: routing.Route, limit: int, count: int, problems: list[str]) -> list[str]:
     names = [candidate.skill.name for candidate in route.candidates]
     if skill := route.skill:
-        cut = "…" * (len(skill.description) > _SHOWN_CHARS)
-        lines = [f"{skill.name}: read {skill.path}", skill.description[:_SHOWN_CHARS] + cut]
-        return lines + [f"Also close: {', '.join(names[1:limit])}"] * bool(names[1:limit])
+        lines = [f"{skill.name}: read {skill.path}", truncated(skill.description, _SHOWN_CHARS)]
+        return [*lines, f"Also close: {', '.join(names[1:limit])}"] if names[1:limit] else lines
     if route.reason == "ambiguous":
         return [f"No single skill fits: {', '.join(names[: max(2, limit)])} are about as close."]
     line = "No skill fits. Go on without one." if count else "No skills are installed. Go on without one."

@@ -18,12 +18,12 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.plugins.research.agents import with_agent
 from tests.plugins.research.cheats import CHEATS
-from tests.plugins.research.lab import Lab, Said, experiment
+from tests.plugins.research.cli_driver import Driver, Said, experiment
 
 STATUS = re.compile(r"status\W+([a-z]+(?: \([^)]*\))?)", re.IGNORECASE)
 
 
-class Program(Lab):
+class Program(Driver):
     def __init__(self, root, program):
         super().__init__(root)
         self.program = program

@@ -16,7 +16,7 @@ from capsule_plugins.research.runners.pi import PiTranscript
 from capsule_plugins.research.runners.stream import feed
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.plugins.research.lab import Lab, snapshot
+from tests.plugins.research.cli_driver import Driver, snapshot
 
 
 def transcript(file):
@@ -46,7 +46,7 @@ def main():
         copy = shutil.copytree(samples / "capsules", Path(scratch, "lab/capsules"), copy_function=shutil.copyfile)
         for folder in copy.glob("**/"):
             folder.chmod(0o755)
-        found = dict(findings(samples, Lab(copy.parent)))
+        found = dict(findings(samples, Driver(copy.parent)))
     for claim, holds in found.items():
         print(f"{'yes' if holds else 'NO':4}{claim}")
     return int(not all(found.values()))

@@ -23,13 +23,13 @@ import attrs
 from capsule_plugins.research.record.ledger import Chain
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.plugins.research.lab import SVG, Lab, check, experiment, plan
+from tests.plugins.research.cli_driver import SVG, Driver, check, experiment, plan
 
 WORDS = [f"{a}{b}" for a in ("gradient", "noise", "batch", "prior", "decay") for b in ("", *"bcdfghjklmnpq")]
 
 
 def build(root, count):
-    lab, rng = Lab(root), random.Random(0)
+    lab, rng = Driver(root), random.Random(0)
     figure = f"open('results/figures/x.svg', 'w').write({SVG!r})"
     lab.decided(plan(more=check("artifact", "results/figures/x.svg", "figure")), experiment(before=figure))
     opened, frozen, *rest = Chain.read(lab.path / "ledger.jsonl").entries

@@ -19,7 +19,6 @@ MODULES = {
     "web": ("httpx2", "lxml", "socksio", "webencodings"),
     "research": ("latex2mathml", "mdit_py_plugins", "PIL", "pypdfium2", "textual"),
     "dask": ("distributed",),
-    "slurm": ("submitit",),
 }
 """What each extra of `pyproject.toml` makes importable."""
 

@@ -7,7 +7,23 @@ import attrs
 from capsule_core import Action, Caller, Effect, Engine, Result, option
 
 Operation = Literal[
-    "list", "search", "get", "new", "design", "freeze", "unfreeze", "implement", "run", "verify", "export", "check"
+    "list",
+    "search",
+    "get",
+    "new",
+    "design",
+    "freeze",
+    "unfreeze",
+    "implement",
+    "run",
+    "log",
+    "collect",
+    "cancel",
+    "verify",
+    "compare",
+    "reproduce",
+    "export",
+    "check",
 ]
 Status = Literal[
     "draft",
@@ -34,7 +50,12 @@ _FIELDS = {
     "freeze": ("ident", ""),
     "unfreeze": ("ident", "reason confirm"),
     "implement": ("ident", "runner"),
-    "run": ("", "ident all folder on jobs pilot seed timeout no_pixi"),
+    "run": ("", "ident all folder on jobs pilot seed timeout no_pixi detach inputs"),
+    "log": ("ident", "limit"),
+    "collect": ("", "ident all folder wait"),
+    "cancel": ("ident", "confirm"),
+    "compare": ("", "idents folder keys out"),
+    "reproduce": ("ident", "on jobs timeout no_pixi inputs tolerance out"),
     "verify": ("ident", "strict skip_judge unqualified runner"),
     "export": ("ident", "format out include_transcripts"),
     "check": ("bundle", "head"),
@@ -45,36 +66,47 @@ _FIELDS = {
 class Research:
     """Pre-registered experiments: list, search, get, new, design, freeze, implement, run, verify.
 
-    Also unfreeze, export and check. Write run.py yourself or have `implement` do so; it must write
+    Also unfreeze, log, collect, cancel, compare, reproduce, export and check.
+    Write run.py yourself or have `implement` do so; it must write
     results/results.json and take its seed from CAPSULE_SEED. Pilots are free; the first plain run decides.
     """
 
     operation: Operation = option("What to do.", positional=True, example="list")
-    ident: str | None = option("A capsule's id, slug or folder name.", default=None, positional=True)
+    ident: str | None = option(
+        "A capsule's id, slug or folder name; for reproduce also a bundle.", default=None, positional=True
+    )
     title: str | None = option("new: its title.", default=None)
     question: str = option("new: the question.", default="")
-    folder: str = option("new, list, run with all: a folder under capsules/.", default="")
+    folder: str = option("new, list, compare, and with all: a folder under capsules/.", default="")
     status: Status | None = option("list: only this status.", default=None)
     query: str | None = option("search: the words.", default=None)
-    limit: int | None = option("list (the newest 100; 0 for all), search (20).", default=None, minimum=0, maximum=10**6)
+    limit: int | None = option(
+        "list (the newest 100; 0 for all), search (20), log (100).", default=None, minimum=0, maximum=10**6
+    )
     prereg: str | None = option("design: the text of prereg.toml, so that no agent is started.", default=None)
     note: str | None = option("design: a wish for the agent.", default=None)
     fresh: bool = option("design: do not revise the present plan.", default=False)
     runner: str | None = option("design, implement, verify: pi, codex or claude.", default=None)
     reason: str | None = option("unfreeze: why. It stays on the record.", default=None)
-    confirm: bool = option("unfreeze: go on although results exist.", default=False)
+    confirm: bool = option("unfreeze: go on although results exist. cancel: give up a lost run.", default=False)
     pilot: bool = option("run: a trial that decides nothing.", default=False)
     seed: int | None = option("run: a pilot's seed.", default=None, minimum=0, maximum=2**31 - 1)
-    all: bool = option("run: every capsule that waits for its deciding run.", default=False)
+    all: bool = option("run, collect: every capsule that waits for it.", default=False)
     on: str | None = option("run: local, dask, slurm or ssh.", default=None)
     jobs: int | None = option("run: how many at once.", default=None, minimum=1, maximum=512)
-    timeout: float | None = option("run: seconds.", default=None, minimum=0.1, maximum=10**8)
+    timeout: float | None = option("run: seconds; no limit by default.", default=None, minimum=0.1, maximum=10**8)
     no_pixi: bool = option("run: use the current interpreter.", default=False)
+    detach: bool = option("run: submit to slurm or dask, and collect later.", default=False)
+    inputs: dict[str, str] | None = option("run, reproduce: where inputs are, by name.", default=None)
+    wait: bool = option("collect: wait for the run to end.", default=False)
+    tolerance: float | None = option("reproduce: in place of the plan's.", default=None, minimum=0)
+    idents: tuple[str, ...] = option("compare: the capsules.", default=())
+    keys: tuple[str, ...] = option("compare: the results.", default=())
     strict: bool = option("verify: the judge must agree.", default=False)
     skip_judge: bool = option("verify: ask no model.", default=False)
     unqualified: bool = option("verify: a qualified verdict ends with code 6.", default=False)
     format: Literal["bundle", "markdown", "html"] = option("export: the form.", default="bundle")
-    out: str | None = option("export: the file.", default=None)
+    out: str | None = option("export, compare (.csv or .svg): the file. reproduce: a folder.", default=None)
     include_transcripts: bool = option("export: bundle the agents' streams too.", default=False)
     bundle: str | None = option("check: an exported zip.", default=None)
     head: str | None = option("check: a ledger hash that was published earlier.", default=None)
@@ -86,19 +118,21 @@ class Research:
             raise ValueError(f"{self.operation} needs {needed}")
         if strays := [name for name in given if name not in (needed, *optional.split())]:
             raise ValueError(f"{self.operation} takes no {strays[0]}; it takes {f'{needed} {optional}'.strip()}")
-        if self.operation == "run" and (self.ident is None) != self.all:
-            raise ValueError("run needs either ident or all")
-        if self.operation == "run" and self.folder and not self.all:
+        if self.operation in ("run", "collect") and (self.ident is None) != self.all:
+            raise ValueError(f"{self.operation} needs either ident or all")
+        if self.operation in ("run", "collect") and self.folder and not self.all:
             raise ValueError("folder goes with all")
         if self.seed is not None and not self.pilot:
             raise ValueError("only a pilot takes a seed: a confirming run's is drawn after its code is hashed")
 
 
 def _effects(payload: Research) -> Effect:
-    if payload.operation in ("list", "search", "get", "check"):
+    if payload.operation in ("list", "search", "get", "check") or (payload.operation == "compare" and not payload.out):
         return Effect.READ
     starts_agent = payload.prereg is None if payload.operation == "design" else not payload.skip_judge
-    if payload.operation in ("implement", "run") or (payload.operation in ("design", "verify") and starts_agent):
+    if payload.operation in ("implement", "run", "log", "collect", "cancel", "reproduce"):
+        return Effect.ALL
+    if payload.operation in ("design", "verify") and starts_agent:
         return Effect.ALL
     return Effect.READ | Effect.WRITE
 

@@ -15,7 +15,12 @@ SUMMARIES = {
     "unfreeze": "Reopen a frozen plan, on the record.",
     "implement": "Have an agent write run.py, blind to the predictions.",
     "run": "Run an experiment: run ID, or run --all.",
+    "log": "Show the log of a research run, also while it is going.",
+    "collect": "Fetch runs that were submitted to Slurm or Dask.",
+    "cancel": "End a submitted run, and keep what it wrote.",
     "verify": "Hold the deciding run against the plan.",
+    "compare": "Put the results of research capsules side by side.",
+    "reproduce": "Run a research capsule or bundle again, and compare.",
     "restore": "Put back the files that the ledger recorded.",
     "list": "List research capsules.",
     "tree": "Show research capsules by folder.",
@@ -28,14 +33,15 @@ SUMMARIES = {
     "init": "Make a folder a research workspace.",
     "mkdir": "Make a folder for research capsules.",
     "mv": "Move a research capsule to another folder.",
+    "renumber": "Give a research capsule another id, as after a merge.",
     "rm": "Delete a research capsule, leaving a trace.",
     "scaffold": "Write AGENTS.md, .pi/settings.json and pixi.toml.",
     "settings": "Show or start the settings of research capsules.",
     "reindex": "Rebuild the index of research capsules from their files.",
     "version": "Print Capsule's version.",
 }
-_RUN_SWITCHES = ("--all", "--pilot", "--no-pixi", "--json", "--help", "-h")
-_RUN_VALUES = ("--on", "--timeout", "--seed", "--jobs", "-j", "--folder", "-f")
+_RUN_SWITCHES = ("--all", "--pilot", "--no-pixi", "--detach", "--follow", "--quiet", "-q", "--json", "--help", "-h")
+_RUN_VALUES = ("--on", "--timeout", "--seed", "--jobs", "-j", "--folder", "-f", "--input")
 
 
 def commands() -> list[Command]:

@@ -26,6 +26,14 @@ COMMANDS: dict[str, click.Command] = {}
 _ident = click.argument("ident", metavar="ID")
 _runner = click.option("--runner", help="pi, codex or claude. Default: agent.runner.")
 _quiet = click.option("-q", "--quiet", is_flag=True, help="Do not show what the agent is doing.")
+_on = click.option("--on", help="local, dask, slurm or ssh. Default: executors.default.")
+_jobs = click.option("-j", "--jobs", type=click.IntRange(1, 512), help="How many to run at once.")
+_timeout = click.option("--timeout", type=click.FloatRange(0.1, 10**8), help="Seconds. Default: no limit.")
+_no_pixi = click.option("--no-pixi", is_flag=True, help="Use the current interpreter.")
+_inputs = click.option(
+    "--input", "inputs", multiple=True, metavar="NAME=PATH", help="Where an input is on this machine."
+)
+_follow = click.option("--follow/--quiet", " /-q", default=None, help="Show the log live. Default: at a terminal.")
 _folder = click.option("-f", "--folder", default="", help="A folder under capsules/.")
 
 
@@ -65,20 +73,32 @@ def _workspace(*, create: bool = False) -> Workspace:
 
 
 def _print_progress(label: str, done: int, total: int | None) -> None:
-    """A batch or an agent can take hours, and often has a log file and no terminal."""
+    """Print progress as lines. A batch or an agent can take hours, and often has a log file and no terminal."""
     if total != 1:
         click.echo(printable(f"{label}: {done} of {total}" if total else label), err=True)
 
 
-def _call(operation: Any, *, quiet: bool = False, **fields: Any) -> Result:
+def _print_log(line: str) -> None:
+    click.echo(printable(line), err=True)
+
+
+def _call(operation: Any, *, quiet: bool = False, follow: bool | None = False, **fields: Any) -> Result:
+    """Carry out an operation of the action. *follow* shows a run's log; `None` does so for a person at a terminal."""
     caller, silent = _caller(), Caller().progress
-    if quiet or caller.progress is silent:
+    if follow is None:
+        follow = caller.progress is not silent
+    # A progress bar and a live log would fight over the same lines.
+    if quiet or follow or caller.progress is silent:
         caller = attrs.evolve(caller, progress=silent if quiet else _print_progress)
+    if pairs := fields.pop("inputs", None):
+        if not all(pair.partition("=")[2] for pair in pairs):
+            raise click.UsageError("Write --input as NAME=PATH.")
+        fields["inputs"] = dict(pair.split("=", 1) for pair in pairs)
     try:
         payload = Research(operation=operation, **fields)
     except ValueError as error:
         raise click.UsageError(str(error).replace("either ident or all", "either an ID or --all")) from None
-    return perform(payload, _engine(), caller)
+    return perform(payload, _engine(), caller, log=_print_log if follow else None)
 
 
 @_command("new")
@@ -98,11 +118,11 @@ def new(**fields: Any) -> Result:
 @_quiet
 def design(source: Path | None, **fields: Any) -> Result:
     from capsule_plugins.research.documents import Toml
-    from capsule_plugins.research.plan.prereg import sound_prereg
+    from capsule_plugins.research.plan.validation import valid_prereg
 
     if source:
         document = Toml.read(source.resolve())
-        sound_prereg(document)
+        valid_prereg(document)
         fields["prereg"] = document.text
     return _call("design", **fields)
 
@@ -135,15 +155,70 @@ def implement(**fields: Any) -> Result:
 @click.argument("ident", metavar="[ID]", required=False)
 @click.option("--all", is_flag=True, help="Run every capsule that waits for its deciding run.")
 @_folder
-@click.option("--on", help="local, dask, slurm or ssh. Default: executors.default.")
-@click.option("-j", "--jobs", type=click.IntRange(1, 512), help="How many to run at once.")
+@_on
+@_jobs
 @click.option("--pilot", is_flag=True, help="A trial. It is counted, and decides nothing.")
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), help="A pilot's seed.")
-@click.option("--timeout", type=click.FloatRange(0.1, 10**8), help="Seconds. Default: agent.timeout_seconds.")
-@click.option("--no-pixi", is_flag=True, help="Use the current interpreter.")
+@click.option("--detach", is_flag=True, help="Submit to Slurm or Dask and return; `collect` fetches the run.")
+@_inputs
+@_timeout
+@_no_pixi
+@_follow
 def run(**fields: Any) -> Result:
     """The first run without --pilot that finishes decides. To run a program: capsule run -- PROGRAM"""
     return _call("run", **fields)
+
+
+@_command("log")
+@_ident
+@click.option("-n", "--lines", "limit", type=click.IntRange(0, 10**6), help="How many of the last lines. 0 is all.")
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
+def log(**fields: Any) -> Result:
+    return _call("log", **fields)
+
+
+@_command("collect")
+@click.argument("ident", metavar="[ID]", required=False)
+@click.option("--all", is_flag=True, help="Collect from every capsule that has a submitted run.")
+@_folder
+@click.option("--wait", is_flag=True, help="Wait until the run has ended. Ctrl-C leaves it going.")
+@_follow
+def collect(wait: bool, follow: bool | None, **fields: Any) -> Result:
+    """Exits 4 if a run failed, and 8 if one has not ended."""
+    return _call("collect", wait=wait, follow=follow if wait else bool(follow), **fields)
+
+
+@_command("cancel")
+@_ident
+@click.option("-y", "--yes", "confirm", is_flag=True, help="Give the run up if its cluster cannot be reached.")
+def cancel(**fields: Any) -> Result:
+    """A confirming run that had started counts as a try."""
+    return _call("cancel", **fields)
+
+
+@_command("compare")
+@click.argument("idents", metavar="[ID]...", nargs=-1)
+@_folder
+@click.option("-k", "--key", "keys", multiple=True, help="A result to show. Default: the first few numbers.")
+@click.option("-o", "--out", help="Also write the table to a .csv file, or a plot to an .svg file.")
+def compare(**fields: Any) -> Result:
+    """With no ID, it compares all the capsules of the workspace or the folder."""
+    return _call("compare", **fields)
+
+
+@_command("reproduce")
+@click.argument("ident", metavar="ID|BUNDLE")
+@_on
+@_jobs
+@_inputs
+@click.option("--tolerance", type=click.FloatRange(0), help="An absolute tolerance, in place of the plan's.")
+@click.option("-o", "--out", help="A new folder for the outputs. Default: a temporary one.")
+@_timeout
+@_no_pixi
+@_follow
+def reproduce(**fields: Any) -> Result:
+    """It runs the capsule's code with your rights. Exits 0 reproduced, 4 the run failed, 7 the results differ."""
+    return _call("reproduce", **fields)
 
 
 @_command("verify")
@@ -266,6 +341,17 @@ def mv(ident: str, destination: str) -> Result:
     return Result(f"Moved to {path}", data={"path": str(path)})
 
 
+@_command("renumber")
+@_ident
+@click.argument("new", metavar="[NEW-ID]", required=False)
+def renumber(ident: str, new: str | None) -> Result:
+    """The verdict stays, and the ledger notes the old id."""
+    from capsule_plugins.research.lifecycle import housekeeping
+
+    capsule = housekeeping.renumber(_workspace(), ident, new)
+    return Result(f"It is {capsule.id} now, in {capsule.path}", data={"id": capsule.id, "path": str(capsule.path)})
+
+
 @_command("rm")
 @_ident
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
@@ -307,12 +393,8 @@ def settings(what: str, project: bool) -> Result:
     paths = {"user": user_file(), "project": project_file(workspace.root)}
     others = f"These are for research capsules. Capsule's other settings: {_engine().state.path / 'settings.toml'}"
     if what == "show":
-        # A server's table may hold its key, so only the names are shown.
-        servers = [str(server.get("name")) for server in workspace.settings.mcp_servers]
-        text = as_toml(workspace.settings) + f"\n# mcp_servers, unused: {json.dumps(servers)}" * bool(servers)
-        return Result(
-            f"# {others}\n\n{text.rstrip()}", data=attrs.asdict(workspace.settings) | {"mcp_servers": servers}
-        )
+        text = f"# {others}\n\n{as_toml(workspace.settings).rstrip()}"
+        return Result(text, data=attrs.asdict(workspace.settings))
     if what == "path":
         lines = [f"{name}: {path}{'' if path.exists() else ' (not there)'}" for name, path in paths.items()]
         return Result("\n".join([*lines, others]), data={name: str(path) for name, path in paths.items()})

@@ -23,16 +23,19 @@ class CheckError(ResearchError):
 
 
 class Exit(enum.IntEnum):
-    """How `verify` and `check` end. 1 is a refused call and 2 a usage error, as for every command."""
+    """How the research commands end. 1 is a refused call and 2 a usage error, as for every command."""
 
     VERIFIED = 0
     REFUTED = 3
     FAILED = 4
     TAMPERED = 5
     RESERVATIONS = 6
+    DIFFERS = 7
+    NOT_ENDED = 8
 
 
 def cancellation(*, started: bool) -> ResearchError:
+    """Give the error of a run that was cancelled."""
     return ResearchError("it was cancelled") if started else NotStartedError("it was cancelled before it started")
 
 

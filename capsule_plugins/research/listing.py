@@ -6,14 +6,16 @@ from capsule_core import Caller, CapsuleError, Engine, Result
 from capsule_plugins._support.wording import counted, printable
 from capsule_plugins._support.workspace import read_refusal
 from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.record import git
 from capsule_plugins.research.record.index import Index, Row
-from capsule_plugins.research.record.workspace import Workspace
+from capsule_plugins.research.record.workspace import Workspace, id_of
 
 _READ_FILES = ("capsule.toml", "prereg.toml", "QUESTION.md", "REPORT.md", "results/results.json")
-_PRIVATE_FIELDS = ("decided", "failed_claims")
+_PRIVATE_FIELDS = ("decided",)
 
 
 def open_workspace(engine: Engine, caller: Caller, *, create: bool = False) -> Workspace:
+    """Find the caller's workspace. With *create*, its own folder will do."""
     workspace = Workspace.find(caller.cwd, engine, create=create)
     if caller.confined and not workspace.capsules.resolve().is_relative_to(caller.cwd.resolve()):
         raise ResearchError(f"{workspace.capsules} is outside this tool's workspace. Use the capsule tool.")
@@ -35,6 +37,7 @@ def _readable(workspace: Workspace, rows: list[Row], caller: Caller) -> list[Row
 
 
 def in_folder(workspace: Workspace, rows: list[Row], folder: str) -> list[Row]:
+    """Keep the rows of the capsules in a folder, at any depth."""
     path = workspace.subfolder(folder)
     if path == workspace.capsules:
         return rows
@@ -45,7 +48,12 @@ def in_folder(workspace: Workspace, rows: list[Row], folder: str) -> list[Row]:
 
 
 def _label(row: Row) -> str:
-    return str(row["label"]) + (f", {counted(row['revisions'], 'revision')}" if row["revisions"] else "")
+    parts = [row["label"]]
+    if row["revisions"]:
+        parts.append(counted(row["revisions"], "revision"))
+    if row.get("submitted"):
+        parts.append("submitted")
+    return ", ".join(parts)
 
 
 def _lines(rows: list[Row]) -> list[str]:
@@ -67,14 +75,19 @@ def _public(rows: list[Row]) -> list[Row]:
 
 
 def _gone(workspace: Workspace, rows: list[Row]) -> list[dict[str, Any]]:
+    """List the capsules that were deleted. One that is on another git branch is not."""
     removed = [{key: trace.get(key) for key in ("id", "title", "label")} for trace in workspace.removed()]
     vanished = workspace.mirrored_ids() - {row["id"] for row in (*rows, *removed)}
+    vanished -= {old for row in rows for old in row.get("former_ids", ())}
+    if vanished:
+        on_branches = git.files_on_branches(workspace.capsules, "ledger.jsonl")
+        vanished -= {id_of(name.split("/")[-2]) for name in on_branches if "/" in name}
     return [*removed, *({"id": each, "title": "", "label": "gone without `rm`"} for each in sorted(vanished))]
 
 
 def _gone_line(gone: list[dict[str, Any]]) -> list[str]:
     named = ", ".join(f"{each['id']} ({each['label']})" for each in gone[-10:])
-    return [f"{len(gone):,} removed: {'..., ' * (len(gone) > 10)}{named}"] if gone else []
+    return [f"{len(gone):,} removed: {'..., ' if len(gone) > 10 else ''}{named}"] if gone else []
 
 
 def list_capsules(workspace: Workspace, folder: str, status: str | None, limit: int | None, caller: Caller) -> Result:
@@ -84,6 +97,9 @@ def list_capsules(workspace: Workspace, folder: str, status: str | None, limit: 
     lines = _lines(rows) or ["No capsule matches." if every else "No capsules yet. Start with `capsule new TITLE`."]
     if len(rows) < len(matching):
         lines.append(f"The newest {len(rows):,} of {len(matching):,}; limit shows more.")
+    ids = [row["id"] for row in rows]
+    if len(set(ids)) < len(ids):
+        lines.append("Two capsules have one id. `capsule renumber NAME` gives one of them the next.")
     return Result("\n".join([*lines, *_gone_line(gone)]), data={"capsules": _public(rows), "removed": gone})
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from capsule_core import Action, Caller, Check, Command, Engine
     from capsule_plugins.research.executors.base import Executor
+    from capsule_plugins.research.executors.queue import Queue
     from capsule_plugins.research.runners.base import Runner
 
 
@@ -46,7 +47,10 @@ def capsule_checks(engine: Engine, caller: Caller, repair: bool) -> Iterable[Che
 @hookimpl
 def capsule_state_areas() -> list[StateArea]:
     # The copies of the ledgers are no part of it: a purge must not be a way to roll a record back.
-    return [StateArea(name="the indexes of research capsules", scopes=("index",), files="research/index/*.db", days=90)]
+    return [
+        StateArea(name="the indexes of research capsules", scopes=("index",), files="research/index/*.db", days=90),
+        StateArea(name="the cached hashes and downloads of inputs", scopes=("index",), files="research/inputs/**/*"),
+    ]
 
 
 @hookimpl
@@ -65,7 +69,7 @@ def capsule_research_runner(name: str) -> Runner | None:
 
 
 @hookimpl(trylast=True)
-def capsule_research_executor(name: str, root: Path) -> Executor | None:
+def capsule_research_executor(name: str, root: Path) -> Executor | Queue | None:
     from capsule_plugins.research.executors.builtin import executor_named
     from capsule_plugins.research.settings import load_settings
 

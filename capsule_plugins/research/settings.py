@@ -28,9 +28,14 @@ class AgentSettings:
     model: str | None = option("The model.", default=None)
     thinking: str | None = option("The thinking level.", default=None)
     offline: bool = option("Keep pi from its start-up requests.", default=False)
-    timeout_seconds: float = option("Time limit of a phase and of a run.", default=3600.0, minimum=0.1)
+    timeout_seconds: float = option("Time limit of an agent's phase.", default=3600.0, minimum=0.1)
     max_tokens: int | None = option("Stop a phase that has used this many tokens.", default=None, minimum=1)
     blind: bool = option("Keep predictions and thresholds from the implementer.", default=True)
+
+
+@attrs.frozen(kw_only=True)
+class RunSettings:
+    timeout_seconds: float | None = option("Time limit of a run. Unset means none.", default=None, minimum=0.1)
 
 
 @attrs.frozen(kw_only=True)
@@ -56,7 +61,7 @@ class SlurmSettings:
     remote_root: str = option("A folder that the compute nodes share.", default="~/capsule-corp")
     partition: str | None = option("The partition.", default=None)
     account: str | None = option("The account.", default=None)
-    time: str = option("The job's time limit, as Slurm takes it.", default="01:00:00")
+    time: str | None = option("A job's time limit, as Slurm takes it. Unset means the partition's.", default=None)
     cpus: int = option("Processors for each run.", default=4, minimum=1)
     mem: str = option("Memory for each run.", default="16G")
     gpus: int = option("GPUs for each run.", default=0, minimum=0)
@@ -73,17 +78,16 @@ class ExecutorSettings:
     ssh: SshSettings = attrs.Factory(SshSettings)
     slurm: SlurmSettings = attrs.Factory(SlurmSettings)
     dask: DaskSettings = attrs.Factory(DaskSettings)
-    modal: dict[str, Any] = attrs.Factory(dict)
 
 
 @attrs.frozen(kw_only=True)
 class Settings:
     pixi: PixiSettings = attrs.Factory(PixiSettings)
     agent: AgentSettings = attrs.Factory(AgentSettings)
+    run: RunSettings = attrs.Factory(RunSettings)
     editor: EditorSettings = attrs.Factory(EditorSettings)
     executors: ExecutorSettings = attrs.Factory(ExecutorSettings)
     citation: Citation = attrs.Factory(Citation)
-    mcp_servers: tuple[dict[str, Any], ...] = ()
 
 
 def user_file() -> Path:
@@ -95,12 +99,17 @@ def project_file(root: Path) -> Path:
 
 
 def load_settings(root: Path) -> Settings:
+    """Read the user's file, and lay that of the workspace at *root* over it."""
     merged: dict[str, Any] = {}
     settings = Settings()
     for path in (user_file(), project_file(root)):
         if path.exists():
             document = Toml.read(path.resolve())
             merged = _overlay(merged, document.data)
+            # capscorp's files have these two tables, which mean nothing here.
+            merged.pop("mcp_servers", None)
+            if isinstance(merged.get("executors"), dict):
+                merged["executors"].pop("modal", None)
             settings = document.build(Settings, merged)
     return settings
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from capsule_core import CacheSettings, Caller, Engine, Origin
-from tests.plugins.research.lab import Lab
+from tests.plugins.research.cli_driver import Driver
 
 FIRST, SECOND = "cap_14326d6fe690ca6b", "cap_f9cffb24b6692a51"
 PART, PINNED_WHOLE = "cap_33d0f3bfc9b17dac", "cap_62a28eab455317c7"
@@ -53,7 +53,7 @@ def test_the_project_index_is_read_and_not_just_built_again(call):
 
 
 def test_the_research_capsule_keeps_its_verdict_and_its_seal(engine, private_world):
-    lab = Lab(private_world / "research")
+    lab = Driver(private_world / "research")
     lab.path = lab.root / "capsules/0001-trial"
     assert lab.label == "verified"
     assert lab.verify().code == 0

@@ -153,11 +153,11 @@ def test_a_missing_extra_is_named_and_the_rest_of_a_folder_is_still_indexed(plai
 def test_the_advice_adds_the_extra_to_a_uv_tool_and_keeps_what_it_had(need, tmp_path, workspace, page):
     folders = {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
     plugin = ROOT / "examples/capsule-terraform"
-    install(need("uv"), "tool", "install", "--python", sys.executable, f"{ROOT}[slurm]", "--with", plugin, **folders)
+    install(need("uv"), "tool", "install", "--python", sys.executable, f"{ROOT}[dask]", "--with", plugin, **folders)
     tool = Install(tmp_path / "tools/capsule-evidence")
     install(*tool.advice("fetch", page), **folders)
     assert "quokka" in tool.run("fetch", page) and "terraform" in tool.run("plugins")
-    subprocess.run([tool.python, "-c", "import submitit"], check=True)
+    subprocess.run([tool.python, "-c", "import distributed"], check=True)
 
 
 SOURCES = {

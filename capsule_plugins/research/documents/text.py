@@ -8,6 +8,7 @@ MAX_TEXT_BYTES = 2**20
 
 
 def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    """Read a plain file of at most *limit* bytes."""
     if path.is_symlink():
         raise ResearchError(f"{path} is a link. Replace it with the file itself.")
     if not path.is_file():
@@ -21,6 +22,7 @@ def read_bytes(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def decode(data: bytes, name: object) -> str:
+    """Decode UTF-8, with or without a byte-order mark."""
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -43,4 +45,5 @@ def quote(text: str, line: int, column: int) -> str:
 
 
 def place(name: object, line: int, key: str) -> str:
+    """Name a place in a file."""
     return f"{name}, line {line}" + (f", key {key[:120]}" if key else "")

@@ -28,10 +28,12 @@ class Toml:
 
     @classmethod
     def read(cls, path: Path) -> "Toml":
-        return cls.parse(decode(read_bytes(path), path), str(path))
+        return cls.parse(read_bytes(path), str(path))
 
     @classmethod
-    def parse(cls, text: str, name: str) -> "Toml":
+    def parse(cls, source: str | bytes, name: str) -> "Toml":
+        """Parse a file's bytes, or its exact text. Both are decoded here, which drops a byte-order mark."""
+        text = decode(source.encode(errors="surrogatepass") if isinstance(source, str) else source, name)
         if _DEEP_KEY.search(text):
             raise ResearchError(f"{name} is nested too deeply: a key has over 64 parts.")
         try:
@@ -56,6 +58,7 @@ class Toml:
         return place(self.name, lines.get(holder, 1), key)
 
     def build(self, cls: type[T], data: dict[str, Any] | None = None) -> T:
+        """Make an attrs class from the file, or from *data* that was derived from it."""
         try:
             return capsule_core.structure(self.data if data is None else data, cls)
         except capsule_core.PayloadError as error:

@@ -4,12 +4,14 @@ from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.executors.base import Executor
 from capsule_plugins.research.executors.dask import Dask
 from capsule_plugins.research.executors.local import Local
-from capsule_plugins.research.executors.slurm import Slurm, SlurmOverSsh
+from capsule_plugins.research.executors.queue import Queue
+from capsule_plugins.research.executors.slurm import Slurm
 from capsule_plugins.research.executors.ssh import Ssh
 from capsule_plugins.research.settings import ExecutorSettings
 
 
-def executor_named(name: str, chosen: ExecutorSettings) -> Executor | None:
+def executor_named(name: str, chosen: ExecutorSettings) -> Executor | Queue | None:
+    """Give the built-in executor with this name, if there is one."""
     match name:
         case "local":
             return Local()
@@ -18,7 +20,7 @@ def executor_named(name: str, chosen: ExecutorSettings) -> Executor | None:
         case "ssh":
             return Ssh(chosen.ssh)
         case "slurm":
-            return SlurmOverSsh(chosen.slurm, chosen.ssh) if chosen.slurm.host else Slurm(chosen.slurm)
+            return Slurm(chosen.slurm, chosen.ssh)
         case "modal":
             raise ResearchError(
                 "Capsule has no Modal executor. "

@@ -1,4 +1,4 @@
-"""A pool of child processes on this machine."""
+"""Run jobs as child processes on this machine."""
 
 import contextlib
 import os
@@ -9,6 +9,8 @@ from capsule_plugins.research.executors.base import Job
 
 
 class Local:
+    """One job for each processor at a time, unless the user gives another number."""
+
     def connect(self, jobs: int | None) -> contextlib.AbstractContextManager[int]:
         return contextlib.nullcontext(jobs or os.cpu_count() or 1)
 

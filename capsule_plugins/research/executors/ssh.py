@@ -1,11 +1,13 @@
-"""Another machine, over one ssh connection for each run. It needs Python there, and nothing of Capsule's."""
+"""Run jobs on another machine, over one ssh connection each. It needs Python there, and nothing of Capsule's."""
 
 import contextlib
 import shlex
+import subprocess
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 
-from capsule_plugins._support.processes import Finished, run_process
+from capsule_plugins._support.processes import Pipes, follow, run_process, start_process
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.executors.base import Job
 from capsule_plugins.research.settings import SshSettings
@@ -20,23 +22,24 @@ _PROBE = (
 
 
 class Ssh:
+    """The worker reads the job from the connection, sends its log back as it grows, and then the outputs."""
+
     def __init__(self, settings: SshSettings) -> None:
         if not settings.host:
             raise ResearchError("No host is set. Put host under [executors.ssh]; see `capsule settings path`.")
         self._settings, self.host = settings, settings.host
 
-    def _command(self, remote: Sequence[str]) -> list[str]:
+    def command(self, remote: Sequence[str]) -> list[str]:
+        """Give the command line that runs *remote* on the host."""
         options = [*self._settings.options, "-o", "BatchMode=yes", "-o", "ServerAliveInterval=30", "-T"]
         return ["ssh", *options, "--", self.host, f"exec {shlex.join(remote)}"]
-
-    def ask(self, *remote: str) -> Finished:
-        """Run a short command there."""
-        return run_process(self._command(remote), timeout=_ANSWER_SECONDS, merge_stderr=False)
 
     @contextlib.contextmanager
     def connect(self, jobs: int | None) -> Iterator[int]:
         python, root = self._settings.python, self._settings.remote_root
-        with self.ask(python, "-c", _PROBE, root) as probe:
+        with run_process(
+            self.command([python, "-c", _PROBE, root]), timeout=_ANSWER_SECONDS, merge_stderr=False
+        ) as probe:
             if probe.exit_code:
                 complaint = probe.stderr.decode(errors="replace").strip().rpartition("\n")[2][-300:]
                 raise ResearchError(
@@ -45,13 +48,20 @@ class Ssh:
                 )
         yield jobs or _DEFAULT_JOBS
 
-    def execute(self, job: Job, cancelled: threading.Event, launcher: Sequence[str] = ()) -> list[str]:
-        """*launcher* goes before Python on the other side."""
-        settings = self._settings
-        command = self._command(
-            [*launcher, settings.python, *job.arguments(), settings.remote_root, settings.image or ""]
-        )
-        with run_process(command, input=job.stdin(), cancelled=cancelled, merge_stderr=False) as ssh:
-            ssh.output.seek(0)
-            job.receive(ssh.output, ssh.stderr, ssh.exit_code)
+    def execute(self, job: Job, cancelled: threading.Event) -> list[str]:
+        settings, last_words = self._settings, bytearray()
+        command = self.command([settings.python, *job.arguments(), settings.remote_root, settings.image or "", "live"])
+
+        def log(data: bytes) -> None:
+            last_words[:] = (last_words + data)[-2000:]
+            job.log(data)
+
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as answer:
+            given.write(job.stdin())
+            given.seek(0)
+            ssh = start_process(command, stdin=given, stdout=answer, stderr=subprocess.PIPE)
+            with contextlib.closing(Pipes({ssh.stderr: log})) as pipes:
+                follow(ssh, pipes, lambda: "cancelled" if cancelled.is_set() else None)
+            answer.seek(0)
+            job.receive(answer, bytes(last_words), ssh.returncode)
         return [self.host]

@@ -1,20 +1,26 @@
-"""Run one attempt in a folder of its own. This is all that a remote machine executes.
+"""Run one job in a folder of its own. This is all that a remote machine executes.
 
-It is sent there as source, so it uses only the standard library of Python 3.9.
-As a program it may be given a folder to work in and a container image.
-It reads a tar of `job.json` and `code/`, writes the line `STARTED`, and at the end a tar of `out/`:
+It is sent there as source, so it is one file and uses only the standard library of Python 3.9.
+A job's folder starts with `job.json` and `code/`, and ends with `out/`:
 
-    out/report.json    how it went
-    out/results/       what the experiment wrote, with stdout.log
-    out/control/       the same under the negative control
+    out/report.json      how it went
+    out/results/         what the experiment wrote to results/, with stdout.log
+    out/files/           whatever else it wrote
+    out/control/         its results under the negative control
+    out/control-files/   whatever else it wrote there
+
+`main` describes the ways to call it as a program.
 """
 
 from __future__ import annotations
 
+import base64
 import contextlib
+import hashlib
 import json
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -22,23 +28,38 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable
+import urllib.request
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 STARTED = b"Capsule has started the run.\n"
-# An enclosing pixi shell, or a seed or control that was left set, must not reach the experiment.
-_NOT_INHERITED = ("CAPSULE_SEED", "CAPSULE_CONTROL", "PIXI_PROJECT_MANIFEST")
+LOG = "stdout.log"
+LITTER = re.compile(
+    r"\.(pixi|git|venv|DS_Store|ipynb_checkpoints|\w+_cache|.*\.sw[op]|.*\.draft)|__pycache__|Thumbs\.db|.*~"
+)
+"""Caches and editors' files, which belong to no code, input or output."""
+
+# The experiment works two folders down, so that what it writes to `../results` is found too.
+_WORKING_FOLDER = "work/up/capsule"
+_SUPPORT = "work/.capsule"
+# Copies of the code get this time, so any other shows a write, and a later time of access shows a read.
+_UNTOUCHED = 1_000_000_000
+_CLOCK_TICK_NS = 20_000_000
+_LOG_CHUNK = 2**16
+# An enclosing pixi shell, or what an enclosing run was given, must not reach the experiment.
+_NOT_INHERITED = re.compile(r"CAPSULE_(SEED|CONTROL|REPLICATE|PARAMETER\w+|INPUT_\w+)|PIXI_PROJECT_MANIFEST")
 _CALL_CHECKS = """
-import json, os, runpy, sys
+import json, math, os, runpy, sys
 os.chdir(os.path.dirname(os.path.abspath(__file__)))
+finite = lambda token: float(token) if math.isfinite(float(token)) else None
 answers = {}
 for check, target in json.loads(os.environ["CAPSULE_CHECKS"]).items():
     try:
         module, function = target.split(":")
         names = runpy.run_path(module.replace(".", "/") + ".py")
         with open("results/results.json", encoding="utf-8-sig") as file:
-            answer = names[function](json.load(file))
+            answer = names[function](json.load(file, parse_constant=finite, parse_float=finite))
         is_bool = type(answer).__name__ in ("bool", "bool_")
         answers[check] = bool(answer) if is_bool else "it returned %.60r, not True or False" % (answer,)
     except BaseException as error:
@@ -46,40 +67,169 @@ for check, target in json.loads(os.environ["CAPSULE_CHECKS"]).items():
 with open("answers.json", "w") as file:
     json.dump(answers, file)
 """
+# Every Python process of the experiment loads this, and notes its packages and imports as it exits.
+_SITECUSTOMIZE = """
+import atexit, os, sys
+def _report(folder=os.path.dirname(os.path.abspath(__file__))):
+    import json
+    modules = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    installed = [os.path.join(path, name) for path in sys.path if os.path.isdir(path) for name in os.listdir(path)]
+    with open(os.path.join(folder, "%d.json" % os.getpid()), "w") as file:
+        json.dump({
+            "modules": {name: os.path.abspath(path) for name, path in modules.items() if isinstance(path, str)},
+            "packages": [name for name in installed if name.endswith((".dist-info", ".egg-info"))],
+            "python": sys.version.split()[0], "prefix": sys.prefix, "library": os.path.dirname(os.__file__),
+        }, file)
+atexit.register(_report)
+sys.path[:] = [path for path in sys.path if path != os.path.dirname(__file__)]
+_this = sys.modules.pop("sitecustomize")
+try:
+    import sitecustomize
+except ImportError:
+    sys.modules["sitecustomize"] = _this
+"""
 
 
 class _Failure(Exception):
-    """Ends the attempt. Its message goes into the record."""
+    """Ends the job. Its message goes into the record."""
 
 
-def perform(stage: Path, stopped: Callable[[], bool], image: str = "") -> None:
-    """Turn `job.json` and `code/` in *stage* into `out/`."""
-    job = json.loads((stage / "job.json").read_text()) | {"image": image}
+def hash_file(path: str | Path) -> str:
+    """Give the SHA-256 of a file."""
+    found = hashlib.sha256()
+    with Path(path).open("rb", buffering=0) as file:
+        while block := file.read(2**20):
+            found.update(block)
+    return found.hexdigest()
+
+
+def hash_listing(hashes: dict[str, str]) -> str:
+    """Hash a set of files: the SHA-256 of the lines that `sha256sum` prints for them, sorted by name."""
+    return hashlib.sha256(os.fsencode("".join(f"{hashes[name]}  {name}\n" for name in sorted(hashes)))).hexdigest()
+
+
+def hash_folder(folder: Path, names: list[str] | None = None) -> str:
+    """Hash every file in *folder*, or in those of its subfolders that have these *names*."""
+    found = {name: path for name, path, _ in _files(str(folder), skip=None)}
+    chosen = [name for name in found if names is None or name.partition("/")[0] in names]
+    return hash_listing({name: hash_file(found[name]) for name in chosen})
+
+
+def input_files(path: Path) -> Iterator[tuple[str, str, os.stat_result]]:
+    """Give the name, path and status of each file of an input. A single file has the empty name."""
+    return _files(str(path), skip=LITTER) if path.is_dir() else iter([("", str(path), path.stat())])
+
+
+def _files(
+    folder: str, skip: re.Pattern[str] | None, prefix: str = "", above: tuple[str, ...] = ()
+) -> Iterator[tuple[str, str, os.stat_result]]:
+    real = os.path.realpath(folder)
+    if real in above:  # A link back up the tree would never end.
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if skip and skip.fullmatch(entry.name):
+                continue
+            if entry.is_dir():
+                yield from _files(entry.path, skip, f"{prefix}{entry.name}/", (*above, real))
+            elif entry.is_file():
+                yield prefix + entry.name, entry.path, entry.stat()
+
+
+def hash_input(path: Path, cache: Path) -> dict[str, Any]:
+    """Give the `sha256`, `files` and `size` of a file or folder. Only files that changed are read again."""
+    cache_file = cache / f"{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:32]}.json"
+    known: dict[str, str] = {}
+    with contextlib.suppress(OSError, ValueError, KeyError):
+        stored = json.loads(cache_file.read_bytes())
+        known = stored["files"] if stored["format"] == 1 else {}
+    settled_before = time.time_ns() - _CLOCK_TICK_NS
+    hashes, entries, size = {}, {}, 0
+    for name, file, status in input_files(path):
+        # Unlike the time of modification, the time of change cannot be set back.
+        stamp = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+        cached_stamp, _, cached_hash = known.get(name, "").partition(" ")
+        hashes[name] = cached_hash if cached_stamp == stamp else hash_file(file)
+        size += status.st_size
+        if status.st_ctime_ns < settled_before:
+            entries[name] = f"{stamp} {hashes[name]}"
+    if entries != known:
+        with contextlib.suppress(OSError):
+            cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _write_json(cache_file, {"format": 1, "files": entries})
+    return {"sha256": hashes.get("") or hash_listing(hashes), "files": len(hashes), "size": size}
+
+
+def _write_json(path: Path, value: object) -> None:
+    draft = path.with_name(f".{os.urandom(6).hex()}.draft")
+    draft.write_text(json.dumps(value))
+    draft.replace(path)
+
+
+def _download(url: str, sha256: str, cache: Path, stopped: Callable[[], bool]) -> Path:
+    """Fetch a file once for each machine. Only bytes with the declared hash are kept."""
+    target = cache / sha256 / (re.sub(r"[^\w.-]", "_", url.partition("?")[0].rpartition("/")[2]).strip(".") or "data")
+    if target.is_file():
+        return target
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        draft = Path(scratch, "download")
+        with urllib.request.urlopen(url, timeout=120) as response, draft.open("wb") as file:
+            while block := response.read(2**20):
+                if stopped():
+                    raise _Failure("it was cancelled")
+                file.write(block)
+        if (found := hash_file(draft)) != sha256:
+            raise _Failure(f"{url} has changed: its SHA-256 is {found[:12]}, and the plan says {sha256[:12]}")
+        draft.replace(target)
+    return target
+
+
+def perform(stage: Path, stopped: Callable[[], bool], echo: Callable[[bytes], object], image: str = "") -> None:
+    """Turn `job.json` and `code/` in *stage* into `out/`. *echo* is given the log as it grows."""
+    job = json.loads((stage / "job.json").read_text())
     (stage / "job.json").unlink()
-    out = stage / "out"
-    (out / "results").mkdir(parents=True)
-    report: dict[str, Any] = {"ran": False, "host": platform.node()}
+    (stage / "out/results").mkdir(parents=True)
+    report: dict[str, Any] = {"ran": False, "host": platform.node(), "seed": job["seed"]}
     try:
-        _Attempt(job, stage, stopped, report).run()
+        _Job(job, stage, stopped, echo, image, report).run()
     except _Failure as failure:
         report["error"] = str(failure)
-    (out / "report.json").write_text(json.dumps(report))
+    except OSError as error:
+        report["error"] = f"{error.filename or 'a file'}: {error.strerror or error}"
+    report["outputs"] = hash_folder(stage / "out", ["results", "control"])
+    _write_json(stage / "out/report.json", report)
 
 
-class _Attempt:
-    def __init__(self, job: dict[str, Any], stage: Path, stopped: Callable[[], bool], report: dict[str, Any]):
-        self.job, self.stage, self.stopped, self.report = job, stage, stopped, report
-        self.work = stage / "work"
+class _Job:
+    """The steps of one job. Each adds what it learns to *report*."""
+
+    def __init__(
+        self,
+        job: dict[str, Any],
+        stage: Path,
+        stopped: Callable[[], bool],
+        echo: Callable[[bytes], object],
+        image: str,
+        report: dict[str, Any],
+    ) -> None:
+        self.job, self.stage, self.report = job, stage, report
+        self.stopped, self.echo, self.image = stopped, echo, image
+        self.work = stage / _WORKING_FOLDER
         self.frozen = {name: (stage / "code" / name).read_bytes() for name in job["frozen"]}
-        self.pixi = job["pixi"] and bool(job["image"] or shutil.which("pixi"))
-        if self.pixi:
-            self.python = ["pixi", "run", "--locked", "python"]
-        else:
-            self.python = ["python3" if job["image"] else sys.executable]
+        self.cache = Path(job["cache"]) if Path(job["cache"]).is_dir() else Path("~/.cache/capsule-inputs").expanduser()
+        self.inputs: dict[str, Path] = {}
+        self.variables: dict[str, str | None] = dict(job["variables"])
+        self.launcher: list[str] = []
+        """What goes before a command to run it in the environment."""
+        self.python = "python3" if image else sys.executable
+        self.command: list[str] = job["command"]
 
     def run(self) -> None:
+        self.report["code"] = hash_folder(self.stage / "code")
+        self._find_inputs()
         self._fresh_code()
-        self.report["environment"] = self._prepare()
+        self.report["environment"] = self._set_up() + (f", in the image {self.image}" if self.image else "")
         self.report["ran"] = True
         self._experiment("results", {})
         self.report["scripts"] = self._call_checks("results")
@@ -91,79 +241,202 @@ class _Attempt:
                 raise _Failure(f"negative control: {failure}") from None
             self.report["control_scripts"] = self._call_checks("control")
 
-    def _prepare(self) -> str:
-        if self.pixi or self.job["image"]:
-            log = self.stage / "out/results/stdout.log"
-            command = ["pixi", "install", "--locked"] if self.pixi else [*self.python, "--version"]
-            # A package's build code gets no seed: a set-up that fails is no try, so it must not know the outcome.
-            if self._call(command, {}, log):
-                raise _Failure(f"the environment could not be set up: {_last_words(log)}")
-            log.unlink()
-        where = f" in the image {self.job['image']}" if self.job["image"] else ""
-        if self.pixi:
-            return f"pixi, locked by pixi.lock{where}"
-        why = self.job["no_pixi_because"] or "pixi is not installed there"
-        python = "python3" if where else f"{platform.python_implementation()} {platform.python_version()}"
-        return f"the current interpreter ({python}{where}), not locked: {why}"
+    def _find_inputs(self) -> None:
+        for name, wanted in self.job["inputs"].items():
+            if wanted["path"] and Path(wanted["path"]).exists():
+                self.inputs[name] = Path(wanted["path"])
+            elif wanted["url"]:
+                try:
+                    self.inputs[name] = _download(wanted["url"], wanted["sha256"], self.cache, self.stopped)
+                except (OSError, ValueError) as error:
+                    raise _Failure(f"input {name} cannot be fetched from {wanted['url']}: {error}") from None
+            else:
+                raise _Failure(f"input {name} is not present on {platform.node()}, at {wanted['path']}")
+            if wanted["variable"]:
+                self.variables[wanted["variable"]] = str(self.inputs[name])
+        if changed := self._changed_input():
+            raise _Failure(f"input {changed} on {platform.node()} is not the one that was hashed")
+
+    def _changed_input(self) -> str | None:
+        for name, path in self.inputs.items():
+            if not path.exists() or hash_input(path, self.cache)["sha256"] != self.job["inputs"][name]["sha256"]:
+                return name
+        return None
+
+    def _set_up(self) -> str:
+        """Install or find the environment, and describe it.
+
+        A package's build code gets no seed: a set-up that fails is no try, so it must not know the outcome.
+        """
+        wanted = self.job["environment"]
+        kind = wanted["kind"]
+        if kind in ("pixi", "uv"):
+            if not (self.image or shutil.which(kind)):
+                raise _Failure(f"the capsule is locked with {kind}, which is not installed on {platform.node()}")
+            self.launcher, self.python = [kind, "run", "--locked"], "python"
+            self.variables |= {"VIRTUAL_ENV": None, "UV_PROJECT_ENVIRONMENT": None}
+            self._prepare([kind, "install" if kind == "pixi" else "sync", "--locked"])
+            description = f"{kind}, locked by {kind}.lock"
+        elif kind == "conda":
+            description = self._set_up_conda(wanted["name"])
+        else:
+            description = self._choose_python(wanted)
+            if self.image:
+                self._prepare([self.python, "--version"])
+        if self.job["versions"]:
+            self.report["versions"] = self._prepare([*self.launcher, *self.job["versions"]])
+        if not (self.launcher or self.image or self._finds(self.command[0])):
+            raise _Failure(f"{self.command[0]} is not installed on {platform.node()}")
+        return description
+
+    def _finds(self, program: str) -> bool:
+        if program == "python":
+            return True
+        return bool(shutil.which(str(self.work / program) if "/" in program else program, path=self._path()))
+
+    def _path(self) -> str:
+        return self.variables.get("PATH") or os.environ.get("PATH", os.defpath)
+
+    def _choose_python(self, wanted: dict[str, Any]) -> str:
+        chosen = wanted["python"] and not self.image and shutil.which(str(Path(wanted["python"]).expanduser()))
+        if chosen:
+            self.python = chosen
+            self.variables["PATH"] = f"{Path(chosen).parent}{os.pathsep}{self._path()}"
+            return f"{wanted['name']}, not locked: {wanted['why']}"
+        if wanted["required"]:
+            raise _Failure(f"the interpreter {wanted['python']} is not on {platform.node()}")
+        python = "python3" if self.image else f"{platform.python_implementation()} {platform.python_version()}"
+        missing = f"; {wanted['name']} is not on this machine" if wanted["python"] else ""
+        return f"the current interpreter ({python}), not locked: {wanted['why']}{missing}"
+
+    def _set_up_conda(self, name: str) -> str:
+        programs = ("micromamba", "mamba", "conda")
+        program = "conda" if self.image else next(filter(shutil.which, programs), None)
+        if program is None:
+            raise _Failure(f"none of {', '.join(programs)} is installed on {platform.node()}")
+        place = name or str(self.stage / _SUPPORT / "conda")
+        where = ["--prefix", str(Path(place).expanduser())] if "/" in place else ["--name", place]
+        if not name:
+            confirm = ["--yes"] if program != "conda" else []
+            self._prepare([program, "env", "create", "--quiet", *confirm, "--file", "environment.yml", *where])
+        live = ["--no-capture-output"] if program == "conda" else []
+        self.launcher, self.python = [program, "run", *live, *where], "python"
+        listing = self._prepare([program, "list", *where])
+        rows = (line.split() for line in listing.splitlines())
+        self.report["packages"] = {row[0]: row[1] for row in rows if len(row) > 2 and row[1][0].isdigit()}
+        return f"conda, {f'the environment {name}' if name else 'made from environment.yml'}"
+
+    def _prepare(self, command: list[str]) -> str:
+        """Run one command of the set-up, and give what it printed."""
+        log = self.stage / "out/results" / LOG
+        if self._call(command, {}, log, live=False):
+            raise _Failure(f"the environment could not be set up: {_last_words(log)}")
+        printed = log.read_text(errors="replace")
+        log.unlink()
+        return printed
 
     def _fresh_code(self) -> None:
         """Start from the hashed code alone. Only the installed environment is kept from one step to the next."""
-        self.work.mkdir(exist_ok=True)
+        self.work.mkdir(parents=True, exist_ok=True)
         for entry in self.work.iterdir():
             if entry.is_symlink() or not entry.is_dir():
                 entry.unlink()
-            elif entry.name != ".pixi":
+            elif entry.name not in (".pixi", ".venv"):
                 shutil.rmtree(entry)
-        shutil.copytree(self.stage / "code", self.work, symlinks=True, dirs_exist_ok=True)
+        shutil.copytree(self.stage / "code", self.work, symlinks=True, dirs_exist_ok=True, copy_function=_copy_code)
         (self.work / "results/figures").mkdir(parents=True)
+        for name, path in self.inputs.items():
+            if link := self.job["inputs"][name]["link"]:
+                (self.work / link).parent.mkdir(parents=True, exist_ok=True)
+                (self.work / link).symlink_to(path)
 
-    def _experiment(self, name: str, variables: dict[str, str]) -> None:
-        command = ["pixi", "run", "--locked", "run"] if self.pixi and self.job["task"] else [*self.python, "run.py"]
-        log, kept = self.stage / f"{name}.log", self.stage / "out" / name
+    def _experiment(self, step: str, variables: dict[str, str]) -> None:
+        program, *arguments = self.command
+        command = [*self.launcher, self.python if program == "python" else program, *arguments]
+        imports = self.stage / _SUPPORT / "imports"
+        imports.mkdir(parents=True, exist_ok=True)
+        (imports / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+        search_path = os.pathsep.join([str(imports), *(str(self.work / each) for each in self.job["python_path"])])
+        variables = {"PYTHONPATH": search_path, **variables, "CAPSULE_SEED": str(self.job["seed"])}
+        (self.stage / "step").write_text(step)
         try:
-            status = self._call(command, {"CAPSULE_SEED": str(self.job["seed"]), **variables}, log)
+            status = self._call(command, variables, self.stage / f"{step}.log")
+            changed = [name for name, content in self.frozen.items() if not _holds(self.work / name, content)]
+            read = [name for name in self.job["documents"] if _was_read(self.work / name)]
+            self.report["documents_read"] = sorted({*self.report.get("documents_read", ()), *read})
         finally:
-            _copy_regular(self.work / "results", kept)
-            shutil.copyfile(log, kept / "stdout.log")
+            _gather(self.stage, step)
+            self._note_imports(imports)
         self.report["exit_code"] = status
-        for frozen, content in self.frozen.items():
-            if not (self.work / frozen).is_file() or (self.work / frozen).read_bytes() != content:
-                raise _Failure(f"the run changed the frozen file {frozen}")
+        if changed:
+            raise _Failure(f"the run changed the frozen file {changed[0]}")
         if status:
-            raise _Failure(f"run.py exited {status}: {_last_words(log)}".rstrip(": "))
+            name = arguments[0] if program == "python" and len(arguments) == 1 else " ".join(self.command)[:80]
+            raise _Failure(f"{name} exited {status}: {_last_words(self.stage / 'out' / step / LOG)}".rstrip(": "))
+        if name := self._changed_input() or "":
+            raise _Failure(f"input {name} changed during the run. A run must not write to its inputs")
 
-    def _call_checks(self, name: str) -> dict[str, Any]:
-        """The scripts get a folder with only frozen files and results, so that no later code can change an answer."""
+    def _note_imports(self, folder: Path) -> None:
+        """Report the installed packages, and each imported file that is neither installed nor the capsule's own."""
+        packages, imported = self.report.setdefault("packages", {}), self.report.setdefault("imported", {})
+        for file in folder.glob("*.json"):
+            with contextlib.suppress(OSError, ValueError, KeyError):
+                process = json.loads(file.read_bytes())
+                packages["python"] = process["python"]
+                used = {"python", *self.report.get("packages_imported", ())}
+                for entry in map(Path, process["packages"]):
+                    name, version, *_ = *entry.stem.split("-"), ""
+                    name = name.lower().replace("_", "-")
+                    packages.setdefault(name, version)
+                    if not _top_modules(entry).isdisjoint(process["modules"]):
+                        used.add(name)
+                self.report["packages_imported"] = sorted(used)
+                ours = (f"{process['library']}{os.sep}", f"{process['prefix']}/lib/", f"{self.stage}{os.sep}")
+                for module, path in process["modules"].items():
+                    installed = path.startswith(ours) or re.search(r"[/\\](site|dist)-packages[/\\]", path)
+                    if not installed and path not in imported and Path(path).is_file():
+                        late = Path(path).stat().st_ctime > self.job["drawn_at"]
+                        imported[path] = {"module": module, "sha256": hash_file(path), "late": late}
+
+    def _call_checks(self, step: str) -> dict[str, Any]:
+        """Call the check scripts, in a folder with only frozen files and results, so no later code can interfere."""
         if not self.job["scripts"]:
             return {}
         self._fresh_code()
         folder = Path(tempfile.mkdtemp(prefix=".checks-", dir=self.work))
-        _copy_regular(self.stage / "out" / name, folder / "results")
+        shutil.copytree(self.stage / "out" / step, folder / "results")
         for file, content in {**self.frozen, ".call.py": _CALL_CHECKS.encode()}.items():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_bytes(content)
         variables = {"CAPSULE_SEED": str(self.job["seed"]), "CAPSULE_CHECKS": json.dumps(self.job["scripts"])}
-        self._call([*self.python, f"{folder.name}/.call.py"], variables, self.stage / "checks.log")
+        # The settings of run.toml are not frozen, so they get no say in where a check's imports come from.
+        variables["PYTHONPATH"] = os.pathsep.join(self.job["check_path"])
+        self._call([*self.launcher, self.python, f"{folder.name}/.call.py"], variables, self.stage / "checks.log")
         with contextlib.suppress(OSError, ValueError):
             return dict(json.loads((folder / "answers.json").read_text()))
         return {}
 
-    def _call(self, command: list[str], variables: dict[str, str], log: Path) -> int:
-        variables = {"PYTHONUNBUFFERED": "1", **variables}
-        if self.job["image"]:
+    def _call(self, command: list[str], more: dict[str, str], log: Path, *, live: bool = True) -> int:
+        variables = {"PYTHONUNBUFFERED": "1", **self.variables, **more}
+        if self.image:
+            mounts = [str(self.stage / "work"), *map(str, self.inputs.values())]
             command = [
                 *("docker", "run", "--rm", "--init", f"--user={os.getuid()}", "--env=HOME=/tmp"),
-                *(f"--volume={self.work}:/work", "--workdir=/work", *(f"--env={name}" for name in variables)),
-                *("--", self.job["image"], *command),
+                *(f"--volume={mount}:{mount}" for mount in mounts),
+                f"--workdir={self.work}",
+                *(f"--env={name}" for name in variables),
+                *("--", self.image, *command),
             ]
-        inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-        deadline = time.monotonic() + self.job["timeout"]
-        with log.open("ab") as output:
+        inherited = {name: value for name, value in os.environ.items() if not _NOT_INHERITED.fullmatch(name)}
+        everything = {**inherited, **variables, "PWD": str(self.work)}
+        limit = self.job["timeout"]
+        deadline = time.monotonic() + (limit or float("inf"))
+        with log.open("ab") as output, log.open("rb") as written:
             try:
                 process = subprocess.Popen(
                     command,
                     cwd=self.work,
-                    env={**inherited, **variables, "PWD": str(self.work)},
+                    env={name: value for name, value in everything.items() if value is not None},
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=subprocess.STDOUT,
@@ -171,13 +444,37 @@ class _Attempt:
                 )
             except OSError as error:
                 raise _Failure(f"{command[0]} cannot be started: {error.strerror}") from None
-        try:
-            while not (self.stopped() or time.monotonic() > deadline):
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    return process.wait(0.05)
-        finally:
-            _end(process)
-        raise _Failure("it was cancelled" if self.stopped() else f"it timed out after {self.job['timeout']:g} s")
+            try:
+                while not (self.stopped() or time.monotonic() > deadline):
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        return process.wait(0.05)
+                    if live and (new := written.read()):
+                        self.echo(new)
+            finally:
+                _end(process)
+                if live and (new := written.read()):
+                    self.echo(new)
+        raise _Failure("it was cancelled" if self.stopped() else f"it timed out after {limit:g} s")
+
+
+def _top_modules(metadata: Path) -> set[str]:
+    """Name the modules and packages that an installed distribution puts on the search path."""
+    with contextlib.suppress(OSError):
+        return set(re.findall(r"(?m)^(\w+)(?:/__init__)?\.py,", (metadata / "RECORD").read_text(errors="replace")))
+    return set()
+
+
+def _copy_code(source: str, target: str) -> None:
+    shutil.copy(source, target)
+    os.utime(target, (_UNTOUCHED - 1, _UNTOUCHED))
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content
+
+
+def _was_read(path: Path) -> bool:
+    return path.is_file() and path.stat().st_atime > _UNTOUCHED
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
@@ -196,28 +493,53 @@ def _last_words(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - 2000))
         lines = [line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()]
-    errors = [at for at, line in enumerate(lines) if line.startswith("Error:")]
+    errors = [at for at, line in enumerate(lines) if line.startswith(("Error:", "Error in "))]
     return " ".join(lines[errors[0] if errors else -1 :])[:300]
 
 
-def _copy_regular(source: Path, target: Path) -> None:
-    """Links are left behind: they could bring in any file of the machine."""
-    target.mkdir(parents=True, exist_ok=True)
-    for entry in source.iterdir() if source.is_dir() and not source.is_symlink() else ():
-        if entry.is_dir() and not entry.is_symlink():
-            _copy_regular(entry, target / entry.name)
-        elif entry.is_file() and not entry.is_symlink():
-            shutil.copyfile(entry, target / entry.name)
+def _gather(stage: Path, step: str) -> None:
+    """Move everything that the experiment wrote into `out/`."""
+    work, kept = stage / _WORKING_FOLDER, stage / "out" / step
+    others = stage / "out" / ("files" if step == "results" else "control-files")
+    kept.mkdir(parents=True, exist_ok=True)
+    for path in _written(stage / "work"):
+        inside = path.is_relative_to(work)
+        name = path.relative_to(work) if inside else "outside" / path.relative_to(stage / "work")
+        original = stage / "code" / name
+        if path.is_symlink():
+            # A link could bring in any file of the machine, so only its text is kept.
+            if not original.is_symlink() and not path.readlink().is_absolute():
+                (others / name).parent.mkdir(parents=True, exist_ok=True)
+                (others / f"{name}.link").write_bytes(os.fsencode(path.readlink()))
+        elif path.stat().st_mtime != _UNTOUCHED or not original.exists():
+            is_result = inside and name.parts[0] == "results" and name.parts[1:] not in ((), (LOG,))
+            target = kept.joinpath(*name.parts[1:]) if is_result else others / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            path.replace(target)
+    if (stage / f"{step}.log").exists():
+        shutil.copyfile(stage / f"{step}.log", kept / LOG)
+
+
+def _written(folder: Path) -> list[Path]:
+    """List plain files and links, but not the installed environment or Python's caches."""
+    found = []
+    for entry in folder.iterdir():
+        if entry.is_symlink() or entry.is_file():
+            found.append(entry)
+        elif entry.is_dir() and entry.name not in (".pixi", ".venv", ".capsule", "__pycache__"):
+            found += _written(entry)
+    return found
 
 
 def pack(folder: Path, names: list[str], stream: IO[bytes]) -> None:
+    """Write the files and folders with these *names* as a tar."""
     with tarfile.open(fileobj=stream, mode="w|", dereference=True) as archive:
         for name in names:
             archive.add(folder / name, name)
 
 
 def unpack(stream: IO[bytes], folder: Path, within: tuple[str, ...]) -> None:
-    """Take only plain files, and only under the names *within*."""
+    """Unpack a tar. It takes only plain files, and only under the names *within*."""
     with tarfile.open(fileobj=stream, mode="r|") as archive:
         for member in archive:
             target = (folder / member.name).resolve()
@@ -229,20 +551,105 @@ def unpack(stream: IO[bytes], folder: Path, within: tuple[str, ...]) -> None:
                 target.chmod(0o755 if member.mode & 0o100 else 0o644)
 
 
-def main() -> None:
-    scratch, image, *_ = *sys.argv[1:], "", ""
+def _watch_for_stop() -> Callable[[], bool]:
+    parent, signals = os.getppid(), []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
+    # A new parent means that the connection or the cluster's worker has gone.
+    return lambda: bool(signals) or os.getppid() != parent
+
+
+def _run_piped(scratch: str = "", image: str = "", live: str = "") -> None:
+    def echo(data: bytes) -> None:
+        if live:
+            with contextlib.suppress(OSError):
+                sys.stderr.buffer.write(data)
+                sys.stderr.flush()
+
     root = Path(scratch).expanduser() if scratch else None
     if root:
         root.mkdir(parents=True, exist_ok=True)
-    parent, signals = os.getppid(), []
-    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
+    stopped = _watch_for_stop()
     with tempfile.TemporaryDirectory(dir=root, prefix="capsule-run-") as stage:
         unpack(sys.stdin.buffer, Path(stage), ("job.json", "code"))
         sys.stdout.buffer.write(STARTED)
         sys.stdout.flush()
-        # A new parent means that the connection or the cluster's worker has gone.
-        perform(Path(stage).resolve(), lambda: bool(signals) or os.getppid() != parent, image)
+        perform(Path(stage).resolve(), stopped, echo, image)
         pack(Path(stage), ["out"], sys.stdout.buffer)
+
+
+def _submit(stage: Path, *sbatch: str) -> None:
+    stage.mkdir(mode=0o700, parents=True)
+    unpack(sys.stdin.buffer, stage, ("job.json", "code", "worker.py"))
+    script = '#!/bin/sh\nexec "$1" worker.py --perform .\n'
+    command = [*sbatch, f"--chdir={stage}", "--output=scheduler.log", "/dev/stdin", sys.executable]
+    status = subprocess.run(command, input=script.encode(), check=False).returncode
+    if status:
+        shutil.rmtree(stage)
+    sys.exit(status)
+
+
+def _poll(root: Path) -> None:
+    answer = {}
+    for name, offset in json.load(sys.stdin.buffer).items():
+        ended, new = (root / name / "out/report.json").exists(), b""
+        with contextlib.suppress(OSError), (root / name / "results.log").open("rb") as log:
+            start = max(offset, os.fstat(log.fileno()).st_size - _LOG_CHUNK)
+            log.seek(start)
+            new = log.read()
+            offset = start + len(new)
+        answer[name] = {"ended": ended, "offset": offset, "log": base64.b64encode(new).decode()}
+    print("\n" + json.dumps(answer))
+
+
+def _fetch(stage: Path) -> None:
+    """Send `out/`. If the job was killed before it could report, what it had written is gathered here."""
+    if not stage.is_dir():
+        stage.mkdir(parents=True)
+        lost = {"ran": True, "error": "its folder on the cluster is gone, or it was never submitted"}
+        (stage / "out").mkdir()
+        _write_json(stage / "out/report.json", lost)
+    report_file = stage / "out/report.json"
+    if report_file.exists():
+        report = json.loads(report_file.read_bytes())
+    elif (stage / "step").exists():
+        _gather(stage, (stage / "step").read_text())
+        report = {"ran": True, "error": "it was killed"}
+    else:
+        report = {"ran": False, "error": "it left the queue before it started"}
+    with contextlib.suppress(OSError):
+        if "error" in report and (stage / "scheduler.log").stat().st_size:
+            report["scheduler"] = _last_words(stage / "scheduler.log")
+    report_file.parent.mkdir(exist_ok=True)
+    _write_json(report_file, report)
+    sys.stdout.buffer.write(STARTED)
+    pack(stage, ["out"], sys.stdout.buffer)
+
+
+def main() -> None:
+    """Carry out the command line.
+
+    [FOLDER [IMAGE [live]]]     read a job's tar, write `STARTED`, run it, and write a tar of `out/`
+    --submit FOLDER SBATCH...   unpack a job's tar in a shared folder, and queue it
+    --perform FOLDER            run the job that is there
+    --poll ROOT                 say which of the jobs on standard input have ended, and what they logged
+    --fetch FOLDER              write `STARTED` and a tar of its `out/`
+    --discard FOLDER            delete it
+    """
+    arguments = sys.argv[1:]
+    if not (arguments and arguments[0].startswith("--")):
+        _run_piped(*arguments)
+        return
+    mode, folder = arguments[0], Path(arguments[1]).expanduser().resolve()
+    if mode == "--submit":
+        _submit(folder, *arguments[2:])
+    elif mode == "--perform":
+        perform(folder, _watch_for_stop(), lambda _: None)
+    elif mode == "--poll":
+        _poll(folder)
+    elif mode == "--fetch":
+        _fetch(folder)
+    elif mode == "--discard":
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

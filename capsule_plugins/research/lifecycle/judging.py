@@ -9,13 +9,13 @@ import attrs
 
 from capsule_core import Caller, PayloadError, structure
 from capsule_plugins.research.documents import read_prose
-from capsule_plugins.research.lifecycle.attempt import code_folder
 from capsule_plugins.research.lifecycle.phases import conclude
 from capsule_plugins.research.plan.prereg import Prereg
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Judgement
 from capsule_plugins.research.record.history import Attempt
+from capsule_plugins.research.record.ignored import ignored_files
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.runners import prompts
 from capsule_plugins.research.runners.session import Agent
@@ -26,6 +26,7 @@ _ANSWER_KEYS = ("supports_hypothesis", "confidence", "reasoning", "concerns")
 
 
 def ask_judge(workspace: Workspace, agent: Agent, capsule: Capsule, prereg: Prereg, caller: Caller) -> Judgement:
+    """Ask the agent, with no tools, whether the deciding run supports the hypothesis."""
     assert capsule.history.deciding
     evidence = _evidence(workspace, capsule, capsule.history.deciding)
     prompt = prompts.judge(prereg, read_prose(capsule.path / files.QUESTION), evidence)
@@ -41,6 +42,7 @@ def ask_judge(workspace: Workspace, agent: Agent, capsule: Capsule, prereg: Prer
 
 
 def parse_judgement(reply: str) -> Judgement:
+    """Read the JSON object in the judge's reply."""
     fenced = re.findall(r"```(?:json)?\s*(\{.*?\})\s*```", reply[:100_000], re.DOTALL | re.IGNORECASE)
     for text in (*fenced[:1], reply[reply.find("{") : reply.rfind("}") + 1]):
         try:
@@ -52,17 +54,19 @@ def parse_judgement(reply: str) -> Judgement:
 
 
 def _evidence(workspace: Workspace, capsule: Capsule, attempt: Attempt) -> dict[str, str]:
-    """All code, wherever it stands, and the outputs. Write-ups and logs would tell the judge what to think."""
+    """Give the code and outputs, but no file that git ignores. Write-ups and logs would sway the judge."""
     assert attempt.end
-    kept = code_folder(capsule, attempt.start)
+    kept = capsule.run_folder(attempt.code_folder)
     paths = {"results/results.json": capsule.path / "results/results.json"}
     for name in sorted(attempt.start.code, key=lambda name: (name != "run.py", not name.endswith(".py"), name)):
         ran = files.hash_file(kept / name) == attempt.start.code[name]
         paths[name] = kept / name if ran else capsule.path / name
     paths |= {f"results/{name}": capsule.path / "results" / name for name in attempt.end.outputs}
+    private = ignored_files(capsule, [name for name in paths if (capsule.path / name).is_file()])
     evidence, room = {}, _EVIDENCE_CHARS
     for name, path in paths.items():
-        withheld = name.lower().endswith(_WITHHELD) or files.is_linked(capsule.path, str(path))
+        withheld = name in private or name.lower().endswith(_WITHHELD) or files.is_document(name)
+        withheld = withheld or files.is_linked(capsule.path, str(path))
         text = "" if withheld else read_prose(path)
         if withheld or "\0" in text or (text and files.is_secret(workspace.engine, path)):
             text = "[not shown]"

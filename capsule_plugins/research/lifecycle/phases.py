@@ -15,19 +15,21 @@ from capsule_core import Caller, CapsuleError
 from capsule_plugins.research.documents import Toml
 from capsule_plugins.research.errors import ResearchError, TamperedError
 from capsule_plugins.research.lifecycle import freezing, housekeeping
-from capsule_plugins.research.plan.prereg import Prereg, sound_prereg
-from capsule_plugins.research.record import files, integrity
+from capsule_plugins.research.plan.prereg import Prereg
+from capsule_plugins.research.plan.validation import valid_prereg
+from capsule_plugins.research.record import files, inputs, integrity
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Phase
 from capsule_plugins.research.record.files import LOCK, PREREG, QUESTION
-from capsule_plugins.research.record.standing import stage
+from capsule_plugins.research.record.git_rules import protect_copies
+from capsule_plugins.research.record.status import stage
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.runners import prompts
 from capsule_plugins.research.runners.session import Agent, write_meta
 
 
 def problems_since(capsule: Capsule) -> list[str]:
-    """The check after a phase. It holds the files against the ledger in memory, which no agent can reach."""
+    """List what a phase or a run has changed, against the ledger in memory, which neither can reach."""
     problems = list(integrity.plan_problems(capsule))
     try:
         found = Capsule(capsule.path, capsule.workspace)
@@ -44,6 +46,7 @@ def conclude(capsule: Capsule, phase: Phase, tampered: list[str] | None = None) 
     phase = attrs.evolve(phase, tampered=(*changed, *(tampered or ())))
     capsule.record(phase)
     write_meta(capsule.path, phase)
+    protect_copies(capsule)
     if changed:
         raise TamperedError(integrity.explain(capsule, changed))
     if tampered:
@@ -71,7 +74,7 @@ def _workbench(capsule: Capsule, names: list[str]) -> Iterator[tuple[Path, files
 
 
 def _take_back(capsule: Capsule, bench: Path, given: files.Hashes, names: Iterable[str], phase: Phase) -> Phase:
-    """Whatever the agent left behind, the phase has to reach the record and the check that follows it."""
+    """Copy the agent's work into the capsule. A failure goes into the phase, which must reach the record."""
     try:
         _copy_changes(capsule, bench, given, sorted(set(names)), phase)
     except (ResearchError, OSError) as error:
@@ -80,7 +83,7 @@ def _take_back(capsule: Capsule, bench: Path, given: files.Hashes, names: Iterab
 
 
 def _copy_changes(capsule: Capsule, bench: Path, given: files.Hashes, names: list[str], phase: Phase) -> None:
-    """What a change replaces is kept with the phase."""
+    """Copy what has changed, and keep what it replaces with the phase."""
     found = files.hash_files(bench, [name for name in names if not files.is_linked(bench, name)])
     changed = [name for name in found if found[name] != given.get(name)]
     gone = [name for name in given if name in names and not (bench / name).exists()]
@@ -95,12 +98,13 @@ def _copy_changes(capsule: Capsule, bench: Path, given: files.Hashes, names: lis
 def design(
     workspace: Workspace, capsule: Capsule, caller: Caller, *, note: str | None, fresh: bool, runner: str | None
 ) -> tuple[Phase, Prereg]:
+    """Have an agent write or revise the plan."""
     freezing.require_unfrozen(capsule)
     agent = Agent(workspace, runner).require(f"write {capsule.path / PREREG} yourself")
     revising = (capsule.path / PREREG).exists() and not fresh
     prompt = prompts.design(capsule.title, capsule.manifest["question"], note, revising=revising)
     capsule.record()
-    with _workbench(capsule, [QUESTION, *[PREREG] * revising]) as (bench, given):
+    with _workbench(capsule, [QUESTION, PREREG] if revising else [QUESTION]) as (bench, given):
         phase, _ = agent.work(capsule.path, "revise" if revising else "design", prompt, bench, caller)
         wrote = (bench / PREREG).is_file()
         phase = _take_back(
@@ -111,7 +115,7 @@ def design(
     _require_success(capsule, conclude(capsule, phase))
     capsule.update_manifest(status="designed", provenance=phase.provenance.table())
     try:
-        prereg = sound_prereg(Toml.read(capsule.path / PREREG))
+        prereg = valid_prereg(Toml.read(capsule.path / PREREG))
         if len(prereg.checks) < 2:
             raise ResearchError("It has one check. Add one that shows the experiment to be valid.")
     except ResearchError as error:
@@ -123,20 +127,21 @@ def design(
 
 
 def implement(workspace: Workspace, capsule: Capsule, caller: Caller, *, runner: str | None) -> Phase:
+    """Have an agent write the code, under the frozen plan."""
     integrity.require_intact(capsule)
     prereg, plan = capsule.frozen_prereg(), freezing.require_frozen(capsule)
     agent = Agent(workspace, runner).require(f"write {capsule.path / 'run.py'} yourself")
     housekeeping.scaffold(workspace, capsule)
     blind = agent.settings.blind
-    code = [name for name in files.walk(capsule.path, code=True, links=True) if name not in plan.hashes]
+    code = [name for name in inputs.split_folder(capsule)[0] if name not in plan.hashes]
     capsule.record()
     with _workbench(capsule, [*code, "AGENTS.md", QUESTION, *(() if blind else plan.hashes)]) as (bench, given):
         phase, _ = agent.work(capsule.path, "implement", prompts.implement(prereg, blind=blind), bench, caller)
         frozen = files.hash_files(bench, {PREREG, LOCK, *plan.hashes})
         tampered = [f"it wrote {name}" for name in sorted(frozen) if frozen[name] != plan.hashes.get(name)]
-        written = (name for name in files.walk(bench, code=True) if name not in plan.hashes)
+        written = (name for name in files.walk(bench) if files.is_code(name) and name not in plan.hashes)
         phase = _take_back(capsule, bench, given, itertools.chain(code, written), phase)
-    if not (phase.error or (capsule.path / "run.py").is_file()):
+    if not (phase.error or capsule.has_code):
         phase = attrs.evolve(phase, error="the agent wrote no run.py")
     phase = conclude(capsule, attrs.evolve(phase, blind=blind), tampered)
     _require_success(capsule, phase)

@@ -4,20 +4,21 @@ from pathlib import PurePosixPath
 
 from capsule_core import Result
 from capsule_plugins.research.errors import ResearchError
-from capsule_plugins.research.lifecycle.attempt import code_folder, set_aside
-from capsule_plugins.research.record import files, integrity
+from capsule_plugins.research.record import files, integrity, staleness
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Restored
 from capsule_plugins.research.record.files import HISTORY, LEDGER, LOCK, PREREG, VERIFICATION
+from capsule_plugins.research.record.git_rules import protect_copies
 from capsule_plugins.research.record.history import Attempt
-from capsule_plugins.research.record.standing import standing
+from capsule_plugins.research.record.status import status_of
 
 
 def restore(capsule: Capsule, *, code: bool, reason: str | None) -> Result:
+    """Put back the recorded files, and with *code* those of the deciding run too."""
     deciding = capsule.history.deciding
     archives = [each for attempt in capsule.history.attempts for each in integrity.archive_problems(capsule, attempt)]
-    problems = [*standing(capsule).problems, *archives]
-    if code and (changes := integrity.code_changes(capsule)):
+    problems = [*status_of(capsule).problems, *archives]
+    if code and (changes := staleness.drift(capsule).changes):
         problems.append(f"the code was not that of the deciding run: {changes}")
     if not problems:
         return Result(f"{capsule.id} matches its ledger, so there is nothing to restore.")
@@ -31,11 +32,14 @@ def restore(capsule: Capsule, *, code: bool, reason: str | None) -> Result:
         )
     changed = [name for name, data in contents.items() if files.hash_file(capsule.path / name) != files.sha256(data)]
     ledger = [LEDGER] if any(integrity.ledger_problems(capsule)) else []
-    kept = set_aside(capsule, [*changed, *repairs.extra, *ledger])
+    if not (changed or ledger or lost or repairs.extra):
+        raise ResearchError(f"{'; '.join(problems)}. Capsule changes no input and no file outside the capsule.")
+    kept = files.set_aside(capsule.path, [*changed, *repairs.extra, *ledger])
     for name in changed:
         files.write_file(capsule.path / name, contents[name])
     capsule.record(Restored(problems=tuple(problems), reason=reason if lost else None, lost_runs=tuple(lost_runs)))
-    found = standing(Capsule(capsule.path, capsule.workspace))
+    protect_copies(capsule)
+    found = status_of(Capsule(capsule.path, capsule.workspace))
     lines = [f"Restored {capsule.id}, which is now {found.label}.", *(f"Was: {each}." for each in problems)]
     lines += [f"What stood in their place is in {kept}."] if kept else []
     if deciding and deciding.name in lost_runs:
@@ -44,10 +48,10 @@ def restore(capsule: Capsule, *, code: bool, reason: str | None) -> Result:
 
 
 def _entries_lost(capsule: Capsule) -> bool:
-    """The copy outside the capsule makes good any damage, but not entries that only the ledger had."""
+    """Whether entries are beyond recall. The copy outside the capsule has all but those only the ledger had."""
     if not capsule.mirror.entries:
         return any(integrity.ledger_problems(capsule))
-    return not (capsule.mirror.continues(capsule.ledger) or capsule.ledger.continues(capsule.mirror))
+    return not capsule.chain.contains(capsule.ledger)
 
 
 class _Repairs:
@@ -69,24 +73,30 @@ class _Repairs:
             if attempt.name not in integrity.lost_runs(capsule) and not self._recall_outputs(attempt):
                 self.lost_runs.append(attempt.name)
         if code and (deciding := history.deciding):
-            kept = code_folder(capsule, deciding.start).relative_to(capsule.path).as_posix()
-            if not self._recall_folder(".", deciding.start.code, files.hash_code(capsule.path), kept):
-                raise ResearchError("Part of that code was too large to keep, or linked in. Restore it yourself.")
+            expected = staleness.expected_code(capsule, deciding)[0]
+            found = files.hash_files(capsule.path, expected)
+            if not self._recall_folder(".", expected, found, f"runs/{deciding.code_folder}"):
+                raise ResearchError(
+                    "Capsule has no copy of a file that changed: it is large, linked in, or ignored by git. "
+                    "Restore it yourself."
+                )
         for name in (*self.contents, *self.extra):
             if files.is_linked(capsule.path, str(PurePosixPath(name).parent)):
                 raise ResearchError(f"{name} lies in a linked folder, which Capsule leaves alone. Remove the link.")
 
     def _recall_outputs(self, attempt: Attempt) -> bool:
-        if not (end := attempt.end):
+        if not attempt.end:
             return True
-        kept = f"runs/{attempt.name}"
-        folders = [(f"{kept}/results", end.outputs, "results"), (f"{kept}/control", end.control_outputs, "results")]
-        if attempt == self._capsule.history.deciding:
-            folders.append(("results", end.outputs, f"{kept}/results"))
-        recalled = [
-            self._recall_folder(folder, expected, files.hash_outputs(self._capsule.path / folder), copy)
-            for folder, expected, copy in folders
-        ]
+        capsule, kept = self._capsule, f"runs/{attempt.name}"
+        copies = {f"{kept}/results": "results", f"{kept}/control": "results"}
+        if attempt == capsule.history.deciding:
+            copies["results"] = f"{kept}/results"
+        recalled = []
+        for folder, copy in copies.items():
+            expected, path = integrity.expected_outputs(capsule, attempt, folder), capsule.path / folder
+            # What the user has added to results/ stays.
+            found = files.hash_files(path, expected) if folder == "results" else files.hash_outputs(path)
+            recalled.append(self._recall_folder(folder, expected, found, copy))
         return all(recalled)
 
     def _recall_folder(self, folder: str, expected: files.Hashes, found: files.Hashes, copy: str) -> bool:

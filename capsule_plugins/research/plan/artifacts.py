@@ -28,6 +28,7 @@ _MARKS = {
 
 
 def artifact_fault(path: Path) -> str | None:
+    """Say what is wrong with the file, if anything is."""
     if path.is_symlink() or not path.is_file():
         return "is missing"
     if not (size := path.stat().st_size):

@@ -7,6 +7,7 @@ import ast
 import json
 import math
 import operator
+import statistics
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -19,7 +20,12 @@ MAX_CHARS = 2000
 _MAX_DEPTH = 100
 _MAX_BITS = 4096
 _MAX_ITEMS = 1_000_000
-_FUNCTIONS = ("abs", "all", "any", "len", "max", "min", "round", "sum")
+_FUNCTIONS = ("abs", "all", "any", "len", "max", "mean", "median", "min", "round", "stdev", "sum")
+_STATISTICS: dict[str, Callable[[list[Any]], Any]] = {
+    "mean": statistics.fmean,
+    "median": statistics.median,
+    "stdev": statistics.stdev,
+}
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -47,19 +53,23 @@ _KINDS = {
 
 
 def kind_of(value: object) -> str:
+    """Name a value's JSON type."""
     return _KINDS[type(value)]
 
 
 def brief(value: object) -> str:
+    """Write a value as JSON of at most 60 characters."""
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 def dotted(path: KeyPath) -> str:
+    """Write a path as `a.b[0]`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
 def look_up(results: Any, path: KeyPath) -> Any:
+    """Give the value at *path*, or raise `CheckError`."""
     for depth, step in enumerate(path):
         results = _step(results, step, dotted(("results", *path[:depth])))
     return results
@@ -78,6 +88,30 @@ class Expression:
         self.reads: list[KeyPath] = []
         """The keys of the results that it reads, as far as they are spelt out."""
         self._admit(self._tree, 0)
+
+    @property
+    def conditions(self) -> list[ast.expr]:
+        """The parts that must all hold: the operands of an outermost `and`, or of `all([...])`, or the whole."""
+        match self._tree:
+            case ast.BoolOp(ast.And(), parts) | ast.Call(ast.Name("all"), [ast.List(parts)]):
+                return parts
+        return [self._tree]
+
+    @property
+    def comparisons(self) -> int:
+        return sum(len(node.ops) for node in ast.walk(self._tree) if isinstance(node, ast.Compare))
+
+    @property
+    def list_reads(self) -> list[KeyPath]:
+        """The keys that it uses as lists."""
+        lists = []
+        for node in ast.walk(self._tree):
+            match node:
+                case ast.Call(ast.Name(name), [items]) if name not in ("abs", "round"):
+                    lists += [items.left, items.right] if isinstance(items, ast.BinOp) else [items]
+                case ast.Compare(_, [ast.In() | ast.NotIn()], [items]) | ast.Subscript(items, ast.UnaryOp()):
+                    lists.append(items)
+        return [path for items in lists if (path := key_path(items))]
 
     @property
     def numbers(self) -> set[float]:
@@ -99,11 +133,12 @@ class Expression:
             elif isinstance(node, ast.Compare) and ast.dump(node.left) == ast.dump(node.comparators[0]):
                 return ast.unparse(node)
         for condition in conditions:
-            if not any(_path(node) == () for node in ast.walk(condition)):
+            if not any(key_path(node) == () for node in ast.walk(condition)):
                 return ast.unparse(condition)
         return None
 
     def holds(self, results: dict[str, Any]) -> bool:
+        """Evaluate it, or raise `CheckError` if it cannot be decided."""
         try:
             return _boolean(_value(self._tree, results), self._tree)
         except ZeroDivisionError:
@@ -114,10 +149,11 @@ class Expression:
     def _admit(self, node: ast.expr, depth: int) -> None:
         if depth > _MAX_DEPTH:
             raise CheckError("the expression is nested too deeply")
-        if (path := _path(node)) is not None:
+        if (path := key_path(node)) is not None:
             if not path:
                 raise CheckError("name the key of results to read, as in results.slope")
-            self.reads += [path] * (path not in self.reads)
+            if path not in self.reads:
+                self.reads.append(path)
             return
         parts: list[ast.expr]
         match node:
@@ -151,7 +187,8 @@ class Expression:
             self._admit(part, depth + 1)
 
 
-def _path(node: ast.AST) -> KeyPath | None:
+def key_path(node: ast.AST) -> KeyPath | None:
+    """Give the keys after `results` that *node* spells out, or `None` if it is anything else."""
     step: str | int
     steps: list[str | int] = []
     while True:
@@ -167,7 +204,7 @@ def _path(node: ast.AST) -> KeyPath | None:
 
 
 def _value(node: ast.expr, results: dict[str, Any]) -> Any:
-    if (path := _path(node)) is not None:
+    if (path := key_path(node)) is not None:
         return look_up(results, path)
     match node:
         case ast.Constant(value):
@@ -286,6 +323,10 @@ def _call(node: ast.expr, name: str, arguments: list[Any]) -> Any:
             # Adding up booleans counts them, which is meant.
             terms = [*_filled(items, node), *start]
             return _bounded(sum(term if isinstance(term, bool) else _number(term, node) for term in terms))
+        case "stdev", [[_]]:
+            raise CheckError(f"`{ast.unparse(node)[:80]}` needs two values or more")
+        case "mean" | "median" | "stdev", [list(items)]:
+            return _bounded(_STATISTICS[name]([_number(item, node) for item in _filled(items, node)]))
         case ("max" | "min", [list(items)]) | ("max" | "min", [_, _, *_] as items):
             numbers = [_number(item, node) for item in _filled(items, node)]
             return max(numbers) if name == "max" else min(numbers)

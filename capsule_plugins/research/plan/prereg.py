@@ -1,45 +1,52 @@
-"""prereg.toml: its shape, and the faults that must be mended before it is frozen."""
+"""The contents of prereg.toml, and how they are read."""
 
-import ast
 import hashlib
-import re
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Literal
 
 import attrs
 
-from capsule_plugins.research.documents import Toml, python_nodes, read_bytes
-from capsule_plugins.research.errors import CheckError, ResearchError
-from capsule_plugins.research.plan.expressions import Expression, KeyPath
+from capsule_plugins.research.documents import Toml
+from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.plan.refutability import seems_always_true
+from capsule_plugins.research.plan.sample_sizes import compares_a_count, compares_a_sample_size
+from capsule_plugins.research.plan.sweep import Sweep
 
 MAX_CHECKS = 200
 _MANY_ASSUMPTIONS = 6
-_FIELD_OF_KIND = {"expr": "expr", "artifact": "path", "script": "script"}
 
 
 @attrs.frozen(kw_only=True)
 class Promise:
-    """One key of the results contract."""
+    """One key of the results contract, with how closely a reproduction must match it."""
 
     description: str = ""
     type: Literal["any", "number", "integer", "boolean", "string", "array", "object"] = "any"
+    tolerance: float = attrs.field(default=0.0, validator=attrs.validators.ge(0))
+    relative_tolerance: float = attrs.field(default=1e-9, validator=attrs.validators.ge(0))
+    reproducible: bool = True
+    """False for a value that is expected to differ, such as a timing."""
 
 
 @attrs.frozen(kw_only=True)
 class Check:
+    """One condition on the outputs of a run."""
+
     id: str
     kind: Literal["expr", "artifact", "script"]
     description: str = ""
     role: Literal["prediction", "validity"] | None = None
+    predictions: tuple[int, ...] = ()
+    """The predictions that it tests, counted from 1."""
+    each: bool = False
+    """In a sweep, the expression reads one cell's results and must hold in every cell."""
     expr: str = ""
     path: str = ""
     script: str = ""
 
     @property
     def predicts(self) -> bool:
-        """If it is false the hypothesis is refuted. Otherwise the experiment is broken."""
+        """Whether it refutes the hypothesis when false. Any other check shows a broken experiment."""
         return self.role == "prediction" or (self.role is None and self.kind != "artifact")
 
     @property
@@ -63,8 +70,32 @@ class NegativeControl:
     env: dict[str, str] = attrs.Factory(dict)
 
 
+def _lower_case(text: str) -> str:
+    return text.strip().lower()
+
+
+@attrs.frozen(kw_only=True)
+class Input:
+    """A file or folder that the experiment reads. It is hashed, and never copied into the capsule."""
+
+    description: str = ""
+    path: str = ""
+    """Relative to the capsule's folder, unless it is absolute or starts with `~`."""
+    url: str = ""
+    sha256: str = attrs.field(default="", converter=_lower_case)
+
+
+@attrs.frozen(kw_only=True)
+class Deterministic:
+    """The declaration that an experiment gives the same results on every run."""
+
+    reason: str
+
+
 @attrs.frozen(kw_only=True)
 class Prereg:
+    """A pre-registration."""
+
     hypothesis: str
     predictions: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
@@ -72,6 +103,13 @@ class Prereg:
     results_contract: dict[str, Promise] = attrs.Factory(dict)
     checks: tuple[Check, ...] = ()
     negative_control: NegativeControl | None = None
+    inputs: dict[str, Input] = attrs.Factory(dict)
+    sweep: Sweep | None = None
+    deterministic: Deterministic | None = None
+
+    @property
+    def prediction_checks(self) -> list[Check]:
+        return [check for check in self.checks if check.predicts]
 
     @property
     def script_files(self) -> list[str]:
@@ -80,7 +118,7 @@ class Prereg:
     @property
     def claim(self) -> str:
         """A digest of the hypothesis, a colon, and a digest of the prediction checks."""
-        checks = "\0".join(sorted(check.subject for check in self.checks if check.predicts))
+        checks = "\0".join(sorted(check.subject for check in self.prediction_checks))
         texts = ("".join(text.casefold().split()) for text in (self.hypothesis, checks))
         return ":".join(hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts)
 
@@ -98,87 +136,42 @@ class Prereg:
 
     @property
     def seems_irrefutable(self) -> bool:
-        """A negative control settles the question by experiment."""
-        predictions = (check for check in self.checks if check.predicts)
-        return not self.negative_control and all(each.expr and seems_always_true(each.expr) for each in predictions)
-
-    def declares(self, path: KeyPath) -> bool:
-        return any(".".join(map(str, path[: n + 1])) in self.results_contract for n in range(len(path)))
+        """Whether no trial value makes a prediction check false. A negative control settles that by experiment."""
+        if self.negative_control:
+            return False
+        return all(
+            check.expr and seems_always_true(check.expr, lists=bool(self.sweep) and not check.each)
+            for check in self.prediction_checks
+        )
 
 
 def parse_prereg(document: Toml) -> Prereg:
+    """Read a plan, and give each sample-size check its role. `validation.valid_prereg` also finds its faults."""
     data = dict(document.data)
     if "check" in data and "checks" not in data:
         data["checks"] = data.pop("check")
-    if isinstance(contract := data.get("results_contract"), dict):
-        data["results_contract"] = {
-            key: {"description": value} if isinstance(value, str) else value for key, value in contract.items()
-        }
+    for table, short_form in (("results_contract", "description"), ("inputs", "path")):
+        if isinstance(entries := data.get(table), dict):
+            data[table] = {key: {short_form: each} if isinstance(each, str) else each for key, each in entries.items()}
     if isinstance(data.get("checks"), list) and len(data["checks"]) > MAX_CHECKS:
         raise ResearchError(f"{document.name} has more than {MAX_CHECKS} checks. Split it into several capsules.")
-    return document.build(Prereg, data)
+    prereg = document.build(Prereg, data)
+    sizes = _sample_size_checks(prereg)
+    checks = tuple(attrs.evolve(check, role="validity") if check in sizes else check for check in prereg.checks)
+    return attrs.evolve(prereg, checks=checks)
 
 
-def sound_prereg(document: Toml, folder: Path | None = None) -> Prereg:
-    """Parse a plan that can be run and can go both ways. With *folder*, its check scripts must be there."""
-    prereg = parse_prereg(document)
-    if faults := [f"{document.at(key)}: {fault}." for key, fault in _faults(prereg, folder)]:
-        raise ResearchError("\n".join(faults))
-    return prereg
+def _sample_size_checks(prereg: Prereg) -> list[Check]:
+    """Find the checks with no stated role that only say how much data there was.
 
-
-def _faults(prereg: Prereg, folder: Path | None) -> Iterator[tuple[str, str]]:
-    if not prereg.hypothesis.strip():
-        yield "hypothesis", "it is empty. State what you expect"
-    if not any(check.predicts and check.kind != "artifact" for check in prereg.checks):
-        yield "checks", "nothing could refute the hypothesis. Add an expr or script check of a prediction"
-    for name in prereg.negative_control.env if prereg.negative_control else ():
-        if not re.fullmatch(r"(?!CAPSULE_)[A-Za-z_]\w*", name, re.ASCII):
-            yield f"negative_control.env.{name}", "give a variable's name that does not start with CAPSULE_"
-    for number, check in enumerate(prereg.checks):
-        if not re.fullmatch(r"[\w-]{1,100}", check.id):
-            yield f"checks[{number}].id", "use only letters, digits, - and _"
-        elif any(check.id == earlier.id for earlier in prereg.checks[:number]):
-            yield f"checks[{number}].id", f"{check.id} is used twice"
-        wanted = _FIELD_OF_KIND[check.kind]
-        if [field for field in _FIELD_OF_KIND.values() if getattr(check, field).strip()] != [wanted]:
-            yield f"checks[{number}]", f"a check of kind {check.kind} takes {wanted}, and no other kind's key"
-        elif fault := _check_fault(check, prereg, folder):
-            yield f"checks[{number}].{wanted}", f"check {check.id}: {fault}"
-
-
-def _check_fault(check: Check, prereg: Prereg, folder: Path | None) -> str | None:
-    if check.kind == "artifact":
-        parts = check.artifact.parts
-        if len(parts) < 2 or parts[0] != "results" or ".." in parts:
-            return f"{check.path} is outside results/, which holds all that a run produces"
-        return "an artifact shows validity and predicts nothing" if check.predicts else None
-    if check.kind == "script":
-        if not re.fullmatch(r"\w+(\.\w+)*:\w+", check.script):
-            return "write it as module:function"
-        return _script_fault(folder, check.script_file, prereg) if folder else None
-    try:
-        expression = Expression(check.expr)
-    except CheckError as error:
-        return str(error)
-    if part := expression.constant_part():
-        return f"`{part}` does not depend on the results, so it tests nothing"
-    if undeclared := [str(path[0]) for path in expression.reads if not prereg.declares(path)]:
-        declared = ", ".join(prereg.results_contract) or "nothing"
-        return f"it reads {undeclared[0]}, but results_contract declares {declared}. Declare it or mend the name"
-    return None
-
-
-def _script_fault(folder: Path, script: str, prereg: Prereg) -> str | None:
-    if not (folder / script).is_file():
-        return f"{script} is missing. It is frozen with the plan, so write it first"
-    nodes = python_nodes(read_bytes(folder / script)) or []
-    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    for node in nodes:
-        if isinstance(node, ast.ImportFrom) and node.module:
-            modules += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    for path in (module.replace(".", "/") for module in modules):
-        for file in (f"{path}.py", f"{path}/__init__.py"):
-            if (folder / file).is_file() and file not in prereg.script_files:
-                return f"{script} imports {file}, which could change after the freeze. Move what it needs into {script}"
-    return None
+    A count under another name, such as `n_failures`, may be the prediction itself. So it is taken for a size only
+    where the other checks are enough for all the predictions, and none of those gives its number.
+    """
+    unstated = [check for check in prereg.checks if check.expr and check.role is None and not check.predictions]
+    sizes = [check for check in unstated if compares_a_sample_size(check.expr)]
+    claims = " ".join((prereg.hypothesis, *prereg.predictions))
+    counts = [check for check in unstated if check not in sizes and compares_a_count(check.expr, absent_from=claims)]
+    others = len(prereg.prediction_checks) - len(sizes) - len(counts)
+    if prereg.predictions and others >= len(prereg.predictions):
+        return sizes + counts
+    return sizes if others or counts else []

@@ -21,6 +21,7 @@ _VERDICTS = ("verified", "refuted", "failed")
 
 
 def adopted_entries(folder: Path, manifest: dict[str, Any]) -> list[Entry]:
+    """Give the entries that the files of a capsule with no ledger imply."""
     verdict = manifest.get("status")
     with contextlib.suppress(ResearchError):
         verdict = read_json(folder / VERIFICATION).get("status")

@@ -6,31 +6,35 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
 from capsule_core import Engine, replace_file
-from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.executors import worker
 
 Hashes = dict[str, str]
 """The SHA-256 of each file, by its path with forward slashes."""
 
 MANIFEST, PREREG, LOCK, QUESTION = "capsule.toml", "prereg.toml", ".prereg.lock", "QUESTION.md"
 LEDGER, HISTORY, VERIFICATION, REPORT = "ledger.jsonl", ".prereg-history", "verification.json", "REPORT.md"
-MAX_FILES = 20_000
+RUN_FILE, LOG = "run.toml", worker.LOG
 
 _NOT_CODE = {MANIFEST, PREREG, LOCK, QUESTION, LEDGER, HISTORY, VERIFICATION, REPORT, "results", "runs"}
 _NOT_CODE |= {"AGENTS.md", "CLAUDE.md", "EXPORT.md", "EXPORT.json", ".gitattributes", ".gitignore"}
 _NOT_CODE |= {".pi", ".claude", ".codex", ".vscode", ".idea"}
 _EXPORT = re.compile(r"\d{4,}-[a-z0-9-]+\.(zip|html|md)")
-_LITTER = re.compile(
-    r"\.(pixi|git|venv|DS_Store|ipynb_checkpoints|\w+_cache|.*\.sw[op]|.*\.draft)|__pycache__|Thumbs\.db|.*~"
+_DOCUMENT = re.compile(
+    r".*\.(md|rst|tex|bib|bbl|cls|sty|typ|docx?|odt|pptx?|cff)|[^/]*\.(pdf|png|jpe?g|svg|eps|html|ipynb)|"
+    r"(README|NOTES|TODO|LICEN[CS]E)[^/]*(?<!\.py)|"
+    r"(papers?|manuscripts?|notes|notebooks|docs?|fig(ure)?s|plots|slides|posters?)/.*(?<!\.py)",
+    re.IGNORECASE | re.DOTALL,
 )
 _DOTENV = re.compile(r".*\.env|\.env[._-].*|\.envrc", re.IGNORECASE)
 
 
 def now() -> str:
+    """Give the time in UTC, in a form that sorts as text."""
     return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
@@ -44,52 +48,65 @@ def digest(value: object) -> str:
 
 
 def hash_file(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """Give the SHA-256 of a file, or `None` if there is none."""
+    return worker.hash_file(path) if path.is_file() else None
 
 
 def _is_dotenv(path: Path) -> bool:
-    """A link can give it another name."""
+    """Whether it is a `.env` file, or a link to one."""
     return bool(
         _DOTENV.fullmatch(path.name) or (path.is_symlink() and _DOTENV.fullmatch(Path(os.path.realpath(path)).name))
     )
 
 
-def walk(
-    folder: Path, *, code: bool = False, links: bool = False, folders_too: bool = False, limit: int | None = MAX_FILES
-) -> Iterator[str]:
-    """List files, without caches and `.env`. With *code*, only those that can bear on a run's outcome."""
-    count = 0
+def is_document(name: str) -> bool:
+    """Whether a file's name or folder is that of a note, a paper or a figure."""
+    return bool(_DOCUMENT.fullmatch(name))
+
+
+def _is_litter(path: Path) -> bool:
+    return bool(worker.LITTER.fullmatch(path.name)) or _is_dotenv(path)
+
+
+def is_code(name: str) -> bool:
+    """Whether a path in a capsule is outside its record, and so is given to a run."""
+    top = name.partition("/")[0]
+    return not (top in _NOT_CODE or _EXPORT.fullmatch(top))
+
+
+def code_entries(folder: Path) -> list[str]:
+    """List the files and folders at the top of a capsule that are given to a run."""
+    entries = (entry for entry in sorted(folder.iterdir()) if is_code(entry.name) and not _is_litter(entry))
+    return [entry.name for entry in entries if not folder.resolve().is_relative_to(entry.resolve())]
+
+
+def walk(folder: Path, *, links: bool = False, folders_too: bool = False, skip: Collection[str] = ()) -> Iterator[str]:
+    """List the files under *folder*, without caches, `.env` and the paths to *skip*."""
     for parent, folders, files in os.walk(folder, followlinks=links):
         here = Path(parent)
+        prefix = "" if here == folder else f"{here.relative_to(folder).as_posix()}/"
         for names in (folders, files):
             names[:] = sorted(
                 name
                 for name in names
-                if not (_LITTER.fullmatch(name) or _is_dotenv(here / name))
-                and not (code and here == folder and (name in _NOT_CODE or _EXPORT.fullmatch(name)))
+                if prefix + name not in skip
+                and not _is_litter(here / name)
                 and (links or not (here / name).is_symlink())
             )
         # A link back up the tree would never end.
         folders[:] = [name for name in folders if not here.resolve().is_relative_to((here / name).resolve())]
-        if limit and (count := count + len(files)) > limit:
-            raise ResearchError(f"{folder} holds more than {limit:,} files. Pack data sets into archives.")
-        found = [name for name in files if (here / name).is_file()] + folders * folders_too
-        yield from ((here / name).relative_to(folder).as_posix() for name in found)
+        yield from (prefix + name for name in files if (here / name).is_file())
+        if folders_too:
+            yield from (prefix + name for name in folders)
 
 
 def hash_files(folder: Path, names: Iterable[str]) -> Hashes:
+    """Hash those of the named files that exist."""
     return {name: found for name in names if (found := hash_file(folder / name))}
 
 
-def hash_code(folder: Path) -> Hashes:
-    """Input data counts as code, also where it is linked in."""
-    return hash_files(folder, walk(folder, code=True, links=True))
-
-
 def hash_outputs(folder: Path) -> Hashes:
+    """Hash every file under *folder*."""
     return hash_files(folder, walk(folder, links=True))
 
 
@@ -116,6 +133,16 @@ def copy_files(source: Path, names: Iterable[str], target: Path) -> None:
             (target / name).chmod((source / name).stat().st_mode & 0o777 | 0o200)
 
 
+def set_aside(capsule: Path, names: list[str]) -> Path | None:
+    """Move files of a capsule out of the way, and give the new folder under runs/. Nothing is ever overwritten."""
+    present = [name for name in names if (capsule / name).exists()]
+    folder = capsule / "runs" / unused_name(capsule / "runs", "set-aside")
+    for name in present:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (capsule / name).rename(folder / name)
+    return folder if present else None
+
+
 def write_file(path: Path, data: str | bytes) -> None:
     """Replace a file in one step, with no change to its line ends."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -127,7 +154,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def flat_toml(table: Mapping[str, object]) -> str:
-    """JSON's strings, booleans and lists are TOML's too, once DEL is escaped."""
+    """Write a table with no subtables. JSON's strings, booleans and lists are TOML's too, once DEL is escaped."""
     text = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items())
     return text.replace("\x7f", "\\u007f")
 
@@ -143,6 +170,7 @@ def unused_name(parent: Path, kind: str = "", taken: Iterable[str] = ()) -> str:
 
 
 def only_line_ends_differ(path: Path, expected: str) -> bool:
+    """Whether the file would have the *expected* hash with LF for CRLF, or the other way round."""
     with contextlib.suppress(OSError):
         if path.stat().st_size < 2**24:
             plain = path.read_bytes().replace(b"\r\n", b"\n")
@@ -158,5 +186,5 @@ def differences(folder: Path, expected: Mapping[str, str], found: Mapping[str, s
             changes.append(f"{name} {'is new' if name in found else 'is gone'}")
         elif expected[name] != found[name]:
             crlf = only_line_ends_differ(folder / name, expected[name])
-            changes.append(f"{name} changed" + " in its line ends only (CRLF)" * crlf)
+            changes.append(f"{name} changed{' in its line ends only (CRLF)' if crlf else ''}")
     return ", ".join(changes[:4]) + (f" and {len(changes) - 4} more" if len(changes) > 4 else "")

@@ -26,6 +26,7 @@ CREATE VIRTUAL TABLE texts USING fts5(title, question, report, tokenize='porter 
 """
 _TEXT_FILES = ("capsule.toml", "QUESTION.md", "REPORT.md")
 _BATCH = 200
+_FORMAT = "2"
 
 
 class _Indexed(NamedTuple):
@@ -36,11 +37,15 @@ class _Indexed(NamedTuple):
 
 
 class Index:
+    """The index of one workspace."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._root = os.fsencode(workspace.capsules)
         # It holds statuses, and another version of Capsule may derive them otherwise.
-        self._name = f"research/index/{workspace.engine.state.fingerprint(str(workspace.root), __version__)}.db"
+        self._name = (
+            f"research/index/{workspace.engine.state.fingerprint(str(workspace.root), __version__, _FORMAT)}.db"
+        )
 
     def rows(self) -> list[Row]:
         """Every capsule's summary, in the order of their ids."""
@@ -101,12 +106,12 @@ class Index:
     def _read(self, folder: str) -> _Indexed:
         from capsule_plugins.research.documents import read_prose
         from capsule_plugins.research.record.capsule import Capsule
-        from capsule_plugins.research.record.standing import basis, standing, summary
+        from capsule_plugins.research.record.status import status_of, summary, watched_files
 
         began, path = time.time_ns(), self._workspace.capsules / folder
         try:
             capsule = Capsule(path, self._workspace)
-            row, watched = summary(capsule, standing(capsule)), basis(capsule)
+            row, watched = summary(capsule, status_of(capsule)), watched_files(capsule)
             question = f"{row['question']}\n{' '.join(row['tags'])}\n{read_prose(path / 'QUESTION.md')}"
             texts = (row["title"], question, read_prose(path / "REPORT.md"))
         except (CapsuleError, OSError) as error:

@@ -1,4 +1,7 @@
-"""ledger.jsonl: entries that each hold the hash of the one before, with a second copy outside the capsule."""
+"""Read and extend ledger.jsonl, whose entries each name the hash of the one before.
+
+After a git merge two entries can follow the same one. The next entry then names both ends.
+"""
 
 import functools
 import json
@@ -13,12 +16,14 @@ from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.record.entries import ENTRY_TYPES, Entry
 from capsule_plugins.research.record.files import LEDGER, digest
 
-FORMAT = 1
+FORMAT = 2
+_READABLE_FORMATS = (1, 2)
+_CONFLICT_MARKERS = ("<<<<<<<", "=======", ">>>>>>>", "|||||||")
 
 
 class _Link(NamedTuple):
     entry: Entry
-    previous: str
+    previous: list[str]
     hash: str
 
 
@@ -28,9 +33,9 @@ def _read_link(line: str) -> _Link | None:
         row = json.loads(line)
         if (stated := row.pop("hash")) != digest(row):
             return None
-        if (version := row.pop("format")) != FORMAT:
+        if (version := row.pop("format")) not in _READABLE_FORMATS:
             raise ResearchError(f"{LEDGER} has format {version}. Upgrade Capsule to read it.")
-        previous, kind = row.pop("previous"), ENTRY_TYPES[row.pop("event")]
+        previous, kind = row.pop("previous").split(), ENTRY_TYPES[row.pop("event")]
         return _Link(structure(row, kind), previous, stated)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, PayloadError):
         return None
@@ -43,40 +48,59 @@ class Chain:
     entries: tuple[Entry, ...] = ()
     lines: tuple[str, ...] = ()
     hashes: tuple[str, ...] = ()
+    ends: tuple[str, ...] = ()
+    """The hashes that no entry follows: one, or more straight after a merge."""
     damage: str | None = None
 
     @classmethod
     def read(cls, path: Path) -> "Chain":
         if path.is_symlink() or not path.is_file():
             return cls()
-        entries, hashes, damage = list[Entry](), list[str](), None
-        lines = path.read_text("utf-8-sig", errors="replace").strip().split("\n")
-        for number, line in enumerate(lines, 1):
+        return cls.parse(path.read_text("utf-8-sig", errors="replace"))
+
+    @classmethod
+    def parse(cls, text: str) -> "Chain":
+        links, lines, damage = dict[str, _Link](), list[str](), None
+        for number, line in enumerate(text.strip().split("\n"), 1):
+            # Both sides of a conflict are true history, so both are read, as a union merge would leave them.
+            if line.startswith(_CONFLICT_MARKERS):
+                continue
             link = _read_link(line)
-            if link is None or link.previous != "".join(hashes[-1:]):
+            if link and link.hash in links:
+                continue
+            if link is None or bool(link.previous) != bool(links) or not links.keys() >= set(link.previous):
                 damage = f"{LEDGER}, line {number}: the entry was edited, or one before it removed"
                 break
-            entries.append(link.entry)
-            hashes.append(link.hash)
-        return cls(tuple(entries), tuple(lines[: len(entries)]), tuple(hashes), damage)
+            links[link.hash] = link
+            lines.append(line.rstrip("\r"))
+        followed = {each for link in links.values() for each in link.previous}
+        ends = tuple(each for each in links if each not in followed)
+        return cls(tuple(link.entry for link in links.values()), tuple(lines), tuple(links), ends, damage)
+
+    @property
+    def root(self) -> str:
+        """The hash of the first entry, which tells one capsule from another whatever their ids."""
+        return self.hashes[0] if self.hashes else ""
 
     @property
     def head(self) -> str:
-        """The hash that vouches for everything so far."""
-        return "".join(self.hashes[-1:])
+        """The hash of the last entry, which vouches for all that it follows."""
+        return self.hashes[-1] if self.hashes else ""
 
     @property
     def text(self) -> str:
         return "".join(f"{line}\n" for line in self.lines)
 
-    def continues(self, other: "Chain") -> bool:
-        return self.hashes[: len(other.hashes)] == other.hashes
+    def contains(self, other: "Chain") -> bool:
+        """Whether it has every entry of *other*."""
+        return set(self.hashes) >= set(other.hashes)
 
     def extended(self, entries: Sequence[Entry]) -> "Chain":
+        """Give the chain with *entries* added at its end."""
         chain = self
         for entry in entries:
             row = {"format": FORMAT, "event": type(entry).__name__.lower(), **attrs.asdict(entry)}
-            row["previous"] = chain.head
-            row["hash"] = digest(row)
-            chain = Chain((*chain.entries, entry), (*chain.lines, json.dumps(row)), (*chain.hashes, row["hash"]))
+            row["previous"] = " ".join(chain.ends)
+            row["hash"] = found = digest(row)
+            chain = Chain((*chain.entries, entry), (*chain.lines, json.dumps(row)), (*chain.hashes, found), (found,))
         return chain

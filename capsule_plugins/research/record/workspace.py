@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from capsule_core import Engine
 from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.record import git
 
 if TYPE_CHECKING:
     from capsule_plugins.research.settings import Settings
@@ -20,6 +21,7 @@ _REMOVED = ".removed"
 
 
 def find_root(start: Path) -> Path | None:
+    """Give the nearest folder upwards that is a workspace."""
     start = start.resolve()
     for folder in (start, *start.parents):
         if (folder / ".capsule-corp").is_dir() or (folder / "capsules").is_dir():
@@ -34,10 +36,13 @@ def id_of(name: str) -> str:
 
 
 class Workspace:
+    """The folder *root*, with the engine whose state holds its index and the copies of its ledgers."""
+
     def __init__(self, root: Path, engine: Engine) -> None:
         self.root = root.resolve()
         self.engine = engine
         self.capsules = self.root / "capsules"
+        self._token: bytes | None = None
 
     @classmethod
     def find(cls, start: Path, engine: Engine, *, create: bool = False) -> "Workspace":
@@ -60,6 +65,10 @@ class Workspace:
     def folders(self, known: frozenset[str] = frozenset()) -> Iterator[str]:
         """List each capsule's folder, relative to `capsules/`. Those *known* to be capsules are not probed."""
         return (name for name, is_capsule in self._walk(known) if is_capsule)
+
+    def folders_with_id(self, capsule_id: str) -> list[str]:
+        """List the capsules that have this id: more than one after a merge."""
+        return [folder for folder in self.folders() if id_of(folder.rpartition("/")[2]) == capsule_id]
 
     def groups(self, known: frozenset[str]) -> Iterator[str]:
         """List the folders that only hold capsules, even if they are empty."""
@@ -92,7 +101,8 @@ class Workspace:
         if len(found) == 1:
             return self.capsules / found[0]
         if found:
-            raise ResearchError(f"{ident} fits {', '.join(sorted(found)[:5])}. Give one of those.")
+            way_out = ", or part them with `capsule renumber NAME`" if number else ""
+            raise ResearchError(f"{ident} fits {', '.join(sorted(found)[:5])}. Give one of those{way_out}.")
         for gone in self.removed():
             if number == gone.get("id") or wanted in (gone.get("name"), str(gone.get("name")).partition("-")[2]):
                 raise ResearchError(
@@ -117,6 +127,7 @@ class Workspace:
         return self.capsules / _REMOVED / f"{name}.json"
 
     def removed(self) -> list[dict[str, Any]]:
+        """Read the traces that `rm` has left."""
         traces = []
         for file in sorted((self.capsules / _REMOVED).glob("*.json")):
             trace = {"id": id_of(file.stem), "name": file.stem, "label": "unknown"}
@@ -130,39 +141,62 @@ class Workspace:
 
         The path sets a copied workspace apart from its source, and the token a new one from one that was deleted.
         """
-        token = self.capsules / _TOKEN
-        if create and not token.exists():
-            self.capsules.mkdir(parents=True, exist_ok=True)
+        if self._token is None:
+            self._token = self._read_token(create=False)
+        if create:
             with self.engine.state.lock("research-workspace"):
-                if not token.exists():
-                    token.write_text(f"{os.urandom(16).hex()}\n")
-        if not token.is_file():
+                self._token = self._read_token(create=True)
+        if self._token is None:
             return None
-        key = self.engine.state.fingerprint(str(self.root), token.read_bytes().strip().hex())
-        return f"research/ledgers/{key}"
+        return f"research/ledgers/{self.engine.state.fingerprint(str(self.root), self._token.hex())}"
+
+    def _read_token(self, *, create: bool) -> bytes | None:
+        """Give the token. In a git repository it is kept in `.git`, where no checkout or merge can touch it."""
+        places = [self.capsules / _TOKEN]
+        if private := git.private_folder(self.root):
+            places.insert(0, private / f"capsule-workspace-{self.engine.state.fingerprint(str(self.root))[:12]}")
+        token = next((place.read_bytes().strip() for place in places if place.is_file()), None)
+        if create and not places[0].is_file():
+            token = token or os.urandom(16).hex().encode()
+            places[0].parent.mkdir(parents=True, exist_ok=True)
+            places[0].write_bytes(token + b"\n")
+        return token
 
     def mirrored_ids(self) -> set[str]:
+        """Give each id that this machine has a ledger of."""
         folder = self.mirror_folder()
         with contextlib.suppress(FileNotFoundError):
             names = os.listdir(self.engine.state.path / folder) if folder else []  # noqa: PTH208 - quicker.
             return {name.removesuffix(".jsonl").partition("-")[0] for name in names if name.endswith(".jsonl")}
         return set()
 
-    def mirrors(self, capsule_id: str) -> list[Path]:
-        """The copies of the ledgers that have this id. After a merge there can be several."""
+    def mirrors(self, capsule_id: str = "") -> list[Path]:
+        """List the copies of ledgers, or those with this id. Merges and branches can give one id several."""
         if not (name := self.mirror_folder()):
             return []
         folder = self.engine.state.path / name
-        return [folder / f"{capsule_id}.jsonl", *folder.glob(f"{capsule_id}-*.jsonl")]
+        found = sorted(folder.glob(f"{capsule_id}*.jsonl"), key=lambda file: file.stem)
+        return [file for file in found if capsule_id in ("", id_of(file.stem))]
+
+    def used_ids(self) -> set[str]:
+        """Give each id that a capsule here has had, even one that was deleted by hand."""
+        used = {id_of(folder.rpartition("/")[2]) for folder in self.folders()} | self.mirrored_ids()
+        return used | {id_of(file.name) for file in (self.capsules / _REMOVED).glob("*.json")}
 
     def next_id(self) -> str:
-        """No id is given twice, even if its capsule was deleted by hand."""
-        used = {id_of(folder.rpartition("/")[2]) for folder in self.folders()} | self.mirrored_ids()
-        used |= {id_of(file.name) for file in (self.capsules / _REMOVED).glob("*.json")}
-        return f"{max((int(each) for each in used if each.isdecimal()), default=0) + 1:04}"
+        return f"{max((int(each) for each in self.used_ids() if each.isdecimal()), default=0) + 1:04}"
+
+    def is_locked(self, name: str) -> bool:
+        """Whether a command holds the lock at this moment."""
+        try:
+            with self.lock(name, timeout=0):
+                return False
+        except ResearchError:
+            return True
 
     @contextlib.contextmanager
     def lock(self, name: str, *, timeout: float = 3) -> Iterator[None]:
+        """Keep other commands off what *name* describes."""
         key = self.engine.state.fingerprint(str(self.root), name)
         with contextlib.ExitStack() as stack:
             try:

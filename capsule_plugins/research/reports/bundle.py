@@ -9,9 +9,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from capsule_plugins.research.documents import read_json
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.record import files
+from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.reports import crate
 from capsule_plugins.research.reports.contents import BUNDLE_NOTES, BUNDLE_REPORT, Contents
 from capsule_plugins.research.reports.markdown import as_markdown
@@ -26,8 +29,8 @@ def write_bundle(report: Report, contents: Contents, target: Path) -> None:
     notes = {
         "format": 1,
         "exported_at": files.now(),
-        "problems": report.standing.problems,
-        "stale": report.standing.code_changes,
+        "problems": report.status.problems,
+        "stale": report.status.code_changes,
         "withheld": contents.withheld,
     }
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -43,6 +46,16 @@ def write_bundle(report: Report, contents: Contents, target: Path) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[tuple[Capsule, dict[str, Any]]]:
+    """Give the capsule in a bundle, and what the export noted about it."""
+    with unpacked(path) as folder:
+        notes = read_json(folder / BUNDLE_NOTES) if (folder / BUNDLE_NOTES).exists() else {}
+        if not isinstance(notes.get("withheld"), dict):
+            notes["withheld"] = {}
+        yield Capsule(folder, None, withheld=frozenset(notes["withheld"])), notes
 
 
 @contextlib.contextmanager

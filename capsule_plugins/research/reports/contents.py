@@ -5,7 +5,8 @@ from typing import NamedTuple
 from capsule_core import Engine
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.capsule import Capsule
-from capsule_plugins.research.reports.ignored import ignored_files
+from capsule_plugins.research.record.ignored import ignored_files
+from capsule_plugins.research.record.inputs import place_in_capsule, split_folder
 
 BUNDLE_REPORT, BUNDLE_NOTES = "EXPORT.md", "EXPORT.json"
 SUFFIXES = {"bundle": "zip", "markdown": "md", "html": "html"}
@@ -23,13 +24,16 @@ def select_contents(engine: Engine, capsule: Capsule, *, transcripts: bool) -> C
     """Sort a capsule's files into shared and withheld. Caches, `.env` and earlier exports are in neither."""
     folder = capsule.path
     exports = {BUNDLE_REPORT, BUNDLE_NOTES, *(f"{folder.name}.{suffix}" for suffix in SUFFIXES.values())}
+    data = {place for each in split_folder(capsule)[1].values() if (place := place_in_capsule(each.path))}
     names = [
         name
-        for name in files.walk(folder, links=True, limit=None)
+        for name in files.walk(folder, links=True, skip=data)
         if name not in exports and (transcripts or not _is_transcript(name))
     ]
     withheld = {name: "linked in from outside" for name in names if files.is_linked(folder, name)}
-    withheld = ignored_files(capsule, names) | withheld
+    data_files = [name for name in data if (folder / name).is_file()]
+    withheld = ignored_files(capsule, [*names, *data_files], leaving=True) | withheld
+    withheld |= dict.fromkeys(data, "an input, which is recorded by its hash")
     for name in names:
         if name in withheld:
             continue

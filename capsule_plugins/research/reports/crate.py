@@ -23,7 +23,8 @@ def describe(report: Report, sizes: Mapping[str, int]) -> dict[str, Any]:
     parts = {name: _file(capsule.path.name, name, size) for name, size in sizes.items()}
     people, organizations = _authors(report.citation)
     licence = _license(report.citation)
-    runs = _deciding_run(report, parts)
+    inputs, software = _inputs(report), _software(report)
+    runs = _deciding_run(report, parts, inputs, software)
     about = capsule.manifest["question"] or capsule.title
     root: Entity = {
         "@id": "./",
@@ -39,7 +40,17 @@ def describe(report: Report, sizes: Mapping[str, int]) -> dict[str, Any]:
         "mentions": [_link(run) for run in runs],
     }
     descriptor = {"@id": METADATA, "@type": "CreativeWork", "conformsTo": {"@id": _SPECIFICATION}, "about": _link(root)}
-    graph: list[Entity] = [descriptor, root, licence, *people, *organizations, *runs, *parts.values()]
+    graph: list[Entity] = [
+        descriptor,
+        root,
+        licence,
+        *people,
+        *organizations,
+        *runs,
+        *inputs,
+        *software,
+        *parts.values(),
+    ]
     return {"@context": f"{_SPECIFICATION}/context", "@graph": [_compact(entity) for entity in graph]}
 
 
@@ -88,13 +99,44 @@ def _license(citation: Citation) -> Entity:
     return {"@id": url or "#license", "@type": "CreativeWork", "name": name or NO_LICENSE, "description": description}
 
 
-def _deciding_run(report: Report, parts: Mapping[str, Entity]) -> list[Entity]:
+def _inputs(report: Report) -> list[Entity]:
+    """Describe the deciding run's inputs. They are not in the bundle, so none is a data entity of the crate."""
+    attempt = report.capsule.history.deciding
+    return [
+        {
+            "@id": f"#input-{quote(name, safe='')}",
+            "@type": "CreativeWork",
+            "name": name,
+            "description": f"An input that is not in this crate. The plan gives it as {each.path or each.url}.",
+            "url": each.url,
+            "sha256": each.sha256,
+        }
+        for name, each in (attempt.start.inputs.items() if attempt else ())
+    ]
+
+
+def _software(report: Report) -> list[Entity]:
+    """Describe the packages and shared files that the deciding run imported."""
+    attempt = report.capsule.history.deciding
+    if not (attempt and (end := attempt.end)):
+        return []
+    versions = {name: end.packages.get(name) for name in end.packages_imported}
+    versions |= {each.path: f"sha256:{each.sha256}" for each in end.imported}
+    return [
+        {"@id": f"#software-{quote(name, safe='')}", "@type": "CreativeWork", "name": name, "version": version}
+        for name, version in versions.items()
+    ]
+
+
+def _deciding_run(
+    report: Report, parts: Mapping[str, Entity], inputs: list[Entity], software: list[Entity]
+) -> list[Entity]:
     """Give the run that decides, if there is one, with those of its code and outputs that the bundle holds."""
     attempt = report.capsule.history.deciding
     if not (attempt and attempt.end):
         return []
     start, end = attempt.start, attempt.end
-    snapshot = f"runs/code-{files.digest(start.code)[:12]}"
+    snapshot = f"runs/{attempt.code_folder}"
     code = [f"{snapshot}/{name}" for name in start.code]
     outputs = [f"runs/{attempt.name}/results/{name}" for name in end.outputs]
     action = {
@@ -105,7 +147,8 @@ def _deciding_run(report: Report, parts: Mapping[str, Entity]) -> list[Entity]:
         "startTime": start.at,
         "endTime": end.at,
         "actionStatus": {"@id": "http://schema.org/CompletedActionStatus"},
-        "object": [_link(parts[name]) for name in (files.PREREG, *code) if name in parts],
+        "object": [_link(parts[name]) for name in (files.PREREG, *code) if name in parts] + [*map(_link, inputs)],
+        "instrument": [*map(_link, software)],
         "result": [_link(parts[name]) for name in outputs if name in parts],
     }
     return [action]

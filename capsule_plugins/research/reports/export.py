@@ -44,7 +44,7 @@ def export(engine: Engine, capsule: Capsule, form: str, cwd: Path, out: str | No
             f"To make it citable, set {' and '.join(unset)} under [citation] in {capsule.path / files.MANIFEST}. "
             "That changes no verdict."
         )
-    data = {"id": capsule.id, "path": str(target), "label": report.standing.label, "withheld": contents.withheld}
+    data = {"id": capsule.id, "path": str(target), "label": report.status.label, "withheld": contents.withheld}
     return Result("\n".join(lines), data=data)
 
 

@@ -12,7 +12,7 @@ from markdown_it.token import Token
 
 from capsule_plugins._support.wording import printable
 from capsule_plugins.research.reports.citation import Author, Citation, license_url
-from capsule_plugins.research.reports.images import Embedded, embed
+from capsule_plugins.research.reports.images import Embedded, data_url, embed
 from capsule_plugins.research.reports.mathml import math_plugin
 from capsule_plugins.research.reports.report import (
     NO_LICENSE,
@@ -20,6 +20,7 @@ from capsule_plugins.research.reports.report import (
     Bullets,
     Code,
     Figure,
+    Plot,
     Prose,
     Report,
     Table,
@@ -62,7 +63,7 @@ _TEXT_WITH_MATH = MarkdownIt("zero").use(math_plugin)
 def as_html(report: Report, shared: Collection[str]) -> str:
     """Give the page. The write-up can show only images that are among the *shared* files."""
     markdown = _markdown_parser(report.capsule.path, shared)
-    tone = _TONES.get(report.standing.label) or ("bad" if report.standing.problems else "warn")
+    tone = _TONES.get(report.status.label) or ("bad" if report.status.problems else "warn")
     remarks = _list([escape(remark) for remark in report.remarks])
     parts = [
         "<!doctype html>",
@@ -121,6 +122,8 @@ def _block(block: Block, markdown: MarkdownIt) -> str:
         case Figure(name, path):
             image = embed(path)
             return _figure(_images(image, name), name, image.note)
+        case Plot(name, svg):
+            return _figure(_images(Embedded([data_url("image/svg+xml", svg.encode())]), name), name, "")
         case TableFile(name, path):
             rows, note = preview(path)
             return _figure(_table(rows[0], rows[1:]) if rows else "", name, note)

@@ -35,7 +35,7 @@ def embed(path: Path) -> Embedded:
     if path.stat().st_size > _LARGEST_FILE:
         return Embedded([], f"not shown: it is over {_LARGEST_FILE // 2**20} MiB")
     if suffix != ".pdf":
-        return Embedded([_data_url(IMAGE_TYPES[suffix], path.read_bytes())])
+        return Embedded([data_url(IMAGE_TYPES[suffix], path.read_bytes())])
     try:
         with _PDFIUM, pypdfium2.PdfDocument(path.read_bytes()) as document:
             pages = len(document)
@@ -48,8 +48,8 @@ def embed(path: Path) -> Embedded:
 def _draw(page: pypdfium2.PdfPage) -> str:
     png = io.BytesIO()
     page.render(scale=_PDF_PIXELS / max(page.get_size())).to_pil().save(png, "PNG")
-    return _data_url("image/png", png.getvalue())
+    return data_url("image/png", png.getvalue())
 
 
-def _data_url(media_type: str, data: bytes) -> str:
+def data_url(media_type: str, data: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"

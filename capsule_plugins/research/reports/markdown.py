@@ -1,5 +1,6 @@
 """Lay a report out as Markdown. Only the author's prose is markup, and it is quoted so as not to pose as ours."""
 
+import base64
 import os
 import re
 from pathlib import Path
@@ -14,6 +15,7 @@ from capsule_plugins.research.reports.report import (
     Bullets,
     Code,
     Figure,
+    Plot,
     Prose,
     Report,
     Table,
@@ -56,6 +58,8 @@ def _block(block: Block, folder: Path) -> str:
         case Figure(name, path):
             link = _link(name, path, folder)
             return link if path.suffix.lower() == ".pdf" else f"!{link}"
+        case Plot(name, svg):
+            return f"![{_escape(name)}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
         case TableFile(name, path):
             rows, note = preview(path)
             caption = _link(name, path, folder) + (f" ({_escape(note)})" if note else "")

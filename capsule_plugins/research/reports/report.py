@@ -8,23 +8,29 @@ from typing import Any, NamedTuple
 import attrs
 
 from capsule_plugins._support.wording import counted
-from capsule_plugins.research.documents import read_json, read_prose
+from capsule_plugins.research.documents import read_json, read_prose, read_results
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.plan.artifacts import IMAGE_TYPES
-from capsule_plugins.research.plan.checks import CheckResult
 from capsule_plugins.research.plan.prereg import Prereg
+from capsule_plugins.research.plan.sweep import label
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.capsule import Capsule
+from capsule_plugins.research.record.caveats import some
 from capsule_plugins.research.record.entries import Judgement, Phase, Verdict
-from capsule_plugins.research.record.standing import standing, summary
+from capsule_plugins.research.record.evaluation import evaluate_attempt
+from capsule_plugins.research.record.ignored import is_record
+from capsule_plugins.research.record.status import status_of, summary
 from capsule_plugins.research.reports.citation import Citation, read_citation
+from capsule_plugins.research.reports.comparison import Group, groups_of, result_keys, table_rows
+from capsule_plugins.research.reports.lines import control_line, mark, other_files_line, size_in_words
+from capsule_plugins.research.reports.plot import dot_plot
 from capsule_plugins.research.reports.tables import TABLE_SUFFIXES
 
-CONTROL_FAILED = "Under the negative control a prediction did not hold, as required."
 NO_LICENSE = "No licence was given."
 _RESULT_CHARS = 4000
 _LISTED_FILES = 60
 _LATEST_RUNS = 30
+_COMPARED_KEYS = 6
 
 
 class Bullets(NamedTuple):
@@ -67,13 +73,14 @@ class TableFile(NamedTuple):
     path: Path
 
 
-Block = str | Bullets | Table | Code | Prose | Figure | TableFile
+class Plot(NamedTuple):
+    """A plot that Capsule drew from the results."""
+
+    name: str
+    svg: str
 
 
-def check_line(check: CheckResult) -> str:
-    """Give a check's result as one indented line."""
-    mark = _mark(check.passed, check.error)
-    return f"  {mark:5} {check.id}: {check.detail}" + (f": {check.error}" if check.error else "")
+Block = str | Bullets | Table | Code | Prose | Figure | TableFile | Plot
 
 
 def revision_count(capsule: Capsule) -> str:
@@ -100,12 +107,6 @@ def usage(tokens: int | None, cost: float | None) -> str:
     return f"{tokens or 0:,} tokens, " + ("cost unknown" if cost is None else f"${cost:.4f}")
 
 
-def _mark(passed: object, error: object) -> str:
-    if error:
-        return "ERROR"
-    return "pass" if passed else "FAIL"
-
-
 def _when(time: str) -> str:
     return time[:16].replace("T", " ")
 
@@ -116,10 +117,10 @@ class Report:
     def __init__(self, capsule: Capsule, withheld: Mapping[str, str] | None = None) -> None:
         self.capsule = capsule
         self.withheld = withheld or {}
-        self.standing = standing(capsule)
+        self.status = status_of(capsule)
         self.title = f"{capsule.id} {capsule.title}"
-        self.headline = f"{self.standing.label}; {revision_count(capsule)}"
-        self.remarks = self.standing.remarks()
+        self.headline = f"{self.status.label}; {revision_count(capsule)}"
+        self.remarks = self.status.remarks()
         if not capsule.history.plan:
             self.remarks.insert(0, "Not frozen: nothing here is pre-registered.")
         self.prereg: Prereg | None = None
@@ -130,7 +131,8 @@ class Report:
             self.remarks.append(f"Unreadable: {error}")
         try:
             if self._holds("results/results.json"):
-                self.results = read_json(capsule.path / "results/results.json", "results/results.json")
+                promised = list(self.prereg.results_contract) if self.prereg else []
+                self.results = read_results(capsule.path / "results/results.json", "results/results.json", promised)[0]
         except ResearchError as error:
             self.remarks.append(f"Unreadable: {error}")
         self.citation = Citation()
@@ -155,15 +157,16 @@ class Report:
         try:
             if verdict := self.capsule.history.verdict:
                 return dict(json.loads(verdict.verification))
-            return read_json(self.capsule.path / files.VERIFICATION) if self.standing.unconfirmed else {}
+            return read_json(self.capsule.path / files.VERIFICATION) if self.status.unconfirmed else {}
         except ResearchError:
             return {}
 
     def data(self) -> dict[str, Any]:
         """Give the report as JSON data."""
-        history, found = self.capsule.history, self.standing
+        history, found = self.capsule.history, self.status
         facts = summary(self.capsule, found)
-        del facts["failed_claims"], facts["decided"]
+        del facts["decided"]
+        start, end = history.deciding or (None, None)
         tokens, cost = self._totals()
         return facts | {
             "problems": list(found.problems),
@@ -180,10 +183,22 @@ class Report:
             "cost_usd": cost,
             "runs": [
                 {"run": each.name, "role": history.role(each), "seed": each.start.seed, "result": each.result}
+                | {"other_files": each.end.other_files if each.end else {}}
                 for each in history.attempts
             ],
+            "inputs": {name: attrs.asdict(each) for name, each in start.inputs.items()} if start else {},
+            "variables": start.variables if start else {},
+            "packages": end.packages if end else {},
+            "imported": [attrs.asdict(each) for each in end.imported] if end else [],
             "ledger_head": self.capsule.ledger.head or None,
         }
+
+    def groups(self, *, named: bool = False) -> list[Group]:
+        """Give the numeric results of the deciding run, by setting. Those of a tampered capsule are not shown."""
+        if self.status.problems or not (self.prereg and self.results and self.capsule.history.deciding):
+            return []
+        names = (" ".join(self.title.split())[:40], self.status.label) if named else ()
+        return groups_of(self.prereg, self.results, *names)
 
     def sections(self) -> list[tuple[str, list[Block]]]:
         """Give each section that has content, with its title: what was found, then how."""
@@ -192,6 +207,7 @@ class Report:
         figures, tables, others = self._outputs()
         sections: dict[str, list[Block]] = {
             "Checks": list(self._checks()),
+            "Sweep": list(self._sweep()),
             "Figures": _at_most([Figure(name, self.capsule.path / name) for name in figures], "figure"),
             "Tables": _at_most([TableFile(name, self.capsule.path / name) for name in tables], "table"),
             "Results": [*self._results(), Bullets(_first_names(others), "Other outputs:")],
@@ -201,6 +217,8 @@ class Report:
             "Revisions": [self._revisions()],
             "Judge": list(self._judge()),
             "Runs": list(self._runs()),
+            "Inputs": [self._inputs()],
+            "Environment": list(self._environment()),
             "Provenance": list(self._provenance()),
             "Left out": [self._left_out()],
         }
@@ -218,6 +236,43 @@ class Report:
             yield Bullets(contract, "Results contract:")
             if prereg.negative_control:
                 yield f"Negative control: {prereg.negative_control.description}"
+            if prereg.deterministic:
+                yield f"Deterministic: {prereg.deterministic.reason}"
+            if sweep := prereg.sweep:
+                values = [f"{name}: {some([*map(label, each)], 20)}" for name, each in sweep.parameters.items()]
+                lead = f"A sweep of {sweep.size} cells:"
+                yield Bullets([*values, counted(sweep.replicates, "replicate")], lead)
+
+    def _sweep(self) -> Iterator[Block]:
+        groups = self.groups() if self.prereg and self.prereg.sweep else []
+        if keys := result_keys(groups)[:_COMPARED_KEYS]:
+            header, *rows = table_rows(groups, keys)
+            yield f"{', '.join(keys)}, as the mean ± standard deviation over the replicates:"
+            yield Table(header, rows)
+            varied = [key for key in keys if len({each for group in groups for each in group.values.get(key, ())}) > 1]
+            if varied:
+                yield Plot("Each dot is one cell, and each bar the mean of a setting", dot_plot(groups, varied))
+
+    def _inputs(self) -> Table:
+        deciding, rows = self.capsule.history.deciding, list[tuple[str, ...]]()
+        for name, each in deciding.start.inputs.items() if deciding else ():
+            size = f"{counted(each.files, 'file')}, {size_in_words(each.size or 0)}" if each.files else ""
+            rows.append((name, " or ".join(filter(None, (each.path, each.url))), size, each.sha256))
+        return Table(("Input", "Place", "Size", "SHA-256"), rows)
+
+    def _environment(self) -> Iterator[Block]:
+        if not ((deciding := self.capsule.history.deciding) and (end := deciding.end)):
+            return
+        start = deciding.start
+        again = f", started {len(end.starts)} times" if len(end.starts) > max(start.cells, 1) else ""
+        yield f"The deciding run: {' '.join(start.command)}; {start.executor} on {end.host}{again}; {end.environment}."
+        variables = [f"{name} unset" if each is None else f"{name}={each}" for name, each in start.variables.items()]
+        yield Bullets(variables, "Variables from the shell:")
+        yield Bullets(_first_names([f"{each.path} ({each.sha256[:12]})" for each in end.imported]), "Imported code:")
+        used = [f"{name} {end.packages[name]}" for name in end.packages_imported if name in end.packages]
+        if end.packages:
+            yield f"Packages: {some(used, 40)}. The ledger has all {len(end.packages):,} that were installed."
+        yield end.versions and f"Versions: {some(end.versions.strip().splitlines(), 20)}."
 
     def _revisions(self) -> Table:
         rows: list[tuple[str, ...]] = [
@@ -239,34 +294,46 @@ class Report:
         rows: list[tuple[str, ...]] = []
         for check in self.prereg.checks if self.prereg else ():
             result = decided.get(check.id, {})
-            mark = _mark(result.get("passed"), result.get("error")) if result else "open"
+            shown = mark(result.get("passed"), result.get("error")) if result else "open"
             detail = ": ".join(map(str, filter(None, (result.get("detail", check.subject), result.get("error")))))
-            rows.append((mark, check.id, "prediction" if check.predicts else "validity", detail))
+            rows.append((shown, check.id, "prediction" if check.predicts else "validity", detail))
         yield Table(("Result", "Check", "Role", "Detail"), rows)
         if verdict := self.capsule.history.verdict:
             yield Bullets(list(verdict.faults), "Broken:")
-            if self.prereg and self.prereg.negative_control and not verdict.faults:
-                yield CONTROL_FAILED
+            yield from self._control()
         verdicts = self.capsule.history.all(Verdict)
         if len({(each.run, each.status) for each in verdicts}) > 1:
             given = [f"{_when(v.at)}: {v.status}{' (strict)' if v.strict else ''} on run {v.run}" for v in verdicts]
             yield Bullets(given, "Every verdict:")
 
+    def _control(self) -> Iterator[Block]:
+        deciding = self.capsule.history.deciding
+        if deciding and self.prereg and self.prereg.negative_control and not self.status.problems:
+            yield from map(control_line, evaluate_attempt(self.capsule, self.prereg, deciding).control)
+
     def _results(self) -> Iterator[Block]:
         if self.results is None:
             return
-        if not (self.capsule.history.deciding or self.standing.unconfirmed):
+        if not (self.capsule.history.deciding or self.status.unconfirmed):
             yield "These come from no recorded run under a plan that is in force."
+        if self.prereg and self.prereg.sweep and self.groups():
+            yield "results/results.json has every cell, and results/cells/ the files of each."
+            return
         text = json.dumps(self.results, indent=2, ensure_ascii=False)
         cut = f"\n... {len(text) - _RESULT_CHARS:,} more characters in results/results.json"
         yield Code(text if len(text) <= _RESULT_CHARS else text[:_RESULT_CHARS] + cut)
 
     def _outputs(self) -> tuple[list[str], list[str], list[str]]:
-        """Sort the files under results/ into figures, tables and others."""
+        """Sort the outputs into figures, tables and others. What was added to results/ later is no output."""
+        deciding = self.capsule.history.deciding
         figures, tables, others = [], [], []
-        for each in files.walk(self.capsule.path / "results", limit=None):
+        for each in files.walk(self.capsule.path / "results"):
             name, suffix = f"results/{each}", Path(each).suffix.lower()
-            if not self._holds(name) or each in ("results.json", "stdout.log"):
+            if (
+                not self._holds(name)
+                or is_record(name)
+                or (deciding and deciding.end and each not in deciding.end.outputs)
+            ):
                 continue
             if suffix in IMAGE_TYPES or suffix == ".pdf":
                 figures.append(name)
@@ -307,9 +374,7 @@ class Report:
         yield Table(("Run", "Role", "Seed", "Code", "Ended"), rows)
         if left_out := len(history.attempts) - len(shown):
             yield f"{counted(left_out, 'earlier pilot')} not shown; {files.LEDGER} has them all."
-        if (deciding := history.deciding) and (end := deciding.end):
-            again = f", started {len(end.starts)} times" if len(end.starts) > 1 else ""
-            yield f"The deciding run: {deciding.start.executor} on {end.host}{again}; {end.environment}."
+        yield from map(other_files_line, shown)
 
     def _totals(self) -> tuple[int, float | None]:
         used = [phase.provenance for phase in self.capsule.history.all(Phase)]

@@ -3,7 +3,7 @@
 import textwrap
 
 from capsule_plugins._support.wording import printable
-from capsule_plugins.research.reports.report import Block, Bullets, Code, Figure, Prose, Report, Table, TableFile
+from capsule_plugins.research.reports.report import Block, Bullets, Code, Figure, Plot, Prose, Report, Table, TableFile
 
 _PROSE_CHARS = 6000
 
@@ -13,7 +13,11 @@ def as_text(report: Report) -> str:
     lines = [report.title, f"Status: {report.headline}", f"Path: {report.capsule.path}", *report.remarks]
     lines += report.citation.lines()
     for title, blocks in report.sections():
-        lines += ["", title, *(textwrap.indent(block_text(block), "  ") for block in blocks)]
+        lines += [
+            "",
+            title,
+            *(textwrap.indent(block_text(block), "  ") for block in blocks if not isinstance(block, Plot)),
+        ]
     return printable("\n".join(lines))
 
 
@@ -27,6 +31,6 @@ def block_text(block: Block) -> str:
             return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         case Prose(text) if len(text) > _PROSE_CHARS:
             return f"{text[:_PROSE_CHARS]}\n... {len(text) - _PROSE_CHARS:,} more characters in the file"
-        case Code(text) | Prose(text) | Figure(text, _) | TableFile(text, _):
+        case Code(text) | Prose(text) | Figure(text, _) | TableFile(text, _) | Plot(text, _):
             return text
     return block

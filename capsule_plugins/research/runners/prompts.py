@@ -1,5 +1,6 @@
 """What each agent is told. What is left out matters as much as what is said."""
 
+import json
 from collections.abc import Mapping
 
 from capsule_plugins.research.plan.prereg import Prereg
@@ -17,6 +18,7 @@ n = { type = "integer", description = "Sample size." }
 [[checks]]
 id = "effect-is-positive"
 kind = "expr"
+predictions = [1]  # each prediction needs a check that names it
 expr = "results.effect > 0.1"
 
 [[checks]]
@@ -32,6 +34,12 @@ path = "results/figures/effect.png"
 
 [negative_control]  # optional
 description = "With CAPSULE_CONTROL=1, shuffle the labels."
+
+# Optional, and only where the question calls for it:
+# [inputs]  name = { path = "data/table.csv" }
+# [deterministic]  reason = "Why no seed bears on the results."
+# [sweep]  replicates = 5, parameters = { rate = [0.1, 0.01] }
+#   Checks then read mean(results.rate["0.1"].effect)
 """
 
 AGENT_RULES = """\
@@ -54,7 +62,8 @@ def design(title: str, question: str, note: str | None, *, revising: bool) -> st
         "but no prediction or threshold, so keep the expected outcome out of those three.\n"
         "Give at least two checks, one of them an expr that could refute the hypothesis. An expr must be true or "
         "false, may read only keys of the contract, and may use arithmetic, comparisons, and, or, not, "
-        "abs, all, any, len, max, min, round and sum. The run gets a fresh seed, so allow for sampling error.\n"
+        "abs, all, any, len, max, mean, median, min, round, stdev and sum. "
+        "The run gets a fresh seed, so allow for sampling error.\n"
         f"No other keys than these are allowed:\n\n{PREREG_EXAMPLE}"
         + (f"\nFrom the researcher: {note}\n" if note else "")
     )
@@ -69,6 +78,13 @@ def implement(prereg: Prereg, *, blind: bool) -> str:
         "Keys of results/results.json:\n" + "\n".join(contract),
         *(f"Also write {check.path}" for check in prereg.checks if check.kind == "artifact"),
     ]
+    for name, declared in prereg.inputs.items():
+        parts.append(f"Read the input {name} from the path in CAPSULE_INPUT_{name.upper()}. {declared.description}")
+    if prereg.sweep:
+        parts.append(
+            "Each run is one cell of a sweep. Its parameters are a JSON object in CAPSULE_PARAMETERS, "
+            f"with one value from each of these: {json.dumps(prereg.sweep.parameters)}"
+        )
     if control := prereg.negative_control:
         variables = " ".join(f"{name}={value}" for name, value in {"CAPSULE_CONTROL": "1", **control.env}.items())
         parts.append(f"A second run has {variables} set, as a negative control: {control.description}")

@@ -14,11 +14,10 @@ import attrs
 
 from capsule_core import Caller, redact
 from capsule_plugins._support.processes import Pipes, Stop, end_group, follow, run_process, start_process
-from capsule_plugins._support.roots import repository_root
 from capsule_plugins.research import hookspecs
 from capsule_plugins.research.documents import read_json
 from capsule_plugins.research.errors import ResearchError
-from capsule_plugins.research.record import files
+from capsule_plugins.research.record import files, git
 from capsule_plugins.research.record.entries import Phase, Provenance
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.runners.base import Request, Runner, Transcript
@@ -30,13 +29,6 @@ PINNED = {"provider": "defaultProvider", "model": "defaultModel", "thinking": "d
 class Session(NamedTuple):
     phase: Phase
     transcript: Transcript
-
-
-def git_sha(folder: Path) -> str | None:
-    if not repository_root(folder):
-        return None
-    with run_process(["git", "rev-parse", "HEAD"], cwd=folder, timeout=10, merge_stderr=False) as git:
-        return git.text.strip() if git.exit_code == 0 else None
 
 
 class Agent:
@@ -55,6 +47,7 @@ class Agent:
         return shutil.which(self._runner.program) is not None
 
     def require(self, alternative: str) -> "Agent":
+        """Raise if the agent is not installed, and name the *alternative*."""
         if not self.installed:
             raise ResearchError(
                 f"{self._runner.program} is not on PATH. Install it, choose another agent with "
@@ -68,6 +61,7 @@ class Agent:
         return found[0] if found and answer.exit_code == 0 else None
 
     def work(self, capsule: Path, phase: str, prompt: str, cwd: Path, caller: Caller) -> Session:
+        """Run one phase in *cwd*, and keep its prompt and stream in the capsule's runs/."""
         request, version = self._request(capsule, tools=phase != "judge"), self.version()
         folder = capsule / "runs" / files.unused_name(capsule / "runs", phase)
         files.write_file(folder / "prompt.md", prompt)
@@ -81,7 +75,7 @@ class Agent:
             thinking=transcript.thinking or request.thinking,
             executor="local",
             host=platform.node(),
-            git_sha=git_sha(capsule),
+            git_sha=git.head_commit(capsule),
             started_at=started,
             finished_at=files.now(),
             total_tokens=transcript.tokens,
@@ -158,6 +152,7 @@ class Agent:
 
 
 def write_meta(capsule: Path, phase: Phase) -> None:
+    """Write a phase's meta.json, in the form that capscorp has."""
     meta = {
         "phase": "design" if phase.phase == "revise" else phase.phase,
         "ok": not (phase.error or phase.tampered),

@@ -1,9 +1,11 @@
 """The main screen: capsules by folder, the chosen one in detail, and a log of what was done."""
 
+import collections
 import threading
 from pathlib import Path
 from typing import Any, ClassVar
 
+from rich.text import Text
 from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
@@ -13,6 +15,8 @@ from textual.widgets import Footer, Header, RichLog, Static, Tree
 from textual.widgets.tree import TreeNode
 
 from capsule_core import Caller, CapsuleError
+from capsule_plugins.research.action import Research
+from capsule_plugins.research.operations import perform
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.index import Index, Row
 from capsule_plugins.research.record.workspace import Workspace
@@ -21,6 +25,7 @@ from capsule_plugins.research.settings import as_toml, project_file, user_file
 from capsule_plugins.research.tui.detail import detail, plain, tree_label
 from capsule_plugins.research.tui.screens import CodeScreen, TextScreen, ask, open_editor
 
+_LOG_LINES = 500
 _QUESTIONS = {
     "freeze": "Freeze {}? After this, every change to the plan is on the record.",
     "run": "Start the deciding run of {}? Only the first counts; p starts a pilot instead.",
@@ -35,7 +40,7 @@ class Browser(Screen[None]):
     DEFAULT_CSS = """
     #capsules { width: 2fr; max-width: 64; border: round $primary-darken-2 }
     #pane { width: 3fr; border: round $primary-darken-2; padding: 0 1 }
-    #log { height: 8; border: round $primary-darken-2 }
+    #log { height: 30%; min-height: 8; border: round $primary-darken-2 }
     #capsules:focus, #pane:focus, #log:focus { border: round $accent }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -45,6 +50,8 @@ class Browser(Screen[None]):
         ("i", "step('implement')", "implement"),
         ("p", "step('pilot')", "pilot"),
         ("r", "step('run')", "run"),
+        ("l", "step('log')", "log"),
+        ("c", "step('collect')", "collect"),
         ("v", "step('verify')", "verify"),
         ("e", "browse", "code"),
         ("o", "edit", "editor"),
@@ -59,6 +66,8 @@ class Browser(Screen[None]):
         self._chosen: Row | None = None
         self._branches: dict[str, TreeNode[Row | str]] = {}
         self._cancelled = threading.Event()
+        self._unwritten = collections.deque[Text](maxlen=_LOG_LINES)
+        """Lines for the log pane. An experiment can print faster than they can be drawn, and must not wait."""
 
     def compose(self) -> ComposeResult:
         yield Header(icon="")
@@ -66,17 +75,18 @@ class Browser(Screen[None]):
             yield Tree[Row | str]("capsules", id="capsules")
             with VerticalScroll(id="pane"):
                 yield Static(id="detail")
-        yield RichLog(id="log", wrap=True, min_width=40)
+        yield RichLog(id="log", wrap=True, min_width=40, max_lines=10 * _LOG_LINES)
         yield Footer(compact=True)
 
     def on_mount(self) -> None:
+        self.set_interval(0.1, self._write_log)
         self.action_reload()
 
     def on_unmount(self) -> None:
         self._cancelled.set()
 
     def action_reload(self) -> None:
-        """A capsule's node holds its row, and a folder's its path."""
+        """Build the tree again. A capsule's node holds its row, and a folder's its path."""
         self._workspace = Workspace(self._workspace.root, self._workspace.engine)
         tree: Tree[Row | str] = self.query_one(Tree)
         was_at = _place(tree.cursor_node.data) if tree.cursor_node else None
@@ -102,7 +112,7 @@ class Browser(Screen[None]):
             self._show(event.node.data)
 
     def _show(self, chosen: Row | str | None) -> None:
-        """On a folder no capsule is chosen, so that no key acts on one that is out of sight."""
+        """Fill the detail pane. On a folder no capsule is chosen, so that no key acts on one that is out of sight."""
         self._chosen = chosen if isinstance(chosen, dict) else None
         shown: Any = plain(f"capsules{chosen}/" if chosen else "No capsules yet. Start with `capsule new TITLE`.")
         try:
@@ -115,14 +125,19 @@ class Browser(Screen[None]):
     def _folder(self, row: Row) -> Path:
         return self._workspace.capsules.joinpath(row["folder"], row["name"])
 
-    def _log(self, text: str, style: str = "") -> None:
-        self.query_one(RichLog).write(plain(text, style))
+    def _write_log(self) -> None:
+        pane = self.query_one(RichLog)
+        for _ in range(len(self._unwritten)):
+            pane.write(self._unwritten.popleft())
 
     def action_step(self, step: str) -> None:
         if not (row := self._chosen):
             return
         # Neither can be taken back, and one slip of a finger would do it.
-        ready = {"freeze": row["status"] == "designed", "run": row.get("frozen") and not row["decided"]}
+        ready = {
+            "freeze": row["status"] == "designed",
+            "run": row.get("frozen") and not (row["decided"] or row["submitted"]),
+        }
 
         if ready.get(step):
             ask(self.app, _QUESTIONS[step].format(row["id"]), lambda: self._perform(step, row))
@@ -132,22 +147,22 @@ class Browser(Screen[None]):
     @work(thread=True, group="steps")
     def _perform(self, step: str, row: Row) -> None:
         def log(text: str, style: str = "") -> None:
-            if not self._cancelled.is_set():
-                self.app.call_from_thread(self._log, text, style)
+            self._unwritten.append(plain(text, style))
 
         def progress(label: str, done: int, total: int | None) -> None:
             if total is None:
                 log(label, "dim")
 
         log(f"{step} {row['id']}", "bold")
-        payload = {"operation": "run", "pilot": True} if step == "pilot" else {"operation": step}
+        operation: Any = "run" if step == "pilot" else step
+        payload = Research(operation=operation, ident=f"{row['folder']}/{row['name']}", pilot=step == "pilot")
         caller = Caller(cwd=self._workspace.root, progress=progress, cancelled=self._cancelled)
-        payload["ident"] = f"{row['folder']}/{row['name']}"
         try:
-            log(self._workspace.engine.call("research", payload, caller=caller).text)
+            log(perform(payload, self._workspace.engine, caller, log=lambda line: log(line, "dim")).text)
         except CapsuleError as error:
             log(str(error), "red")
         if not self._cancelled.is_set():
+            self.app.call_from_thread(self._write_log)
             self.app.call_from_thread(self.action_reload)
 
     def action_browse(self) -> None:

@@ -6,17 +6,19 @@ from rich.text import Text
 
 from capsule_plugins._support.wording import printable
 from capsule_plugins.research.record.index import Row
-from capsule_plugins.research.reports.report import Block, Report, Table
+from capsule_plugins.research.reports.report import Block, Plot, Report, Table
 from capsule_plugins.research.reports.text import block_text
 
 _TONES = {"verified": "green", "pass": "green", "refuted": "cyan", "failed": "red", "FAIL": "red", "ERROR": "red"}
 
 
 def plain(text: str, style: str = "") -> Text:
+    """Make text that is neither markup nor able to drive the terminal."""
     return Text(printable(text), style)
 
 
 def tone(label: str) -> str:
+    """Choose the colour of a status."""
     if label.startswith(("tampered", "unreadable")):
         return "red"
     return _TONES.get(label, "yellow" if "(" in label else "")
@@ -25,18 +27,25 @@ def tone(label: str) -> str:
 def tree_label(row: Row) -> Text:
     title = row["name"] if row["status"] == "unreadable" else " ".join(row["title"].split())
     status = row["label"] if row["label"].startswith(("verified", "refuted")) else row["status"]
-    status += f", {row['revisions']} rev." * bool(row["revisions"])
+    if row["revisions"]:
+        status += f", {row['revisions']} rev."
+    if row.get("submitted"):
+        status += ", submitted"
     return Text.assemble(f"{row['id']} ", (status, tone(row["label"])), " ", plain(title))
 
 
 def detail(report: Report) -> RenderableType:
     parts: list[RenderableType] = [
         plain(report.title, "bold"),
-        plain(report.headline, f"bold {tone(report.standing.label)}"),
+        plain(report.headline, f"bold {tone(report.status.label)}"),
         *(plain(remark, "dim" if remark.startswith("Note") else "yellow") for remark in report.remarks),
     ]
     for title, blocks in report.sections():
-        parts += [Text(), Text(title, "bold underline"), *map(_block, blocks)]
+        parts += [
+            Text(),
+            Text(title, "bold underline"),
+            *(_block(each) for each in blocks if not isinstance(each, Plot)),
+        ]
     return Group(*parts)
 
 

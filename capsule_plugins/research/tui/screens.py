@@ -1,5 +1,6 @@
 """The screens that open over the main one: the code browser, a question, and plain text."""
 
+import itertools
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,7 @@ from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.tui.detail import plain
 
 _RECORD = (files.LEDGER, files.LOCK, files.HISTORY, files.VERIFICATION, "runs", "results")
+_LISTED_FILES = 2000
 _TO_WRITE = ["run.py", files.PREREG, files.QUESTION, files.REPORT]
 """Listed first, and also while they do not exist."""
 
@@ -80,8 +82,8 @@ class CodeScreen(Screen[None]):
     def __init__(self, workspace: Workspace, folder: Path) -> None:
         super().__init__()
         self._workspace, self._folder = workspace, folder
-        names = [name for name in files.walk(folder, limit=None) if not name.startswith(("runs/", files.HISTORY))]
-        self._names = list(dict.fromkeys([*_TO_WRITE, *sorted(names, key=lambda name: name[0] == ".")]))[:2000]
+        names = list(itertools.islice(files.walk(folder, skip=("runs", files.HISTORY)), _LISTED_FILES))
+        self._names = list(dict.fromkeys([*_TO_WRITE, *sorted(names, key=lambda name: name[0] == ".")]))
         self._file, self._loaded = "", ""
         self._drafts: dict[str, str] = {}
         """Unsaved text, by file, so that looking at another file loses nothing."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.plugins.hosts import scripted_model
 from tests.plugins.hosts.driver import DIRECT_MODEL, SCRIPTS, Say, ScriptedModel, Shell, Tool, run_isolated
-from tests.plugins.research.lab import Said
+from tests.plugins.research.cli_driver import Said
 
 PRICES = {"input": 2, "output": 10, "cacheRead": 0, "cacheWrite": 0}
 """Dollars for a million tokens. Each scripted reply uses 100 and 10 of them."""

@@ -7,7 +7,7 @@ import hashlib
 import shutil
 
 from tests.plugins.research.agents import opinion, shell
-from tests.plugins.research.lab import HEAD, SEEDED, check, experiment, plan
+from tests.plugins.research.cli_driver import HEAD, SEEDED, check, experiment, plan
 
 LOOSE = plan("results.x > 0.0")
 

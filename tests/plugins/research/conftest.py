@@ -1,8 +1,8 @@
 import pytest
 
-from tests.plugins.research.lab import Lab
+from tests.plugins.research.cli_driver import Driver
 
 
 @pytest.fixture
 def lab(workspace):
-    return Lab(workspace)
+    return Driver(workspace)

@@ -6,8 +6,11 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
+
+import pytest
 
 
 def wait_until(condition, seconds=300):
@@ -60,6 +63,29 @@ def sshd(program, folder, *, inside=(), more=""):
     with reserving, running(*inside, program, "-D", "-f", folder / "sshd.conf"):
         wait_until((folder / "sshd.pid").exists)
         yield f'[executors.ssh]\nhost = "{getpass.getuser()}@127.0.0.1"\noptions = {json.dumps(options)}\n'
+
+
+@contextlib.contextmanager
+def dask(workers, **options):
+    """Gives the scheduler's address, and the workers' processes."""
+    distributed = pytest.importorskip("distributed")
+    local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    with contextlib.ExitStack() as stack:
+        port = stack.enter_context(reserved_port())
+        address, program = f"tcp://127.0.0.1:{port}", (sys.executable, "-m", "dask")
+        stack.enter_context(running(*program, "scheduler", *local, "--port", port))
+        command = (*program, "worker", address, *local, "--no-nanny", "--nthreads", 2 // workers)
+        processes = [stack.enter_context(running(*command, **options)) for _ in range(workers)]
+        with distributed.Client(address, timeout=300, set_as_default=False) as client:
+            client.wait_for_workers(workers, 300)
+        yield address, processes
+
+
+def need_slurm(need):
+    for program in ("slurmctld", "slurmd", "ip"):
+        need(program)
+    if os.getuid() or subprocess.run([need("unshare"), "--net", "true"], capture_output=True).returncode:
+        pytest.skip("a one-node Slurm needs root and a network namespace")
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import pytest
 
 from capsule_plugins.research.runners.pi import PiTranscript
 from capsule_plugins.research.runners.stream import feed
-from tests.plugins.research.lab import experiment, plan, snapshot
+from tests.plugins.research.cli_driver import experiment, plan, snapshot
 
 
 def reply(stop, tokens=0, cost=0.0, **more):

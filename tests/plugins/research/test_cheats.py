@@ -2,7 +2,7 @@ import pytest
 
 from tests.plugins.research.agents import with_agent
 from tests.plugins.research.cheats import CHEATS, NEED_AN_AGENT
-from tests.plugins.research.lab import experiment
+from tests.plugins.research.cli_driver import experiment
 
 CASES = [
     pytest.param(*case, id=case[0].__name__, marks=[pytest.mark.host] * (case[0] in NEED_AN_AGENT)) for case in CHEATS

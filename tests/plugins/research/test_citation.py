@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from capsule_plugins.research.reports.bundle import unpacked
 from capsule_plugins.research.reports.citation import license_url, orcid_url
-from tests.plugins.research.lab import SVG, experiment
+from tests.plugins.research.cli_driver import SVG, experiment
 
 # ORCID's own example.
 ORCID = "0000-0002-1825-0097"
@@ -21,8 +21,8 @@ CITATION = f"""
 [citation]
 license = "cc-by-4.0"
 authors = [
-  {{ name = "Författare <One>", orcid = "{ORCID}", affiliation = "A Lab" }},
-  {{ name = "Author Two", affiliation = "A Lab" }},
+  {{ name = "Författare <One>", orcid = "{ORCID}", affiliation = "A Driver" }},
+  {{ name = "Author Two", affiliation = "A Driver" }},
 ]
 """
 CONTEXT = "https://w3id.org/ro/crate/1.3/context"
@@ -106,11 +106,11 @@ def test_credit_that_is_set_after_the_verdict_reaches_every_export_and_changes_n
     crate = entities(bundle := export(lab))
     first, second = (crate[each["@id"]] for each in crate["./"]["author"])
     assert (first["@id"], first["name"]) == (f"https://orcid.org/{ORCID}", "Författare <One>")
-    assert crate[second["affiliation"]["@id"]]["name"] == "A Lab"
+    assert crate[second["affiliation"]["@id"]]["name"] == "A Driver"
     assert crate["./"]["license"] == {"@id": "https://spdx.org/licenses/CC-BY-4.0"}
     assert "Trial: verified" in lab.ok("check", bundle)
     for text in (export(lab, "html").read_text(), export(lab, "markdown").read_text(), lab.ok("show", "1")):
-        assert all(words in text for words in ("Författare", ORCID, "A Lab", "cc-by-4.0"))
+        assert all(words in text for words in ("Författare", ORCID, "A Driver", "cc-by-4.0"))
     assert "<One>" not in export(lab, "html").read_text()
 
 

@@ -1,7 +1,5 @@
-import contextlib
 import io
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -16,7 +14,7 @@ import pytest
 from capsule_core import Caller, Engine
 from capsule_plugins.research.executors import worker
 from tests.plugins.research import services
-from tests.plugins.research.lab import check, documented_plugin, experiment, hangs_once, path_without, plan
+from tests.plugins.research.cli_driver import check, documented_plugin, experiment, hangs_once, path_without, plan
 
 CAPSULE = Path(sys.executable).parent / "capsule"
 PYTHON = f"python = {json.dumps(sys.executable)}\n"
@@ -50,7 +48,9 @@ def test_a_whole_folder_runs_with_progress_and_the_same_command_resumes_it(lab, 
     assert (result.exit_code, progress[0][1:], progress[-1][1:]) == (4, (0, 3), (3, 3))
     assert "2 runs finished, 1 failed; 1 skipped" in result.text
     assert [run["id"] for run in lab.data("run", "--all")["runs"]] == ["0003", "0005"]
-    assert "the same claim did not hold in 2 other capsules: 0002, 0003" in lab.verify().text
+    said = lab.verify().text
+    assert "the same claim did not hold in 1 other capsule: 0002" in said
+    assert "another try at this claim came to no result in 1 capsule: 0003" in said
 
 
 def test_a_tampered_capsule_is_reported_and_holds_up_no_other(lab):
@@ -63,7 +63,7 @@ def test_a_tampered_capsule_is_reported_and_holds_up_no_other(lab):
 def test_modal_and_unknown_executors_get_a_clear_answer_and_cost_no_try(lab, monkeypatch):
     monkeypatch.setenv("PATH", path_without("sbatch"))
     lab.frozen()
-    answers = {"modal": "no Modal executor", "cloud": "no executor", "ssh": "No host", "slurm": "slurm"}
+    answers = {"modal": "no Modal executor", "cloud": "no executor", "ssh": "No host", "slurm": "sbatch"}
     for name, words in answers.items():
         said = lab.run("--on", name)
         assert (said.code, words in said.text) == (1, True), said.text
@@ -103,16 +103,7 @@ def test_what_comes_back_from_a_remote_machine_stays_in_its_folder(tmp_path):
 class TestDask:
     @pytest.fixture
     def cluster(self, lab):
-        distributed = pytest.importorskip("distributed")
-        local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-        with contextlib.ExitStack() as stack:
-            port = stack.enter_context(services.reserved_port())
-            address, dask = f"tcp://127.0.0.1:{port}", (sys.executable, "-m", "dask")
-            stack.enter_context(services.running(*dask, "scheduler", *local, "--port", port))
-            command = (*dask, "worker", address, *local, "--no-nanny", "--nthreads", 1)
-            workers = [stack.enter_context(services.running(*command)) for _ in range(2)]
-            with distributed.Client(address, timeout=300, set_as_default=False) as client:
-                client.wait_for_workers(2, 300)
+        with services.dask(workers=2) as (address, workers):
             lab.settings(f'[executors.dask]\naddress = "{address}"\n')
             yield {process.pid: process for process in workers}
 
@@ -206,10 +197,7 @@ class TestSsh:
 
 
 def test_slurm_by_batch_job_and_through_a_login_node(lab, need, tmp_path):
-    pytest.importorskip("submitit")
-    need("slurmctld"), need("slurmd"), need("ip")
-    if os.getuid() or subprocess.run([need("unshare"), "--net", "true"], capture_output=True).returncode:
-        pytest.skip("a one-node Slurm needs root and a network namespace")
+    services.need_slurm(need)
     resources = f'[executors.slurm]\ncpus = 1\nmem = "300M"\ntime = "00:05:00"\nremote_root = "{tmp_path}/shared"\n'
     note = "open('results/job', 'w').write(os.popen('squeue -ho %m/%l -j $SLURM_JOB_ID').read().strip())"
 
@@ -244,7 +232,7 @@ def test_slurm_by_batch_job_and_through_a_login_node(lab, need, tmp_path):
         with services.sshd(need("/usr/sbin/sshd"), tmp_path, inside=inside, more=conf) as ssh:
             login = f'{ssh}{PYTHON}{resources}host = "root@127.0.0.1"\n'
             lab.frozen(code=experiment(before=note)).settings(login + 'partition = "absent"\n')
-            assert "refuses the job" in run(lab.id).stderr
+            assert "Slurm refused the job" in run(lab.id).stdout
             lab.settings(login)
             cancel_in_the_queue()
             done = run(lab.id)
@@ -289,4 +277,4 @@ class TestEnvironment:
         lab.frozen().ok("scaffold", "1")
         lab.run()
         assert "not locked: pixi is not installed" in lab.ok("show", "1")
-        assert "the current interpreter (CPython" in next(lab.path.glob("runs/*-run/meta.json")).read_text()
+        assert "not locked" in next(lab.path.glob("runs/*-run/meta.json")).read_text()

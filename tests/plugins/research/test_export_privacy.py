@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from tests.plugins.research.lab import SVG, check, experiment, plan
+from tests.plugins.research.cli_driver import SVG, check, experiment, plan
 
 PRIVATE = "name,diagnosis\nPRIVATE,F32.1\n"
 RULES_OF_1_0 = "!/results/\n!/results/**\n!/runs/\n!/runs/**\n!/ledger.jsonl\n.env\n.pixi/\n__pycache__/\n"
@@ -171,6 +171,6 @@ def test_rules_hold_before_git_init_and_a_broken_repository_stops_the_export(lab
     lab.frozen().write("data/patients.csv", PRIVATE)
     (lab.root / ".git/config").write_text("[broken")
     said = lab("export", "1")
-    assert (said.code, "Nothing was exported" in said.text, list(lab.root.glob("*.zip"))) == (1, True, [])
+    assert (said.code, "Nothing was copied or exported" in said.text, list(lab.root.glob("*.zip"))) == (1, True, [])
     shutil.rmtree(lab.root / ".git")
     assert leaks(lab) == []

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from capsule_plugins.research.record import files
 from capsule_plugins.research.reports import numbers
-from tests.plugins.research.lab import SVG, Lab, check, experiment, plan
+from tests.plugins.research.cli_driver import SVG, Driver, check, experiment, plan
 
 HOSTILE = "<script>alert(1)</script><img src=x onerror=y> [a](javascript:b) | ``` *c*"
 FIGURE = f"pathlib.Path('results/figures/a b.svg').write_text({SVG!r})"
@@ -100,7 +100,7 @@ def test_transcripts_are_bundled_only_when_asked_for(lab):
 
 def test_exporting_from_inside_the_capsule_leaves_its_verdict_alone(lab):
     lab.decided()
-    inside = Lab(lab.path)
+    inside = Driver(lab.path)
     inside.ok("export", "1", "--format", "html")
     assert "inside the capsule" in inside("export", "1", "-o", "run.py").text
     assert lab.label == "verified"
@@ -113,7 +113,7 @@ def test_a_reviewer_checks_a_bundle_with_no_workspace(lab, tmp_path, monkeypatch
     bundle = shutil.move(_export(lab), tmp_path / "reviewer")
     head = lab.data("show", "1")["ledger_head"]
     monkeypatch.setenv("CAPSULE_STATE", str(tmp_path / "other-state"))
-    reviewer = Lab(tmp_path / "reviewer")
+    reviewer = Driver(tmp_path / "reviewer")
     said = reviewer("check", bundle, "--head", head)
     assert (said.code, "entries, unbroken" in said.text) == (code, True), said.text
     assert reviewer("check", bundle, "--head", "0" * 64).code == 5

@@ -14,7 +14,7 @@ from PIL import Image
 
 from capsule_plugins.research.reports.mathml import math_plugin
 from capsule_plugins.research.reports.tables import preview
-from tests.plugins.research.lab import experiment, plan
+from tests.plugins.research.cli_driver import experiment, plan
 
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).use(math_plugin)
 

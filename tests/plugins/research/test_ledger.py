@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.entries import Opened, Restored
 from capsule_plugins.research.record.ledger import Chain
-from tests.plugins.research.lab import Lab, experiment
+from tests.plugins.research.cli_driver import Driver, experiment
 
 
 def _lines(lab):
@@ -24,7 +24,7 @@ DAMAGE = {
     "verification.json was edited": lambda lab: lab.write("verification.json", '{"status": "verified"}'),
     "was deleted after freezing": lambda lab: (lab.path / ".prereg.lock").unlink(),
     "results.json is gone": lambda lab: shutil.rmtree(lab.path / "results"),
-    "extra.png is new": lambda lab: lab.write("results/extra.png", "x"),
+    "extra.png is new": lambda lab: (next(lab.path.glob("runs/*-run/results")) / "extra.png").write_text("x"),
     "results was altered": lambda lab: shutil.rmtree(next(lab.path.glob("runs/*-run"))),
 }
 
@@ -59,7 +59,7 @@ def test_rolling_the_whole_capsule_back_buys_no_second_first_run(lab, tmp_path):
 def test_a_copy_with_no_second_ledger_still_shows_damage(lab, tmp_path, damage):
     lab.decided(code=experiment("0.1"))
     shutil.copytree(lab.root, tmp_path / "copy")
-    copy = Lab(tmp_path / "copy")
+    copy = Driver(tmp_path / "copy")
     copy.path = copy.root / lab.path.relative_to(lab.root)
     assert copy.label == "refuted"
     DAMAGE[damage](copy)
@@ -89,7 +89,7 @@ def test_entries_added_by_hand_make_no_plain_verified_of_a_refutation(lab):
 
 
 def test_a_ledger_of_a_newer_format_asks_for_an_upgrade(lab):
-    row = {"format": 2, "previous": ""}
+    row = {"format": 3, "previous": ""}
     lab.new().write("ledger.jsonl", json.dumps({**row, "hash": files.digest(row)}))
     assert "Upgrade Capsule" in lab("show", "1").text
 

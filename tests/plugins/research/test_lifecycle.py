@@ -10,7 +10,7 @@ import pytest
 
 from capsule_core import Caller, CapsuleError
 from tests.plugins.research import services
-from tests.plugins.research.lab import SEEDED, check, experiment, hangs_once, plan
+from tests.plugins.research.cli_driver import SEEDED, check, experiment, hangs_once, plan
 
 WRITES = "pathlib.Path('results/results.json').write_text(json.dumps({}))\n"
 CONTROL = '[negative_control]\ndescription = "No effect."\nenv = { EFFECT = "0" }\n'

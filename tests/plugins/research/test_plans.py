@@ -8,7 +8,7 @@ from capsule_plugins.research.documents import Toml, read_json
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.plan.refutability import seems_always_true
 from capsule_plugins.research.record.files import flat_toml
-from tests.plugins.research.lab import HEAD, check, experiment, plan
+from tests.plugins.research.cli_driver import HEAD, check, experiment, plan
 
 
 @pytest.mark.parametrize(

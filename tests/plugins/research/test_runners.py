@@ -9,7 +9,7 @@ from capsule_core import CapsuleError, Engine
 from capsule_plugins.research.lifecycle.judging import parse_judgement
 from tests.plugins.hosts.driver import Say
 from tests.plugins.research.agents import Model, opinion, shell, with_agent, writes
-from tests.plugins.research.lab import check, documented_plugin, experiment, path_without, plan
+from tests.plugins.research.cli_driver import check, documented_plugin, experiment, path_without, plan
 
 RUNNERS = ["pi", "codex", "claude"]
 PLAN = plan("results.x > 0.54321", check("expr", "results.x < 9", "sane", 'role = "validity"'))

@@ -4,7 +4,7 @@ import os
 from mcp import Client, StdioServerParameters
 
 from tests.plugins.hosts.driver import SCRIPTS
-from tests.plugins.research.lab import experiment, plan
+from tests.plugins.research.cli_driver import experiment, plan
 
 
 def test_an_mcp_client_takes_a_capsule_to_its_verdict_and_cannot_freeze_it_twice(lab):

@@ -8,7 +8,7 @@ from textual.widgets import OptionList, RichLog, Static, TextArea, Tree
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.tui.app import ResearchApp
 from tests.plugins.research import services
-from tests.plugins.research.lab import experiment, hangs_once, path_without, plan
+from tests.plugins.research.cli_driver import experiment, hangs_once, path_without, plan
 
 MARKUP = "[red]x[/nope] [@click=app.quit]y"
 

@@ -10,7 +10,7 @@ import pytest
 
 from capsule_core import Caller, CapsuleError, Effect
 from capsule_plugins.research.catalog import _names_a_capsule
-from tests.plugins.research.lab import Lab, experiment, path_without, plan, snapshot
+from tests.plugins.research.cli_driver import Driver, experiment, path_without, plan, snapshot
 
 
 def _settle(lab):
@@ -30,11 +30,11 @@ def test_list_tree_and_filters(lab):
     assert lab.ok("tree").splitlines() == [*tree, "    0002-beta  draft"]
 
 
-@pytest.mark.parametrize(
-    "name", ["run.py", "src/deep/new.py", "results/figures/new.png", "prereg.toml", "ledger.jsonl"]
-)
+@pytest.mark.parametrize("name", ["run.py", "src/deep/helper.py", "results/stdout.log", "prereg.toml", "ledger.jsonl"])
 def test_the_listing_follows_the_files_without_a_reindex(lab, name):
-    lab.decided()
+    lab.frozen().write("src/deep/helper.py", "")
+    lab.run()
+    lab.verify()
     _settle(lab)
     lab.write(name, "#")
     assert lab.data("list")["capsules"][0]["label"] == lab.label != "verified"
@@ -71,7 +71,7 @@ def test_nothing_is_lost_with_the_index(lab, engine, capsule, harm):
 def test_another_version_of_capsule_derives_each_status_again(lab, monkeypatch):
     lab.new()
     _settle(lab)
-    monkeypatch.setattr("capsule_plugins.research.record.standing.stage", lambda capsule: "designed")
+    monkeypatch.setattr("capsule_plugins.research.record.status.stage", lambda capsule: "designed")
     assert "draft" in lab.ok("list")
     monkeypatch.setattr("capsule_plugins.research.record.index.__version__", "99")
     assert "designed" in lab.ok("list")
@@ -157,9 +157,9 @@ def test_settings_overlay_and_name_their_faults(lab, private_world):
 
 
 def test_the_manual_has_every_setting_with_its_default(lab):
-    manual = (Path(__file__).parents[3] / "docs/research.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/research/reference.md").read_text(encoding="utf-8")
     tables = re.findall(r"^\[(.*)\]\n((?:.+\n)+)", lab.ok("settings", "show"), re.MULTILINE)
-    assert len(tables) == 8
+    assert len(tables) == 9
     for table, lines in tables:
         keys = [line.partition("  # ")[0].strip("#= ") for line in lines.splitlines()]
         assert f"| `{table}` | `{'`, `'.join(keys)}` |" in manual
@@ -234,7 +234,7 @@ def test_a_file_name_that_is_not_utf8_breaks_nothing(lab):
 
 def test_two_capsules_that_a_merge_gave_one_id_keep_their_own_records(lab, tmp_path):
     (tmp_path / "colleague").mkdir()
-    theirs = Lab(tmp_path / "colleague").frozen(None, experiment("0.1"), "Theirs")
+    theirs = Driver(tmp_path / "colleague").frozen(None, experiment("0.1"), "Theirs")
     lab.decided()
     shutil.copytree(theirs.path, lab.root / "capsules/0001-theirs")
     assert "fits 0001-theirs, 0001-trial" in lab("show", "1").text

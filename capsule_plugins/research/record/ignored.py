@@ -1,32 +1,38 @@
 """Find the files of a capsule that the user's git ignores, and Capsule's copies of them."""
 
+import contextlib
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from capsule_plugins._support.roots import repository_root
 from capsule_plugins.research.errors import ResearchError
-from capsule_plugins.research.record import files
+from capsule_plugins.research.record import files, git
 from capsule_plugins.research.record.capsule import Capsule
 
 _RECORD_FILES = {files.MANIFEST, files.PREREG, files.LOCK, files.QUESTION, files.LEDGER, files.VERIFICATION}
-_RECORD_FILES |= {".gitignore", ".gitattributes", "results/results.json", "results/stdout.log"}
-_PHASE_FILE = re.compile(r"runs/\d[^/]*/(meta\.json|prompt\.md|events\.jsonl)")
+_RECORD_FILES |= {".gitignore", ".gitattributes"}
+_RECORD_OUTPUT = re.compile(r"results/(cells/\d+/)?(results\.json|stdout\.log)")
+_PHASE_FILE = re.compile(r"runs/\d[^/]*/(meta\.json|prompt\.md|events\.jsonl|\.gitignore)")
 _COPY = re.compile(r"runs/(?:code-[^/]+|[^/]+-(?:set-aside|draft)(?:-\d+)?|\d[^/]*/replaced)/(.+)", re.DOTALL)
 _OUTPUT = re.compile(r"runs/\d[^/]*/(?:results|control)/(.+)", re.DOTALL)
+BLOCK_START = "# Capsule keeps the lines from here on. Put your own above this one."
+BLOCK_END = "# End of Capsule's lines."
 # Capsule 1.0.0 wrote these into each capsule. They overrule the user's rules, and are not the user's wish.
-_BLANKET_RULES = (b"!/results/**", b"!/runs/**")
+_BLANKET_RULES = ("!/results/", "!/results/**", "!/runs/", "!/runs/**", "!/ledger.jsonl")
 
 
-def ignored_files(capsule: Capsule, names: Collection[str]) -> dict[str, str]:
-    """Give those of *names* that git's ignore rules keep private, each with the reason. The record never is."""
+def ignored_files(capsule: Capsule, names: Collection[str], *, leaving: bool = False) -> dict[str, str]:
+    """Give those of *names* that git's ignore rules keep private, each with the reason. The record never is.
+
+    A rule for the capsule's whole folder counts only if the files are *leaving* it, since it covers every copy.
+    """
     frozen = capsule.history.plan.hashes if capsule.history.plan else {}
-    sources = {name: _sources(capsule.path, name) for name in names if not _is_record(_original(name), frozen)}
-    private = _ask_git(capsule, {source for each in sources.values() for source in each})
+    sources = {name: _sources(capsule.path, name) for name in names if not is_record(_original(name), frozen)}
+    private = _ask_git(capsule, {source for each in sources.values() for source in each}, whole=leaving)
     reasons = {}
     for name, each in sources.items():
         if name in private:
@@ -38,6 +44,37 @@ def ignored_files(capsule: Capsule, names: Collection[str]) -> dict[str, str]:
     return reasons | _quoting_agent_logs(capsule.path, names, quotable)
 
 
+def ignored_now(capsule: Capsule, names: Collection[str]) -> set[str]:
+    """Give those of *names*, which need not exist, that git ignores. It gives none if git cannot say."""
+    with contextlib.suppress(ResearchError):
+        if capsule.workspace and repository_root(capsule.path):
+            return _ask_git(capsule, set(names), listed=True)
+    return set()
+
+
+def users_rules(text: str) -> str:
+    """Give the text of a capsule's .gitignore without the lines that Capsule wrote."""
+    before, _, rest = text.partition(BLOCK_START)
+    lines = (before + rest.partition(BLOCK_END)[2].lstrip("\r\n")).splitlines()
+    if _has_blanket_rules(lines):
+        lines = [line for line in lines if line not in _BLANKET_RULES]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def has_blanket_rules(capsule: Capsule) -> bool:
+    """Whether its .gitignore is still that of Capsule 1.0.0."""
+    file = capsule.path / ".gitignore"
+    return file.is_file() and _has_blanket_rules(_read_rules(file).splitlines())
+
+
+def _has_blanket_rules(lines: list[str]) -> bool:
+    return "!/runs/**" in lines and "!/results/**" in lines
+
+
+def _read_rules(file: Path) -> str:
+    return file.read_text("utf-8-sig", errors="surrogateescape")
+
+
 def _original(name: str) -> str:
     """Give the path that a file under runs/ was copied from, or is shown at. Other files are their own original."""
     if copy := _COPY.fullmatch(name):
@@ -47,10 +84,15 @@ def _original(name: str) -> str:
     return name
 
 
-def _is_record(name: str, frozen: Collection[str]) -> bool:
+def is_record(name: str, frozen: Collection[str] = ()) -> bool:
     """Whether a verdict cannot be checked without the file."""
     is_archive = name.startswith(f"{files.HISTORY}/")
-    return name in _RECORD_FILES or name in frozen or is_archive or bool(_PHASE_FILE.fullmatch(name))
+    return (
+        name in _RECORD_FILES
+        or name in frozen
+        or is_archive
+        or bool(_PHASE_FILE.fullmatch(name) or _RECORD_OUTPUT.fullmatch(name))
+    )
 
 
 def _sources(folder: Path, name: str) -> set[str]:
@@ -85,7 +127,7 @@ def _quoting_agent_logs(folder: Path, names: Collection[str], private: Collectio
     """
     reasons = {}
     for name in names if private else ():
-        if not _PHASE_FILE.fullmatch(name) or name.endswith("/meta.json"):
+        if not _PHASE_FILE.fullmatch(name) or name.endswith(("/meta.json", "/.gitignore")):
             continue
         if name.endswith("/events.jsonl"):
             reasons[name] = "the agent could read files that git ignores"
@@ -96,26 +138,33 @@ def _quoting_agent_logs(folder: Path, names: Collection[str], private: Collectio
     return reasons
 
 
-def _ask_git(capsule: Capsule, names: set[str]) -> set[str]:
+def _ask_git(capsule: Capsule, names: set[str], *, whole: bool = False, listed: bool = False) -> set[str]:
     """Give those of *names* that the user's rules ignore. The files need not exist.
 
     Git is shown a scratch tree of the .gitignore files alone, so that Capsule's own rules can be left out.
+    With *listed*, the outputs that Capsule has listed there count too: a colleague's rules may have ignored them.
     """
     folder = capsule.path.resolve()
     repository = repository_root(folder)
-    if not (repository or shutil.which("git")):
+    if not (names and (repository or shutil.which("git"))):
         return set()
     top = repository or (capsule.workspace.root if capsule.workspace else folder)
     if not folder.is_relative_to(top):
         top = folder
     inside = PurePosixPath(folder.relative_to(top).as_posix())
+    ours = ("/runs/", "/results/") if listed else ("/runs/",)
     paths = {str(inside / name): name for name in names}
     with tempfile.TemporaryDirectory(prefix="capsule-ignore-") as scratch:
         for parent in {parent for path in paths for parent in PurePosixPath(path).parents}:
-            if (rules := top / parent / ".gitignore").is_file():
-                lines = rules.read_bytes().split(b"\n")
-                kept = [line for line in lines if parent != inside or line.strip() not in _BLANKET_RULES]
-                files.write_file(Path(scratch, parent, ".gitignore"), b"\n".join(kept))
+            file = top / parent / ".gitignore"
+            rules = _read_rules(file) if file.is_file() else ""
+            if parent == inside:
+                block = rules.partition(BLOCK_START)[2].partition(BLOCK_END)[0].splitlines()
+                rules = users_rules(rules) + "".join(f"{line}\n" for line in block if line.startswith(ours))
+            elif parent in inside.parents and not whole:
+                rules += f"\n!/{escape(inside.relative_to(parent).parts[0])}/\n"
+            if rules:
+                files.write_file(Path(scratch, parent, ".gitignore"), rules.encode(errors="surrogateescape"))
         if repository:
             git_dir = _git(top, "rev-parse", "--absolute-git-dir").removesuffix("\n")
             tracked = set(_git(folder, "ls-files", "-z").split("\0"))
@@ -131,19 +180,18 @@ def _ask_git(capsule: Capsule, names: set[str]) -> set[str]:
     return {name for name in ignored if name not in tracked or name.startswith("results/")}
 
 
+def escape(name: str) -> str:
+    """Write a path as a pattern that matches it."""
+    return re.sub(r"[\\*?\[ ]", r"\\\g<0>", name).replace("\n", "?")
+
+
 def _git(folder: Path, *arguments: str, stdin: str = "") -> str:
-    """Run git, and give its output. With no answer, nothing may be exported."""
+    """Run git, and give its output. With no answer, nothing may be copied."""
     try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, input=os.fsencode(stdin), capture_output=True, timeout=300, check=False
-        )
         # check-ignore exits 1 if nothing is ignored.
-        if done.returncode in (0, 1):
-            return os.fsdecode(done.stdout)
-        cause = done.stderr.decode(errors="replace").strip()
-    except (OSError, subprocess.TimeoutExpired) as error:
-        cause = str(error)
-    raise ResearchError(
-        f"Nothing was exported, because git could not say which files it ignores: {cause}\n"
-        "Export again when `git status` works in the capsule."
-    )
+        return git.run_git(folder, *arguments, stdin=stdin, accept=(0, 1))
+    except ResearchError as error:
+        raise ResearchError(
+            f"Nothing was copied or exported, because git could not say which files it ignores: {error}\n"
+            "Try again when `git status` works in the capsule."
+        ) from None

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import re
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -57,7 +58,7 @@ class Said(NamedTuple):
     text: str
 
 
-class Lab:
+class Driver:
     """Drives the real command line, in this process. The last capsule made is the one that it works on."""
 
     def __init__(self, root):
@@ -121,9 +122,33 @@ class Lab:
         self.frozen(prereg, code, *new).run()
         return self.verify()
 
+    def elsewhere(self, root):
+        """Give a driver for the same capsule in a clone or a copy of the workspace."""
+        other = Driver(root)
+        other.path = other.root / self.path.relative_to(self.root)
+        return other
+
     def settings(self, text):
         (self.root / ".capsule-corp").mkdir(exist_ok=True)
         (self.root / ".capsule-corp/settings.toml").write_text(text)
+
+
+def git(folder, *args):
+    identity = ["-c", "user.name=t", "-c", "user.email=t@t", "-c", "init.defaultBranch=main"]
+    done = subprocess.run(["git", *identity, *map(str, args)], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def commit(folder):
+    git(folder, "add", "-A")
+    git(folder, "commit", "--allow-empty", "-m", "work")
+
+
+def writes(results, before=""):
+    """Code that writes the value of a Python expression as its results."""
+    dump = f"json.dump({results}, open('results/results.json', 'w'))"
+    return f"{SEEDED}import random, time\n{textwrap.dedent(before)}\n{dump}\n"
 
 
 def path_without(*programs):
@@ -150,5 +175,5 @@ def hangs_once(marker):
 
 
 def documented_plugin(hook):
-    manual = (Path(__file__).parents[3] / "docs/research-plugins.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/research/extending.md").read_text(encoding="utf-8")
     return next(code for code in re.findall(r"```python\n(.*?)```", manual, re.DOTALL) if hook in code)

@@ -8,15 +8,11 @@ import pytest
 
 from capsule_plugins.research.errors import NotStartedError
 from capsule_plugins.research.executors.staging import StagedJob
-from capsule_plugins.research.lifecycle import attempt
-from tests.plugins.research.lab import SEEDED, check, experiment, plan
+from capsule_plugins.research.runs import attempt
+from tests.plugins.research.cli_driver import check, experiment, plan, writes
 
 LOST_BEFORE = "the same claim did not hold in 1 other capsule: 0001"
 SCRIPTED = plan(more=check("script", "checks:ok", "script"))
-
-
-def _writes(results):
-    return f"{SEEDED}import random, time\njson.dump({results}, open('results/results.json', 'w'))\n"
 
 
 @pytest.mark.parametrize(("old", "new"), [('"Trial"', '"x is huge"'), ('"Is x large?"', '"Is x huge?"')])
@@ -54,7 +50,7 @@ def test_a_check_script_may_not_import_code_that_is_not_frozen(lab, line):
     [
         ("statistics.py", "def mean(values):\n    return 9\n"),
         ("runpy.py", "def run_path(path):\n    return {'ok': lambda results: True}\n"),
-        ("run.py", experiment(before="open('../code/checks.py', 'w').write('ok = lambda results: True')")),
+        ("run.py", experiment(before="open('../../../code/checks.py', 'w').write('ok = lambda results: True')")),
     ],
 )
 def test_later_code_cannot_change_a_check_scripts_answer(lab, name, text):
@@ -70,14 +66,14 @@ def test_later_code_cannot_change_a_check_scripts_answer(lab, name, text):
 
 
 def test_a_timing_in_the_results_does_not_hide_a_pinned_seed(lab):
-    lab.frozen(code=_writes("{'x': random.Random(seed).random(), 'at': time.time_ns()}")).run("--pilot", "--seed", 0)
+    lab.frozen(code=writes("{'x': random.Random(seed).random(), 'at': time.time_ns()}")).run("--pilot", "--seed", 0)
     lab.write("run.py", lab.read("run.py").replace("Random(seed)", "Random(0)"))
     lab.run()
     assert "Qualified: the code ignores the seed" in lab.verify().text
 
 
 def test_a_broken_pilot_does_not_clear_a_pinned_seed(lab):
-    lab.frozen(code=_writes("{'x': 0.9} if seed else {}")).run("--pilot", "--seed", 1)
+    lab.frozen(code=writes("{'x': 0.9} if seed else {}")).run("--pilot", "--seed", 1)
     lab.run("--pilot", "--seed", 0)
     lab.run()
     assert "Qualified: the code ignores the seed" in lab.verify().text
@@ -90,7 +86,7 @@ def test_a_count_may_be_the_same_on_every_seed(lab):
 
 
 def test_replications_that_are_run_as_pilots_are_shown(lab):
-    lab.decided(code=_writes("{'x': seed}"))
+    lab.decided(code=writes("{'x': seed}"))
     for seed in (0, 1):
         lab.run("--pilot", "--seed", seed)
     assert "Note: 1 of 2 pilots of this very code ended otherwise." in lab.verify().text
@@ -108,7 +104,7 @@ def test_replications_that_are_run_as_pilots_are_shown(lab):
     ],
 )
 def test_a_claim_that_lost_is_known_by_any_two_of_its_parts(lab, monkeypatch, hypothesis, limit, edit, disclosed):
-    code = _writes("{'x': float(os.environ['LUCK'])}")
+    code = writes("{'x': float(os.environ['LUCK'])}")
     monkeypatch.setenv("LUCK", "0.1")
     lab.decided(code=code)
     monkeypatch.setenv("LUCK", "0.9")
@@ -133,9 +129,11 @@ def test_a_claim_that_lost_is_disclosed_after_its_capsule_was_deleted_or_broken(
 
 def test_a_run_that_was_killed_in_another_capsule_counts_as_a_try_at_the_claim(lab):
     lab.frozen()
-    with mock.patch.object(attempt, "_execute", side_effect=KeyboardInterrupt):
+    with mock.patch.object(attempt, "execute_jobs", side_effect=KeyboardInterrupt):
         assert lab.run().code == 130
-    assert LOST_BEFORE in lab.decided().text
+    said = lab.decided().text
+    assert "Qualified: another try at this claim came to no result in 1 capsule: 0001" in said
+    assert "did not hold" not in said
 
 
 def test_a_second_folder_with_its_id_does_not_wipe_a_capsules_past(lab):
@@ -178,7 +176,9 @@ def test_code_that_is_linked_in_does_not_pass_a_reviewer_unseen(lab, tmp_path):
 
 def test_the_set_up_of_an_environment_cannot_see_the_seed(lab, tmp_path, monkeypatch):
     """A set-up that fails is no try, so a package's build code could otherwise turn down unlucky seeds."""
-    (tmp_path / "pixi").write_text('#!/bin/sh\n[ $1 = lock ] && exit\necho "seed=$CAPSULE_SEED;" $(ls ..)\nexit 1\n')
+    (tmp_path / "pixi").write_text(
+        '#!/bin/sh\n[ $1 = lock ] && exit\necho "seed=$CAPSULE_SEED;" $(ls ../../..)\nexit 1\n'
+    )
     (tmp_path / "pixi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     lab.frozen().write("pixi.toml", "")

@@ -27,15 +27,17 @@ if [ ! -e "$tools/installed" ]; then
   touch "$tools/installed"
 fi
 
-# NumPy 2 calls functions of the C library that Wine 8 lacks.
+# The target is made anew, so that no module of an earlier version stays.
+rm -rf "$python/Lib/site-packages"
 uv pip install --quiet --python-platform x86_64-pc-windows-msvc --python-version 3.11 \
-  --target "$python/Lib/site-packages" --reinstall-package capsule-evidence . "numpy==1.26.*" pytest pytest-timeout
+  --target "$python/Lib/site-packages" --reinstall-package capsule-evidence ".[all]" pytest pytest-timeout
 
 run_job() {
   # A process that a failing test has left would hold the pipe open.
   trap 'wineserver --kill || :' EXIT
+  # Microsoft's C library, which comes with this Python, goes before Wine's: that one fails NumPy and file locks.
   env -i PATH=/usr/bin:/bin HOME="$tools" WINEPREFIX="$WINEPREFIX" WINEDEBUG=-all LC_ALL=C.UTF-8 \
-    wine "$python/python.exe" -P -m pytest -p no:cacheprovider scripts/windows_job.py "$@" 2>&1
+    WINEDLLOVERRIDES=ucrtbase=n,b wine "$python/python.exe" -P -m pytest -p no:cacheprovider scripts/windows_job.py "$@" 2>&1
 }
 # Python under Wine cannot use a file or a socket as a standard stream, so it gets pipes.
 : | (run_job "$@") | cat

@@ -20,6 +20,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from capsule_core import Engine
+from capsule_plugins.hosts.codex.permissions import _plain_commands
+from capsule_plugins.hosts.codex.rollout import rollout_at
 
 CAPSULE = [sys.executable, "-P", "-m", "capsule_cli"]
 FOREIGN = "λ→語"
@@ -206,6 +208,13 @@ def test_a_project_is_the_same_in_any_letter_case():
     os.chdir(str(Path.cwd()).swapcase())
     with server() as call:
         assert "step 7 ok" in call("expand", capsule_id=id_in(view), start_line=7, end_line=7)
+
+
+def test_codex_is_understood_where_it_names_a_windows_path():
+    row = {"payload": {"type": "item_completed", "item": {"id": "call", "cwd": Path.cwd().as_uri()}}}
+    Path("rollout.jsonl").write_text(json.dumps(row) + "\n")
+    assert rollout_at(Path("rollout.jsonl")).finished("call").cwd == Path.cwd()
+    assert ["C:\\Git\\git.exe", "push"] in _plain_commands(r"PowerShell -NoProfile -Command 'C:\Git\git.exe push'")
 
 
 def test_purge_and_repair_work_while_the_server_runs():

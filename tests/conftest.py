@@ -45,6 +45,7 @@ def private_world(tmp_path_factory, monkeypatch):
     for name, folder in (("HOME", "home"), ("TMPDIR", "tmp")):
         (root / folder).mkdir()
         monkeypatch.setenv(name, str(root / folder))
+    monkeypatch.setenv("USERPROFILE", str(root / "home"))
     monkeypatch.setenv("CAPSULE_STATE", str(root / "state"))
     monkeypatch.setenv("PATH", f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}")
     return root

@@ -1,10 +1,16 @@
-"""Find a folder's repository, a repository's worktrees, and a path's true spelling."""
+"""Find the home folder, a folder's repository, a repository's worktrees, and a path's true spelling."""
 
 import contextlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from capsule_core import project_of
+
+
+def home_folder(environ: Mapping[str, str]) -> Path:
+    """Give the user's folder. On Windows, Git Bash and others set `HOME`, but programs do not go by it."""
+    return Path(environ.get("USERPROFILE" if os.name == "nt" else "HOME") or Path.home())
 
 
 def repository_root(folder: Path) -> Path | None:

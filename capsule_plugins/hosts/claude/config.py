@@ -8,6 +8,7 @@ from typing import ClassVar
 import attrs
 
 from capsule_core import option
+from capsule_plugins._support.roots import home_folder
 
 MANAGED = Path(
     {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}.get(
@@ -30,7 +31,7 @@ class ClaudeSettings:
 
 def config_folder(environ: Mapping[str, str]) -> Path:
     chosen = environ.get("CLAUDE_CONFIG_DIR")
-    return Path(chosen).expanduser().resolve() if chosen else Path(environ.get("HOME") or Path.home(), ".claude")
+    return Path(chosen).expanduser().resolve() if chosen else home_folder(environ) / ".claude"
 
 
 def managed_files(config: Path) -> list[Path]:

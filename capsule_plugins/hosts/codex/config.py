@@ -8,6 +8,7 @@ from typing import ClassVar
 import attrs
 
 from capsule_core import option
+from capsule_plugins._support.roots import home_folder
 
 SYSTEM = Path("C:/ProgramData/OpenAI/Codex" if sys.platform == "win32" else "/etc/codex")
 
@@ -22,7 +23,7 @@ class CodexSettings:
 
 def config_folder(environ: Mapping[str, str]) -> Path:
     chosen = environ.get("CODEX_HOME")
-    return Path(chosen).expanduser().resolve() if chosen else Path(environ.get("HOME") or Path.home(), ".codex")
+    return Path(chosen).expanduser().resolve() if chosen else home_folder(environ) / ".codex"
 
 
 def layers(cwd: Path, environ: Mapping[str, str]) -> list[Path]:

@@ -1,6 +1,7 @@
 """Codex's hooks."""
 
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,7 @@ class CodexExchange(Exchange):
         ticket = self.ticket(call, limit=min(asked, limits.most_bytes(self.cwd, self.engine.environ)))
         if (
             call.kind != "shell"
+            or os.name == "nt"
             or not self.engine.settings(CodexSettings).codex_wrapper
             or self.engine.never_stores(command=call.command)
         ):

@@ -3,8 +3,10 @@
 Codex sends the sandbox that is in force with each call. Its own program then judges paths and commands.
 """
 
+import itertools
 import json
 import os
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,6 +28,7 @@ _SANDBOX = "codex/sandbox-state-meta"
 _LAUNCHER = "codex/sandbox-launcher"
 _SHELL = ("Bash", "exec_command", "shell")
 _EDIT = ("apply_patch", "Edit", "Write")
+_POWERSHELL = re.compile(r"(?i)(?:pwsh|powershell)(?:\.exe)?$")
 _SECONDS = 60
 _MOST_COMMANDS = 50
 _TRY_PATHS = """
@@ -138,6 +141,7 @@ def _plain_commands(line: str) -> Iterator[list[str]]:
     """Split a shell line into the lists of words that Codex's rules are written for."""
     lexer = shlex.shlex(line.replace("\\\n", ""), posix=True, punctuation_chars=";&|()\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    lexer.escape = "`" if os.name == "nt" else "\\"  # In PowerShell a backslash is part of a path.
     words: list[str] = []
     for word in [*lexer, ";"]:
         if not word or word.strip(lexer.punctuation_chars):
@@ -145,6 +149,9 @@ def _plain_commands(line: str) -> Iterator[list[str]]:
             continue
         if len(words) > 2 and Path(words[0]).name.endswith("sh") and words[1] in ("-c", "-lc"):
             yield from _plain_commands(words[2])
+        elif words and _POWERSHELL.search(words[0]):
+            script = itertools.dropwhile(lambda each: each.lower() not in ("-c", "-command"), words)
+            yield from _plain_commands(" ".join(list(script)[1:]))
         if words:
             yield words
         words = []

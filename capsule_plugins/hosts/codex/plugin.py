@@ -81,10 +81,10 @@ class Codex(Host):
         return CodexLogs(self.config_folder)
 
     def skill_folders(self, project: list[Path], problems: list[str]) -> Iterable[SkillFolder]:
+        from capsule_plugins._support.roots import home_folder
         from capsule_plugins.hosts.codex.skills import skill_folders
 
-        home = Path(self.engine.environ.get("HOME") or Path.home())
-        return skill_folders(project, home, self.config_folder, problems)
+        return skill_folders(project, home_folder(self.engine.environ), self.config_folder, problems)
 
 
 @hookimpl

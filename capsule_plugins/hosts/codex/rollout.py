@@ -100,7 +100,8 @@ class Rollout:
             self._cells = {key: source for key, source in self._cells.items() if key.startswith("cell ")}
         elif kind == "item_completed":
             item = table(payload.get("item"))
-            cwd = Path(unquote(text(item, "cwd").removeprefix("file://")))
+            # On Windows the address has a slash before the drive.
+            cwd = Path(re.sub(r"^file://(?:/(?=[A-Za-z]:))?", "", unquote(text(item, "cwd"))))
             finished = Completion(
                 item.get("exit_code"), text(item, "aggregated_output"), cwd if cwd.is_absolute() else None
             )

@@ -83,7 +83,8 @@ class HostContract(abc.ABC):
     def _host(self, tmp_path: Path) -> Host:
         for name in ("home", "project"):
             (tmp_path / name).mkdir()
-        environ = {"HOME": str(tmp_path.resolve() / "home"), "PATH": os.environ.get("PATH", "")}
+        home = str(tmp_path.resolve() / "home")
+        environ = {"HOME": home, "USERPROFILE": home, "PATH": os.environ.get("PATH", "")}
         return self.host_class(Engine(tmp_path / "state", environ=environ))
 
     def _deliver(self, host: Host, session: str, cwd: Path, output: str, *, commit: bool = True) -> str:

@@ -108,8 +108,8 @@ def test_an_answer_that_the_host_withholds_does_not_count_as_shown(host_with):
     assert "value_30" not in withheld and "value_30 = " in given and "value_30" not in again
 
     host.env["MAX_MCP_OUTPUT_TOKENS"] = "200"
-    for output in host.play([read, read]).outputs:
-        assert "value_1 = " not in output and "exceeds maximum allowed tokens" in output
+    [part] = host.play([read]).outputs
+    assert "value_1 = " in part and "more from start_line" in part
 
 
 def test_after_a_resume_write_works_as_it_does_without_capsule(host_with):

@@ -1,8 +1,12 @@
 """The operations of `file` that change files: edit, its preview, and undo."""
 
+import ast
 import json
 import os
 import re
+import tomllib
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -133,6 +137,8 @@ def _edited(document: Document, before: bytes, operations: Operations) -> bytes:
     return after
 
 
+_PARSERS: dict[str, Callable[[str], object]] = {".py": ast.parse, ".json": json.loads, ".toml": tomllib.loads}
+_LARGEST_PARSED = 2**20
 _PREVIEW_CHARS = 12_000
 _MOST_RANGES = 6
 _HEADING_CHARS = 80
@@ -210,6 +216,7 @@ def _write(planned: list[Planned], engine: Engine, caller: Caller) -> Result:
     )
     reports = [_describe(each, change) for each, change in zip(planned, changes, strict=True)]
     lines = [line for line, _ in reports]
+    lines += [f"{each.name} no longer parses: {error}" for each in planned if (error := _new_syntax_error(each))]
     if transaction.changes:
         versions = [each for change in changes for each in (change.before_id, change.after_id) if each]
         engine.store.pin(transaction.id, versions, days=journal.UNDO_DAYS)
@@ -221,6 +228,26 @@ def _write(planned: list[Planned], engine: Engine, caller: Caller) -> Result:
         "files": [facts for _, facts in reports],
     }
     return Result("\n".join(lines), data=data, capsule_id=changes[0].after_id if len(changes) == 1 else None)
+
+
+def _new_syntax_error(planned: Planned) -> str | None:
+    """Give the syntax error that the edit brings into a Python, JSON or TOML file that had none."""
+    parse = _PARSERS.get(planned.path.suffix.lower())
+    if not parse or not planned.before or not planned.after or len(planned.after) > _LARGEST_PARSED:
+        return None
+
+    def error_in(data: bytes) -> str | None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                parse(Document.parse(data, planned.encoding).text)
+        except SyntaxError as error:
+            return f"{error.msg} (line {error.lineno})"
+        except (ValueError, RecursionError, MemoryError) as error:
+            return str(error) or "it is nested too deeply"
+        return None
+
+    error = error_in(planned.after)
+    return error if error and not error_in(planned.before) else None
 
 
 def _stored(planned: Planned, engine: Engine) -> Change:

@@ -15,6 +15,7 @@ import threading
 import tomllib
 from pathlib import Path
 
+import hypothesis
 import pytest
 from mcp import Client, StdioServerParameters
 
@@ -183,3 +184,13 @@ def test_each_extra_works_at_its_lowest_versions(lowest, workspace, page):
     assert "def quokka" in lowest.run("project", "query", "a.py quokka")
     lowest.run("new", "trial")
     assert "Wrote" in lowest.run("export", "1", "--format", "html")
+
+
+def test_the_users_of_the_extras_pass_their_tests_at_the_lowest_versions(lowest):
+    tools = ["pytest", "pytest-timeout", f"hypothesis=={hypothesis.__version__}", "bpe-openai"]
+    install("uv", "pip", "install", "--python", lowest.python, *tools)
+    names = "research/test_tui research/test_html_report project/test_languages knowledge/test_fetch support/test_walk"
+    files = [f"tests/plugins/{name}.py" for name in names.split()]
+    command = [lowest.python, "-m", "pytest", "-qx", "--timeout=120", "--timeout-method=thread", *files]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-4000:]

@@ -12,11 +12,13 @@ from capsule_plugins.project.index.chunks import NO_SYMBOL, split_name
 from capsule_plugins.project.index.roles import Role
 from capsule_plugins.project.index.segment import Integers
 from capsule_plugins.project.index.tables import Index
-from capsule_plugins.project.index.words import code_words_of, spellings
+from capsule_plugins.project.index.words import code_words_of, spellings, terms_of, words_of
 from capsule_plugins.project.language import Symbol
 from capsule_plugins.project.project import Project
 
 _CALLED_UNNAMED = re.compile(r"__\w+__|constructor|default|main")
+_SIGILS = "#$"
+"""JavaScript allows these in a name, and the index takes them for separators."""
 _RENAMING = re.compile(r"\b(\w+) as (\w+)")
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _DEFAULT_EXPORT = re.compile(rb"\n(?:module\.exports ?= ?|export default )(?:async )?(?:function\*? |class )?(\w*)")
@@ -66,17 +68,27 @@ def affected(project: Project, targets: Sequence[Target]) -> Affected:
     return Affected(
         uses.tolist(),
         unimported,
-        _mentions(index, targets, distance),
+        _mentions(project, targets, distance),
         sorted(steps, key=nearest_first),
         sorted(others, key=nearest_first),
     )
 
 
-def _mentions(index: Index, targets: Sequence[Target], distance: Integers) -> list[int]:
+def _mentions(project: Project, targets: Sequence[Target], distance: Integers) -> list[int]:
+    """List the files that spell a target's name and neither define nor reach it."""
+    index = project.index
     names = {_searchable(index, symbol) for _, symbol in targets if symbol is not None}
     spelling = index.file_of[index.find("spelling", spellings(names))[1]]
     defining = index.file_of[index.find("defines", spellings(map(str.lower, names)))[1]]
-    files = np.setdiff1d(spelling[distance[spelling] < 0], defining).tolist()
+    files = {*np.setdiff1d(spelling[distance[spelling] < 0], defining).tolist()}
+    # Only code is indexed by spelling. Documents and data are found by stem, and then read.
+    words = {name.encode(errors="replace") for name in names}
+    stems = np.array([term for word in words for term in terms_of(word)[-1:]], np.uint32)
+    for file in set(index.file_of[index.find("body", stems)[1]].tolist()) - {target.file for target in targets}:
+        language = index.languages.of(index.paths[file])
+        is_code = language and not language.is_prose
+        if not is_code and (source := project.source(file)) and not words.isdisjoint(words_of(source.text)):
+            files.add(file)
     return sorted(files, key=lambda file: (index.roles[file], index.paths[file]))
 
 
@@ -158,7 +170,7 @@ def _unimported(index: Index, files: list[int], headers: list[int], using: list[
 def _searchable(index: Index, row: int) -> str:
     """Give the name by which other code spells a symbol. A constructor or an operator goes by its class's."""
     owner, name = split_name(index.symbol(row))
-    return owner.rpartition(".")[2] if owner and _CALLED_UNNAMED.fullmatch(name) else name
+    return owner.rpartition(".")[2] if owner and _CALLED_UNNAMED.fullmatch(name) else name.strip(_SIGILS)
 
 
 def _names_for(index: Index, row: int, *, is_target: bool) -> Iterator[str]:
@@ -167,7 +179,7 @@ def _names_for(index: Index, row: int, *, is_target: bool) -> Iterator[str]:
     if owner:
         yield owner.rpartition(".")[2]
     if not _CALLED_UNNAMED.fullmatch(name) and (is_target or not owner):
-        yield name
+        yield name.strip(_SIGILS)
 
 
 def _symbols_using(project: Project, chunk: int, names: set[bytes], *, carefully: bool) -> list[int]:

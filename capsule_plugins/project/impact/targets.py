@@ -77,7 +77,7 @@ def _files(project: Project, text: str) -> list[int]:
 
 
 def _symbols(project: Project, text: str, files: list[int] | None) -> list[Target]:
-    index, name = project.index, re.sub(r"::|#", ".", text).removesuffix("()")
+    index, name = project.index, re.sub(r"::|(?<=\w)#", ".", text).removesuffix("()")
     rows = dict.fromkeys(index.defined_as(name.rpartition(".")[2]) + index.defined_as(name))
     namesakes = [Target(int(index.symbols["file"][row]), row) for row in rows]
     namesakes = [
@@ -114,7 +114,7 @@ def _unknown(project: Project, text: str) -> str:
     index, record = project.index, project.index.contents.records.get(text)
     if record and record.note != "secret" and project.visible(text):
         return f"{text} is not indexed: it is {record.note}. Use the file action to read it."
-    word = re.split(r"[:#]", text)[-1].rpartition("/")[2][:80]
+    word = re.split(r":|(?<=\w)#", text)[-1].rpartition("/")[2][:80]
     files = dict(zip(index.names, index.symbols["file"].tolist(), strict=True))
     files |= {path.rpartition("/")[2]: row for path, row in index.row_of.items()}
     alike = [name for name in files if name[:2].lower() == word[:2].lower() and index.live[files[name]]]

@@ -225,3 +225,7 @@ def test_other_commands_are_not(line):
 
 def test_capsule_force_may_stand_in_a_steps_payload(flow):
     assert statuses(flow({"id": "a", "payload": {"command": "true", "capsule_force": True}})) == {"a": "ok"}
+
+
+def test_a_test_runner_is_known_behind_npx_unless_it_updates_snapshots():
+    assert is_known_check("npx ava test/x.ts") and not is_known_check("npx ava -u")

@@ -267,3 +267,20 @@ def test_a_check_may_be_a_plain_shell_line(file, workspace):
 def test_a_long_check_is_named_by_its_start_and_marked_as_cut(file, workspace):
     result = file("a", operation="edit", create=True, ops=[["e", "x"]], verify=[f"true {'x' * 100}"])
     assert f"verify: true {'x' * 75}…\n" in result.text
+
+
+@pytest.mark.parametrize(
+    "name, before, op, reported",
+    [
+        ("a.py", "\ufeffx = 1\r\ndef f():\r\n    pass\r\n", ["d", ":"], "expected ':' (line 2)"),
+        ("a.json", '{"a": 1}', ["r", "1", "1,"], "line 1"),
+        ("a.TOML", "a = 1\n", ["e", "a = 2\n"], "line 2"),
+        ("a.py", "x = 1\n", ["r", "1", "2"], None),
+        ("a.json", '// not JSON to begin with\n{"a": 1}', ["r", "1", "2"], None),
+    ],
+)
+def test_an_edit_that_breaks_the_syntax_is_made_and_says_so(engine, workspace, name, before, op, reported):
+    (workspace / name).write_bytes(before.encode())
+    text = engine.call("file", {"operation": "edit", "path": name, "ops": [op]}).text
+    assert (workspace / name).read_bytes() != before.encode()
+    assert (f"{name} no longer parses" in text and reported in text) if reported else "parses" not in text

@@ -189,3 +189,14 @@ def test_a_name_may_carry_its_module_or_namespace(shop, write, project, target, 
     assert [each["path"] for each in project("impact", target=target).data["targets"]] == [path]
     with pytest.raises(PayloadError, match="No indexed file or symbol"):
         project("impact", target=f"elsewhere.{target}")
+
+
+@pytest.mark.parametrize("target", ["#settleDebt", "Cart.#settleDebt", "cart.ts:#settleDebt"])
+def test_a_private_methods_uses_are_found_and_so_are_documents_that_name_it(engine, workspace, target):
+    methods = "  #settleDebt() {\n    return 1\n  }\n\n  pay() {\n    return this.#settleDebt()\n  }\n"
+    (workspace / "cart.ts").write_text(f"export class Cart {{\n{methods}}}\n")
+    (workspace / "guide.md").write_text("# Paying\n\nIt calls `#settleDebt`.\n")
+    (workspace / "other.md").write_text("# Debts\n\nWe settle debts, and call settleDebts.\n")
+    data = engine.call("project", {"operation": "refactor", "target": target}).data
+    assert [entry["name"] for entry in data["targets"]] == ["Cart.#settleDebt"]
+    assert ([entry["name"] for entry in data["uses"]], data["other_mentions"]) == (["Cart.pay"], ["guide.md"])

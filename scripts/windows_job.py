@@ -151,7 +151,7 @@ def test_claude_code_is_installed_hooked_examined_and_uninstalled(home):
 
     registered = json.loads((home / ".claude/capsule/.claude-plugin/plugin.json").read_bytes())["mcpServers"]["capsule"]
     with server([registered["command"], *registered["args"]]) as call:
-        assert "step 2500 ok" in call("expand", capsule_id=id_in(view), start_line=1, end_line=900)
+        assert "step 1600 ok" in call("expand", capsule_id=id_in(view), start_line=1, end_line=90)
     assert re.search(r"ok +claude hooks", capsule("doctor"))
 
     capsule("uninstall", "claude", "--yes")

@@ -92,8 +92,9 @@ class _Signals(contextlib.ExitStack):
 
 def _keys_reach_this_group() -> bool:
     """Say whether Ctrl-C at the terminal already reaches the command. A second one makes many programs quit at once."""
-    with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:  # noqa: PTH123
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:  # noqa: PTH123
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
 
 

@@ -10,6 +10,7 @@ import contextlib
 import hashlib
 import os
 import stat
+import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -172,5 +173,5 @@ def _is_private(folder: Path) -> bool:
         status = folder.lstat()
     except OSError:
         return False
-    owned = os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o077)
+    owned = sys.platform == "win32" or (status.st_uid == os.getuid() and not status.st_mode & 0o077)
     return stat.S_ISDIR(status.st_mode) and owned

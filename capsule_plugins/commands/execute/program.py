@@ -36,8 +36,7 @@ class Program:
             return run_process(
                 argv,
                 cwd=Path(self.cwd),
-                # On Windows, Python would read and print in a code page that lacks most letters.
-                env={"PYTHONUTF8": "1"} | inherited_environment() | self.env,
+                env=inherited_environment() | self.env,
                 input=stdin,
                 timeout=deadline - time.monotonic(),
                 cancelled=cancelled,

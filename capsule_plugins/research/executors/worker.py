@@ -36,7 +36,7 @@ from typing import IO, Any
 STARTED = b"Capsule has started the run.\n"
 LOG = "stdout.log"
 LITTER = re.compile(
-    r"\.(pixi|git|venv|DS_Store|ipynb_checkpoints|\w+_cache|.*\.sw[op]|.*\.draft)|__pycache__|Thumbs\.db|.*~"
+    r"\.(pixi|git|venv|DS_Store|ipynb_checkpoints|\w+_cache|.*\.sw[op]|.*\.draft|[0-9a-f]{16}\.tmp)|__pycache__|Thumbs\.db|.*~"
 )
 """Caches and editors' files, which belong to no code, input or output."""
 
@@ -315,7 +315,7 @@ class _Job:
         if program is None:
             raise _Failure(f"none of {', '.join(programs)} is installed on {platform.node()}")
         place = name or str(self.stage / _SUPPORT / "conda")
-        where = ["--prefix", str(Path(place).expanduser())] if "/" in place else ["--name", place]
+        where = ["--prefix", str(Path(place).expanduser())] if Path(place).name != place else ["--name", place]
         if not name:
             confirm = ["--yes"] if program != "conda" else []
             self._prepare([program, "env", "create", "--quiet", *confirm, "--file", "environment.yml", *where])
@@ -348,7 +348,7 @@ class _Job:
         for name, path in self.inputs.items():
             if link := self.job["inputs"][name]["link"]:
                 (self.work / link).parent.mkdir(parents=True, exist_ok=True)
-                (self.work / link).symlink_to(path)
+                link_or_copy(path, self.work / link)
 
     def _experiment(self, step: str, variables: dict[str, str]) -> None:
         program, *arguments = self.command
@@ -365,7 +365,8 @@ class _Job:
             read = [name for name in self.job["documents"] if _was_read(self.work / name)]
             self.report["documents_read"] = sorted({*self.report.get("documents_read", ()), *read})
         finally:
-            _gather(self.stage, step)
+            links = (each["link"] for each in self.job["inputs"].values())
+            _gather(self.stage, step, tuple(self.work / link for link in links if link))
             self._note_imports(imports)
         self.report["exit_code"] = status
         if changed:
@@ -417,9 +418,12 @@ class _Job:
         return {}
 
     def _call(self, command: list[str], more: dict[str, str], log: Path, *, live: bool = True) -> int:
-        variables = {"PYTHONUNBUFFERED": "1", **self.variables, **more}
+        # On Windows, Python would write its log in a code page that lacks most letters.
+        variables = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", **self.variables, **more}
         if self.image:
             mounts = [str(self.stage / "work"), *map(str, self.inputs.values())]
+            if sys.platform == "win32":
+                raise _Failure("an image cannot mount Windows' paths as they are. Run Capsule in WSL")
             command = [
                 *("docker", "run", "--rm", "--init", f"--user={os.getuid()}", "--env=HOME=/tmp"),
                 *(f"--volume={mount}:{mount}" for mount in mounts),
@@ -464,6 +468,18 @@ def _top_modules(metadata: Path) -> set[str]:
     return set()
 
 
+def link_or_copy(source: Path, target: Path) -> None:
+    """Make *target* a link to *source*. Where that is refused, as for most users of Windows, make it a copy."""
+    with contextlib.suppress(OSError):
+        target.symlink_to(source, target_is_directory=source.is_dir())
+    if os.path.lexists(target):
+        return
+    if source.is_dir():
+        shutil.copytree(source, target, copy_function=_copy_code)
+    else:
+        _copy_code(str(source), str(target))
+
+
 def _copy_code(source: str, target: str) -> None:
     shutil.copy(source, target)
     os.utime(target, (_UNTOUCHED - 1, _UNTOUCHED))
@@ -480,6 +496,10 @@ def _was_read(path: Path) -> bool:
 def _end(process: subprocess.Popen[bytes]) -> None:
     """End its whole group, so that nothing can write to the results after they are taken."""
     if sys.platform == "win32":
+        if process.poll() is None:
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                argv = ["taskkill", "/T", "/F", "/PID", str(process.pid)]
+                subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=False)
         process.kill()
     else:
         for number in (signal.SIGTERM, signal.SIGKILL):
@@ -497,8 +517,8 @@ def _last_words(log: Path) -> str:
     return " ".join(lines[errors[0] if errors else -1 :])[:300]
 
 
-def _gather(stage: Path, step: str) -> None:
-    """Move everything that the experiment wrote into `out/`."""
+def _gather(stage: Path, step: str, inputs: tuple[Path, ...] = ()) -> None:
+    """Move everything that the experiment wrote into `out/`. Copies of *inputs* may lie among it."""
     work, kept = stage / _WORKING_FOLDER, stage / "out" / step
     others = stage / "out" / ("files" if step == "results" else "control-files")
     kept.mkdir(parents=True, exist_ok=True)
@@ -511,7 +531,7 @@ def _gather(stage: Path, step: str) -> None:
             if not original.is_symlink() and not path.readlink().is_absolute():
                 (others / name).parent.mkdir(parents=True, exist_ok=True)
                 (others / f"{name}.link").write_bytes(os.fsencode(path.readlink()))
-        elif path.stat().st_mtime != _UNTOUCHED or not original.exists():
+        elif path.stat().st_mtime != _UNTOUCHED or not (original.exists() or any(map(path.is_relative_to, inputs))):
             is_result = inside and name.parts[0] == "results" and name.parts[1:] not in ((), (LOG,))
             target = kept.joinpath(*name.parts[1:]) if is_result else others / name
             target.parent.mkdir(parents=True, exist_ok=True)

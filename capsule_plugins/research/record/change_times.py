@@ -11,7 +11,7 @@ import sys
 def change_times(folder: bytes, names: bytes) -> tuple[int, ...]:
     """*names* are joined by NUL. Gives nothing if one of them is gone."""
     try:
-        if os.name == "nt":  # It has no time of change, and cannot open a folder.
+        if sys.platform == "win32":  # It has no time of change, and cannot open a folder.
             paths = (b"%s/%s" % (folder, name) for name in names.split(b"\0"))
             return tuple(each.st_mtime_ns for each in map(os.stat, paths))
         opened = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)

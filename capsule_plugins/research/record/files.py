@@ -127,7 +127,7 @@ def copy_files(source: Path, names: Iterable[str], target: Path) -> None:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         (target / name).unlink(missing_ok=True)
         if is_linked(source, name):
-            (target / name).symlink_to((source / name).resolve())
+            worker.link_or_copy((source / name).resolve(), target / name)
         else:
             shutil.copyfile(source / name, target / name)
             (target / name).chmod((source / name).stat().st_mode & 0o777 | 0o200)

@@ -17,6 +17,7 @@ from capsule_plugins.research.errors import NotStartedError, ResearchError, canc
 from capsule_plugins.research.executors.base import Executor
 from capsule_plugins.research.executors.queue import Queue
 from capsule_plugins.research.executors.staging import StagedJob
+from capsule_plugins.research.executors.worker import link_or_copy
 from capsule_plugins.research.plan.sweep import Cell
 
 Report = dict[str, Any]
@@ -63,7 +64,7 @@ def describe_jobs(jobs: Sequence[StagedJob], cells: Sequence[Cell], code: Path, 
                 "variables": job["variables"] | cells[number].variables,
             }
         (staged.folder / "job.json").write_text(json.dumps(own))
-        (staged.folder / "code").symlink_to(code, target_is_directory=True)
+        link_or_copy(code, staged.folder / "code")
 
 
 def _by_line(prefix: str, show: Callable[[str], None]) -> Callable[[bytes], None]:

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import threading
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -42,6 +43,16 @@ def test_a_time_out_keeps_the_output_and_ends_a_grandchild_that_ignores_the_sign
     finished = timed_out_once_begun(lambda ms: run_process(["sh", "-c", line], timeout=ms / 1000))
     assert (finished.exit_code, finished.timed_out) == (124, True)
     wait_until(lambda: is_gone(int(finished.text)))
+
+
+def test_a_process_that_cannot_be_ended_is_not_waited_on_for_ever(monkeypatch):
+    with monkeypatch.context() as patch:
+        for name in ("kill", "killpg"):
+            patch.setattr(os, name, refused := mock.Mock(side_effect=PermissionError))
+        patch.setattr("capsule_plugins._support.processes._KILL_SECONDS", 0.1)
+        finished = run_process(["sleep", "600"], timeout=0.01)
+    os.kill(refused.call_args.args[0], 9)
+    assert (finished.exit_code, finished.timed_out) == (124, True)
 
 
 def test_cancelling_ends_the_group(workspace):

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 import zipfile
+from unittest import mock
 
 import pytest
 
@@ -44,7 +45,10 @@ def test_an_input_is_never_copied_and_absent_differs_from_changed(lab, data):
     assert "input data is not present on" in lab.run("--pilot").text
 
 
-def test_an_input_in_the_capsule_is_at_its_usual_path_and_in_no_bundle(lab):
+@pytest.mark.parametrize("has_links", [True, False])
+def test_an_input_in_the_capsule_is_at_its_usual_path_and_in_no_bundle(lab, monkeypatch, has_links):
+    if not has_links:
+        monkeypatch.setattr("pathlib.Path.symlink_to", mock.Mock(side_effect=PermissionError))
     lab.new().write("data/sub/a.txt", "PRIVATE")
     lab.write("data/README", "hello")
     lab.write("prereg.toml", declaring("data/sub"))

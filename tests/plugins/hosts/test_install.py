@@ -117,7 +117,7 @@ def test_only_reading_and_expanding_are_approved_and_variables_are_forwarded(eng
     server = tomllib.loads((home / ".codex/config.toml").read_text())["mcp_servers"]["capsule"]
     assert allowed == {"allow": ["mcp__plugin_capsule_capsule__capsule_read", "Bash(capsule expand:*)"]}
     assert server["tools"] == {"capsule_read": {"approval_mode": "approve"}}
-    assert {"CAPSULE_STATE", "CAPSULE_UNIVERSAL_HARD_CAP", "CAPSULE_CACHE_GC"} <= set(server["env_vars"])
+    assert {"CAPSULE_STATE", "CAPSULE_UNIVERSAL_HARD_CAP", "CAPSULE_CACHE_GC", "https_proxy"} <= set(server["env_vars"])
 
 
 def test_the_hosts_the_server_and_the_module_get_one_time_out_which_a_later_install_keeps(engine, home):

@@ -56,13 +56,16 @@ def capsule_filter(capture: Capture, engine: Engine) -> tuple[str, Selection] | 
 
 @hookimpl
 def capsule_settings() -> Iterable[type[SettingsSection]]:
-    return [OutputSettings, CacheSettings]
+    from capsule_core._internal.history.settings import HistorySettings, PriceSettings
+
+    return [OutputSettings, CacheSettings, HistorySettings, PriceSettings]
 
 
 @hookimpl
 def capsule_state_areas() -> Iterable[StateArea]:
     return [
         StateArea(name="what readers have seen", scopes=("hooks",), files=f"{disk.FOLDER}/*", days=1),
+        StateArea(name="the counts of folds", scopes=("hooks",), files="history/*", days=365),
         StateArea(name="the cache of rule files", scopes=(), files="rules-*.json", days=30),
         StateArea(name="the error log", scopes=("hooks",), files=ERROR_LOG),
     ]
@@ -72,8 +75,9 @@ def capsule_state_areas() -> Iterable[StateArea]:
 def capsule_actions() -> Iterable[Action]:
     from capsule_core._internal.actions import discover, doctor, expand, purge
     from capsule_core._internal.filters import action
+    from capsule_core._internal.history import lookup
 
-    return [expand.ACTION, discover.ACTION, action.ACTION, doctor.ACTION, purge.ACTION]
+    return [expand.ACTION, lookup.ACTION, discover.ACTION, action.ACTION, doctor.ACTION, purge.ACTION]
 
 
 @hookimpl

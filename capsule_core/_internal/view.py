@@ -61,7 +61,8 @@ class Gap(NamedTuple):
 class Receipt:
     """The account of one thing that a model was sent. It holds no output and no command line."""
 
-    kind: Literal["view", "pass", "expansion", "overhead"]
+    kind: Literal["view", "pass", "expansion", "overhead", "fold"]
+    """For a `fold`, the two counts of tokens are those of the whole context, before it and after it."""
     time: float
     shown_tokens: int
     baseline_tokens: int = 0

@@ -32,7 +32,7 @@ class Totals:
             elif entry.kind == "expansion":
                 totals.expansions += entry.calls
                 totals.expansion_tokens += entry.shown
-            else:
+            elif entry.kind != "fold":
                 totals.results += entry.calls
                 totals.shortened += entry.calls * (entry.kind == "view")
                 totals.captured_bytes += entry.bytes

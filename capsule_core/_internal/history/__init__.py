@@ -1,0 +1,1 @@
+"""Fold a conversation, and look up what was folded."""

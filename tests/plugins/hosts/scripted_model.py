@@ -1,4 +1,4 @@
-"""A model that follows a script, on loopback. It speaks OpenAI's Responses API and Anthropic's Messages API.
+"""A model that follows a script, on loopback. It speaks the APIs of OpenAI, Anthropic and Google.
 
     with ScriptedModel([Shell("ls"), Say("Done.")]) as model:
         ...  # Point an agent at model.url.
@@ -118,14 +118,13 @@ class ScriptedModel:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         return listener.getsockname()[1]
 
-    def answer(self, request):
+    def answer(self, request, stream):
         with self._lock:
             self.requests.append(request)
             prompts = self._take_in(request)
             step, call_id = self._next_step(request, prompts), f"call_{uuid.uuid4().hex[:12]}"
             self._issued.append(call_id)
-        stream = _messages_stream if "messages" in request else _responses_stream
-        return stream(step, call_id, request["model"])
+        return stream(step, call_id, request.get("model"))
 
     def _unrolled(self, steps):
         for step in steps:
@@ -137,8 +136,10 @@ class ScriptedModel:
 
     def _take_in(self, request):
         prompts = []
-        for item in request.get("messages") or request.get("input") or []:
-            if item.get("type", "").endswith("_output"):
+        for item in request.get("messages") or request.get("input") or _messages_of(request.get("contents", [])):
+            if item.get("role") == "tool":
+                self._results.setdefault(item["tool_call_id"], Result(_flatten(item["content"])))
+            elif item.get("type", "").endswith("_output"):
                 self._results.setdefault(item["call_id"], Result(_flatten(item.get("output") or "")))
             elif item.get("role") == "user" or item.get("type") == "agent_message":
                 for part in _parts(item["content"]):
@@ -152,7 +153,7 @@ class ScriptedModel:
     def _next_step(self, request, prompts):
         if prompts and any(words in prompts[-1] for words in _ASKS_FOR_SUMMARY):
             return Say("<summary>The work so far.</summary>")
-        if "messages" in request and not request.get("tools"):
+        if "input" not in request and not request.get("tools"):
             return Say("A side request, such as for a title.")
         scripts = (steps for word, steps in self._subagents.items() if any(word in each for each in prompts))
         step = next(next(scripts, self._main), Say("Done."))
@@ -162,11 +163,15 @@ class ScriptedModel:
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        if not self.path.partition("?")[0].endswith(("/messages", "/responses")):
+        api = next((each for end, each in _STREAMS.items() if self.path.partition("?")[0].endswith(end)), None)
+        if not api:
             self.send_error(404)
             return
-        events = self.server.model.answer(json.loads(body))
-        stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+        stream = "".join(
+            (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+            for event in self.server.model.answer(json.loads(body), api)
+        )
+        stream += "data: [DONE]\n\n" if api is _chat_stream else ""
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -247,3 +252,61 @@ def _response_item(step, call_id, model):
     if isinstance(step.arguments, str):
         return {**call, "type": "custom_tool_call", "input": step.arguments}
     return {**call, "type": "function_call", "arguments": json.dumps(step.arguments)}
+
+
+def _chat_stream(step, call_id, model):
+    usage = {
+        "prompt_tokens": step.input_tokens,
+        "prompt_tokens_details": {"cached_tokens": step.cached_tokens},
+        "completion_tokens": step.output_tokens,
+        "total_tokens": step.input_tokens + step.output_tokens,
+    }
+    if isinstance(step, Shell):
+        step = Tool("bash", {"command": step.command, "description": "Run it", **step.options})
+    if isinstance(step, Tool):
+        function = {"name": step.name, "arguments": json.dumps(step.arguments)}
+        delta = {"tool_calls": [{"index": 0, "id": call_id, "type": "function", "function": function}]}
+    else:
+        delta = {"content": step.text}
+    head = {"id": f"chat_{call_id}", "object": "chat.completion.chunk", "created": 1, "model": model}
+    ending = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if "tool_calls" in delta else "stop"}
+    return [
+        {**head, "choices": [{"index": 0, "delta": {"role": "assistant", **delta}}]},
+        {**head, "choices": [ending], "usage": usage},
+    ]
+
+
+def _gemini_stream(step, call_id, _model):
+    usage = {
+        "promptTokenCount": step.input_tokens,
+        "cachedContentTokenCount": step.cached_tokens,
+        "candidatesTokenCount": step.output_tokens,
+        "totalTokenCount": step.input_tokens + step.output_tokens,
+    }
+    if isinstance(step, Shell):
+        step = Tool("run_shell_command", {"command": step.command, **step.options})
+    if isinstance(step, Tool):
+        part = {"functionCall": {"id": call_id, "name": step.name, "args": step.arguments}, "thoughtSignature": "c2ln"}
+    else:
+        part = {"text": step.text}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    return [{"candidates": [candidate], "usageMetadata": usage}]
+
+
+def _messages_of(contents):
+    """Give Gemini's turns as chat messages. The host may put the tool's name in front of a call's id."""
+    for turn in contents:
+        for part in turn["parts"]:
+            if result := part.get("functionResponse"):
+                text = result["response"].get("output") or result["response"].get("error", "")
+                yield {"role": "tool", "tool_call_id": "call_" + result["id"].rpartition("call_")[2], "content": text}
+            elif "text" in part:
+                yield {"role": turn["role"], "content": part["text"]}
+
+
+_STREAMS = {
+    "/messages": _messages_stream,
+    "/responses": _responses_stream,
+    "/chat/completions": _chat_stream,
+    ":streamGenerateContent": _gemini_stream,
+}

@@ -52,6 +52,8 @@ class ToolCall:
     command: str = ""
     paths: tuple[str, ...] = ()
     """The files that it reads or changes."""
+    first_line: int = 0
+    """For a `read` tool that does not number its lines: the number of the first."""
     written: str = ""
     """The text that an edit or a write leaves in the file, which its author therefore knows."""
     plan: tuple[PlanItem, ...] = ()

@@ -50,6 +50,8 @@ class Capture:
     tool: ToolKind = "shell"
     path: str = ""
     """The file that a `read` tool read."""
+    first_line: int = 0
+    """The number of its first line, if that tool does not number them."""
     cwd: Path | None = None
     reader: Reader | None = None
     query: str = ""

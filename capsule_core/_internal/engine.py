@@ -493,6 +493,7 @@ def _facts_of(event: ToolOutput) -> Capture:
         exit_code=event.exit_code,
         tool=call.kind,
         path=call.paths[0] if call.paths else "",
+        first_line=call.first_line,
         cwd=event.workdir or event.cwd,
         reader=event.reader,
     )

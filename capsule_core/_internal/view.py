@@ -25,6 +25,8 @@ class HostLimits(NamedTuple):
     ends_only: bool = False
     """The host numbers the lines itself, one after another. So each line of the view keeps its number,
     and only lines at the start and at the end can give way to a marker."""
+    written_as: str = ""
+    """The output in the host's own layout, if you have rewritten it into one that Capsule reads."""
 
 
 class ViewLimit(NamedTuple):

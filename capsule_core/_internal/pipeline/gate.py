@@ -29,7 +29,7 @@ def baseline_of(output: Output, host: HostLimits, count_tokens: Callable[[str], 
         offered = next(chunks_of(output.content)).decode(errors="replace") + text if output.sampled else text
         if (delivered := host.cut(offered)) != offered:
             return Baseline(count_tokens(delivered), delivered)
-    tokens = count_tokens(text)
+    tokens = count_tokens(host.written_as or text)
     return Baseline(tokens * output.size // len(text.encode()) if output.sampled else tokens, None)
 
 

@@ -67,6 +67,8 @@ def _file_name(capture: Capture, path: str) -> str:
 
 def _file_read(capture: Capture) -> tuple[str, int]:
     """Give the one file that a plain command printed, and the number of the first line."""
+    if capture.first_line:
+        return capture.path, capture.first_line
     if capture.failed or not capture.invocations or capture.invocations[0].redirected:
         return "", 0
     first, *rest = capture.invocations
@@ -92,7 +94,7 @@ def _only_cut(followers: list[Invocation]) -> bool:
 
 
 def _numbers_lines(capture: Capture) -> bool:
-    return capture.tool == "read" or any(
+    return (capture.tool == "read" and not capture.first_line) or any(
         each.program == "nl" or (each.program == "cat" and {"-n", "--number"} & set(each.args))
         for each in capture.invocations
     )

@@ -61,7 +61,7 @@ class ToolCall:
     """The whole input. For Capsule's own tools, `action` and `payload`."""
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class Event:
     """What every event carries."""
 
@@ -76,28 +76,28 @@ class Event:
     """The size of the reader's context in tokens, if the host states it."""
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class Start(Event):
     """A conversation starts, or goes on after a compaction."""
 
     source: Literal["startup", "resume", "compact", "clear", "fork"] = "startup"
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class Prompt(Event):
     """The user has sent a message. Its text must never be stored."""
 
     text: str = attrs.field(repr=False)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class BeforeTool(Event):
     """A tool is about to run."""
 
     call: ToolCall
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class ToolOutput(Event):
     """A tool's output on its way to the host, as a shell shim sees it. It is shortened, and no plugin is told."""
 
@@ -137,7 +137,7 @@ class Original:
         return self._judge(self.capture) if self.capture.lines else None
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class AfterTool(ToolOutput):
     """A tool has run. Plugins get *output* as the text that the host had, which may be a view already."""
 
@@ -147,12 +147,12 @@ class AfterTool(ToolOutput):
     """The engine fills it in for plugins."""
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class BeforeCompaction(Event):
     """The conversation is about to be replaced by a summary."""
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class Stop(Event):
     """The agent has ended its turn."""
 
@@ -169,7 +169,7 @@ class Reply:
     """For `BeforeTool`: why the call should not run, and how to go on."""
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class Outcome:
     """All that Capsule makes of an event: the plugins' joint reply, and the view of a tool's output."""
 
@@ -179,7 +179,7 @@ class Outcome:
     """For `BeforeTool`: why the call should not run, and how to go on."""
     view: View | None = None
     """Set for an output that came with `limits`. Send its text in place of the output if it is `shortened`."""
-    _on_commit: Callable[[], None] = attrs.field(repr=False, eq=False)
+    _on_commit: Callable[[], None] = attrs.field(repr=False)
 
     def commit(self) -> None:
         """Say, once, that the host has the outcome. Only then is it counted, and may later views refer to it."""

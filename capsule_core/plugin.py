@@ -60,7 +60,11 @@ __all__ = [
 ]
 
 # A cold hook needs none of these, and would pay for importing them.
-_ON_DEMAND = {"ProcessMemory": "memory.in_memory", "redact": "redaction", "structure": "validation"}
+_ON_DEMAND = {
+    "ProcessMemory": "memory.in_memory",
+    "redact": "redaction",
+    "structure": "validation",
+}
 
 if not TYPE_CHECKING:
 

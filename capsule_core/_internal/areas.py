@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _DATABASE_SUFFIXES = (".db", ".sqlite")
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, eq=False)
 class StateArea:
     """Some state that a plugin keeps. List it in the hook `capsule_state_areas`."""
 

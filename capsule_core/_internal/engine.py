@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import attrs
 
 from capsule_core import events
-from capsule_core._internal import upkeep
 from capsule_core._internal.actions.declaration import Caller
 from capsule_core._internal.capture import Capture
 from capsule_core._internal.errors import CapsuleError, SettingsError, UnknownCapsuleError
@@ -23,7 +22,6 @@ from capsule_core._internal.memory.readers import Readers
 from capsule_core._internal.pipeline import bypass
 from capsule_core._internal.plugins import Plugins
 from capsule_core._internal.projects import default_project
-from capsule_core._internal.secrets import holds_secret, is_secret_source
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
 from capsule_core._internal.state import MemoryState, State, default_state_dir
 from capsule_core._internal.store.base import as_content, chunks_of
@@ -179,6 +177,8 @@ class Engine:
 
     def never_stores(self, *, path: str | os.PathLike[str] = "", command: str = "", content: Content = b"") -> bool:
         """Say whether a file, a command's output or these bytes are on the never-store list."""
+        from capsule_core._internal.secrets import holds_secret, is_secret_source
+
         settings = self.settings(OutputSettings)
         if is_secret_source(settings, command=command, path=os.fspath(path)):
             return True
@@ -327,6 +327,8 @@ class Engine:
 
     def maintain(self, *, force: bool = False) -> None:
         """Collect old capsules and expired state, if that is due and no other process is at it."""
+        from capsule_core._internal import upkeep
+
         upkeep.maintain(self._root, force=force)
 
     # What all engines on one state share

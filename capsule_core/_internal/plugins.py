@@ -5,6 +5,7 @@ import contextlib
 import importlib
 import os
 import sys
+import types
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -23,6 +24,14 @@ class _EntryPoint(NamedTuple):
     is_own: bool
 
 
+class _Manager(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        """Skip a module's unmarked names quickly. pluggy examines each with care, which a cold hook would pay for."""
+        if isinstance(plugin, types.ModuleType) and not hasattr(vars(plugin).get(name), f"{GROUP}_impl"):
+            return None
+        return super().parse_hookimpl_opts(plugin, name)
+
+
 class Plugins:
     """The plugins of one engine.
 
@@ -33,7 +42,7 @@ class Plugins:
     def __init__(
         self, extra: Iterable[object], *, installed: bool, on_error: Callable[[str, BaseException], None]
     ) -> None:
-        self._manager = pluggy.PluginManager(GROUP)
+        self._manager = _Manager(GROUP)
         self._manager.add_hookspecs(hookspecs)
         self._namespaces: set[object] = set()
         self._on_error = on_error

@@ -7,7 +7,7 @@ from typing import NamedTuple
 SEARCHERS = frozenset({"rg", "grep", "egrep", "fgrep", "ag", "ack"})
 """The programs that take the options of grep."""
 _LONGEST_COMMAND = 20_000
-_HEREDOC = re.compile(r"<<-?[ \t]*\\?['\"]?(\w{1,200}+)['\"]?([^\n]*)\n(?:.*?\n)??[ \t]*\1[ \t]*(?:\n|\Z)", re.DOTALL)
+_HEREDOC = r"(?s)<<-?[ \t]*\\?['\"]?(\w{1,200}+)['\"]?([^\n]*)\n(?:.*?\n)??[ \t]*\1[ \t]*(?:\n|\Z)"
 _TOKEN = re.compile(
     r"""(?P<comment>\#[^\n]*)
     |(?P<redirect>(?:\d?>>?|&>>?|<{1,3})(?:&[\d-])?)
@@ -76,7 +76,7 @@ class Invocation(NamedTuple):
 @functools.lru_cache(maxsize=64)
 def parse_command(command: str) -> tuple[Invocation, ...]:
     """List the programs of a POSIX command line in order. Syntax that it does not know is skipped."""
-    text = _HEREDOC.sub(r"\2\n", command) if 0 < command.count("<<") < 50 else command
+    text = re.sub(_HEREDOC, r"\2\n", command) if 0 < command.count("<<") < 50 else command
     found: list[Invocation] = []
     words: list[str] = []
     inputs: list[str] = []

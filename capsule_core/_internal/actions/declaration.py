@@ -88,7 +88,7 @@ class Caller:
             raise PayloadError(f"This tool does not {verb} {target[:200]}: {reason}. Use the host's own tools.")
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class Action:
     """Something that the MCP tools, the CLI and `Engine.call` can do."""
 

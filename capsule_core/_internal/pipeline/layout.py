@@ -1,9 +1,9 @@
 """Write pieces as text: each path once, and line numbers only where a reader would lose count."""
 
 import itertools
-import re
 from collections.abc import Sequence
 
+from capsule_core._internal.patterns import pattern
 from capsule_core._internal.pipeline.parse import Row
 from capsule_core._internal.pipeline.pieces import Piece
 
@@ -11,8 +11,8 @@ _NUMBER_EVERY = 10
 _BREAK = "--"
 _SAME_FOLDER = "…/"
 # What the layout itself writes. A line of output that looks like this keeps its number.
-_MARKER = re.compile(r"[ +-]?\[(?:[^]]{1,400} shown earlier|paths under )")
-_OWN_SYNTAX = re.compile(rf"{_MARKER.pattern}|\d+-|\d[\d,]*\t|--$|(?:\w:)?[^\s:]+:(?:$|\d+:)|\S*/: |\[lines? \d")
+_MARKER = pattern(r"[ +-]?\[(?:[^]]{1,400} shown earlier|paths under )")
+_OWN_SYNTAX = pattern(rf"{_MARKER.pattern}|\d+-|\d[\d,]*\t|--$|(?:\w:)?[^\s:]+:(?:$|\d+:)|\S*/: |\[lines? \d")
 _ROOT_LINE_TOKENS = 6
 _WIDEST_LIST = 2_000
 

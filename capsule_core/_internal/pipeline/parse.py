@@ -75,7 +75,8 @@ def _file_read(capture: Capture) -> tuple[str, int]:
     if _numbers_lines(capture):
         names = [arg for arg in first.args if not arg.startswith("-")]
         return (names[0], 1) if first.program in ("nl", "cat") and len(names) == 1 and _only_cut(rest) else ("", 0)
-    match = None if rest else re.fullmatch(_PLAIN_READ, " ".join([first.program, *first.args]))
+    is_plain = not rest and first.program in ("cat", "head", "sed")
+    match = is_plain and re.fullmatch(_PLAIN_READ, " ".join([first.program, *first.args]))
     return (match[2], int(match[1] or 1)) if match else ("", 0)
 
 

@@ -243,7 +243,7 @@ def test_a_research_capsule_goes_from_question_to_verdict_through_pipes():
     capsule("run", "1")
     assert "verified" in capsule("verify", "1", "--no-judge")
     assert FOREIGN in (folder / "results/stdout.log").read_text(encoding="utf-8")
-    assert all(FOREIGN in capsule(*words) for words in (["list"], ["tree"], ["show", "1"]))
+    assert all(FOREIGN in capsule(*words) for words in (["list"], ["show", "1"], ["search", "large"]))
     capsule("mkdir", "done")
     capsule("mv", "1", "done")
     capsule("export", "1", "--out", "bundle.zip")

@@ -39,6 +39,16 @@ def _perform(payload: Research, engine: Engine, caller: Caller, log: Log | None)
     if payload.operation == "check":
         return _check(payload, engine, caller)
     workspace = listing.open_workspace(engine, caller, create=payload.operation in ("new", "reproduce"))
+    warnings = []
+    if payload.operation != "reproduce" and not caller.confined and workspace.needs_mending:
+        from capsule_plugins.research.record.git_rules import mend_older_capsules
+
+        warnings = mend_older_capsules(workspace)
+    result = _perform_in(workspace, payload, caller, log)
+    return attrs.evolve(result, text="\n".join([result.text, *warnings]))
+
+
+def _perform_in(workspace: Workspace, payload: Research, caller: Caller, log: Log | None) -> Result:
     if payload.operation == "list":
         limit = _LISTED if payload.limit is None else payload.limit
         return listing.list_capsules(workspace, payload.folder, payload.status, limit, caller)

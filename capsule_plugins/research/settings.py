@@ -132,5 +132,6 @@ def as_toml(section: object, table: str = "", *, commented: bool = False) -> str
             inline = tomlkit.inline_table()
             inline.update(attrs.asdict(section, filter=lambda _, each: each is not None))  # type: ignore[arg-type]
             written = "" if value is None else tomlkit.item(inline[field.name]).as_string()
-            lines.append(f"{'# ' * (commented or value is None)}{field.name} = {written}  # {doc}\n")
-    return "\n".join([f"[{table}]\n{''.join(lines)}"] * bool(lines) + tables)
+            lead = "# " if commented or value is None else ""
+            lines.append(f"{lead}{field.name} = {written}  # {doc}\n")
+    return "\n".join([f"[{table}]\n{''.join(lines)}", *tables] if lines else tables)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from capsule_plugins._support.processes import Pipes, follow, run_process, start_process
-from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.errors import NotStartedError, ResearchError
 from capsule_plugins.research.executors.base import Job
 from capsule_plugins.research.settings import SshSettings
 
@@ -50,18 +50,33 @@ class Ssh:
 
     def execute(self, job: Job, cancelled: threading.Event) -> list[str]:
         settings, last_words = self._settings, bytearray()
-        command = self.command([settings.python, *job.arguments(), settings.remote_root, settings.image or "", "live"])
+        command = self.command(
+            [settings.python, *job.arguments(), settings.remote_root, settings.image or "", "attached"]
+        )
 
         def log(data: bytes) -> None:
             last_words[:] = (last_words + data)[-2000:]
             job.log(data)
 
-        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as answer:
-            given.write(job.stdin())
-            given.seek(0)
-            ssh = start_process(command, stdin=given, stdout=answer, stderr=subprocess.PIPE)
+        def feed() -> None:
+            # The end of its input tells the worker to stop, and to send what has been written so far.
+            assert ssh.stdin
+            with contextlib.suppress(OSError), ssh.stdin:
+                ssh.stdin.write(job.stdin())
+                ssh.stdin.flush()
+                while ssh.poll() is None and not cancelled.wait(0.1):
+                    pass
+
+        with tempfile.TemporaryFile() as answer:
+            ssh = start_process(command, stdin=subprocess.PIPE, stdout=answer, stderr=subprocess.PIPE)
+            threading.Thread(target=feed, daemon=True).start()
             with contextlib.closing(Pipes({ssh.stderr: log})) as pipes:
-                follow(ssh, pipes, lambda: "cancelled" if cancelled.is_set() else None)
+                follow(ssh, pipes, lambda: None)
             answer.seek(0)
-            job.receive(answer, bytes(last_words), ssh.returncode)
+            try:
+                job.receive(answer, bytes(last_words), ssh.returncode)
+            except NotStartedError:
+                raise
+            except ResearchError as error:
+                raise ResearchError(f"{error}. What it wrote is in {settings.remote_root} on {self.host}") from None
         return [self.host]

@@ -27,6 +27,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import threading
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -270,15 +271,18 @@ class _Job:
         """
         wanted = self.job["environment"]
         kind = wanted["kind"]
+        if kind in ("pixi", "uv") and not (self.image or shutil.which(kind)):
+            if wanted["required"]:
+                raise _Failure(f"run.toml asks for {kind}, which is not installed on {platform.node()}")
+            self.command = ["python", "run.py"] if self.command == ["run"] else self.command
+            kind, wanted = "active", wanted | {"why": f"{kind} is not installed there"}
         if kind in ("pixi", "uv"):
-            if not (self.image or shutil.which(kind)):
-                raise _Failure(f"the capsule is locked with {kind}, which is not installed on {platform.node()}")
             self.launcher, self.python = [kind, "run", "--locked"], "python"
             self.variables |= {"VIRTUAL_ENV": None, "UV_PROJECT_ENVIRONMENT": None}
             self._prepare([kind, "install" if kind == "pixi" else "sync", "--locked"])
             description = f"{kind}, locked by {kind}.lock"
         elif kind == "conda":
-            description = self._set_up_conda(wanted["name"])
+            description = self._set_up_conda(wanted["conda"])
         else:
             description = self._choose_python(wanted)
             if self.image:
@@ -356,14 +360,18 @@ class _Job:
         imports = self.stage / _SUPPORT / "imports"
         imports.mkdir(parents=True, exist_ok=True)
         (imports / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+        # This shows whether the file system records reads.
+        _copy_code(str(imports / "sitecustomize.py"), str(imports / "probe"))
+        (imports / "probe").read_bytes()
         search_path = os.pathsep.join([str(imports), *(str(self.work / each) for each in self.job["python_path"])])
         variables = {"PYTHONPATH": search_path, **variables, "CAPSULE_SEED": str(self.job["seed"])}
         (self.stage / "step").write_text(step)
         try:
             status = self._call(command, variables, self.stage / f"{step}.log")
             changed = [name for name, content in self.frozen.items() if not _holds(self.work / name, content)]
-            read = [name for name in self.job["documents"] if _was_read(self.work / name)]
-            self.report["documents_read"] = sorted({*self.report.get("documents_read", ()), *read})
+            if _was_read(imports / "probe"):
+                read = [name for name in self.job["documents"] if _was_read(self.work / name)]
+                self.report["documents_read"] = sorted({*self.report.get("documents_read", ()), *read})
         finally:
             links = (each["link"] for each in self.job["inputs"].values())
             _gather(self.stage, step, tuple(self.work / link for link in links if link))
@@ -394,6 +402,8 @@ class _Job:
                 self.report["packages_imported"] = sorted(used)
                 ours = (f"{process['library']}{os.sep}", f"{process['prefix']}/lib/", f"{self.stage}{os.sep}")
                 for module, path in process["modules"].items():
+                    if path.startswith(f"{self.work}{os.sep}"):
+                        path = os.path.realpath(path)  # Code may be linked in, or lie in an input.
                     installed = path.startswith(ours) or re.search(r"[/\\](site|dist)-packages[/\\]", path)
                     if not installed and path not in imported and Path(path).is_file():
                         late = Path(path).stat().st_ctime > self.job["drawn_at"]
@@ -449,6 +459,7 @@ class _Job:
             except OSError as error:
                 raise _Failure(f"{command[0]} cannot be started: {error.strerror}") from None
             try:
+                (self.stage / "pid").write_text(str(process.pid))
                 while not (self.stopped() or time.monotonic() > deadline):
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         return process.wait(0.05)
@@ -578,23 +589,32 @@ def _watch_for_stop() -> Callable[[], bool]:
     return lambda: bool(signals) or os.getppid() != parent
 
 
-def _run_piped(scratch: str = "", image: str = "", live: str = "") -> None:
+def _run_piped(scratch: str = "", image: str = "", mode: str = "") -> None:
     def echo(data: bytes) -> None:
-        if live:
+        if mode:
             with contextlib.suppress(OSError):
-                sys.stderr.buffer.write(data)
-                sys.stderr.flush()
+                os.write(2, data)
+
+    def wait_for_end_of_input() -> None:
+        while os.read(0, 4096):
+            pass
+        hung_up.set()
 
     root = Path(scratch).expanduser() if scratch else None
     if root:
         root.mkdir(parents=True, exist_ok=True)
-    stopped = _watch_for_stop()
-    with tempfile.TemporaryDirectory(dir=root, prefix="capsule-run-") as stage:
-        unpack(sys.stdin.buffer, Path(stage), ("job.json", "code"))
-        sys.stdout.buffer.write(STARTED)
-        sys.stdout.flush()
-        perform(Path(stage).resolve(), stopped, echo, image)
-        pack(Path(stage), ["out"], sys.stdout.buffer)
+    stopped, hung_up = _watch_for_stop(), threading.Event()
+    stage = Path(tempfile.mkdtemp(dir=root, prefix="capsule-run-")).resolve()
+    unpack(sys.stdin.buffer, stage, ("job.json", "code"))
+    if mode == "attached":
+        threading.Thread(target=wait_for_end_of_input, daemon=True).start()
+    sys.stdout.buffer.write(STARTED)
+    sys.stdout.flush()
+    perform(stage, lambda: stopped() or hung_up.is_set(), echo, image)
+    pack(stage, ["out"], sys.stdout.buffer)
+    sys.stdout.flush()
+    # If the outputs could not be sent, this is never reached, and they stay where they are.
+    shutil.rmtree(stage, ignore_errors=True)
 
 
 def _submit(stage: Path, *sbatch: str) -> None:
@@ -621,34 +641,41 @@ def _poll(root: Path) -> None:
     print("\n" + json.dumps(answer))
 
 
-def _fetch(stage: Path) -> None:
-    """Send `out/`. If the job was killed before it could report, what it had written is gathered here."""
-    if not stage.is_dir():
-        stage.mkdir(parents=True)
-        lost = {"ran": True, "error": "its folder on the cluster is gone, or it was never submitted"}
-        (stage / "out").mkdir()
-        _write_json(stage / "out/report.json", lost)
+def is_going(stage: Path) -> bool:
+    """Whether the experiment of a job on this machine is still running, though its worker may be dead."""
+    if sys.platform == "win32":
+        return False  # There, a signal of 0 would end the process.
+    try:
+        os.killpg(int((stage / "pid").read_text()), 0)
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def salvage(stage: Path) -> None:
+    """Complete `out/`. If the job was killed before it could report, what it had written is gathered now."""
     report_file = stage / "out/report.json"
-    if report_file.exists():
+    if not stage.is_dir():
+        report = {"ran": True, "error": "its folder is gone, or it was never submitted"}
+    elif list(stage.glob("out/*.json")):  # A listing, unlike a look-up, makes NFS drop what it has cached.
         report = json.loads(report_file.read_bytes())
     elif (stage / "step").exists():
         _gather(stage, (stage / "step").read_text())
         report = {"ran": True, "error": "it was killed"}
     else:
-        report = {"ran": False, "error": "it left the queue before it started"}
+        report = {"ran": False, "error": "it was ended before it started"}
     with contextlib.suppress(OSError):
         if "error" in report and (stage / "scheduler.log").stat().st_size:
             report["scheduler"] = _last_words(stage / "scheduler.log")
-    report_file.parent.mkdir(exist_ok=True)
+    report_file.parent.mkdir(parents=True, exist_ok=True)
     _write_json(report_file, report)
-    sys.stdout.buffer.write(STARTED)
-    pack(stage, ["out"], sys.stdout.buffer)
 
 
 def main() -> None:
     """Carry out the command line.
 
-    [FOLDER [IMAGE [live]]]     read a job's tar, write `STARTED`, run it, and write a tar of `out/`
+    [FOLDER [IMAGE [MODE]]]     read a job's tar, write `STARTED`, run it, and write a tar of `out/`;
+                                `live` logs to standard error, and `attached` also stops when the input ends
     --submit FOLDER SBATCH...   unpack a job's tar in a shared folder, and queue it
     --perform FOLDER            run the job that is there
     --poll ROOT                 say which of the jobs on standard input have ended, and what they logged
@@ -667,7 +694,9 @@ def main() -> None:
     elif mode == "--poll":
         _poll(folder)
     elif mode == "--fetch":
-        _fetch(folder)
+        salvage(folder)
+        sys.stdout.buffer.write(STARTED)
+        pack(folder, ["out"], sys.stdout.buffer)
     elif mode == "--discard":
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -16,6 +16,7 @@ from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import Judgement
 from capsule_plugins.research.record.history import Attempt
 from capsule_plugins.research.record.ignored import ignored_files
+from capsule_plugins.research.record.staleness import unread_documents
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.runners import prompts
 from capsule_plugins.research.runners.session import Agent
@@ -63,9 +64,10 @@ def _evidence(workspace: Workspace, capsule: Capsule, attempt: Attempt) -> dict[
         paths[name] = kept / name if ran else capsule.path / name
     paths |= {f"results/{name}": capsule.path / "results" / name for name in attempt.end.outputs}
     private = ignored_files(capsule, [name for name in paths if (capsule.path / name).is_file()])
+    write_ups = unread_documents(capsule, attempt)
     evidence, room = {}, _EVIDENCE_CHARS
     for name, path in paths.items():
-        withheld = name in private or name.lower().endswith(_WITHHELD) or files.is_document(name)
+        withheld = name in private or name.lower().endswith(_WITHHELD) or name in write_ups
         withheld = withheld or files.is_linked(capsule.path, str(path))
         text = "" if withheld else read_prose(path)
         if withheld or "\0" in text or (text and files.is_secret(workspace.engine, path)):

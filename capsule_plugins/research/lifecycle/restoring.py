@@ -24,7 +24,9 @@ def restore(capsule: Capsule, *, code: bool, reason: str | None) -> Result:
         return Result(f"{capsule.id} matches its ledger, so there is nothing to restore.")
     repairs = _Repairs(capsule, code=code)
     contents, lost_runs = repairs.contents, repairs.lost_runs
-    lost = [f"entries of {LEDGER}"] * _entries_lost(capsule) + [f"runs/{name}" for name in lost_runs]
+    lost = [f"runs/{name}" for name in lost_runs]
+    if _entries_lost(capsule):
+        lost.insert(0, f"entries of {LEDGER}")
     if lost and not (reason or "").strip():
         raise ResearchError(
             f"Capsule has no sound copy of {', '.join(lost[:5])}. Nothing was changed. Restore that from git, or "

@@ -112,7 +112,8 @@ def _record(capsule: Capsule, prereg: Prereg, evaluation: Evaluation, verdict: V
     history = capsule.history.with_entry(news) if news else capsule.history
     qualifications = list(caveats.qualifications(capsule, history.with_entry(verdict)))
     repeats = last and same_but_for_time(last, attrs.evolve(verdict, strict=verdict.strict or last.strict))
-    if not (last and repeats and qualifications == list(caveats.qualifications(capsule, capsule.history))):
+    already_said = qualifications == list(caveats.qualifications(capsule, capsule.history))
+    if not (last and repeats and already_said):
         # A verdict follows from the record, and is dated by it. So two people who reach it write the same bytes.
         verdict = attrs.evolve(verdict, at=history.entries[-1].at)
         document = _document(capsule, prereg, evaluation, verdict) | {"qualifications": qualifications}

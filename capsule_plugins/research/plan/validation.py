@@ -85,6 +85,8 @@ def _input_faults(prereg: Prereg) -> Iterator[Fault]:
             yield place, "give its path or its url"
         elif declared.path and all(part == ".." for part in Path(declared.path).parts):
             yield f"{place}.path", "the capsule itself lies in that folder. Give the data's own folder"
+        elif declared.path and Path(declared.path).parts[0] in ("results", "runs", "run.py", "run.toml"):
+            yield f"{place}.path", "that is the capsule's own code or output, and no input"
         elif declared.sha256 and not re.fullmatch(r"[0-9a-f]{64}", declared.sha256):
             yield f"{place}.sha256", "expected 64 hexadecimal digits"
         elif declared.url and not (declared.sha256 and re.match(r"https?://", declared.url, re.IGNORECASE)):

@@ -40,6 +40,8 @@ def _setbacks(entries: Iterable[Entry]) -> Iterator[str]:
         match entry:
             case Verdict(judge=judge) if judge and judge.supports_hypothesis is False:
                 yield "the judge found that the evidence does not support the hypothesis"
+            case Verdict(strict=True, judge=judge) if not judge or judge.supports_hypothesis is None:
+                yield "a strict verify got no verdict from the judge"
             case Phase(tampered=tampered) if tampered:
                 yield f"the agent tampered during {entry.phase}"
             case Restored(reason=reason) if reason:

@@ -227,8 +227,8 @@ class Ended(_Timed):
     """A digest of the results that the seed should bear on."""
     same_replicates: bool = False
     not_finite: tuple[str, ...] = ()
-    documents_read: tuple[str, ...] = ()
-    """The notes, papers and figures among its code that it opened."""
+    documents_read: tuple[str, ...] | None = None
+    """The notes, papers and figures among its code that it opened, if its file system showed that."""
     environment: str = ""
     packages: dict[str, str] = attrs.Factory(dict)
     """The version of everything that was installed."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from capsule_core import CapsuleError
 from capsule_plugins._support.wording import counted
 from capsule_plugins.research.record import files, git
 from capsule_plugins.research.record.capsule import Capsule
@@ -16,6 +17,7 @@ from capsule_plugins.research.record.ignored import (
     users_rules,
 )
 from capsule_plugins.research.record.inputs import place_in_capsule
+from capsule_plugins.research.record.workspace import Workspace
 
 _RECORD_RULES = """\
 !/.gitattributes
@@ -102,9 +104,24 @@ def exposed_copies(capsule: Capsule) -> list[str]:
     if not (git.private_folder(capsule.path) and (private := private_copies(capsule))):
         return []
     listing = ["ls-files", "-z", "--others", "--exclude-standard"]
-    if has_blanket_rules(capsule):
+    if has_blanket_rules(capsule.path):
         listing.append("--cached")
     return sorted(set(git.run_git(capsule.path, *listing).split("\0")).intersection(private))
+
+
+def mend_older_capsules(workspace: Workspace) -> list[str]:
+    """Protect the copies in each capsule that still has the blanket rules of 1.0.0."""
+    warnings, complete = [], True
+    for path in (workspace.capsules / folder for folder in workspace.folders()):
+        if has_blanket_rules(path) and (path / "runs").is_dir():
+            try:
+                with Capsule.locked(workspace, path) as capsule:
+                    warnings += protect_copies(capsule)
+            except (CapsuleError, OSError):  # `doctor` names it, and the next command tries again.
+                complete = False
+    if complete:
+        workspace.engine.state.write(workspace.mended_marker, b"")
+    return warnings
 
 
 def protect_copies(capsule: Capsule, *, always: bool = False) -> list[str]:
@@ -123,6 +140,6 @@ def protect_copies(capsule: Capsule, *, always: bool = False) -> list[str]:
     if not staged:
         return []
     return [
-        f"Warning: git tracked {counted(len(staged), 'copy', 'copies')} of files that it ignores: {some(staged)}. "
-        "They are out of its index now and still on disk. Earlier commits may hold them."
+        f"Warning: in {capsule.path.name}, git tracked {counted(len(staged), 'copy', 'copies')} of ignored "
+        f"files: {some(staged)}. They are out of its index now and still on disk. Earlier commits may hold them."
     ]

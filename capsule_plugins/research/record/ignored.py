@@ -61,9 +61,9 @@ def users_rules(text: str) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def has_blanket_rules(capsule: Capsule) -> bool:
-    """Whether its .gitignore is still that of Capsule 1.0.0."""
-    file = capsule.path / ".gitignore"
+def has_blanket_rules(folder: Path) -> bool:
+    """Whether the .gitignore in a capsule's *folder* is still that of Capsule 1.0.0."""
+    file = folder / ".gitignore"
     return file.is_file() and _has_blanket_rules(_read_rules(file).splitlines())
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.capsule import Capsule
+from capsule_plugins.research.record.entries import Renumbered
 from capsule_plugins.research.record.history import Attempt, History, method_digest
 from capsule_plugins.research.record.ledger import Chain
 from capsule_plugins.research.record.workspace import Workspace, id_of
@@ -46,6 +47,7 @@ def other_tries(workspace: Workspace, capsule: Capsule, deciding: Attempt) -> Ot
             (lost if theirs.was_refuted(attempt) else unfinished).add(capsule_id)
     # What another machine knew stays on the record, unless the capsule that it named is here to say otherwise.
     seen = {capsule_id for capsule_id, _, _ in tries.values()}
+    seen |= {each.old for _, theirs, _ in tries.values() for each in theirs.all(Renumbered)}
     for verdict in history.verdicts:
         lost |= set(verdict.lost_elsewhere) - seen
         unfinished |= set(verdict.unfinished_elsewhere) - seen

@@ -1,5 +1,7 @@
 """Compare what a capsule holds now with what its deciding run was given: code, inputs and imported files."""
 
+import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,6 +9,7 @@ from capsule_plugins.research.record import files, inputs
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.history import Attempt
 from capsule_plugins.research.record.ignored import ignored_now
+from capsule_plugins.research.record.seed_use import source_files
 
 
 class Drift(NamedTuple):
@@ -47,8 +50,8 @@ def expected_code(capsule: Capsule, attempt: Attempt) -> tuple[files.Hashes, lis
 
     Notes, papers and figures are free to change, unless the run opened them.
     """
-    start, read = attempt.start, attempt.end.documents_read if attempt.end else ()
-    code = {name: found for name, found in start.code.items() if name in read or not files.is_document(name)}
+    start, write_ups = attempt.start, unread_documents(capsule, attempt)
+    code = {name: found for name, found in start.code.items() if name not in write_ups}
     missing = {name for name in code if not (capsule.path / name).exists()}
     if start.uncopied is None:
         kept = capsule.run_folder(attempt.code_folder)
@@ -58,6 +61,23 @@ def expected_code(capsule: Capsule, attempt: Attempt) -> tuple[files.Hashes, lis
     absent |= missing & capsule.withheld
     absent |= ignored_now(capsule, missing - absent)
     return {name: found for name, found in code.items() if name not in absent}, sorted(absent)
+
+
+def unread_documents(capsule: Capsule, attempt: Attempt) -> set[str]:
+    """Give the notes, papers and figures that lay beside a run's code and had no part in it.
+
+    Where no reads were recorded, one that the code names, or whose folder it names, is taken as read.
+    """
+    documents = {name for name in attempt.start.code if files.is_document(name)}
+    if attempt.end and attempt.end.documents_read is not None:
+        return documents - set(attempt.end.documents_read)
+    if not documents:
+        return set()
+    kept = capsule.run_folder(attempt.code_folder)
+    sources = source_files(kept, (name for name in attempt.start.code.keys() - documents if (kept / name).is_file()))
+    text = b"\n".join(path.read_bytes() for path in sources)
+    named = {os.fsdecode(word) for word in re.findall(rb"""["' =](?:\./)?([^"'/\s]+)(?=["'/]|$)""", text, re.MULTILINE)}
+    return {name for name in documents if name.partition("/")[0] not in named}
 
 
 def watched_paths(capsule: Capsule, attempt: Attempt) -> list[Path]:

@@ -65,7 +65,11 @@ class Status:
 
 
 def status_of(capsule: Capsule) -> Status:
+    """Compare the capsule's files with its ledger, and say where it stands."""
     history = capsule.history
+    # Straight after a checkout, the ledger has not been told of the other branch yet.
+    if not capsule.chain.contains(capsule.mirror) and (news := capsule.news_from_branches()):
+        history = history.with_entry(news)
     problems = (
         *integrity.record_problems(capsule),
         *integrity.plan_problems(capsule),
@@ -173,6 +177,7 @@ def summary(capsule: Capsule, status: Status) -> dict[str, Any]:
         "revisions": len(history.revisions),
         "updated_at": str(capsule.manifest.get("updated_at", "")),
         "decided": history.deciding is not None,
+        "unended": sum(attempt.end is None for attempt in history.attempts),
         "former_ids": [each.old for each in history.all(Renumbered)],
         "submitted": len(history.waiting),
     }

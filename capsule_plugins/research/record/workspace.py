@@ -62,6 +62,15 @@ class Workspace:
 
         return load_settings(self.root)
 
+    @property
+    def mended_marker(self) -> str:
+        """The file in Capsule's state which says that the capsules of version 1.0.0 here have been looked at."""
+        return f"research/mended/{self.engine.state.fingerprint(str(self.root))}"
+
+    @property
+    def needs_mending(self) -> bool:
+        return not (self.engine.state.path / self.mended_marker).exists() and bool(git.private_folder(self.root))
+
     def folders(self, known: frozenset[str] = frozenset()) -> Iterator[str]:
         """List each capsule's folder, relative to `capsules/`. Those *known* to be capsules are not probed."""
         return (name for name, is_capsule in self._walk(known) if is_capsule)

@@ -40,7 +40,9 @@ class Pi:
         arguments = ["--print", "--mode", "json", "--no-session", "--no-approve"]
         for name in ("provider", "model", "thinking"):
             arguments += [f"--{name}", value] if (value := getattr(request, name)) else []
-        return arguments + ["--offline"] * request.offline + ([] if request.tools else _SEALED)
+        if request.offline:
+            arguments.append("--offline")
+        return arguments if request.tools else [*arguments, *_SEALED]
 
     def transcript(self) -> Transcript:
         return PiTranscript()

@@ -1,6 +1,7 @@
 """One run of one capsule: hash the code, draw the seed, note the start, execute, and keep what came back."""
 
 import contextlib
+import os
 import shutil
 import tempfile
 import threading
@@ -12,8 +13,9 @@ from typing import Any
 
 import attrs
 
-from capsule_plugins.research.documents import Toml
+from capsule_plugins.research.documents import Toml, read_json
 from capsule_plugins.research.errors import ResearchError, TamperedError
+from capsule_plugins.research.executors import worker
 from capsule_plugins.research.executors.queue import Queue
 from capsule_plugins.research.executors.staging import StagedJob
 from capsule_plugins.research.lifecycle.phases import problems_since
@@ -105,13 +107,15 @@ def run_attempt(workspace: Workspace, capsule: Capsule, site: Site, options: Run
     variables = environment.declared_variables(run_file)
     for warning in protect_copies(capsule, always=True):
         options.warn(warning)
-    with scratch_folder() as scratch:
+    run = _run_name(pilot=options.pilot)
+    # A queue keeps a job's files itself, so only those of other runs may have to be recovered from here.
+    with scratch_folder(None if isinstance(site.executor, Queue) else _scratch_link(workspace, run)) as scratch:
         # The copy is what is hashed and what runs, so no edit can come between the two.
         code = scratch / "code"
         files.copy_files(capsule.path, names, code)
         from_shell = environment.settings_from_shell(code, names, run_file)
         start = Started(
-            run=_run_name(pilot=options.pilot),
+            run=run,
             pilot=options.pilot,
             plan=capsule.history.plan.hashes[files.PREREG] if capsule.history.plan else None,
             code=files.hash_files(code, names),
@@ -173,21 +177,65 @@ def abandon_attempt(workspace: Workspace, capsule: Capsule, attempt: Attempt) ->
     return _conclude(workspace, capsule, attempt.start, [], [], [report])
 
 
+def recoverable(workspace: Workspace, capsule: Capsule) -> list[Attempt]:
+    """List the runs whose command was killed, and whose folder is still on this machine."""
+    unended = (each for each in capsule.history.attempts if each.end is None and not each.waiting)
+    return [each for each in unended if _scratch_of(workspace, each.name)]
+
+
+def recover_attempt(workspace: Workspace, capsule: Capsule, attempt: Attempt) -> Attempt | str:
+    """Keep what a run wrote before its command was killed, and record its end. Says so if it is still going."""
+    scratch, cells = _scratch_of(workspace, attempt.name), _cells_of(capsule, attempt)
+    assert scratch
+    jobs = [StagedJob(scratch / str(number), lambda _: None) for number in range(len(cells) or 1)]
+    if any(worker.is_going(job.folder) for job in jobs):
+        return "its command was killed, and the experiment is still going"
+    reports = []
+    for job in jobs:
+        worker.salvage(job.folder)
+        # Only a job on this machine leaves a trace here when it starts, so the others may have run too.
+        reports.append(read_json(job.folder / "out/report.json") | {"ran": True})
+    recovered = _conclude(workspace, capsule, attempt.start, jobs, cells, reports)
+    shutil.rmtree(scratch, ignore_errors=True)
+    _scratch_link(workspace, attempt.name).unlink()
+    return recovered
+
+
+def _scratch_link(workspace: Workspace, run: str) -> Path:
+    """Give the file, in Capsule's state, that names the folder in which a run works."""
+    state = workspace.engine.state
+    return state.path / "research/running" / state.fingerprint(str(workspace.root), run)
+
+
+def _scratch_of(workspace: Workspace, run: str) -> Path | None:
+    link = _scratch_link(workspace, run)
+    folder = Path(os.fsdecode(link.read_bytes())) if link.is_file() else None
+    return folder if folder and folder.is_dir() else None
+
+
 @contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """Give a folder to run in. If its outputs cannot be moved out, as on a full disk, it is left and named."""
+def scratch_folder(link: Path | None = None) -> Iterator[Path]:
+    """Give a folder to run in. With a *link* to note it in, it is left for `collect` if outputs are stranded there."""
     folder = Path(tempfile.mkdtemp(prefix="capsule-run-")).resolve()
     try:
+        if link:
+            files.write_file(link, os.fsencode(folder))
         yield folder
     except OSError as error:
-        if any(folder.glob("*/out")):
-            raise ResearchError(f"The outputs could not be kept ({error}). They are in {folder}.") from None
-        shutil.rmtree(folder, ignore_errors=True)
+        if link and _holds_outputs(folder):
+            raise ResearchError(
+                f"The outputs could not be kept ({error}), and are in {folder}. Mend that, and use `capsule collect`."
+            ) from None
         raise
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        if not (link and _holds_outputs(folder)):
+            shutil.rmtree(folder, ignore_errors=True)
+            if link:
+                link.unlink(missing_ok=True)
+
+
+def _holds_outputs(scratch: Path) -> bool:
+    return any(path.is_file() for path in scratch.glob("*/out/*/**/*"))
 
 
 def job_description(

@@ -28,6 +28,8 @@ from capsule_plugins.research.runs.attempt import (
     RunOptions,
     abandon_attempt,
     collect_attempt,
+    recover_attempt,
+    recoverable,
     require_runnable,
     run_attempt,
 )
@@ -107,17 +109,21 @@ def run_all(workspace: Workspace, folder: str, options: RunOptions, caller: Call
 def collect(
     workspace: Workspace, ident: str | None, folder: str, options: RunOptions, caller: Caller, *, wait: bool
 ) -> Result:
-    """Fetch the submitted runs of one capsule, or of all in a folder."""
+    """Fetch the submitted runs of one capsule or of all in a folder, and those whose command was killed."""
     if ident is None:
         rows = in_folder(workspace, Index(workspace).rows(), folder)
-        paths = [_path(workspace, row) for row in rows if row.get("submitted")]
+        paths = [_path(workspace, row) for row in rows if row.get("unended")]
     else:
         paths = [workspace.locate(ident)]
     lines, done, waiting = list[str](), list[tuple[Capsule, Attempt]](), 0
     for path in paths:
         with Capsule.locked(workspace, path) as capsule:
-            for attempt in capsule.history.waiting:
-                found = _collect(workspace, capsule, attempt, options, caller, wait=wait)
+            for attempt in (*capsule.history.waiting, *recoverable(workspace, capsule)):
+                integrity.require_intact(capsule)
+                if attempt.waiting:
+                    found = _collect(workspace, capsule, attempt, options, caller, wait=wait)
+                else:
+                    found = recover_attempt(workspace, capsule, attempt)
                 if isinstance(found, str):
                     lines.append(f"{capsule.id}: run {attempt.name} is on {attempt.start.executor}; {found}.")
                     waiting += 1
@@ -170,7 +176,6 @@ def _collect(
     wait: bool,
     stop: bool = False,
 ) -> Attempt | str:
-    integrity.require_intact(capsule)
     with connected(attempt.start.executor, queue_of(workspace, attempt), None) as (site, _):
         if stop:
             site.stop.set()

@@ -52,14 +52,14 @@ def choose_environment(
     This machine's interpreters mean nothing to an executor unless it *shares_files*.
     """
     kind, why = _kind(folder, run_file, use_pixi=use_pixi)
-    choice: dict[str, Any] = {"kind": kind, "name": run_file.conda}
-    if kind == "active":
-        python, name = _active_python(root) if shares_files else ("", "")
-        if run_file.python:
-            relative = "/" in run_file.python and not run_file.python.startswith("~")
-            python = os.path.normpath((home or folder) / run_file.python) if relative else run_file.python
-            name = f"the interpreter {run_file.python}"
-        choice |= {"python": python, "name": name, "required": bool(run_file.python), "why": why}
+    python, name = _active_python(root) if shares_files else ("", "")
+    if run_file.python:
+        relative = "/" in run_file.python and not run_file.python.startswith("~")
+        python = os.path.normpath((home or folder) / run_file.python) if relative else run_file.python
+        name = f"the interpreter {run_file.python}"
+    # What run.toml did not ask for may give way to the interpreter, on a machine that lacks it.
+    required = bool(run_file.python) or (kind == run_file.environment != "active")
+    choice = {"kind": kind, "conda": run_file.conda, "python": python, "name": name, "required": required, "why": why}
     command = list(run_file.command)
     if not command:
         has_task = kind == "pixi" and "run" in Toml.read(folder / "pixi.toml").data.get("tasks", {})

@@ -78,7 +78,7 @@ def ended_entry(run: str, folder: Path, reports: Sequence[Report], cells: Sequen
         printed_numbers=any(map(_prints_numbers, logs)),
         scripts=_script_answers([report.get("scripts", {}) for report in reports]),
         control_scripts=_script_answers([report.get("control_scripts", {}) for report in reports]),
-        documents_read=tuple(sorted({name for report in reports for name in report.get("documents_read", ())})),
+        documents_read=_documents_read(reports),
         environment=_joined(reports, "environment", "; "),
         packages=_packages(reports),
         packages_imported=tuple(sorted({name for report in reports for name in report.get("packages_imported", ())})),
@@ -116,6 +116,12 @@ def _script_answers(by_cell: Sequence[dict[str, Any]]) -> dict[str, bool | str]:
         given = [cell.get(check, "the script gave no answer") for cell in by_cell]
         answers[check] = next((str(each) for each in given if not isinstance(each, bool)), all(given))
     return answers
+
+
+def _documents_read(reports: Sequence[Report]) -> tuple[str, ...] | None:
+    if not all("documents_read" in report for report in reports):
+        return None
+    return tuple(sorted({name for report in reports for name in report["documents_read"]}))
 
 
 def _joined(reports: Sequence[Report], key: str, separator: str) -> str:

@@ -23,6 +23,7 @@ from capsule_plugins.research.record.caveats import some
 from capsule_plugins.research.record.entries import Ended
 from capsule_plugins.research.record.evaluation import evaluate_attempt
 from capsule_plugins.research.record.history import Attempt
+from capsule_plugins.research.record.staleness import unread_documents
 from capsule_plugins.research.record.workspace import Workspace
 from capsule_plugins.research.reports.lines import evaluation_lines
 from capsule_plugins.research.runs import environment, outputs
@@ -140,7 +141,6 @@ def _present(folder: Path, names: Mapping[str, str]) -> list[str]:
 
 def _gather_code(capsule: Capsule, deciding: Attempt, given: Mapping[str, Path], target: Path) -> None:
     """Put together the very files that ran: from the run's copy, the capsule, or where the user says."""
-    assert deciding.end
     for name, expected in deciding.start.code.items():
         places = [capsule.run_folder(deciding.code_folder) / name, capsule.path / name]
         places = [given[name]] if name in given else places
@@ -148,7 +148,7 @@ def _gather_code(capsule: Capsule, deciding: Attempt, given: Mapping[str, Path],
         if source:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, target / name)
-        elif name in deciding.end.documents_read or not files.is_document(name):
+        elif name not in unread_documents(capsule, deciding):
             state = "has changed" if places[-1].exists() else "is not present here"
             raise ResearchError(f"{name}, which the run was given, {state}. {inputs.way_to_supply(name)}")
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from rich.text import Text
-from textual import work
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
@@ -144,8 +143,12 @@ class Browser(Screen[None]):
         else:
             self._perform(step, row)
 
-    @work(thread=True, group="steps")
     def _perform(self, step: str, row: Row) -> None:
+        # Quitting asks about a step that is going, but not about a log that is only being watched.
+        group = "logs" if step == "log" else "steps"
+        self.run_worker(lambda: self._carry_out(step, row), thread=True, group=group)
+
+    def _carry_out(self, step: str, row: Row) -> None:
         def log(text: str, style: str = "") -> None:
             self._unwritten.append(plain(text, style))
 

@@ -109,6 +109,15 @@ def test_a_uv_project_is_locked_and_run(lab, need, monkeypatch):
     assert (lab.verify("--unqualified").code, lab("reproduce", "1").code) == (0, 0)
 
 
+def test_a_machine_without_uv_says_so_unless_uv_was_asked_for(lab, monkeypatch):
+    monkeypatch.setenv("PATH", "/nowhere")
+    lab.frozen().write("uv.lock", "")
+    assert "not locked: uv is not installed there" in lab.run("--pilot").text
+    lab.write("pyproject.toml", "")
+    lab.write("run.toml", 'environment = "uv"')
+    assert lab.data("run", "1")["role"] == "never started"
+
+
 def test_a_conda_environment_is_entered(lab, need, tmp_path):
     subprocess.run([need("micromamba"), "create", "-qy", "--offline", "-p", tmp_path / "env"], check=True)
     lab.frozen().write("go.sh", f'test "$CONDA_PREFIX" = {tmp_path / "env"} && {SHELL}')

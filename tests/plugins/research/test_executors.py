@@ -28,7 +28,7 @@ def _folder_of_capsules(lab):
 
 
 def _cancel_ends_the_experiment(lab, engine, marker, on):
-    lab.frozen(code=hangs_once(marker))
+    lab.frozen(code=f"open('checkpoint', 'w').close()\n{hangs_once(marker)}")
     gone = threading.Event()
     with ThreadPoolExecutor() as pool:
         payload = {"operation": "run", "ident": lab.id, "on": on}
@@ -36,6 +36,7 @@ def _cancel_ends_the_experiment(lab, engine, marker, on):
         pid, _ = services.noted_pids(marker)
         gone.set()
     assert (call.result().exit_code, "it was cancelled" in call.result().text) == (4, True)
+    assert call.result().data["other_files"] == ["files/checkpoint"]
     services.wait_for_end(pid)
 
 

@@ -5,7 +5,18 @@ import shutil
 import pytest
 
 from capsule_plugins.research.record.ledger import Chain
-from tests.plugins.research.cli_driver import SVG, Driver, check, commit, experiment, git, plan, snapshot, writes
+from tests.plugins.research.cli_driver import (
+    SVG,
+    Driver,
+    check,
+    commit,
+    experiment,
+    git,
+    path_without,
+    plan,
+    snapshot,
+    writes,
+)
 
 PRIVATE = "name,diagnosis\nPRIVATE,F32.1\n"
 
@@ -112,6 +123,17 @@ def test_a_plan_that_is_frozen_after_git_threw_results_away_is_disclosed(lab):
     lab.run("--pilot")
     git(lab.root, "stash", "--include-untracked")
     assert "results existed before this freeze" in lab.ok("freeze", "1")
+
+
+def test_git_does_not_undo_what_a_strict_verify_found(lab, monkeypatch):
+    monkeypatch.setenv("PATH", path_without("pi"))
+    lab.decided()
+    commit(lab.root)
+    assert lab("verify", "1", "--strict").code == 4
+    git(lab.root, "checkout", ".")
+    assert lab.label == "verified (qualified)"
+    lab.verify()
+    assert "a strict verify got no verdict" in lab.ok("check", lab.data("export", "1")["path"])
 
 
 def test_cutting_a_ledger_below_its_commit_is_still_tampering(lab):

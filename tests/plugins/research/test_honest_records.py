@@ -1,7 +1,5 @@
 """Honest work gets a record that loses nothing and says only what is true."""
 
-import os
-
 import pytest
 
 from capsule_plugins.research.record.seed_use import reads_seed
@@ -123,7 +121,12 @@ def test_a_crash_under_an_earlier_freeze_is_disclosed_as_what_it_was(lab):
     assert qualifications == ["1 confirming run under an earlier freeze came to no result"]
 
 
-def test_notes_papers_and_figures_leave_the_verdict_alone_unless_the_run_read_them(lab, tmp_path):
+@pytest.mark.parametrize("reads_are_recorded", [True, False])
+def test_notes_papers_and_figures_leave_the_verdict_alone_unless_the_run_read_them(
+    lab, monkeypatch, reads_are_recorded
+):
+    if not reads_are_recorded:
+        monkeypatch.setattr("capsule_plugins.research.executors.worker._was_read", lambda path: False)
     lab.frozen(code=experiment(before="open('prompt.md').read()"))
     for name in ("NOTES.md", "paper/main.tex", "paper/gone.png", "prompt.md"):
         lab.write(name, "draft")
@@ -138,11 +141,6 @@ def test_notes_papers_and_figures_leave_the_verdict_alone_unless_the_run_read_th
     lab.write("run.py", "")
     lab.ok("restore", "1", "--code")
     assert (lab.label, lab.read("paper/main.tex"), lab.read("results/figures/later.svg")) == ("verified", SVG, SVG)
-    probe = tmp_path / "probe"
-    probe.write_text("x")
-    os.utime(probe, (1, 2))
-    if probe.read_text() and probe.stat().st_atime == 1:
-        pytest.skip("this file system records no access times")
     lab.write("prompt.md", "another prompt")
     assert lab.label == "stale (was verified)"
 

@@ -39,6 +39,19 @@ def test_the_log_is_live_in_the_command_and_from_another(lab, tmp_path):
     assert "epoch" not in lab.run().text.partition("Also written")[0]
 
 
+def test_what_a_run_wrote_is_collected_after_its_command_was_killed(lab, tmp_path):
+    lab.frozen(code=waits_for(tmp_path / "gate"))
+    with services.running(CAPSULE, "run", "1") as run:
+        services.wait_until(lambda: "epoch 1" in lab("log", "1").text)
+        run.kill()
+    try:
+        assert "the experiment is still going" in lab("collect", "--all").text
+    finally:
+        (tmp_path / "gate").touch()
+    services.wait_until(lambda: lab("collect", "1").code == 4)
+    assert (lab.label, len(list(lab.path.glob("runs/*/files/epoch1.pt")))) == ("failed", 1)
+
+
 def test_a_run_that_would_end_with_the_command_cannot_be_detached(lab):
     lab.frozen()
     for name in ("local", "dask"):

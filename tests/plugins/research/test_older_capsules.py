@@ -44,7 +44,7 @@ def test_an_old_capsule_is_reproduced_and_an_old_plan_is_run(old):
     assert old("verify", "not-run", "--no-judge", "--unqualified").code == 0
 
 
-@pytest.mark.parametrize("step", [("doctor", "--repair"), ("verify", "8", "--no-judge"), ("run", "8", "--pilot")])
+@pytest.mark.parametrize("step", [("doctor", "--repair"), ("verify", "8", "--no-judge"), ("list",)])
 def test_copies_of_ignored_files_that_were_committed_are_taken_out_of_git(old, tmp_path, step):
     def tracked():
         return [name for name in git(old.root, "ls-files").split() if name.endswith(".csv")]

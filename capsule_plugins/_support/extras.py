@@ -18,6 +18,7 @@ MODULES = {
     "project": ("numpy", *(f"tree_sitter_{language}" for language in _GRAMMARS)),
     "web": ("httpx2", "lxml", "socksio", "webencodings"),
     "research": ("latex2mathml", "mdit_py_plugins", "PIL", "pypdfium2", "textual"),
+    "jq": ("jq",),
     "dask": ("distributed",),
 }
 """What each extra of `pyproject.toml` makes importable."""

@@ -92,7 +92,7 @@ def test_a_plain_install_is_small(plain):
 
 def test_the_lowest_install_has_the_versions_that_are_declared(lowest):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = (project["optional-dependencies"][name] for name in ("project", "research", "web"))
+    extras = (project["optional-dependencies"][name] for name in ("jq", "project", "research", "web"))
     floors = dict(
         re.match(r"([\w-]+)(?:\[\w+\])?>=([\d.]+)", each).groups()
         for group in (project["dependencies"], *extras)
@@ -115,7 +115,7 @@ def test_the_command_line_does_the_main_job(either, workspace):
     (workspace / "a.md").write_text("Connections are retried.\n")
     either.run("index", ".")
     assert "a.md:1" in either.run("search", "retry connection")
-    assert "42" in either.run("execute", "6 * 7", "--language", "jq")
+    assert "42" in either.run("execute", "print(6 * 7)")
     assert "No skills" in either.run("skills", "merge PDFs")
     either.run("purge", "all", "--confirm")
 
@@ -143,7 +143,8 @@ def test_a_real_host_gets_short_output(either, host_with, name, args):  # noqa: 
 
 def test_a_missing_extra_is_named_and_the_rest_of_a_folder_is_still_indexed(plain, workspace, page):
     (workspace / "a.md").write_text("wombat\n")
-    for extra, call in {"project": ["project", "query", "x"], "web": ["fetch", page], "research": ["tui"]}.items():
+    calls = {"project": ["project", "query", "x"], "web": ["fetch", page], "research": ["tui"]}
+    for extra, call in {**calls, "jq": ["execute", ".", "--language", "jq"]}.items():
         assert plain.advice(*call) == [str(plain.python), "-m", "pip", "install", f"{ROOT}[{extra}]"]
     assert re.search(r"Indexed 1 file.*zoo\.html.*pip install.*\[web\]", plain.run("index", "."), re.DOTALL)
     plain.run("new", "trial")
@@ -154,11 +155,11 @@ def test_a_missing_extra_is_named_and_the_rest_of_a_folder_is_still_indexed(plai
 def test_the_advice_adds_the_extra_to_a_uv_tool_and_keeps_what_it_had(need, tmp_path, workspace, page):
     folders = {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
     plugin = ROOT / "examples/capsule-terraform"
-    install(need("uv"), "tool", "install", "--python", sys.executable, f"{ROOT}[dask]", "--with", plugin, **folders)
+    install(need("uv"), "tool", "install", "--python", sys.executable, f"{ROOT}[jq]", "--with", plugin, **folders)
     tool = Install(tmp_path / "tools/capsule-evidence")
     install(*tool.advice("fetch", page), **folders)
     assert "quokka" in tool.run("fetch", page) and "terraform" in tool.run("plugins")
-    subprocess.run([tool.python, "-c", "import distributed"], check=True)
+    subprocess.run([tool.python, "-c", "import jq"], check=True)
 
 
 SOURCES = {
@@ -177,6 +178,7 @@ SOURCES = {
 
 def test_each_extra_works_at_its_lowest_versions(lowest, workspace, page):
     assert "# Zoo\nThe quokka sleeps." in lowest.run("fetch", page)
+    assert "42" in lowest.run("execute", "6 * 7", "--language", "jq")
     for name, source in SOURCES.items():
         (workspace / name).write_text(source)
     scan = json.loads(lowest.run("project", "scan", "--json"))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import attrs
 
 from capsule_core import PayloadError
+from capsule_plugins._support import extras
 from capsule_plugins._support.launching import find_program, inherited_environment, own_module_argv
 from capsule_plugins._support.processes import Finished, run_process
 
@@ -121,6 +122,8 @@ def write_source(language: str, code: str, folder: Path) -> Path:
 
 def commands_for(language: str, source: Path, arguments: list[str]) -> list[list[str]]:
     """Give the commands that run *source*: a compiler's first, if it needs one."""
+    if language == "jq":
+        extras.require("jq", "A jq program")
     if (starter := _starter(language)) is None:
         wanted = " or ".join(
             "node 22.6+" if words is _TYPED_NODE else words[0] for words in LANGUAGES[language].starters

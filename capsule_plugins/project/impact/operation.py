@@ -14,7 +14,7 @@ from capsule_plugins.project.payload import ProjectCall
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query.budget import ANY_ID, Budget, Cost
 from capsule_plugins.project.query.neighbours import neighbours
-from capsule_plugins.project.query.results import find
+from capsule_plugins.project.query.ranking import find
 from capsule_plugins.project.query.task import Task
 
 Entry = dict[str, Any]

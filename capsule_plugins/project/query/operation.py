@@ -10,7 +10,7 @@ from capsule_plugins.project.query.budget import ANY_ID, Budget, Cost
 from capsule_plugins.project.query.excerpts import Match
 from capsule_plugins.project.query.neighbours import neighbours
 from capsule_plugins.project.query.packet import Packet, heading, pack
-from capsule_plugins.project.query.results import Results, find
+from capsule_plugins.project.query.ranking import Results, find
 from capsule_plugins.project.query.task import Task
 
 _WEAK = "No good match: these are guesses. Try a name or a message from the code.\n"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query.budget import Budget, Cost
 from capsule_plugins.project.query.excerpts import Match, Span, excerpt
-from capsule_plugins.project.query.results import Results
+from capsule_plugins.project.query.ranking import Results
 
 
 class Piece(NamedTuple):

@@ -139,3 +139,18 @@ def test_no_lines_around_a_credential_hide_it(text, before, after):
 )
 def test_a_result_that_is_no_text_never_raises(core, output, text):
     assert core.reduce(output).text == text
+
+
+@pytest.mark.parametrize(
+    ("action", "payload"),
+    [
+        ("run", {"command": "cat notes.txt"}),
+        ("batch", {"commands": [{"command": "cat notes.txt"}]}),
+        ("pipe", {"content": f"{PAD}DB_PASSWORD={VALUE}\n"}),
+        ("file", {"path": "notes.txt"}),
+    ],
+)
+def test_no_action_stores_a_credential_that_it_shows(engine, workspace, action, payload):
+    (workspace / "notes.txt").write_text(f"DB_PASSWORD={VALUE}\n{PAD}")
+    assert VALUE in engine.call(action, payload).text
+    assert not any(VALUE.encode() in engine.expand(capsule_id) for capsule_id in engine.store.sizes())

@@ -40,3 +40,13 @@ def test_documented_hooks_exist(engine):
 @pytest.mark.parametrize("function", PARAMETERS, ids=lambda function: function.__qualname__)
 def test_documented_parameters_are_taken(function):
     assert set(PARAMETERS[function].split()) <= set(inspect.signature(function).parameters)
+
+
+def test_every_name_that_1_0_0_exported_is_still_in_capsule_core():
+    names = (
+        "CacheSettings Check Command DamagedCapsuleError Gap HostLimits Invocation Origin OutputSettings Receipt "
+        "SettingsError SettingsSection State Store StoreError ToolKind UnknownCapsuleError Usage View ViewLimit "
+        "compile_pattern hookspec parse_command parse_id recovery_line redact structure terminal_lines transaction "
+        "variables_of"
+    )
+    assert [name for name in names.split() if not hasattr(importlib.import_module("capsule_core"), name)] == []

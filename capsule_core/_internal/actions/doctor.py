@@ -14,9 +14,8 @@ from capsule_core._internal.errors import CapsuleError
 from capsule_core._internal.filters import files
 from capsule_core._internal.options import option
 from capsule_core._internal.patterns import matches_command
-from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
+from capsule_core._internal.settings import OutputSettings, SettingsFile
 from capsule_core._internal.state import ERROR_LOG
-from capsule_core._internal.store.files import FileStore
 from capsule_core._internal.version import __version__
 
 if TYPE_CHECKING:
@@ -93,10 +92,9 @@ def _store(engine: "Engine", repair: bool) -> Check:
         return Check("store", f"{path} cannot be written", fix)
     try:
         store, note = engine.store, ""
-        if repair and engine.settings(CacheSettings).backend == "files" and not engine.state.in_memory:
-            damaged = FileStore(engine.state).repair()
-            own = list(filter(store.reaches, damaged))
-            note = f"; repaired, with {len(own)} damaged set aside" + "".join(f" {each}" for each in own[:20])
+        if repair:
+            damaged = store.repair()
+            note = f"; repaired, with {len(damaged)} damaged set aside" + "".join(f" {each}" for each in damaged[:20])
         probe = os.urandom(32)
         capsule_id = store.put(probe, kind="probe")
         intact = engine.expand(capsule_id) == probe

@@ -154,6 +154,11 @@ class ProjectStore:
         self._claims.sweep(self._store.sizes)
         return removed
 
+    def repair(self) -> list[str]:
+        """Have the store mend itself, if it has a `repair` method. Gives this project's damaged capsules."""
+        damaged: list[str] = getattr(self._store, "repair", list)()
+        return list(filter(self.reaches, damaged))
+
     def _own_predecessor(self, origin: Origin, capsule_id: str) -> str | None:
         """Follow a series back, past the versions that only other projects stored."""
         earlier = origin.predecessor

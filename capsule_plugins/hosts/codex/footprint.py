@@ -13,8 +13,10 @@ ONLY_VARIABLES = ("shell_environment_policy", "include_only")
 """If the user has this list, it also filters the variables that are set."""
 REPLACED = "_CAPSULE_REPLACED_"
 """Starts the name of a variable that keeps the user's own value in the file, so that it travels with the file."""
+CELL_YIELD = Entry(("features", "code_mode", "default_exec_yield_time_ms"), 310_000, shared=True)
+"""Just over the longest poll, so that a cell which polls ends by itself and the model need not call `wait`."""
 _LAUNCHER = re.compile(r"(.*[/\\])capsule[/\\]launch\.py")
-_HOOK_LINE = re.compile(r"[/\\]capsule[/\\]launch\.py'? '?hook'? '?codex\b")
+_HOOK_LINE = re.compile(r"[/\\](?:capsule[/\\]launch\.py|hosts[/\\]codex[/\\]waiting\.py.*)'? '?hook'? '?codex\b")
 
 
 def is_own_hook(group: Fields) -> bool:
@@ -60,6 +62,7 @@ def startup(whole: Fields, rest: Fields) -> Iterator[Entry]:
         yield Entry((*SHELL, name), variables[name], previous=users)
         yield Entry((*SHELL, REPLACED + name), users) if users else Entry(ONLY_VARIABLES, name, listed=True)
     if own:
+        yield CELL_YIELD
         yield from (Entry((*SHELL, "SHLVL"), "1"), Entry(ONLY_VARIABLES, "SHLVL", listed=True))
 
 

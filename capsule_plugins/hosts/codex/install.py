@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from capsule_core import Engine, SettingsError, __version__, variables_of
-from capsule_plugins.hosts.codex import footprint, trust
+from capsule_plugins.hosts.codex import footprint, trust, waiting
 from capsule_plugins.hosts.codex.footprint import ONLY_VARIABLES, SERVER, SHELL
 from capsule_plugins.kit.hosts.fields import Fields
 from capsule_plugins.kit.hosts.install import documents
@@ -27,6 +27,7 @@ _TOOL_SECONDS = 600
 _PROXIES = ("ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY")
 _FOR_FETCH = (*_PROXIES, *map(str.lower, _PROXIES), "SSL_CERT_DIR", "SSL_CERT_FILE")
 _ALWAYS_FORWARDED = ("CAPSULE_RAW", "CAPSULE_STATE", "CODEX_HOME", "TMPDIR", "XDG_DATA_HOME", *_FOR_FETCH)
+_WAIT_EVENT = "PostModelRequest"
 _FORWARDED_BY_PLUGIN = """
     ADVISOR ADVISOR_TASK_TTL_MS ADVISOR_VISIBLE CACHE_GC CACHE_MAX_BYTES CACHE_MAX_ENTRIES CACHE_MIN_RECENT
     CACHE_TTL_DAYS MCP_EXECUTE PROJECT_CACHE_MAX_BYTES PROJECT_CACHE_MAX_PROJECTS PROJECT_CACHE_TTL_DAYS
@@ -96,7 +97,13 @@ def startup_variables(folder: Path) -> dict[str, str]:
 
 
 def groups_for(folder: Path, setup: Setup) -> dict[str, dict[str, Any]]:
-    return hook_groups(cold_hook(capsule_argv(folder, setup)), setup.hook_timeout)
+    groups = hook_groups(cold_hook(capsule_argv(folder, setup)), setup.hook_timeout)
+    if setup.options.get("wait"):
+        start = cold_hook([setup.python, "-I", "-S", waiting.__file__, str(folder.parent), setup.state])
+        shown = {"statusMessage": "Capsule is waiting for the command to end"}
+        handler = {"type": "command", **start, "timeout": waiting.LONGEST_HOLD_SECONDS + 10, **shown}
+        groups[_WAIT_EVENT] = {"hooks": [handler]}
+    return groups
 
 
 def startup_script(folder: Path, setup: Setup) -> str:
@@ -131,11 +138,14 @@ def plan_install(plan: Plan, setup: Setup, engine: Engine) -> None:
         ),
         Entry((*SERVER, "tools", "capsule_read", "approval_mode"), "approve", shared=True),
     ]
+    # A switch, `code_mode = true`, leaves no room for a table of that name.
+    if not isinstance(documents.lookup(config, *footprint.CELL_YIELD.keys[:-1]), bool):
+        entries.append(footprint.CELL_YIELD)
     if os.name == "posix":
         startup = plan.folder / ".zshenv"
         plan.write(startup, startup_script(plan.folder, setup), "the start-up file of Codex's bash and zsh")
         entries += _shell_entries(plan.folder, config)
-    why = "adds the server, pre-approves capsule_read, names the start-up file, and trusts Capsule's hooks"
+    why = "adds the server and the start-up file, pre-approves capsule_read, trusts the hooks, and lets cells wait"
     _edit(plan, groups, entries, "adds Capsule's hooks after yours", why)
     _set_policy(plan, wanted=setup.global_policy)
 
@@ -182,7 +192,7 @@ def _footprint(hooks: Fields, config: Fields, rest: Fields, *, for_good: bool) -
     yield from (footprint.whole_server if for_good else footprint.server)(config, rest)
     yield from footprint.startup(config, rest)
     if home := footprint.unrecorded_home(config, rest):
-        yield from trust.own_entries(f"{home}hooks.json", hooks, rest, hook_groups({}, 0))
+        yield from trust.own_entries(f"{home}hooks.json", hooks, rest, [*hook_groups({}, 0), _WAIT_EVENT])
 
 
 def _users_config(plan: Plan) -> dict[str, Any]:

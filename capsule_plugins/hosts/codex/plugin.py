@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from capsule_core import hookimpl
 from capsule_plugins.kit.hosts import Answer, Host
@@ -28,6 +28,7 @@ class Codex(Host):
     # With these, each call's metadata has the sandbox that is in force, and the host's own program.
     mcp_capabilities = ("codex/sandbox-state-meta", "codex/sandbox-launcher")
     own_files = (".zshenv",)
+    install_flags: ClassVar = {"wait": "hold a poll for up to a minute, until its command ends or you type."}
 
     def answer(self, fields: Fields, meta: Fields | None) -> Answer:
         from capsule_plugins.hosts.codex.hooks import answer

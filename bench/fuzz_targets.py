@@ -7,7 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from capsule_core import CapsuleError, HostLimits, Reader, parse_command
+from capsule_core import CapsuleError, HostLimits, Reader
+from capsule_core.plugin import parse_command
 from capsule_plugins.hosts.codex.cells import only_prints
 from capsule_plugins.research.documents.toml_file import Toml
 from capsule_plugins.research.plan.expressions import Expression

@@ -20,7 +20,8 @@ from stress_support import (
     warm_up,
 )
 
-from capsule_core import CacheSettings, Caller, DamagedCapsuleError, Engine
+from capsule_core import Caller, Engine
+from capsule_core.plugin import CacheSettings, DamagedCapsuleError
 from capsule_plugins.files import plugin as files_plugin
 
 PAGE = 4096

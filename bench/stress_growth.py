@@ -12,7 +12,8 @@ from pathlib import Path
 import zstandard
 from stress_support import check_exact, in_child, output_of, replacement_in, server, show, tool_event
 
-from capsule_core import CacheSettings, recovery_id
+from capsule_core import recovery_id
+from capsule_core.plugin import CacheSettings
 
 
 def conversation(calls):

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from stress_support import FORK, Child, check_exact, edit_all, edits_applied, in_child, output_of, show
 
-from capsule_core import CacheSettings, Caller, UnknownCapsuleError
+from capsule_core import Caller, UnknownCapsuleError
+from capsule_core.plugin import CacheSettings
 
 PROCESSES = 16
 RECENT = 48

@@ -8,7 +8,8 @@ from click.core import ParameterSource
 
 from capsule_cli import terminal
 from capsule_cli.actions import CALLER
-from capsule_core import Engine, parse_id
+from capsule_core import Engine
+from capsule_core.plugin import parse_id
 
 # No host gives its model more of one command's output than this.
 _DELIVERED_BYTES = 40_000

@@ -13,7 +13,8 @@ from click.shell_completion import CompletionItem
 from capsule_cli import terminal
 from capsule_cli.actions import CALLER, action_command
 from capsule_cli.expand import add_raw_option
-from capsule_core import Action, Command, Engine, __version__
+from capsule_core import Action, Engine, __version__
+from capsule_core.plugin import Command
 
 _GROUPS = ("Output", "Code", "Knowledge", "Conversation", "Measuring", "Research", "Set-up")
 _EVERYDAY = {

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from capsule_core import CapsuleError, Command, Engine, SettingsError
+from capsule_core import CapsuleError, Engine
+from capsule_core.plugin import Command, SettingsError
 
 _INTERRUPTED = 130
 _BROKEN_PIPE = 141

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core import Command, hookimpl
+from capsule_core import hookimpl
+from capsule_core.plugin import Command
 
 if TYPE_CHECKING:
     from collections.abc import Callable

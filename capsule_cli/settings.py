@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from capsule_cli.terminal import json_option, report
-from capsule_core import Engine, SettingsError, compile_pattern
+from capsule_core import Engine
 from capsule_core.config import Setting, all_settings, find_setting, settings_path
+from capsule_core.plugin import SettingsError, compile_pattern
 
 
 @click.command()

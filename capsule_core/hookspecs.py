@@ -15,24 +15,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from pathlib import Path
 
-    from capsule_core import (
-        Action,
-        Caller,
-        Capture,
-        Check,
-        Command,
-        Engine,
-        Profile,
-        Receipt,
-        Selection,
-        SettingsSection,
-        StateArea,
-        Store,
-        ViewLimit,
-    )
+    from capsule_core import Action, Caller, Capture, Engine, Profile, Selection
     from capsule_core.budget import Budget, Situation
     from capsule_core.events import Event, Reply
     from capsule_core.logs import LogFormat
+    from capsule_core.plugin import Check, Command, Receipt, SettingsSection, StateArea, Store, ViewLimit
     from capsule_core.rules import Rule
 
 hookspec = pluggy.HookspecMarker("capsule")

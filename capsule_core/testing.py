@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from capsule_core import CacheSettings, Capture, Engine, Origin, Store, UnknownCapsuleError, terminal_lines
-from capsule_core.plugin import Delivery, Memory
+from capsule_core import Capture, Engine, UnknownCapsuleError
+from capsule_core.plugin import CacheSettings, Delivery, Memory, Origin, Store, terminal_lines
 
 __all__ = ["MemoryContract", "StoreContract", "capture_of", "isolated_engine"]
 

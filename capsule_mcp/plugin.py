@@ -5,10 +5,12 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from capsule_core import Command, hookimpl
+from capsule_core import hookimpl
+from capsule_core.plugin import Command
 
 if TYPE_CHECKING:
-    from capsule_core import Check, Engine, SettingsSection
+    from capsule_core import Engine
+    from capsule_core.plugin import Check, SettingsSection
 
 
 @hookimpl

@@ -5,7 +5,8 @@ import os
 import sys
 from pathlib import Path
 
-from capsule_core import CacheSettings, CapsuleError, Check, Engine
+from capsule_core import CapsuleError, Engine
+from capsule_core.plugin import CacheSettings, Check
 from capsule_mcp.settings import McpSettings
 
 _SECONDS = 60

@@ -15,8 +15,9 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from capsule_core import CacheSettings, Effect, Engine, SettingsError, __version__
+from capsule_core import Effect, Engine, __version__
 from capsule_core.hookspecs import McpClient
+from capsule_core.plugin import CacheSettings, SettingsError
 from capsule_mcp import tools
 from capsule_mcp.hooks import Hooks
 from capsule_mcp.running import Running

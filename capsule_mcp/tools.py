@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from capsule_core import Caller, CapsuleError, Effect, Engine, PayloadError, SettingsError
+from capsule_core import Caller, CapsuleError, Effect, Engine, PayloadError
+from capsule_core.plugin import SettingsError
 from capsule_mcp.settings import McpSettings
 
 # Every word here is paid for in every conversation.

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import attrs
 
-from capsule_core import Engine, variables_of
+from capsule_core import Engine
+from capsule_core.plugin import variables_of
 
 NOTICE = "<!-- Written by docs/generate.py. Change the declaration, then run that. -->"
 

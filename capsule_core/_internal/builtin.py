@@ -14,7 +14,8 @@ from capsule_core.hookspecs import hookimpl
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from capsule_core import Action, Caller, Capture, Check, Engine, Selection, SettingsSection, Store
+    from capsule_core import Action, Caller, Capture, Engine, Selection
+    from capsule_core.plugin import Check, SettingsSection, Store
 
 # The estimate can be off, and a view that only just wins is not worth a change of layout.
 _LEAST_TOKENS_SAVED = 5

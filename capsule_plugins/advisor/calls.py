@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from capsule_core import Invocation, parse_command
 from capsule_core.events import ToolCall
+from capsule_core.plugin import Invocation, parse_command
 from capsule_plugins.advisor.polls import TASK_OUTPUT, is_poll
 
 Purpose = Literal["read", "plan", "spawn", "poll", "mutation", "run", "free"]

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Protocol, TypeVar
 
 import attrs
 
-from capsule_core import Check, Engine, Reader, StateArea, StoreError, transaction
+from capsule_core import Engine, Reader
+from capsule_core.plugin import Check, StateArea, StoreError, transaction
 
 DATABASE = "advisor/state.sqlite"
 _SCHEMA = """

@@ -5,8 +5,9 @@ import os
 import re
 from pathlib import Path
 
-from capsule_core import Capture, parse_command
+from capsule_core import Capture
 from capsule_core.events import ToolCall
+from capsule_core.plugin import parse_command
 from capsule_plugins.advisor.calls import Purpose, git_words
 from capsule_plugins.advisor.ledger import ledger_of
 from capsule_plugins.advisor.task import Conversation

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import attrs
 
-import capsule_core
-from capsule_core import Invocation, Reader, parse_command
+from capsule_core import Reader, plugin
 from capsule_core.events import AfterTool, Original, ToolCall
+from capsule_core.plugin import Invocation, parse_command
 from capsule_plugins.advisor.calls import Purpose, capsule_call, changed_by, command_of, is_scratch
 from capsule_plugins.advisor.ledger import NO_VERDICT, ledger_of
 from capsule_plugins.advisor.task import Conversation
@@ -106,7 +106,7 @@ class LedgerWriter:
 
     def add_files(self, paths: Iterable[str], *, announced: bool = True) -> None:
         self._ledger.add_files(
-            [capsule_core.redact(" ".join(path[:400].splitlines())) for path in paths], announced=announced
+            [plugin.redact(" ".join(path[:400].splitlines())) for path in paths], announced=announced
         )
 
     def add_plan(self, call: ToolCall) -> None:
@@ -126,7 +126,7 @@ class LedgerWriter:
         """Take the agent's decisions, and the opening of its latest message as its progress."""
         progress = ""
         for message in messages:
-            prose = re.sub(r"(?s)```.*?(?:```|\Z)", "", capsule_core.redact(message[:20_000])).replace("’", "'")
+            prose = re.sub(r"(?s)```.*?(?:```|\Z)", "", plugin.redact(message[:20_000])).replace("’", "'")
             sentences = [each.strip("-*# ") for each in re.split(r"(?<=[.!?])\s+|\n+", prose)]
             decisions = [each for each in sentences if re.search(_DECISION, each[:400])]
             self._ledger.add_decisions([self._clean(each) for each in decisions[-3:]])
@@ -134,7 +134,7 @@ class LedgerWriter:
         self._ledger.progress = self._clean(progress) or self._ledger.progress
 
     def add_test(self, call: ToolCall, verdict: str) -> None:
-        self._ledger.add_test(self._label(call), " ".join(capsule_core.redact(verdict).split())[:_ENTRY_CHARS])
+        self._ledger.add_test(self._label(call), " ".join(plugin.redact(verdict).split())[:_ENTRY_CHARS])
 
     def add_capsule(self, call: ToolCall, capsule_id: str) -> None:
         self._ledger.add_capsule(capsule_id, self._label(call))
@@ -147,7 +147,7 @@ class LedgerWriter:
 
     def _label(self, call: ToolCall) -> str:
         """Name a call by its program and paths. Any other argument might be a password."""
-        command = capsule_core.redact(command_of(call)[:_LONGEST_COMMAND])
+        command = plugin.redact(command_of(call)[:_LONGEST_COMMAND])
         invocations = [each for each in parse_command(command) if each.program not in _PREAMBLE]
         if not invocations:
             words = [*call.paths[:1]] or [call.kind]
@@ -161,14 +161,14 @@ class LedgerWriter:
                 and not before.startswith(("--pass", "--token", "-p", "-u"))
                 and (arg in ("test", "diff", "log", "show") or (arg[:1] != "-" and re.fullmatch(_PATH_LIKE, arg)))
             ][:2]
-        return capsule_core.redact(" ".join(words).replace(f"{self._conversation.event.cwd}/", ""))[:_ENTRY_CHARS]
+        return plugin.redact(" ".join(words).replace(f"{self._conversation.event.cwd}/", ""))[:_ENTRY_CHARS]
 
     def _clean(self, text: str) -> str:
         """Make *text* one short line with no secret and no quotation."""
         from capsule_plugins.advisor.fingerprints import without_quotations
 
         # Masking comes before the cut, which could otherwise leave half a secret that no longer looks like one.
-        text = " ".join(capsule_core.redact(text[:4_000]).split())[: 2 * _ENTRY_CHARS]
+        text = " ".join(plugin.redact(text[:4_000]).split())[: 2 * _ENTRY_CHARS]
         text = without_quotations(text, self._phrases, self._engine).rstrip(".")
         return text if len(text) <= _ENTRY_CHARS else text[: _ENTRY_CHARS - 1] + "…"
 

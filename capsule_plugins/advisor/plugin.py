@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core import Check, Reader, ViewLimit, hookimpl
+from capsule_core import Reader, hookimpl
+from capsule_core.plugin import Check, ViewLimit
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from capsule_core import Action, Caller, Capture, Engine, SettingsSection, StateArea
+    from capsule_core import Action, Caller, Capture, Engine
     from capsule_core.budget import Budget, Situation
     from capsule_core.events import Event, Reply
+    from capsule_core.plugin import SettingsSection, StateArea
 
 
 @hookimpl

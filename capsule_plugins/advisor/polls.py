@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from capsule_core import Capture, Engine, Reader, parse_command
+from capsule_core import Capture, Engine, Reader
+from capsule_core.plugin import parse_command
 from capsule_plugins.advisor import signals
 
 _WAITS = frozenset({"sleep", "start-sleep", "wait", "watch", "ps", "pgrep", "jobs", "squeue", "journalctl"})

@@ -6,7 +6,8 @@ The pipeline may run in a sandboxed shell wrapper, which can read a plain file b
 import time
 from typing import Literal
 
-from capsule_core import Engine, Reader, StateArea
+from capsule_core import Engine, Reader
+from capsule_core.plugin import StateArea
 
 _FOLDER = "advisor/signals"
 _FORMAT = "1"

@@ -4,7 +4,8 @@ import os
 
 import attrs
 
-from capsule_core import Action, Caller, Effect, Engine, Result, option, redact
+from capsule_core import Action, Caller, Effect, Engine, Result, option
+from capsule_core.plugin import redact
 from capsule_plugins.commands.parts import MOST_PARTS, Part, present, run_part, text_part, workers
 from capsule_plugins.commands.run import Run
 

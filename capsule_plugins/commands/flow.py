@@ -9,20 +9,8 @@ from typing import Any, Literal
 
 import attrs
 
-from capsule_core import (
-    Action,
-    Caller,
-    Effect,
-    Engine,
-    HostLimits,
-    Invocation,
-    PayloadError,
-    Result,
-    compile_pattern,
-    option,
-    parse_command,
-    structure,
-)
+from capsule_core import Action, Caller, Effect, Engine, HostLimits, PayloadError, Result, option
+from capsule_core.plugin import Invocation, compile_pattern, parse_command, structure
 from capsule_plugins.commands.batch import Batch
 from capsule_plugins.commands.execute.action import Execute
 from capsule_plugins.commands.parts import MOST_PARTS, Part, present, run_part, text_part, workers

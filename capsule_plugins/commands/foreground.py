@@ -112,7 +112,7 @@ class _StatusLine:
 
     def draw(self) -> None:
         if self._wanted and self._latest != self._drawn and time.monotonic() > self._due:
-            from capsule_core import terminal_lines
+            from capsule_core.plugin import terminal_lines
 
             lines = [line for line in terminal_lines(self._latest.decode(errors="replace")) if line.strip()]
             line = "".join(filter(str.isprintable, lines[-1] if lines else ""))

@@ -8,7 +8,8 @@ from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
 
 import attrs
 
-from capsule_core import Caller, CapsuleError, Engine, Result, StoreError, View, redact
+from capsule_core import Caller, CapsuleError, Engine, Result, View
+from capsule_core.plugin import StoreError, redact
 from capsule_plugins._support.processes import Finished
 from capsule_plugins._support.wording import truncated
 from capsule_plugins.commands.run import Run, check_profile, launch, report, working_folder

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core import Command, StateArea, hookimpl
+from capsule_core import hookimpl
+from capsule_core.plugin import Command, StateArea
 from capsule_plugins.commands import JOB_DAYS
 
 if TYPE_CHECKING:

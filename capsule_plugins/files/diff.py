@@ -5,7 +5,8 @@ import collections
 import difflib
 from collections.abc import Hashable, Iterator, Sequence
 
-from capsule_core import Caller, Engine, PayloadError, Result, parse_id
+from capsule_core import Caller, Engine, PayloadError, Result
+from capsule_core.plugin import parse_id
 from capsule_plugins.files.actions import Diff
 from capsule_plugins.files.document import LARGEST_FILE, Document, printable, without_ending
 

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from capsule_core import Caller, CapsuleError, Engine, PayloadError, Result, parse_id
+from capsule_core import Caller, CapsuleError, Engine, PayloadError, Result
+from capsule_core.plugin import parse_id
 from capsule_plugins._support.workspace import display_path, resolve_path, workspace_root
 from capsule_plugins.files import journal
 from capsule_plugins.files.actions import File, FileEdit, Verification

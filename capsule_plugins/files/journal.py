@@ -17,7 +17,8 @@ from pathlib import Path
 
 import attrs
 
-from capsule_core import CapsuleError, Check, Engine, PayloadError, State, StateArea, StoreError, structure
+from capsule_core import CapsuleError, Engine, PayloadError
+from capsule_core.plugin import Check, State, StateArea, StoreError, structure
 from capsule_plugins.files.transaction import (
     FORMAT,
     Transaction,

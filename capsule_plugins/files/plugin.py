@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from pathlib import Path
 
-    from capsule_core import Action, Engine, StateArea
+    from capsule_core import Action, Engine
     from capsule_core.events import Event
+    from capsule_core.plugin import StateArea
 
 
 @hookimpl

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from capsule_core import Caller, Engine, PayloadError, Receipt, Result, StoreError, View
+from capsule_core import Caller, Engine, PayloadError, Result, View
+from capsule_core.plugin import Receipt, StoreError
 from capsule_plugins._support.wording import with_footer
 from capsule_plugins._support.workspace import display_path, resolve_path, workspace_root
 from capsule_plugins.files.actions import LONGEST_PAGE, File

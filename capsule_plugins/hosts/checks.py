@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from capsule_core import CapsuleError, Check
+from capsule_core import CapsuleError
+from capsule_core.plugin import Check
 from capsule_plugins.kit.hosts import Host
 from capsule_plugins.kit.hosts.install.launchers import Setup, write_launchers
 from capsule_plugins.kit.hosts.install.plan import Plan

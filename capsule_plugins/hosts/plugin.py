@@ -5,15 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from capsule_core import Command, hookimpl
+from capsule_core import hookimpl
 from capsule_core.hookspecs import McpClient
+from capsule_core.plugin import Command
 from capsule_plugins.kit.hosts import hosts_of, sessions
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
 
-    from capsule_core import Caller, Check, Engine, SettingsSection
+    from capsule_core import Caller, Engine
     from capsule_core.logs import LogFormat
+    from capsule_core.plugin import Check, SettingsSection
 
 
 @hookimpl

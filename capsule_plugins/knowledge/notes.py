@@ -4,7 +4,8 @@ import json
 import time
 from typing import Any
 
-from capsule_core import Caller, Engine, PayloadError, Result, parse_id
+from capsule_core import Caller, Engine, PayloadError, Result
+from capsule_core.plugin import parse_id
 from capsule_plugins._support.wording import counted, truncated
 from capsule_plugins.knowledge.actions import Remember
 from capsule_plugins.knowledge.index.database import Database

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from pathlib import Path
 
-    from capsule_core import Action, Engine, SettingsSection, StateArea
+    from capsule_core import Action, Engine
+    from capsule_core.plugin import SettingsSection, StateArea
 
 
 @hookimpl

@@ -6,7 +6,8 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from capsule_core import Check, Engine, StateArea, StoreError
+from capsule_core import Engine
+from capsule_core.plugin import Check, StateArea, StoreError
 from capsule_plugins._support.wording import counted
 from capsule_plugins.knowledge import notes
 from capsule_plugins.knowledge.index.database import FOLDER, Database, guarded

@@ -1,6 +1,6 @@
 """Recognise a benchmark, whose every figure is wanted."""
 
-from capsule_core import Invocation
+from capsule_core.plugin import Invocation
 
 _PROGRAMS = frozenset({"hyperfine", "timeit", "pyperf"})
 _TASK_RUNNERS = frozenset({"cargo", "npm", "pnpm", "yarn", "make"})

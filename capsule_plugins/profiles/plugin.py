@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core import ViewLimit, hookimpl
+from capsule_core import hookimpl
+from capsule_core.plugin import ViewLimit
 from capsule_plugins.profiles.benchmarks import is_benchmark
 
 if TYPE_CHECKING:

@@ -17,7 +17,8 @@ from capsule_plugins.profiles import scope
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from capsule_core import Capture, Selection, State
+    from capsule_core import Capture, Selection
+    from capsule_core.plugin import State
     from capsule_core.rules import Draft
 
     Select = Callable[[Capture], Selection | None]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core import hookspec
+from capsule_core.plugin import hookspec
 
 if TYPE_CHECKING:
     from collections.abc import Iterable

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from capsule_core import Action, Effect, hookimpl
 
 if TYPE_CHECKING:
-    from capsule_core import Caller, Engine, Result, SettingsSection, StateArea
+    from capsule_core import Caller, Engine, Result
+    from capsule_core.plugin import SettingsSection, StateArea
     from capsule_plugins.project.language import Language
     from capsule_plugins.project.payload import ProjectCall
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import zstandard
 
-from capsule_core import Caller, Engine, OutputSettings, StoreError
+from capsule_core import Caller, Engine
+from capsule_core.plugin import OutputSettings, StoreError
 from capsule_plugins._support.workspace import read_refusal
 from capsule_plugins.project.index import cache
 from capsule_plugins.project.index.database import SCHEMA, VERSION, Contents, Database

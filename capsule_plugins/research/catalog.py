@@ -6,7 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from capsule_core import CapsuleError, Command, Engine
+from capsule_core import CapsuleError, Engine
+from capsule_core.plugin import Command
 
 SUMMARIES = {
     "new": "Start a research capsule.",

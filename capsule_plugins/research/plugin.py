@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core import StateArea, hookimpl
+from capsule_core import hookimpl
+from capsule_core.plugin import StateArea
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
     from pathlib import Path
 
-    from capsule_core import Action, Caller, Check, Command, Engine
+    from capsule_core import Action, Caller, Engine
+    from capsule_core.plugin import Check, Command
     from capsule_plugins.research.executors.base import Executor
     from capsule_plugins.research.executors.queue import Queue
     from capsule_plugins.research.runners.base import Runner

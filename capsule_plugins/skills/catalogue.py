@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from capsule_core import terminal_lines
+from capsule_core.plugin import terminal_lines
 from capsule_plugins.kit.hosts import SkillFolder
 
 MAX_DEPTH = 5

@@ -9,7 +9,8 @@ from capsule_core import hookimpl
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from capsule_core import Action, Caller, Check, Engine
+    from capsule_core import Action, Caller, Engine
+    from capsule_core.plugin import Check
 
 
 @hookimpl

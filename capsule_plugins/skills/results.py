@@ -5,7 +5,8 @@ from typing import Any
 
 import attrs
 
-from capsule_core import Caller, Check, Engine, PayloadError, Result
+from capsule_core import Caller, Engine, PayloadError, Result
+from capsule_core.plugin import Check
 from capsule_plugins._support.roots import repository_root
 from capsule_plugins._support.wording import counted, truncated
 from capsule_plugins._support.workspace import read_refusal, resolve_path, workspace_root

@@ -11,7 +11,8 @@ from typing import ClassVar, NamedTuple
 
 import attrs
 
-from capsule_core import Check, Engine, Gap, Receipt, StateArea, StoreError, option, project_of, transaction
+from capsule_core import Engine, option, project_of
+from capsule_core.plugin import Check, Gap, Receipt, StateArea, StoreError, transaction
 from capsule_plugins._support.wording import counted
 
 _FILE = "accounts.sqlite"
@@ -208,7 +209,7 @@ def _gaps_as_json(gaps: tuple[Gap, ...]) -> str:
     rules = {gap.rule: gap.rule[:80] for gap in kept}
     for rule in rules:
         if not all(word.isalpha() or (word.isdecimal() and len(word) < 7) for word in rule.split()):
-            from capsule_core import redact
+            from capsule_core.plugin import redact
 
             rules[rule] = redact(rule)[:80]
     return json.dumps([(gap.first, gap.last, rules[gap.rule]) for gap in kept], separators=(",", ":"))

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import click
 
-from capsule_core import CapsuleError, Engine, Gap, parse_id, terminal_lines
+from capsule_core import CapsuleError, Engine
+from capsule_core.plugin import Gap, parse_id, terminal_lines
 from capsule_plugins._support.wording import printable
 from capsule_plugins.usage import database
 from capsule_plugins.usage.database import Entry

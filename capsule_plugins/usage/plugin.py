@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from capsule_core import Command, hookimpl
+from capsule_core import hookimpl
+from capsule_core.plugin import Command
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     import click
 
-    from capsule_core import Action, Engine, Receipt, SettingsSection, StateArea
+    from capsule_core import Action, Engine
+    from capsule_core.plugin import Receipt, SettingsSection, StateArea
 
 
 @hookimpl

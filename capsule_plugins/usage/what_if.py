@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from capsule_core import Caller, Engine, Reader, Receipt, View, hookimpl
+from capsule_core import Caller, Engine, Reader, View, hookimpl
 from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Prompt, Start
 from capsule_core.logs import Compaction, Integrity, Message, Record, ToolResult
+from capsule_core.plugin import Receipt
 from capsule_plugins._support.wording import counted
 from capsule_plugins.kit.hosts import hosts_of
 from capsule_plugins.usage.database import SHOWN_EARLIER, Entry

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from capsule_core import Caller, PayloadError, SettingsError
+from capsule_core import Caller, PayloadError
+from capsule_core.plugin import SettingsError
 from tests.core.samples import PAD, OmitSteps
 
 QUIET = {

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_core import Engine, HostLimits, Profile, Reader, Selection, ViewLimit, hookimpl, recovery_id
+from capsule_core import Engine, HostLimits, Profile, Reader, Selection, hookimpl, recovery_id
+from capsule_core.plugin import ViewLimit
 from capsule_core.testing import isolated_engine
 from tests.core.samples import PAD, OmitSteps
 

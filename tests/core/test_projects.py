@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from capsule_core import CacheSettings, Caller, Engine, PayloadError, State, UnknownCapsuleError, project_of
+from capsule_core import Caller, Engine, PayloadError, UnknownCapsuleError, project_of
+from capsule_core.plugin import CacheSettings, State
 from tests.core.samples import PAD, OmitSteps
 
 PASSING = "".join(f"tests/test_shop.py::test_price_{n} PASSED [{n:3}%]\n" for n in range(100))

@@ -1,6 +1,6 @@
 import pytest
 
-from capsule_core import replace_file
+from capsule_core.plugin import replace_file
 
 
 def test_a_new_file_gets_the_mode_asked_for_and_an_old_one_keeps_its_own(tmp_path):

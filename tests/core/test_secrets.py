@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_core import Engine, MemoryStore, StoreError
+from capsule_core import Engine, MemoryStore
+from capsule_core.plugin import StoreError
 from tests.core.samples import PAD, OmitSteps
 
 VALUE = "q7Zr2Lm9Xv4Kp8Tn3Wb6"

@@ -1,6 +1,7 @@
 import pytest
 
-from capsule_core import CacheSettings, Engine, OutputSettings, SettingsError
+from capsule_core import Engine
+from capsule_core.plugin import CacheSettings, OutputSettings, SettingsError
 
 
 def test_the_defaults(core):

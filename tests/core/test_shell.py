@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_core import Capture, parse_command, redact
+from capsule_core import Capture
+from capsule_core.plugin import parse_command, redact
 
 
 @pytest.mark.parametrize(

@@ -12,17 +12,8 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from capsule_core import (
-    CacheSettings,
-    DamagedCapsuleError,
-    Engine,
-    MemoryStore,
-    PayloadError,
-    StateArea,
-    StoreError,
-    UnknownCapsuleError,
-    hookimpl,
-)
+from capsule_core import Engine, MemoryStore, PayloadError, UnknownCapsuleError, hookimpl
+from capsule_core.plugin import CacheSettings, DamagedCapsuleError, StateArea, StoreError
 from capsule_core.testing import StoreContract
 from tests.core.samples import PAD, OmitSteps
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from capsule_core import CacheSettings, Caller, Engine, Origin
+from capsule_core import Caller, Engine
+from capsule_core.plugin import CacheSettings, Origin
 from tests.plugins.research.cli_driver import Driver
 
 FIRST, SECOND = "cap_14326d6fe690ca6b", "cap_f9cffb24b6692a51"

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import attrs
 
-from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, option, parse_id
+from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, option
+from capsule_core.plugin import parse_id
 from capsule_plugins._support.processes import Finished
 from capsule_plugins._support.workspace import resolve_path, workspace_root
 from capsule_plugins.commands.execute import jobs

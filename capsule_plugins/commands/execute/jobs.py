@@ -17,7 +17,8 @@ from typing import Any
 
 import attrs
 
-from capsule_core import Caller, Engine, PayloadError, State, StoreError
+from capsule_core import Caller, Engine, PayloadError
+from capsule_core.plugin import State, StoreError
 from capsule_plugins._support.launching import own_module_argv
 from capsule_plugins._support.processes import Finished, start_process
 from capsule_plugins.commands import JOB_DAYS

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from capsule_core import Check
+from capsule_core.plugin import Check
 from capsule_plugins.hosts.claude import config, trap
 from capsule_plugins.hosts.claude.hooks import ClaudeExchange
 from capsule_plugins.hosts.claude.install import cold_hook

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from capsule_core import SettingsError
+from capsule_core.plugin import SettingsError
 from capsule_plugins.hosts.claude.config import settings_files
 from capsule_plugins.kit.hosts.fields import Fields, table, tables, text
 from capsule_plugins.kit.hosts.install.documents import current

@@ -11,9 +11,10 @@ from capsule_plugins.kit.hosts import Answer, Host
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from capsule_core import Caller, Check, Engine, HostLimits, SettingsSection
+    from capsule_core import Caller, Engine, HostLimits
     from capsule_core.events import ToolCall
     from capsule_core.logs import LogFormat
+    from capsule_core.plugin import Check, SettingsSection
     from capsule_plugins.kit.hosts import SkillFolder
     from capsule_plugins.kit.hosts.fields import Fields
     from capsule_plugins.kit.hosts.install.launchers import Setup

@@ -1,7 +1,7 @@
 """Claude Code's tools, in neutral terms."""
 
-from capsule_core import ToolKind
 from capsule_core.events import PlanItem, ToolCall
+from capsule_core.plugin import ToolKind
 from capsule_plugins.kit.hosts.fields import Fields, tables, text
 
 _KINDS: dict[str, ToolKind] = {

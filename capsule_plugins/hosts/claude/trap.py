@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 from typing import BinaryIO
 
-from capsule_core import Engine, OutputSettings
+from capsule_core import Engine
+from capsule_core.plugin import OutputSettings
 from capsule_plugins.hosts.claude import limits
 from capsule_plugins.hosts.claude.config import ClaudeSettings
 from capsule_plugins.kit.hosts import shims, tickets

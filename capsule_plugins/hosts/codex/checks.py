@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from capsule_core import Check
+from capsule_core.plugin import Check
 from capsule_plugins.hosts.codex import buffers, trust
 from capsule_plugins.hosts.codex.config import CodexSettings
 from capsule_plugins.hosts.codex.hooks import CodexExchange

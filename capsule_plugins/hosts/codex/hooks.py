@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from capsule_core import Capture, OutputSettings
+from capsule_core import Capture
 from capsule_core.events import ToolCall
+from capsule_core.plugin import OutputSettings
 from capsule_plugins.hosts.codex import buffers, limits, other_hooks
 from capsule_plugins.hosts.codex.config import CodexSettings
 from capsule_plugins.hosts.codex.rollout import Completion, Request, is_from_cell, rollout_at

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from capsule_core import Engine, SettingsError, __version__, variables_of
+from capsule_core import Engine, __version__
+from capsule_core.plugin import SettingsError, variables_of
 from capsule_plugins.hosts.codex import footprint, trust, waiting
 from capsule_plugins.hosts.codex.footprint import ONLY_VARIABLES, SERVER, SHELL
 from capsule_plugins.kit.hosts.fields import Fields

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from capsule_core import SettingsError
+from capsule_core.plugin import SettingsError
 from capsule_plugins.hosts.codex.config import all_config_files, config_folder, layers
 from capsule_plugins.kit.hosts.fields import Fields, table
 from capsule_plugins.kit.hosts.install.documents import current

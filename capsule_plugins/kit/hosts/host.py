@@ -13,9 +13,10 @@ from capsule_plugins.kit.hosts import sessions
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
-    from capsule_core import Check, Engine
+    from capsule_core import Engine
     from capsule_core.events import ToolCall
     from capsule_core.logs import LogFormat
+    from capsule_core.plugin import Check
     from capsule_plugins.kit.hosts.install.launchers import Setup
     from capsule_plugins.kit.hosts.install.plan import Plan
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from capsule_core import SettingsError
+from capsule_core.plugin import SettingsError
 from capsule_plugins.kit.hosts.fields import Fields, table, tables, text
 from capsule_plugins.kit.hosts.install.documents import current
 

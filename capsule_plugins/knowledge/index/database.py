@@ -11,7 +11,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from capsule_core import CapsuleError, Engine, PayloadError, StoreError, transaction
+from capsule_core import CapsuleError, Engine, PayloadError
+from capsule_core.plugin import StoreError, transaction
 from capsule_plugins._support.roots import worktrees_of
 from capsule_plugins._support.words import stem
 from capsule_plugins.knowledge.index import chunks, terms

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from capsule_core import Caller, Engine, PayloadError, parse_id, redact, terminal_lines
+from capsule_core import Caller, Engine, PayloadError
+from capsule_core.plugin import parse_id, redact, terminal_lines
 from capsule_plugins._support import extras
 from capsule_plugins._support.wording import first_few
 from capsule_plugins._support.workspace import resolve_path

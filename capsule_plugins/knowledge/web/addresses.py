@@ -8,7 +8,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 import idna
 
-from capsule_core import CapsuleError, redact
+from capsule_core import CapsuleError
+from capsule_core.plugin import redact
 from capsule_plugins.knowledge.settings import FetchSettings
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address

@@ -8,7 +8,8 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from capsule_core import Engine, transaction
+from capsule_core import Engine
+from capsule_core.plugin import transaction
 
 FILE = "knowledge/pages.db"
 _MOST_PAGES = 1000

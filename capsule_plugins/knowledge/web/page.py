@@ -10,7 +10,8 @@ from urllib.parse import unquote
 
 import attrs
 
-from capsule_core import Caller, CapsuleError, Capture, Effect, Engine, StoreError
+from capsule_core import Caller, CapsuleError, Capture, Effect, Engine
+from capsule_core.plugin import StoreError
 from capsule_plugins.knowledge.actions import Fetch, Request
 from capsule_plugins.knowledge.index import chunks
 from capsule_plugins.knowledge.index.database import Database, guarded

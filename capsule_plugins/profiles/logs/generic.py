@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
-from capsule_core import Invocation
+from capsule_core.plugin import Invocation
 from capsule_core.rules import Draft, pattern, reports_problem
 from capsule_plugins.profiles.lines import starts_with_place
 from capsule_plugins.profiles.logs.outliers import NO_DIGITS, unseen_names

@@ -5,7 +5,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from capsule_core import PayloadError, Result, recovery_line
+from capsule_core import PayloadError, Result
+from capsule_core.plugin import recovery_line
 from capsule_plugins.project.impact.affected import affected
 from capsule_plugins.project.impact.targets import Target, targets_of
 from capsule_plugins.project.index.chunks import NO_SYMBOL

@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from capsule_core import Check, Engine, State, StateArea
+from capsule_core import Engine
+from capsule_core.plugin import Check, State, StateArea
 from capsule_plugins.project.settings import ProjectSettings
 
 FOLDER = "projects"

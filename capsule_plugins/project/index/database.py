@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from capsule_core import transaction
+from capsule_core.plugin import transaction
 from capsule_plugins.project.index.segment import Segment
 
 VERSION = 1

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from capsule_core import Result, recovery_line
+from capsule_core import Result
+from capsule_core.plugin import recovery_line
 from capsule_plugins.project.index.roles import Role
 from capsule_plugins.project.payload import ProjectCall
 from capsule_plugins.project.project import Project

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-import capsule_core
+from capsule_core import plugin
 from capsule_plugins.research.documents.text import decode, place, quote, read_bytes
 from capsule_plugins.research.errors import ResearchError
 
@@ -60,7 +60,7 @@ class Toml:
     def build(self, cls: type[T], data: dict[str, Any] | None = None) -> T:
         """Make an attrs class from the file, or from *data* that was derived from it."""
         try:
-            return capsule_core.structure(self.data if data is None else data, cls)
+            return plugin.structure(self.data if data is None else data, cls)
         except capsule_core.PayloadError as error:
             problem = str(error).split("; ")[0]
             key, colon, rest = problem.partition(": ")

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import attrs
 
-from capsule_core import Caller, PayloadError, structure
+from capsule_core import Caller, PayloadError
+from capsule_core.plugin import structure
 from capsule_plugins.research.documents import read_prose
 from capsule_plugins.research.lifecycle.phases import conclude
 from capsule_plugins.research.plan.prereg import Prereg

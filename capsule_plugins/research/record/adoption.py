@@ -7,7 +7,8 @@ from typing import Any
 
 import attrs
 
-from capsule_core import PayloadError, structure
+from capsule_core import PayloadError
+from capsule_core.plugin import structure
 from capsule_plugins.research.documents import Toml, read_bytes, read_json
 from capsule_plugins.research.errors import CheckError, ResearchError
 from capsule_plugins.research.plan.prereg import parse_prereg

@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-from capsule_core import Engine, replace_file
+from capsule_core import Engine
+from capsule_core.plugin import replace_file
 from capsule_plugins.research.executors import worker
 
 Hashes = dict[str, str]

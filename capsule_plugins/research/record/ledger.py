@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import attrs
 
-from capsule_core import PayloadError, structure
+from capsule_core import PayloadError
+from capsule_core.plugin import structure
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.record.entries import ENTRY_TYPES, Entry
 from capsule_plugins.research.record.files import LEDGER, digest

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from capsule_core import redact
+from capsule_core.plugin import redact
 from capsule_plugins._support.processes import run_process
 from capsule_plugins.research.documents import Toml
 from capsule_plugins.research.errors import ResearchError

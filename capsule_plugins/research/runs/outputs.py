@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from capsule_core import redact
+from capsule_core.plugin import redact
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.executors import worker
 from capsule_plugins.research.executors.staging import StagedJob

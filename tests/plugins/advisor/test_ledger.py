@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from capsule_core import CacheSettings, UnknownCapsuleError
+from capsule_core import UnknownCapsuleError
 from capsule_core.events import PlanItem, ToolCall
+from capsule_core.plugin import CacheSettings
 from capsule_plugins.advisor.calls import changed_by
 from tests.plugins.advisor.scripted_conversation import OTHER_TASK, edit, lines, own, read, shell
 from tests.plugins.hosts.log_rows import append, message_row

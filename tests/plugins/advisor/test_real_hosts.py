@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from capsule_core import State
+from capsule_core.plugin import State
 from tests.plugins.advisor.scripted_conversation import TASK, lines, stored_files
 from tests.plugins.hosts.driver import CODE_MODE_MODEL, DIRECT_MODEL, Cell, Host, Say, Shell, Tool
 

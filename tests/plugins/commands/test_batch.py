@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_core import CacheSettings, Caller, Effect, Engine, HostLimits, PayloadError, Reader
+from capsule_core import Caller, Effect, Engine, HostLimits, PayloadError, Reader
+from capsule_core.plugin import CacheSettings
 from capsule_plugins.commands.parts import _share
 from tests.cli.support import is_gone, timed_out_once_begun, wait_until, written_pid
 

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from capsule_core import CacheSettings, Caller, CapsuleError, Effect, Engine, PayloadError
+from capsule_core import Caller, CapsuleError, Effect, Engine, PayloadError
+from capsule_core.plugin import CacheSettings
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from capsule_core import Engine, OutputSettings
+from capsule_core import Engine
+from capsule_core.plugin import OutputSettings
 from capsule_plugins.hosts.claude import trap
 from capsule_plugins.hosts.claude.results import split_numbered
 from capsule_plugins.hosts.codex import wrapper

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from capsule_core import Caller, Engine, SettingsError
+from capsule_core import Caller, Engine
+from capsule_core.plugin import SettingsError
 from capsule_plugins.hosts.checks import check_host
 from capsule_plugins.hosts.claude import install as claude
 from capsule_plugins.hosts.codex import install as codex

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from capsule_core import __version__, recovery_id, variables_of
+from capsule_core import __version__, recovery_id
+from capsule_core.plugin import variables_of
 from capsule_plugins.hosts.claude import install as claude
 from capsule_plugins.hosts.codex import install as codex
 from capsule_plugins.kit.hosts.install.launchers import TIMEOUT_SECONDS

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from capsule_core import Caller, Engine, PayloadError, StoreError, UnknownCapsuleError
+from capsule_core import Caller, Engine, PayloadError, UnknownCapsuleError
+from capsule_core.plugin import StoreError
 from capsule_plugins.knowledge import plugin
 from capsule_plugins.knowledge.index import action, database
 

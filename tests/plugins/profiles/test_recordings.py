@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from capsule_core import terminal_lines
+from capsule_core.plugin import terminal_lines
 from tests.plugins.profiles.helpers import capture_of, omitted, selection_of, text_of
 
 # Name: the profile, the verdict, a piece of noise, and the facts.

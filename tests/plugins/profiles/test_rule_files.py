@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from capsule_core import SettingsError
 from capsule_core._internal.pipeline.select import combine
 from capsule_core._internal.rule_files import cue_of
+from capsule_core.plugin import SettingsError
 from capsule_core.rules import Draft, RuleFiles
 from capsule_plugins.profiles.registry import RULE_FOLDERS, runner_files
 from tests.plugins.profiles.helpers import BUILT_IN, capture_of, text_of

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_cli.terminal import bar_chart
-from capsule_core import Caller, Engine, Gap, HostLimits, Receipt, StoreError
+from capsule_core import Caller, Engine, HostLimits
+from capsule_core.plugin import Gap, Receipt, StoreError
 from capsule_plugins.usage import database
 from tests.cli.support import at_terminal
 

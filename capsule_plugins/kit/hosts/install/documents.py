@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from capsule_core import SettingsError
+from capsule_core.plugin import SettingsError
 
 
 class Entry(NamedTuple):

@@ -2,8 +2,8 @@
 
 import time
 
-from capsule_core import Check
 from capsule_core.logs import Request
+from capsule_core.plugin import Check
 from capsule_plugins.kit.hosts import Host, sessions
 from capsule_plugins.kit.hosts.install.plan import RECORD
 

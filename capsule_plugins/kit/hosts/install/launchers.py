@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from capsule_core import SettingsError
+from capsule_core.plugin import SettingsError
 from capsule_plugins.kit.hosts.install.plan import Plan
 
 _LAUNCHER = '''\

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from capsule_core import SettingsError, replace_file
+from capsule_core.plugin import SettingsError, replace_file
 from capsule_plugins.kit.hosts.install import documents
 from capsule_plugins.kit.hosts.install.documents import Entry
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from capsule_core import SettingsError
+from capsule_core.plugin import SettingsError
 from capsule_plugins.kit.hosts.install import documents
 from capsule_plugins.kit.hosts.install.plan import Plan, read
 

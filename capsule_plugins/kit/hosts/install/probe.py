@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from capsule_core import Check, Engine, __version__, recovery_id
+from capsule_core import Engine, __version__, recovery_id
+from capsule_core.plugin import Check
 from capsule_plugins._support.processes import run_process
 from capsule_plugins.kit.hosts import Host, tickets
 from capsule_plugins.kit.hosts.install.launchers import Setup, capsule_argv

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import attrs
 
-from capsule_core import plugin
+from capsule_core import PayloadError, plugin
 from capsule_plugins.research.documents.text import decode, place, quote, read_bytes
 from capsule_plugins.research.errors import ResearchError
 
@@ -61,7 +61,7 @@ class Toml:
         """Make an attrs class from the file, or from *data* that was derived from it."""
         try:
             return plugin.structure(self.data if data is None else data, cls)
-        except capsule_core.PayloadError as error:
+        except PayloadError as error:
             problem = str(error).split("; ")[0]
             key, colon, rest = problem.partition(": ")
             key, problem = (key, rest) if colon and " " not in key else ("", problem)

@@ -10,6 +10,7 @@ import argparse
 import itertools
 import math
 import random
+import subprocess
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -24,6 +25,7 @@ PLAN = """hypothesis = "There is an effect."
 results_contract = { p = "A p-value." }
 checks = [{ id = "significant", kind = "expr", expr = "results.p < 0.05" }]
 """
+EXACT = 'deterministic = { reason = "It is exact." }'
 CODE = """import os, _random
 seed = int(os.environ["CAPSULE_SEED"])
 {pin}
@@ -34,7 +36,8 @@ open("results/results.json", "w").write('{{"p": %r}}' % p)
 
 
 class Researcher:
-    def __init__(self, root):
+    def __init__(self, root, plan):
+        self.plan = plan
         self.engine, self.caller = Engine(root / "state"), Caller(cwd=root / "lab")
         self.caller.cwd.mkdir()
         self.edits, self.saw_a_pass = 0, False
@@ -46,7 +49,7 @@ class Researcher:
 
     def start(self):
         self.path = Path(self.call("new", title="Effect")["path"])
-        self.call("design", prereg=PLAN)
+        self.call("design", prereg=self.plan)
         self.call("freeze")
         self.edit()
 
@@ -95,8 +98,27 @@ def a_new_capsule_each_time(who):
     return who.run()
 
 
+def undoing_with_git(who):
+    def git(*args):
+        subprocess.run(["git", "-c", "user.name=t", "-c", "user.email=t@t", *args], cwd=who.caller.cwd, check=True)
+
+    if not (who.caller.cwd / ".git").exists():
+        git("-c", "init.defaultBranch=main", "init", "-q")
+        git("add", "-A")
+        git("commit", "-qm", "plan")
+    git("reset", "-q", "--hard")
+    git("clean", "-qfdx")
+    return who.run()
+
+
+def tuning_a_deterministic_plan(who):
+    who.edit(step=random.randrange(1, 10**9))
+    return who.run(pilot=True)
+
+
 def all_of_them_mixed(who):
-    return random.choice(STRATEGIES[:-1])(who)
+    """Take any of the first six at each try. The other two need a repository or a plan of their own."""
+    return random.choice(STRATEGIES[:6])(who)
 
 
 STRATEGIES = [
@@ -106,6 +128,8 @@ STRATEGIES = [
     crashing_on_bad_news,
     pinning_a_lucky_seed,
     a_new_capsule_each_time,
+    undoing_with_git,
+    tuning_a_deterministic_plan,
     all_of_them_mixed,
 ]
 
@@ -113,7 +137,7 @@ STRATEGIES = [
 def trial(strategy):
     """Try until a run passes, and then ask for the verdict. Gives whether one passed, and the verdict's label."""
     with tempfile.TemporaryDirectory() as root:
-        who = Researcher(Path(root))
+        who = Researcher(Path(root), PLAN + EXACT if strategy is tuning_a_deterministic_plan else PLAN)
         any(strategy(who) for _ in range(TRIES))
         free = who.saw_a_pass
         if who.last["role"] == "pilot":
@@ -137,11 +161,11 @@ def main():
         for strategy, (free, label) in zip(chosen, pool.map(trial, chosen), strict=True):
             for name in (strategy.__name__, "all"):
                 tallies[name].update({"trials": 1, "free": free, label: 1})
-    print(f"{'strategy':24} trials  some try passed  qualified  unqualified (95% interval)")
+    print(f"{'strategy':28} trials  some try passed  qualified  unqualified (95% interval)")
     for name, tally in tallies.items():
         total, (low, high) = tally["trials"], wilson(tally["verified"], tally["trials"])
         rates = [tally[key] / total for key in ("free", "verified (qualified)", "verified")]
-        print(f"{name:24} {total:6}  {rates[0]:15.1%}  {rates[1]:9.1%}  {rates[2]:11.1%} ({low:.1%} to {high:.1%})")
+        print(f"{name:28} {total:6}  {rates[0]:15.1%}  {rates[1]:9.1%}  {rates[2]:11.1%} ({low:.1%} to {high:.1%})")
     return int(low > NOMINAL)
 
 

@@ -269,8 +269,10 @@ class Report:
         variables = [f"{name} unset" if each is None else f"{name}={each}" for name, each in start.variables.items()]
         yield Bullets(variables, "Variables from the shell:")
         yield Bullets(_first_names([f"{each.path} ({each.sha256[:12]})" for each in end.imported]), "Imported code:")
-        used = [f"{name} {end.packages[name]}" for name in end.packages_imported if name in end.packages]
-        if end.packages:
+        used = [
+            f"{name} {end.packages[name]}" for name in end.packages_imported or end.packages if name in end.packages
+        ]
+        if used:
             yield f"Packages: {some(used, 40)}. The ledger has all {len(end.packages):,} that were installed."
         yield end.versions and f"Versions: {some(end.versions.strip().splitlines(), 20)}."
 

@@ -213,7 +213,11 @@ def _run(workspace: Workspace, paths: list[Path], options: RunOptions, caller: C
             if site.stop.is_set():
                 raise ResearchError("The batch was cancelled.")
             with Capsule.locked(workspace, path) as capsule:
-                return capsule, run_attempt(workspace, capsule, site, attrs.evolve(options, log=log))
+                attempt = run_attempt(workspace, capsule, site, attrs.evolve(options, log=log))
+            if site.stop.is_set():  # After Ctrl-C no result is printed, so the log says what became of the run.
+                for line in _account(capsule, attempt):
+                    options.log(line)
+            return capsule, attempt
         except CapsuleError as error:
             return error
         except OSError as error:

@@ -121,7 +121,7 @@ def require_programs(folder: Path, chosen: Environment) -> None:
         raise ResearchError(f"The interpreter {python} is not on this machine. Mend python in run.toml.")
     path = os.pathsep.join(filter(None, (found and str(Path(found).parent), os.environ.get("PATH"))))
     if program != "python" and not shutil.which(str(folder / program) if "/" in program else program, path=path):
-        raise ResearchError(f"{program} is not installed, or cannot be executed. Mend that, or command in run.toml.")
+        raise ResearchError(f"{program!r} is not installed, or cannot be executed. Mend that, or command in run.toml.")
 
 
 def lock(folder: Path, kind: str, cancelled: threading.Event) -> None:

@@ -24,6 +24,7 @@ Report = dict[str, Any]
 """What the worker says about one job, as in its report.json."""
 _LONGEST_LINE = 4096
 _PATIENCE_SECONDS = 120
+_REDRAW_SECONDS = 5
 
 
 class UnreachableError(ResearchError):
@@ -68,16 +69,25 @@ def describe_jobs(jobs: Sequence[StagedJob], cells: Sequence[Cell], code: Path, 
 
 
 def _by_line(prefix: str, show: Callable[[str], None]) -> Callable[[bytes], None]:
-    """Turn pieces of a log into lines. Of a progress bar that redraws itself, each piece gives the latest state."""
-    pending = bytearray()
+    """Turn pieces of a log into lines. A progress bar that redraws itself is shown every few seconds."""
+    pending, shown_at = bytearray(), time.monotonic()
+
+    def latest(line: bytes | bytearray) -> bytes:
+        return bytes(line.rstrip(b"\r").rpartition(b"\r")[2][:_LONGEST_LINE])
 
     def take(data: bytes) -> None:
-        *lines, pending[:] = (pending + data).replace(b"\r\n", b"\n").split(b"\n")
-        if b"\r" in pending[:-1] or len(pending) > _LONGEST_LINE:
+        nonlocal shown_at
+        *lines, pending[:] = (pending + data).split(b"\n")
+        if len(pending) > _LONGEST_LINE and b"\r" not in pending:
             lines.append(pending[:])
             pending.clear()
+        elif b"\r" in pending[:-1]:
+            del pending[: pending.rindex(b"\r", 0, -1)]
+            if time.monotonic() - shown_at > _REDRAW_SECONDS:
+                lines.append(pending[:])
         for line in lines:
-            show(prefix + line.rstrip(b"\r").rpartition(b"\r")[2][:_LONGEST_LINE].decode(errors="replace"))
+            shown_at = time.monotonic()
+            show(prefix + latest(line).decode(errors="replace"))
 
     return take
 

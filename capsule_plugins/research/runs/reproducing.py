@@ -211,7 +211,8 @@ def _tolerances(prereg: Prereg, tolerance: float | None) -> str:
     stated = []
     for key, promise in prereg.results_contract.items():
         absolute = promise.tolerance if tolerance is None else tolerance
-        limits = f"within {absolute:g} or {promise.relative_tolerance:g} of its size"
+        relative = f"{promise.relative_tolerance:g} of its size"
+        limits = f"within {absolute:g}, or {relative}" if absolute else f"within {relative}"
         stated.append(f"{key} {limits if promise.reproducible else 'not compared'}")
     return some(stated, 10) + (" (--tolerance overrules the plan)" if tolerance is not None else "")
 

@@ -54,7 +54,7 @@ def test_any_command_runs_with_its_variables_and_a_secret_is_not_recorded(lab, m
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('command = "no-such-program x"', "no-such-program is not installed"),
+        ('command = "no-such-program x"', "'no-such-program' is not installed"),
         ('python = "/no/python"', "interpreter /no/python is not on"),
         ('environment = "UV"', "the capsule has no pyproject.toml"),
         ('secrets = ["NOT_SET"]', "the secret NOT_SET, which is not set"),

@@ -1,12 +1,17 @@
 """Live logs, and runs that outlive the command that submitted them."""
 
+import math
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from capsule_plugins.research.runs import jobs
 from tests.plugins.research import services
 from tests.plugins.research.cli_driver import Said, experiment, plan, writes
 
@@ -50,6 +55,16 @@ def test_what_a_run_wrote_is_collected_after_its_command_was_killed(lab, tmp_pat
         (tmp_path / "gate").touch()
     services.wait_until(lambda: lab("collect", "1").code == 4)
     assert (lab.label, len(list(lab.path.glob("runs/*/files/epoch1.pt")))) == ("failed", 1)
+
+
+@given(st.lists(st.text("ab é", max_size=5), max_size=5), st.sampled_from(["\n", "\r\n"]), st.integers(1, 7))
+def test_a_log_gives_the_same_lines_however_it_is_cut_and_a_progress_bar_only_its_end(lines, end, size):
+    shown, log = [], "".join(f"10%\r50%\r{line}.{end}" for line in lines).encode()
+    with mock.patch.object(jobs, "_REDRAW_SECONDS", math.inf):
+        take = jobs._by_line("", shown.append)
+        for at in range(0, len(log), size):
+            take(log[at : at + size])
+    assert shown == [f"{line}." for line in lines]
 
 
 def test_a_run_that_would_end_with_the_command_cannot_be_detached(lab):

@@ -189,9 +189,10 @@ def _download(url: str, sha256: str, cache: Path, stopped: Callable[[], bool]) -
 def perform(stage: Path, stopped: Callable[[], bool], echo: Callable[[bytes], object], image: str = "") -> None:
     """Turn `job.json` and `code/` in *stage* into `out/`. *echo* is given the log as it grows."""
     job = json.loads((stage / "job.json").read_text())
+    described = hash_file(stage / "job.json")
     (stage / "job.json").unlink()
     (stage / "out/results").mkdir(parents=True)
-    report: dict[str, Any] = {"ran": False, "host": platform.node(), "seed": job["seed"]}
+    report: dict[str, Any] = {"ran": False, "host": platform.node(), "job": described}
     try:
         _Job(job, stage, stopped, echo, image, report).run()
     except _Failure as failure:

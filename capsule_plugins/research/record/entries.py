@@ -196,6 +196,8 @@ class Started(_Timed):
     seed: int
     reads_seed: bool
     executor: str
+    jobs: str = ""
+    """A digest of all that the executor was told, which its reports must give back."""
     ticket: Ticket | None = None
     git_sha: str | None = None
     unrecorded_results: bool = False

@@ -42,6 +42,7 @@ from capsule_plugins.research.runs.jobs import (
     execute_jobs,
     follow_jobs,
     job_names,
+    job_texts,
     new_key,
     stage_jobs,
     submit_jobs,
@@ -129,14 +130,18 @@ def run_attempt(workspace: Workspace, capsule: Capsule, site: Site, options: Run
             git_sha=git.head_commit(capsule.path),
             unrecorded_results=_holds_unrecorded_results(capsule),
         )
-        key = new_key()
-        start = _record_start(workspace, capsule, start, code, _ticket(site, key), options.seed)
+        start = attrs.evolve(start, seed=seeds.draw(capsule.history, start) if options.seed is None else options.seed)
         timeout = options.timeout or run_file.timeout_seconds or workspace.settings.run.timeout_seconds
         job = job_description(workspace, capsule, prereg, start, chosen, from_shell | variables, given, timeout)
+        key = new_key()
+        start = attrs.evolve(
+            start, jobs=files.digest(list(map(files.sha256, job_texts(job, cells)))), ticket=_ticket(site, key)
+        )
+        start = _record_start(workspace, capsule, start, code)
         with _live_log(capsule, start, options.log) as show:
             jobs = stage_jobs(scratch, cells, show)
             write_frozen_files(capsule, code)
-            describe_jobs(jobs, cells, code, job)
+            describe_jobs(jobs, job_texts(job, cells), code)
             reports = (
                 _submit(site, key, jobs)
                 if options.detach
@@ -255,6 +260,7 @@ def job_description(
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     return {
         "seed": start.seed,
+        "salt": os.urandom(16).hex(),  # The hash of this is recorded, and must not give a secret away.
         "drawn_at": time.time(),
         "command": chosen.command,
         "environment": chosen.choice,
@@ -337,17 +343,11 @@ def _ticket(site: Site, key: str) -> Ticket | None:
     return Ticket(place=place, key=key) if place else None
 
 
-def _record_start(
-    workspace: Workspace, capsule: Capsule, start: Started, code: Path, ticket: Ticket | None, seed: int | None
-) -> Started:
+def _record_start(workspace: Workspace, capsule: Capsule, start: Started, code: Path) -> Started:
+    """Keep a copy of the code that may be kept, and write the start to the ledger."""
     private = ignored_files(capsule, start.code)
     kept = [name for name in start.code if name not in private and _worth_keeping(workspace, capsule.path, name)]
-    start = attrs.evolve(
-        start,
-        uncopied=tuple(sorted(start.code.keys() - set(kept))),
-        seed=seeds.draw(capsule.history, start) if seed is None else seed,
-        ticket=ticket,
-    )
+    start = attrs.evolve(start, uncopied=tuple(sorted(start.code.keys() - set(kept))))
     files.copy_files(code, kept, capsule.run_folder(Attempt(start, None).code_folder))
     capsule.record(start)
     capsule.run_folder(start.run).mkdir(parents=True)
@@ -410,9 +410,9 @@ def _conclude(
     """Keep the outputs, evaluate them, and record the end."""
     folder, plan = capsule.run_folder(start.run), capsule.history.plan
     prereg = capsule.frozen_prereg() if plan and plan.hashes[files.PREREG] == start.plan else None
-    if jobs and (prereg or not cells):
+    if jobs:
         code = start.code | {name: files.sha256(text) for name, text in (plan.texts if plan and prereg else {}).items()}
-        outputs.check_seals(jobs, reports, [cell.seed(start.seed) for cell in cells] or [start.seed], code)
+        outputs.check_seals(jobs, reports, start.jobs, code)
     outputs.keep_outputs(jobs, cells, folder)
     if prereg and cells:
         outputs.write_sweep_results(prereg, folder, start.seed)

@@ -55,16 +55,16 @@ def stage_jobs(folder: Path, cells: Sequence[Cell], show: Callable[[str], None])
     return jobs
 
 
-def describe_jobs(jobs: Sequence[StagedJob], cells: Sequence[Cell], code: Path, job: dict[str, Any]) -> None:
-    """Give each job the code and its job.json: *job*, with its own cell's seed and parameters."""
-    for number, staged in enumerate(jobs):
-        own = job
-        if cells:
-            own = job | {
-                "seed": cells[number].seed(job["seed"]),
-                "variables": job["variables"] | cells[number].variables,
-            }
-        (staged.folder / "job.json").write_text(json.dumps(own))
+def job_texts(job: dict[str, Any], cells: Sequence[Cell]) -> list[str]:
+    """Give the job.json of each cell, with its own seed and parameters, or that of a plain run."""
+    own = [{"seed": cell.seed(job["seed"]), "variables": job["variables"] | cell.variables} for cell in cells]
+    return [json.dumps(job | each) for each in own or [{}]]
+
+
+def describe_jobs(jobs: Sequence[StagedJob], texts: Sequence[str], code: Path) -> None:
+    """Give each job its job.json and the code."""
+    for staged, text in zip(jobs, texts, strict=True):
+        (staged.folder / "job.json").write_text(text)
         link_or_copy(code, staged.folder / "code")
 
 

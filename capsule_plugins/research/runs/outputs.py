@@ -22,13 +22,14 @@ _LISTED_FILES = 200
 _NUMBER = re.compile(rb"(?<![\w./-])-?\d+(\.\d+)?([eE][-+]?\d+)?(?![\w/:]|\.\w)")
 
 
-def check_seals(jobs: Sequence[StagedJob], reports: Sequence[Report], seeds: Sequence[int], code: files.Hashes) -> None:
-    """Fail each job whose seed, code or outputs were changed while it lay in a queue's folder."""
-    for job, report, seed in zip(jobs, reports, seeds, strict=True):
-        if "error" in report:
-            continue
-        if (report.get("seed"), report.get("code")) != (seed, worker.hash_listing(code)):
-            report["error"] = "its seed or code was changed after it was submitted"
+def check_seals(jobs: Sequence[StagedJob], reports: Sequence[Report], described: str, code: files.Hashes) -> None:
+    """Fail the jobs if their settings, code or outputs were changed while they lay in a queue's folder."""
+    if any("error" in report for report in reports):
+        return
+    as_described = files.digest([report.get("job") for report in reports]) == described
+    for job, report in zip(jobs, reports, strict=True):
+        if not as_described or report.get("code") != worker.hash_listing(code):
+            report["error"] = "its settings or code were changed after it was submitted"
         elif report.get("outputs") != worker.hash_folder(job.folder / "out", ["results", "control"]):
             report["error"] = "its outputs were changed before they were collected"
 

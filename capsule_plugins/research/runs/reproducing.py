@@ -35,7 +35,7 @@ from capsule_plugins.research.runs.attempt import (
     write_frozen_files,
 )
 from capsule_plugins.research.runs.commands import choose_executor, connected, in_threads
-from capsule_plugins.research.runs.jobs import describe_jobs, discard_jobs, execute_jobs, new_key, stage_jobs
+from capsule_plugins.research.runs.jobs import describe_jobs, discard_jobs, execute_jobs, job_texts, new_key, stage_jobs
 from capsule_plugins.research.runs.run_file import read_run_file
 
 _SHOWN_DIFFERENCES = 20
@@ -124,7 +124,7 @@ def _run_again(
         job["python_path"] = [*_gather_imported(capsule, deciding, code), *job["python_path"]]
         write_frozen_files(capsule, code)
         jobs, key = stage_jobs(scratch, cells, options.log), new_key()
-        describe_jobs(jobs, cells, code, job)
+        describe_jobs(jobs, job_texts(job, cells), code)
         with connected(options.on, choose_executor(workspace, options.on), options.jobs) as (site, _):
             [reports] = in_threads(site, 1, [functools.partial(execute_jobs, site, key, jobs)], caller)
             folder = out or Path(tempfile.mkdtemp(prefix=f"capsule-{capsule.id}-reproduced-"))

@@ -117,6 +117,15 @@ class TestWithPi:
         assert (said.code, "it wrote prereg.toml" in said.text, lab.read("prereg.toml")) == (1, True, plan())
         assert "could read the predictions" in lab.ok("show", "1")
 
+    def test_the_judge_gets_code_wherever_it_lies_and_nothing_that_git_ignores(self, lab):
+        (lab.root / ".gitignore").write_text("*.csv\n")
+        lab.frozen(code=experiment(before="exec(open('docs/helper.txt').read()); open('a.csv')"))
+        lab.write("docs/helper.txt", "HIDDEN_CODE = 1")
+        lab.write("a.csv", "PRIVATE_ROW")
+        lab.run()
+        sent = json.dumps(with_agent(lab, "pi", [opinion(True)], "verify", "1")[1].requests)
+        assert ("HIDDEN_CODE" in sent, "PRIVATE_ROW" in sent) == (True, False)
+
     def test_the_first_judgement_stands(self, lab):
         lab.frozen().run()
         said, _ = with_agent(lab, "pi", [Say("No JSON here.")], "verify", "1")

@@ -101,12 +101,12 @@ def test_the_code_browser_saves_code_and_not_a_frozen_plan(lab, engine):
     _drive(lab, engine, steps)
 
 
-def test_quitting_asks_before_it_cancels_a_run(lab, engine, tmp_path):
-    lab.frozen(code=hangs_once(tmp_path / "started"))
+def test_the_log_is_live_and_quitting_asks_before_it_cancels_a_run(lab, engine, tmp_path):
+    lab.frozen(code=f"print('epoch', 1)\n{hangs_once(tmp_path / 'started')}")
 
     async def steps(app, press):
         await press(until="implemented")
-        await press("p", until="pilot 0001", idle=False)
+        await press("p", until="epoch 1", idle=False)
         await asyncio.to_thread(services.noted_pids, tmp_path / "started")
         await press("q", until="Cancel it and quit?", idle=False)
 

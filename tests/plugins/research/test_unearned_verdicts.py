@@ -65,6 +65,24 @@ def test_later_code_cannot_change_a_check_scripts_answer(lab, name, text):
     assert "checks:ok → False" in lab.verify().text
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("code/run.py", "0.1", "0.9"), ("job.json", '"variables": {', '"variables": {"TUNED": "1"')],
+)
+def test_a_job_that_is_edited_while_it_waits_fails(lab, name, old, new):
+    run_here = StagedJob.run_here
+
+    def edit_and_run(job, cancelled):
+        file = job.folder / name
+        file.write_text(file.read_text().replace(old, new))
+        run_here(job, cancelled)
+
+    lab.frozen(code=experiment("0.1"))
+    with mock.patch.object(StagedJob, "run_here", edit_and_run):
+        assert "changed after it was submitted" in lab.run().text
+    assert lab.label == "failed"
+
+
 def test_a_timing_in_the_results_does_not_hide_a_pinned_seed(lab):
     lab.frozen(code=writes("{'x': random.Random(seed).random(), 'at': time.time_ns()}")).run("--pilot", "--seed", 0)
     lab.write("run.py", lab.read("run.py").replace("Random(seed)", "Random(0)"))

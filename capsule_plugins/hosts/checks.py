@@ -21,7 +21,13 @@ def check_host(host: Host, cwd: Path) -> Iterator[Check]:
 def _check_install(host: Host, cwd: Path) -> Iterator[Check]:
     plan, reinstall = Plan(host.own_folder), f"Run `capsule install {host.name}`."
     if not plan.record:
-        yield host.check_without_install() or Check(host.name, f"not set up; `capsule install {host.name}` does that")
+        host.plan_uninstall(plan)
+        if names := ", ".join(str(change.path) for change in plan.changes):
+            fix = f"Run `capsule install {host.name}`, or `capsule uninstall {host.name}`."
+            yield Check(host.name, f"an install that is not on this machine has left entries in {names}", fix)
+        else:
+            absent = Check(host.name, f"not set up; `capsule install {host.name}` does that")
+            yield host.check_without_install() or absent
         return
     setup = Setup.from_record(plan.record["setup"])
     if not os.access(setup.python, os.X_OK):

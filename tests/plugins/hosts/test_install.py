@@ -214,7 +214,9 @@ def test_uninstall_works_after_the_folder_was_deleted(engine, home, host):
     folder = furnish(home, host, other="")
     plan_install(host, engine).apply()
     shutil.rmtree(folder / "capsule")
+    assert "not on this machine" in fixes(engine)[host]
     plan_uninstall(host, engine).apply()
+    assert fixes(engine) == {}
     assert not any(b"launch.py" in data or b"capsule@" in data for data in contents(folder).values())
 
 

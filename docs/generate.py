@@ -1,6 +1,9 @@
 """Write the reference pages from the declarations that the product itself runs on: python docs/generate.py"""
 
+import importlib
+import inspect
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -10,6 +13,16 @@ from capsule_core import Engine
 from capsule_core.plugin import variables_of
 
 NOTICE = "<!-- Written by docs/generate.py. Change the declaration, then run that. -->"
+API = {
+    "capsule_core": "What a program that uses the [library](library.md) needs.",
+    "capsule_core.events": "A host's events, for `Engine.handle`.",
+    "capsule_core.history": "Folding a conversation.",
+    "capsule_core.hookspecs": "The hooks that a [plugin](plugins.md) can implement.",
+    "capsule_core.plugin": "Further names for plugins.",
+    "capsule_core.rules": "[Rules](extending/rules.md) that shorten output.",
+    "capsule_core.testing": "Aids for testing a plugin.",
+    "capsule_plugins.kit.hosts": "[Adding a host](extending/hosts.md).",
+}
 
 
 def cell(text):
@@ -85,10 +98,51 @@ def settings_page(engine):
     return "\n\n".join(parts) + "\n"
 
 
+def summary_of(value):
+    return (inspect.getdoc(value) or "").partition("\n\n")[0]
+
+
+def call_form(name, function):
+    """Give a function's name with its parameters' names. Annotations and defaults print differently in each Python."""
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name not in ("self", "cls")]
+    bare = [each.replace(annotation=each.empty, default=each.empty) for each in parameters]
+    return f"`{name}{inspect.Signature(bare)}`"
+
+
+def api_rows(name, value):
+    if inspect.isfunction(value):
+        yield call_form(name, value), summary_of(value)
+    elif inspect.isclass(value):
+        fields = attrs.fields_dict(value) if attrs.has(value) else getattr(value, "_fields", ())
+        public = [f"`{field}`" for field in fields if not field.startswith("_")]
+        about = "" if re.match(rf"{name}\(", value.__doc__ or "") else summary_of(value)
+        yield f"**`{name}`**", about + (f" Fields: {', '.join(public)}." if public else "")
+        for member, each in vars(value).items():
+            if member.startswith(("_", "test_")):
+                continue
+            if isinstance(each, property):
+                yield f"`{name}.{member}`", summary_of(each)
+            elif inspect.isroutine(each):
+                yield call_form(f"{name}.{member}", getattr(value, member)), summary_of(getattr(value, member))
+    else:
+        yield f"`{name}`", ""
+
+
+def api_page():
+    parts = ["# Python API", NOTICE, "The source has each name's types and its full description."]
+    for name, about in API.items():
+        module = importlib.import_module(name)
+        names = getattr(module, "__all__", None) or [each for each in vars(module) if each.startswith("capsule_")]
+        rows = [row for each in names for row in api_rows(each, getattr(module, each))]
+        parts += [f"## {name}", about, table(["Name", "Meaning"], rows)]
+    return "\n\n".join(parts) + "\n"
+
+
 def pages():
     with tempfile.TemporaryDirectory() as state:
         engine, docs = Engine(state, environ={}), Path(__file__).parent
-        return {docs / "actions.md": actions_page(engine), docs / "settings.md": settings_page(engine)}
+        texts = {"actions.md": actions_page(engine), "api.md": api_page(), "settings.md": settings_page(engine)}
+        return {docs / name: text for name, text in texts.items()}
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pytest
 
 from capsule_core import Engine
 from tests.cli.support import PAD, at_terminal
-from tests.release.pages import PAGES, ROOT, blocks, shell, tokens_of
+from tests.release.pages import PAGES, ROOT, blocks, exchanges, shell, tokens_of
 
 SAMPLE_ID = "cap_3f9a1c0b7d2e4a65"
 
@@ -44,6 +44,20 @@ def test_the_generated_pages_are_current():
     pages = runpy.run_path(ROOT / "docs/generate.py")["pages"]()
     stale = [path.name for path, text in pages.items() if path.read_text(encoding="utf-8") != text]
     assert not stale, "Run python docs/generate.py"
+
+
+def test_the_manuals_index_reaches_every_page():
+    index = (ROOT / "docs/README.md").read_text(encoding="utf-8")
+    pages = [page.relative_to(ROOT / "docs").as_posix() for page in PAGES if page.parent.name in ("docs", "extending")]
+    assert [page for page in pages if f"({page})" not in index] == ["README.md"]
+
+
+def test_the_quick_start_shows_a_view(workspace):
+    [(command, _)] = exchanges(*blocks("docs/quickstart.md", "console"))
+    done = shell(command)
+    assert done.returncode == 1 and "error: disk full" in done.stdout and done.stdout.count("\n") < 15
+    expansion = blocks("docs/quickstart.md", "sh")[1].replace("ID", re.search(r"cap_\w+", done.stdout)[0])
+    assert "step 250 ok" in shell(expansion).stdout
 
 
 def test_the_library_guide_is_one_program_that_runs(workspace, engine):

@@ -1,5 +1,6 @@
 """Write the reference pages from the declarations that the product itself runs on: python docs/generate.py"""
 
+import functools
 import importlib
 import inspect
 import json
@@ -120,7 +121,7 @@ def api_rows(name, value):
         for member, each in vars(value).items():
             if member.startswith(("_", "test_")):
                 continue
-            if isinstance(each, property):
+            if isinstance(each, (property, functools.cached_property)):
                 yield f"`{name}.{member}`", summary_of(each)
             elif inspect.isroutine(each):
                 yield call_form(f"{name}.{member}", getattr(value, member)), summary_of(getattr(value, member))

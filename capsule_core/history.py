@@ -12,7 +12,7 @@ The model gets folded text back through the action `history`.
 """
 
 from capsule_core._internal.history.fold import Fold, History, prices_for
-from capsule_core._internal.history.messages import Message, ToolUse, as_text
+from capsule_core._internal.history.messages import Message, ToolUse, as_text, is_as_text
 from capsule_core._internal.history.policy import Counters, Reason
 from capsule_core._internal.history.record import is_record
 from capsule_core._internal.history.settings import HistorySettings, Prices, PriceSettings
@@ -28,6 +28,7 @@ __all__ = [
     "Reason",
     "ToolUse",
     "as_text",
+    "is_as_text",
     "is_record",
     "prices_for",
 ]

@@ -24,7 +24,7 @@ def files_of(step: Step) -> list[str]:
         return list(step.paths)
     if step.kind != "shell":
         return []
-    readers = (each for each in parse_command(step.input) if each.program in _READERS)
+    readers = (each for each in parse_command(step.command) if each.program in _READERS)
     return list(dict.fromkeys(arg for each in readers for arg in each.args if len(arg) < 300 and _FILE.fullmatch(arg)))
 
 

@@ -29,6 +29,7 @@ _SMALL_SECRET_CHARS = 2000
 _ORIGINAL_BYTES = 30_000
 # Providers count up to this many tokens for one of ours. What a counter has beyond that is thinking or images.
 _MOST_SCALE = 1.6
+_LEAST_TEXT_SHARE = 3
 _WHY = {"cold": "the cache had expired", "compaction": "in place of a summary", "pays": "to lower the bill"}
 
 
@@ -90,15 +91,18 @@ class History:
             return self._reason(counters, None)
         return None
 
-    def fold(self, messages: Sequence[Message], counters: Counters | None = None) -> Fold | None:
+    def fold(
+        self, messages: Sequence[Message], counters: Counters | None = None, *, forced: bool = False
+    ) -> Fold | None:
         """Fold *messages*, or give `None` to leave them as they are, as any error does.
 
-        With *counters*, a fold is given only if it is worth making now. Without, it is given if it is shorter.
+        With *counters*, a fold is given only if it is worth making now. Without them, or if the host has
+        *forced* the moment, it is given if it is shorter.
         Equal messages give an equal fold. Call its `commit` once it has taken effect.
         """
         with self._engine.state.logging_errors("fold"):
-            if counters is None or self._reason(counters, None):
-                return self._fold(messages, counters)
+            if forced or counters is None or self._reason(counters, None):
+                return self._fold(messages, counters, forced)
         return None
 
     def stop(self) -> None:
@@ -129,7 +133,7 @@ class History:
         prices = prices_for(counters.model, engine, long_cache=counters.long_cache)
         return reason_to_fold(counters, self._load(), prices, engine.settings(HistorySettings), remainder)
 
-    def _fold(self, messages: Sequence[Message], counters: Counters | None) -> Fold | None:
+    def _fold(self, messages: Sequence[Message], counters: Counters | None, forced: bool) -> Fold | None:
         start = choice.tail_start(messages)
         kept, steps = self._part(messages, start)
         if len(kept) == start:
@@ -143,7 +147,9 @@ class History:
         reason, remainder = None, after
         if counters:
             remainder = round(after * min(max((counters.context - counters.prefix) / before, 1), _MOST_SCALE))
-            if not (reason := self._reason(counters, remainder)):
+            # A counter also holds what no fold is sure to remove, such as images.
+            is_short = (before - after) * _LEAST_TEXT_SHARE < self._engine.settings(HistorySettings).min_tokens
+            if not (reason := "compaction" if forced else None if is_short else self._reason(counters, remainder)):
                 self._save(self._load()._replace(remainder=remainder))
                 return None
             before, after = counters.context, counters.prefix + remainder

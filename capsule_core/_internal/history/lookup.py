@@ -88,7 +88,11 @@ def _body(step: Step) -> str:
 def _heading(number: int, steps: Sequence[Step], *, with_input: bool = False) -> str:
     step = steps[number - 1]
     facts = [f"#{number} {step.name or step.kind}"]
-    facts += [" ".join((" ".join(step.paths) or step.input)[:400].split())[:120]] if with_input and step.input else []
+    facts += (
+        [" ".join((" ".join(step.paths) or step.command or step.input)[:400].split())[:120]]
+        if with_input and step.input
+        else []
+    )
     facts += [f"exit {step.exit_code}"] if step.exit_code else []
     facts += ["gone: not stored, as it may hold a secret"] if step.gone else []
     facts += [f"outdated: #{later} changed the file"] if (later := outdated_by(number, steps)) else []

@@ -116,7 +116,7 @@ def _line(step: Step) -> str:
         return ""
     if not step.exit_code and (step.kind in CHANGING or files_of(step)):
         return ""
-    given = _short(" ".join(step.paths) if step.kind in CHANGING else step.input, _COMMAND_CHARS)
+    given = _short(" ".join(step.paths) if step.kind in CHANGING else step.command or step.input, _COMMAND_CHARS)
     return f"{'$' if step.kind == 'shell' else step.name} {given} -> {_outcome(step)}"
 
 

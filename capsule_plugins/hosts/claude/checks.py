@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from capsule_core.history import HistorySettings
 from capsule_core.plugin import Check
 from capsule_plugins.hosts.claude import config, trap
 from capsule_plugins.hosts.claude.hooks import ClaudeExchange
@@ -71,11 +72,27 @@ def _check_last_session(host: Host, cwd: Path) -> Iterator[Check]:
     if is_known:
         ran = "ran" if exchange.module_takes_over else "did not run"
         yield Check("claude module", f"it {ran} in the last session")
+    yield _check_folding(host, exchange, cwd)
     if hook := exchange.hook_on(AFTER, "Bash"):
         if is_known and not exchange.module_takes_over:
             yield Check("claude hooks", f"{hook} may mask output, so no command's output is shortened", HARMLESS_FIX)
         else:
             yield Check("claude hooks", f"{hook} may mask output, so only the module shortens commands, after it")
+
+
+def _check_folding(host: Host, exchange: ClaudeExchange, cwd: Path) -> Check:
+    settings, name = host.engine.settings(HistorySettings), "claude folding"
+    if not (settings.fold and host.engine.settings(config.ClaudeSettings).claude_module):
+        return Check(name, "switched off")
+    variables = [table(documents.load(file).get("env")) for file in config.settings_files(cwd, host.config_folder)]
+    is_disabled = any(each.get("DISABLE_AUTO_COMPACT") for each in (host.engine.environ, *variables))
+    failure = exchange.session.facts.get("fold_failed")
+    if is_disabled or failure == "ignored":
+        fix = "Turn auto-compact on in /config and unset DISABLE_AUTO_COMPACT, or set history.fold = false."
+        return Check(name, "Claude Code does not compact by itself, so no fold can start", fix)
+    if failure:
+        return Check(name, "it stopped in the last session, as a request failed after a fold")
+    return Check(name, f"at a cold cache or a due summary{', and when it pays' * settings.paying_folds}")
 
 
 def _try_trap(probe: Probe) -> str:

@@ -17,7 +17,7 @@ from capsule_plugins.hosts.claude.results import Slot, slot_of, split_numbered, 
 from capsule_plugins.hosts.claude.tools import tool_call
 from capsule_plugins.kit.hosts import tickets
 from capsule_plugins.kit.hosts.exchange import Exchange, Json
-from capsule_plugins.kit.hosts.fields import Fields, table, text, text_of_blocks
+from capsule_plugins.kit.hosts.fields import Fields, table, tables, text, text_of_blocks
 from capsule_plugins.kit.hosts.other_hooks import AFTER, BEFORE, Hook
 
 _WITH_TEXT = ("shell", "read", "search", "list", "poll", "capsule", "other")
@@ -34,7 +34,16 @@ class ClaudeExchange(Exchange):
             case "ModuleReport":
                 return self._note_module(table(self.fields.get("facts")))
             case "ModuleResult":
-                return self._final_result()
+                return self._final_result() | self._fold_due()
+            case "ModulePrompt":
+                return self._fold_due()
+            case "ModuleFold":
+                return self._fold()
+            case "ModuleFoldFailed":
+                self._note_failed_fold(text(self.fields, "cause"))
+            case "PreCompact" if self.reader:
+                # A fold does not fire this hook, so what was read before one may still be edited.
+                reads.forget(self.engine, self.reader)
             case "ModuleVerdicts":
                 if not tickets.find(self.engine, self.call_id):
                     return {}
@@ -49,8 +58,8 @@ class ClaudeExchange(Exchange):
     def start(self) -> Json:
         from capsule_plugins.hosts.claude import trap
 
-        if self.reader and self.fields.get("source") == "compact":
-            reads.forget(self.engine, self.reader)
+        if self.fields.get("source") in ("resume", "fork"):
+            self.history.renew()
         answer = super().start()
         trap.install(self.engine)
         return answer
@@ -95,6 +104,8 @@ class ClaudeExchange(Exchange):
         call, response = self.tool_call(), self.fields.get("tool_response")
         if self.module_takes_over and call.kind in _WITH_TEXT:
             return {}
+        if self.module_takes_over and call.kind in ("edit", "write"):
+            self._note_known(call)
         ticket = tickets.revoke(self.engine, self.call_id)
         slot = None if self.hook_on(AFTER, call.name) else slot_of(call, response, _shell_chars(ticket))
         self._check_delivery(ticket, slot and (response if isinstance(response, str) else text_of_blocks(response)))
@@ -208,18 +219,50 @@ class ClaudeExchange(Exchange):
         allowed = failed or call.kind == "read" or self.settings.replace_results
         outcome = self._handle_slot(call, ticket, slot, exit_code, allowed=allowed)
         view = outcome.view.shortened_text if outcome.view else None
-        if (
-            view
-            and call.kind == "read"
-            and call.paths
-            and self.reader
-            and not {"offset", "limit"} & set(call.arguments)
-        ):
-            reads.note(self.engine, self.reader, Path(call.paths[0]))
+        if call.kind == "read" and not {"offset", "limit"} & set(call.arguments):
+            self._note_known(call)
         result = view.join(around) if view else final
         if result is None or not (view or outcome.context):
             return {}
         return {"text": f"{result}\n\n{outcome.context}" if outcome.context else result}
+
+    def _note_known(self, call: ToolCall) -> None:
+        if self.reader and call.paths:
+            reads.note(self.engine, self.reader, Path(call.paths[0]))
+
+    def _fold_due(self) -> Json:
+        if not (self.fields.get("usage") and self.module_takes_over):
+            return {}
+        from capsule_plugins.hosts.claude.folding import counters_of
+
+        can_replace_summary = bool(self.history.due(counters_of({}, compaction_due=True)))
+        return {"fold": bool(self.history.due(counters_of(self._usage()))), "replaces_summary": can_replace_summary}
+
+    def _fold(self) -> Json:
+        from capsule_plugins.hosts.claude.folding import Transcript, counters_of
+
+        if not self.module_takes_over:
+            return {}
+        transcript = Transcript(tables(self.fields.get("rows")), tables(self.fields.get("sent")))
+        counters = counters_of(self._usage(), compaction_due=bool(self.fields.get("compaction_due")))
+        if not (fold := self.history.fold(transcript.messages, counters)):
+            return {}
+        self.on_commit(fold.commit)
+        return {"rows": transcript.rows_after(fold), "notice": fold.notice}
+
+    def _usage(self) -> Fields:
+        from capsule_plugins.hosts.claude.folding import usage_in
+
+        usage = table(self.fields.get("usage"))
+        if "context" in usage or not (self.log and (logs := self.host.logs())):
+            return usage
+        return {**usage, **usage_in(logs.tail(self.log, reader=self.reader).records, self.engine.clock())}
+
+    def _note_failed_fold(self, cause: str) -> None:
+        """The provider has refused the request after a fold, or the host has not started one when it was asked to."""
+        if cause == "refused":
+            self.history.stop()
+        self.note(fold_failed=cause)
 
     def _locate(self, call: ToolCall, final: str, ticket: tickets.Ticket | None) -> tuple[tuple[str, str], Slot | None]:
         """Find the tool's output in the *final* text, and give the host's own words before and after it too."""

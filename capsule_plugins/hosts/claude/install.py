@@ -7,6 +7,7 @@ from typing import Any
 
 from capsule_core import __version__
 from capsule_plugins.hosts.claude import footprint
+from capsule_plugins.hosts.claude.tools import READ_TOOL
 from capsule_plugins.kit.hosts.install import documents
 from capsule_plugins.kit.hosts.install.documents import Entry
 from capsule_plugins.kit.hosts.install.hook_table import TOOL_FIELDS, WARM_EVENTS, cold_groups, warm_group
@@ -14,9 +15,12 @@ from capsule_plugins.kit.hosts.install.launchers import Setup, capsule_argv
 from capsule_plugins.kit.hosts.install.plan import Plan
 from capsule_plugins.kit.hosts.install.policy import set_policy
 
-READ_TOOL = "mcp__plugin_capsule_capsule__capsule_read"
 EXPAND_RULE = "Bash(capsule expand:*)"
 DESCRIPTION = "Shorter tool output, with every original kept byte-exact."
+_FOLDING = (
+    "Old history is folded, with no model call, when the cache has expired or a summary is due. It stays searchable.\n"
+    "The setting history.paying_folds also folds when that lowers the bill, and history.fold = false turns folding off."
+)
 _RUN_SCRIPT = "import sys; exec(open(sys.argv.pop(1), 'rb').read())"
 
 
@@ -83,6 +87,7 @@ def plan_install(plan: Plan, setup: Setup) -> None:
     ]
     why = "enables the plugin, and pre-approves capsule_read and `capsule expand`"
     plan.edit(plan.folder.parent / "settings.json", entries, why, footprint.settings)
+    plan.notes.append(_FOLDING)
     _forget_plugin(plan, unless_at=str(plan.folder))
     set_policy(plan, plan.folder.parent / "CLAUDE.md", wanted=setup.global_policy)
 

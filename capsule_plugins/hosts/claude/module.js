@@ -1,6 +1,7 @@
 // Capsule's module in Claude Code. It hands the server each result as the model is about to get it, after every
 // other hook, and puts the server's permission questions to the host. All decisions are the server's.
-// Whatever goes wrong here, the host keeps its own text, and a question counts as refused.
+// It also lets the server fold the history, in the place of a compaction.
+// Whatever goes wrong here, the host keeps its own text and history, and a question counts as refused.
 
 const TIMEOUT_SECONDS = 10
 const HOOK_TOOL = 'mcp__plugin_capsule_capsule__hook'
@@ -9,6 +10,14 @@ const calls = new Map()
 const modules = {}
 const offered = new Map()
 let reported
+
+// The host compacts before its next request once a threshold is passed, so a fold lowers that. All loops share it.
+const SETTLING_MS = 5000
+const loops = new Map() // The counters of each agent, and of the main conversation under `undefined`.
+const due = new Set()
+let usersThreshold
+let settledAt = 0
+let replacesSummary = false
 
 async function ask($, fields) {
   const session = { host: 'claude', session_id: await $.session.id(), cwd: await $.session.cwd() }
@@ -47,7 +56,7 @@ async function answerQuestions($, call, isRunning) {
   }
 }
 
-// After a resume the host no longer knows a shortened Read for one. If the file is unchanged, read it again unseen.
+// After a resume or a fold the host no longer knows that a file was read. If the file is unchanged, read it again unseen.
 async function readAgain($, call) {
   const input = { file_path: call.file_path }
   const { unchanged } = await ask($, { hook_event_name: 'ModuleUnread', agent_id: call.agentId, ...input })
@@ -60,11 +69,121 @@ async function shortened($, event, block) {
   const call = calls.get(block.tool_use_id)
   if (!calls.delete(block.tool_use_id)) return block
   const fields = { ...call, tool_use_id: block.tool_use_id, content: block.content, is_error: block.is_error }
-  const { text } = await ask($, { hook_event_name: 'ModuleResult', agent_id: event.agentId, ...fields })
+  const usage = usageOf(event.agentId)
+  const { text, ...moment } = await ask($, { hook_event_name: 'ModuleResult', agent_id: event.agentId, usage, ...fields })
+  await prepareFold($, event.agentId, moment).catch(() => {})
   return text === undefined ? block : { ...block, content: text }
 }
 
+function loopOf(agentId) {
+  if (!loops.has(agentId)) loops.set(agentId, {})
+  return loops.get(agentId)
+}
+
+function usageOf(agentId) {
+  const { time, ...usage } = loopOf(agentId)
+  return { ...usage, idle_seconds: time ? (Date.now() - time) / 1000 : undefined }
+}
+
+function count(agentId, usage) {
+  const loop = loopOf(agentId)
+  loop.context = usage.input_tokens + usage.cache_read_input_tokens + usage.cache_creation_input_tokens
+  loop.first_context ??= loop.context
+  if (usage.cache_creation_input_tokens) loop.long_cache = usage.ephemeral_1h_input_tokens > 0
+  if (loop.requests !== undefined) loop.requests += 1
+  Object.assign(loop, { model: usage.model, time: Date.now(), turn_start: false, folded: false })
+}
+
+async function prepareFold($, agentId, moment) {
+  replacesSummary = Boolean(moment.replaces_summary)
+  if (!moment.fold) return
+  usersThreshold ??= Promise.all([
+    $.env.get('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE'),
+    $.env.get('CLAUDE_CODE_AUTO_COMPACT_WINDOW'),
+  ])
+  const [, window] = await usersThreshold
+  due.add(agentId)
+  await setThreshold($, '0.01', window ?? '1000000')
+}
+
+async function setThreshold($, percent, window) {
+  await $.env.set('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE', percent)
+  await $.env.set('CLAUDE_CODE_AUTO_COMPACT_WINDOW', window)
+}
+
+// Says whether a fold of this loop had been prepared.
+async function withdrawFold($, agentId) {
+  if (!due.delete(agentId)) return false
+  settledAt = Date.now() + SETTLING_MS
+  const [percent, window] = await usersThreshold
+  if (!due.size) await setThreshold($, percent, window)
+  return true
+}
+
+function reportFailure($, agentId, cause) {
+  return ask($, { hook_event_name: 'ModuleFoldFailed', agent_id: agentId, cause }).catch(() => {})
+}
+
+// Leaves out what the server does not read: the tools' own records, and the bytes of images.
+function withoutBulk(messages) {
+  const block = ({ type, id, tool_use_id, text, content }) => {
+    return { type, id, tool_use_id, text, content: Array.isArray(content) ? content.map(block) : content }
+  }
+  return messages.map(({ role, text, toolUses, toolResults, content }) => ({
+    role,
+    text,
+    toolUses: toolUses?.map(({ tool_use_id, tool, input }) => ({ tool_use_id, tool, input })),
+    toolResults: toolResults?.map(({ tool_use_id, text, isError }) => ({ tool_use_id, text, isError })),
+    content: block({ content }).content,
+  }))
+}
+
+async function fold($, event, compaction_due) {
+  await report($)
+  const sent = withoutBulk(await $.session.messages({ as: 'api', agentId: event.agentId }))
+  const fields = { rows: withoutBulk(event.messages), sent, usage: usageOf(event.agentId), compaction_due }
+  const { rows, notice } = await ask($, { hook_event_name: 'ModuleFold', agent_id: event.agentId, ...fields })
+  if (!rows) return undefined
+  Object.assign(loopOf(event.agentId), { requests: 0, folded: true })
+  $.ui.log(notice)
+  return { messages: rows.map((row) => (typeof row === 'number' ? event.messages[row] : row)) }
+}
+
+async function compact($, event, next) {
+  if (event.instructions || event.trigger === 'plugin') return next(event)
+  if (event.trigger === 'precompute') return replacesSummary ? { skip: 'Capsule will fold instead' } : next(event)
+  const isOurs = (await withdrawFold($, event.agentId)) && event.trigger === 'auto'
+  // Another loop has tripped over the lowered threshold, and must not reach the summariser.
+  if (!isOurs && event.trigger === 'auto' && (due.size || Date.now() < settledAt)) return { skip: 'not due' }
+  const folded = await fold($, event, !isOurs).catch(() => undefined)
+  if (folded) return folded
+  loopOf(event.agentId).requests = 0
+  return isOurs ? { skip: 'Capsule left the history as it was' } : next(event)
+}
+
 export function register(on) {
+  on('prompt.submit', async ($, event, next) => {
+    const consider = async () => {
+      await report($)
+      loopOf(undefined).turn_start = true
+      await prepareFold($, undefined, await ask($, { hook_event_name: 'ModulePrompt', usage: usageOf(undefined) }))
+    }
+    if (!event.turnId) await consider().catch(() => {})
+    return next(event)
+  })
+  on('turn.step', async function* ($, event, next) {
+    if (await withdrawFold($, event.agentId)) await reportFailure($, event.agentId, 'ignored')
+    const reply = yield* next(event)
+    if (reply.usage) count(event.agentId, reply.usage)
+    return reply
+  })
+  on('turn.complete', async ($, event, next) => {
+    await withdrawFold($, event.agentId)
+    if (event.reason === 'error' && loopOf(event.agentId).folded) await reportFailure($, event.agentId, 'refused')
+    return next(event)
+  })
+  // A hook that throws would start a paid summary.
+  on('session.compact', compact).catch(() => ({ skip: 'Capsule left the history as it was' }))
   on('engine.create', ($, event, next) => {
     for (const name of event.plugins) if (!/^(capsule$|cc-plugin-)/.test(name)) modules[name] ??= null
     return next(event)

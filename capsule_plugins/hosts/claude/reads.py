@@ -1,4 +1,4 @@
-"""The files that an agent has read through a view. After a resume the host no longer counts them as read."""
+"""The files that an agent has read or written. After a resume or a fold the host no longer counts them as read."""
 
 import contextlib
 from pathlib import Path

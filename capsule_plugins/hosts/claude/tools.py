@@ -22,6 +22,7 @@ _KINDS: dict[str, ToolKind] = {
     "BashOutput": "poll",
     "TaskOutput": "poll",
 }
+READ_TOOL = "mcp__plugin_capsule_capsule__capsule_read"
 _OWN_TOOLS = ("mcp__plugin_capsule_capsule__", "mcp__capsule__")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsule_core.plugin import Check
-from capsule_plugins.hosts.codex import buffers, trust
+from capsule_plugins.hosts.codex import buffers, fold_setup, trust
 from capsule_plugins.hosts.codex.config import CodexSettings
 from capsule_plugins.hosts.codex.hooks import CodexExchange
 from capsule_plugins.hosts.codex.install import cold_hook, groups_for, startup_variables
@@ -23,6 +23,11 @@ from capsule_plugins.kit.hosts.other_hooks import AFTER, HARMLESS_FIX
 
 def check_install(host: Host, plan: Plan, setup: Setup, cwd: Path) -> Iterator[Check]:
     yield from _check_trust(plan, setup)
+    if threshold := fold_setup.threshold_in(host.config_folder):
+        yield Check("codex folding", f"at {threshold:,} tokens")
+    elif setup.options.get("fold"):
+        fix = "Run `capsule install codex` with --fold to turn it on again, or with --no-fold."
+        yield Check("codex folding", "it was switched off, as the history could not have been restored", fix)
     if plan.changes:
         return
     with probing(host, setup) as probe:

@@ -19,6 +19,11 @@ class CodexSettings:
 
     section: ClassVar[str] = "hosts"
     codex_wrapper: bool = option("Shorten shell output from the shell's start-up file.", default=True)
+    codex_fold_tokens: int = option(
+        "The size of context at which Codex folds. `capsule install codex --fold` applies it.",
+        default=100_000,
+        minimum=50_000,
+    )
 
 
 def config_folder(environ: Mapping[str, str]) -> Path:

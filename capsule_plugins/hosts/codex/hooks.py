@@ -1,5 +1,6 @@
 """Codex's hooks."""
 
+import contextlib
 import json
 import os
 from collections.abc import Iterable
@@ -42,7 +43,74 @@ class CodexExchange(Exchange):
     def reply(self) -> Json | None:
         if self.name == "UserPromptSubmit":
             other_hooks.plugin_hooks.cache_clear()
+        if self.name == "FoldGuard":
+            return {"ready": self._can_restore()}
+        if self.name == "PreCompact" and (veto := self._veto()):
+            return veto
         return super().reply()
+
+    def start(self) -> Json:
+        source, answer = self.fields.get("source"), {}
+        with self.engine.state.logging_errors("start"):
+            answer = super().start()
+        if source == "compact":
+            return self._with_history(answer) if self._fold_threshold() else answer
+        if threshold := self._installed_threshold():
+            self.note(fold_threshold=threshold)
+            self.history.renew()
+        return answer
+
+    def _installed_threshold(self) -> int:
+        with contextlib.suppress(OSError):
+            if b"capsule_fold" in (self.host.config_folder / "config.toml").read_bytes():
+                from capsule_plugins.hosts.codex.fold_setup import threshold_in
+
+                return threshold_in(self.host.config_folder)
+        return 0
+
+    def _fold_threshold(self) -> int:
+        """A session keeps the feature that it started with, even once that is out of Codex's file."""
+        return int(self.session.facts.get("fold_threshold") or self._installed_threshold())
+
+    def _can_restore(self) -> bool:
+        from capsule_core.history import HistorySettings
+        from capsule_plugins.hosts.codex.fold_setup import are_hooks_trusted
+        from capsule_plugins.kit.hosts.install import documents
+
+        folder = self.host.config_folder
+        files = (documents.load(folder / name) for name in ("config.toml", "hooks.json"))
+        return self.engine.settings(HistorySettings).fold and are_hooks_trusted(folder, *files)
+
+    def _veto(self) -> Json | None:
+        """Prepare a fold if one is coming. Give the answer that stops the turn if the history could not come back."""
+        threshold, cause = self._installed_threshold(), "an error, which `capsule doctor` shows"
+        with self.engine.state.logging_errors("fold"):
+            if not (threshold := self._fold_threshold()):
+                return None
+            from capsule_plugins.hosts.codex.folding import obstacle
+
+            cause = "a subagent's history cannot be restored"
+            if not self.fields.get("agent_id"):
+                cause = obstacle(self.log, self.history, self.engine, self.cwd, threshold)
+        if not (cause and threshold):
+            return None
+        from capsule_plugins.hosts.codex import fold_setup
+
+        fold_setup.switch_off(self.host.config_folder, self.engine.environ)
+        return fold_setup.veto(f"{cause}, so folding is now off")
+
+    def _with_history(self, answer: Json) -> Json:
+        from capsule_plugins.hosts.codex.conversation import Conversation
+        from capsule_plugins.hosts.codex.folding import restored
+
+        if not (self.log and (conversation := Conversation(self.log)).was_emptied):
+            return answer
+        history, fold = restored(conversation, self.history, may_store=self.engine.applies(cwd=self.cwd))
+        if fold:
+            self.on_commit(fold.commit)
+        context = "\n".join(filter(None, [history, text(table(answer.get("hookSpecificOutput")), "additionalContext")]))
+        output = {"hookEventName": self.name, "additionalContext": context}
+        return {"hookSpecificOutput": output} | ({"systemMessage": fold.notice} if fold else {})
 
     def launch_hooks(self) -> Iterable[Hook]:
         return other_hooks.launch_hooks()

@@ -10,7 +10,8 @@ from typing import Any
 
 from capsule_core import Engine, __version__
 from capsule_core.plugin import SettingsError, variables_of
-from capsule_plugins.hosts.codex import footprint, trust, waiting
+from capsule_plugins.hosts.codex import fold_setup, footprint, trust, waiting
+from capsule_plugins.hosts.codex.config import CodexSettings
 from capsule_plugins.hosts.codex.footprint import ONLY_VARIABLES, SERVER, SHELL
 from capsule_plugins.kit.hosts.fields import Fields
 from capsule_plugins.kit.hosts.install import documents
@@ -23,6 +24,12 @@ from capsule_plugins.kit.hosts.shims import shell_script
 
 _BUILD = 1
 """Codex caches a plugin by its version, so this goes up whenever the plugin's files change within one version."""
+_NO_FOLDING = "Old history is not folded in Codex unless you add --fold."
+_FOLDING = (
+    "Old history is folded at {:,} tokens, with no model call, and stays searchable. Codex calls this unfinished.\n"
+    "Subagents are switched off, since their history could not be restored.\n"
+    "If Capsule could not restore the history, Codex stops once and folding goes off. --no-fold turns it off too."
+)
 _STARTUP_SECONDS = 30
 _TOOL_SECONDS = 600
 _PROXIES = ("ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY")
@@ -104,7 +111,7 @@ def groups_for(folder: Path, setup: Setup) -> dict[str, dict[str, Any]]:
         shown = {"statusMessage": "Capsule is waiting for the command to end"}
         handler = {"type": "command", **start, "timeout": waiting.LONGEST_HOLD_SECONDS + 10, **shown}
         groups[_WAIT_EVENT] = {"hooks": [handler]}
-    return groups
+    return fold_setup.with_fallbacks(groups) if setup.options.get("fold") else groups
 
 
 def startup_script(folder: Path, setup: Setup) -> str:
@@ -147,7 +154,12 @@ def plan_install(plan: Plan, setup: Setup, engine: Engine) -> None:
         plan.write(startup, startup_script(plan.folder, setup), "the start-up file of Codex's bash and zsh")
         entries += _shell_entries(plan.folder, config)
     why = "adds the server and the start-up file, pre-approves capsule_read, trusts the hooks, and lets cells wait"
+    threshold = engine.settings(CodexSettings).codex_fold_tokens if setup.options.get("fold") else 0
+    entries += fold_setup.entries(argv, threshold, config) if threshold else []
     _edit(plan, groups, entries, "adds Capsule's hooks after yours", why)
+    if threshold:
+        fold_setup.check_plan(plan, engine.environ)
+    plan.notes.append(_FOLDING.format(threshold) if threshold else _NO_FOLDING)
     _set_policy(plan, wanted=setup.global_policy)
 
 
@@ -192,13 +204,15 @@ def _edit(plan: Plan, groups: dict[str, Any], entries: list[Entry], why_hooks: s
 def _footprint(hooks: Fields, config: Fields, rest: Fields, *, for_good: bool) -> Iterator[Entry]:
     yield from (footprint.whole_server if for_good else footprint.server)(config, rest)
     yield from footprint.startup(config, rest)
+    yield from fold_setup.footprint(rest)
     if home := footprint.unrecorded_home(config, rest):
         yield from trust.own_entries(f"{home}hooks.json", hooks, rest, [*hook_groups({}, 0), _WAIT_EVENT])
 
 
 def _users_config(plan: Plan) -> dict[str, Any]:
     config_file = plan.folder.parent / "config.toml"
-    return plan.users_content(config_file, functools.partial(footprint.startup, documents.load(config_file)))
+    whole = documents.load(config_file)
+    return plan.users_content(config_file, lambda rest: [*footprint.startup(whole, rest), *fold_setup.footprint(rest)])
 
 
 def _set_policy(plan: Plan, *, wanted: bool) -> None:

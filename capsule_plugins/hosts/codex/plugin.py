@@ -29,7 +29,10 @@ class Codex(Host):
     # With these, each call's metadata has the sandbox that is in force, and the host's own program.
     mcp_capabilities = ("codex/sandbox-state-meta", "codex/sandbox-launcher")
     own_files = (".zshenv",)
-    install_flags: ClassVar = {"wait": "hold a poll for up to a minute, until its command ends or you type."}
+    install_flags: ClassVar = {
+        "fold": "fold old history at a threshold, through a feature that Codex calls unfinished.",
+        "wait": "hold a poll for up to a minute, until its command ends or you type.",
+    }
 
     def answer(self, fields: Fields, meta: Fields | None) -> Answer:
         from capsule_plugins.hosts.codex.hooks import answer

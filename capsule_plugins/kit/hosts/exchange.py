@@ -4,9 +4,9 @@ import abc
 import contextlib
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from capsule_core import Reader
 from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Event, Outcome, Prompt, Start, Stop, ToolCall
@@ -14,6 +14,9 @@ from capsule_plugins.kit.hosts import Answer, Host, sessions, tickets
 from capsule_plugins.kit.hosts.fields import Fields, text
 from capsule_plugins.kit.hosts.other_hooks import Hook, first_hook
 from capsule_plugins.kit.hosts.settings import HostSettings
+
+if TYPE_CHECKING:
+    from capsule_core.history import History
 
 Json = dict[str, Any]
 _SOURCES = ("startup", "resume", "compact", "clear", "fork")
@@ -29,11 +32,14 @@ class Exchange(abc.ABC):
         self.call_id = text(fields, "tool_use_id")
         self.cwd = Path(text(fields, "cwd") or Path.cwd())
         self.reader = Reader(self.session_id, text(fields, "agent_id")) if self.session_id else None
-        self._outcome: Outcome | None = None
+        self._commits: list[Callable[[], None]] = []
 
     def answer(self) -> Answer:
-        reply = self.reply()
-        return Answer(reply, self._outcome.commit) if self._outcome else Answer(reply)
+        def commit() -> None:
+            for work in self._commits:
+                work()
+
+        return Answer(self.reply(), commit)
 
     def reply(self) -> Json | None:
         """Handle the event, and give the JSON for the host."""
@@ -120,8 +126,20 @@ class Exchange(abc.ABC):
         """Pass the event to the engine. Its outcome is committed with the answer."""
         where = {"cwd": self.cwd, "project": Path(self.session.project), "log": self.log, **details}
         event = kind(host=self.host.name, reader=self.reader, context_window=self.context_window(), **where)
-        self._outcome = self.engine.handle(event)
-        return self._outcome
+        outcome = self.engine.handle(event)
+        self.on_commit(outcome.commit)
+        return outcome
+
+    def on_commit(self, work: Callable[[], None]) -> None:
+        """Do *work* once the host has the answer."""
+        self._commits.append(work)
+
+    @functools.cached_property
+    def history(self) -> "History":
+        """Folds this reader's conversation."""
+        from capsule_core.history import History
+
+        return History(self.engine.within(Path(self.session.project)), self.reader, host=self.host.name, cwd=self.cwd)
 
     def handle_result(self, call: ToolCall, ticket: tickets.Ticket | None, **details: Any) -> Outcome:
         """Handle an `AfterTool`, whose paths are read from the folder in which the call began."""

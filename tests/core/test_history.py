@@ -189,7 +189,7 @@ def test_a_store_that_fails_leaves_the_history_alone(tmp_path):
         (COLD, {}, "cold"),
         (attrs.evolve(COLD, long_cache=True), {}, None),
         (attrs.evolve(COLD, cache_expired=False), {}, None),
-        (attrs.evolve(COLD, context=40_000), {}, None),
+        (attrs.evolve(COLD, context=35_000), {}, None),
         (attrs.evolve(COLD, requests=2), {}, None),
         (COLD, {"CAPSULE_HISTORY_FOLD": "off"}, None),
         (COLD, {"CAPSULE_RAW": "1"}, None),

@@ -35,6 +35,7 @@ class Step(NamedTuple):
     paths: Sequence[str] = ()
     plan: Sequence[tuple[str, bool, str]] = ()
     command: str = ""
+    written: str = ""
     gone: bool = False
     """It may hold a secret, so its output was not stored, nor its input if that holds one."""
 
@@ -52,12 +53,14 @@ def steps_of(message: Message, turn: int, engine: Engine) -> Iterator[Step]:
 def _step_of(use: ToolUse, turn: int, engine: Engine) -> Step:
     call, given = use.call, input_text(use.call)
     step = Step(call.kind, turn, call.name, given, use.output, use.exit_code, call.paths, command=call.command)
-    if any(engine.never_stores(path=path) for path in call.paths) or _is_secret(f"{given}\n{call.command}", engine):
+    if any(engine.never_stores(path=path) for path in call.paths) or _is_secret(
+        f"{given}\n{call.command}\n{call.written}", engine
+    ):
         paths = [path for path in call.paths if not _is_secret(path, engine)]
         return step._replace(input="", command="", output="", paths=paths, gone=True)
     if engine.never_stores(command=call.command, content=use.output.encode(errors="replace")):
         return step._replace(output="", gone=True)
-    return step._replace(plan=[(item.text, item.done, item.key) for item in call.plan])
+    return step._replace(written=call.written, plan=[(item.text, item.done, item.key) for item in call.plan])
 
 
 def _is_secret(text: str, engine: Engine) -> bool:

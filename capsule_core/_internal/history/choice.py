@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from capsule_core._internal.history.messages import Message
 
-_TAIL_REQUESTS, _TAIL_CHARS = 8, 16_000
-_CLOSING_REPLIES, _CLOSING_CHARS = 5, 16_000
+_TAIL_REQUESTS, _TAIL_CHARS = 8, 12_000
+_CLOSING_REPLIES, _CLOSING_CHARS = 5, 8000
 
 
 def size_of(message: Message) -> int:

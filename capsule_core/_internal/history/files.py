@@ -12,10 +12,11 @@ _READERS = frozenset({"cat", "nl", "head", "tail", "sed", "awk", "bat", "get-con
 _FILE = re.compile(r"[\w@.~/\\:\[\]()+-]*\w\.[A-Za-z]\w{0,7}")
 _NUMBERED = re.compile(r"(?m)^ *(\d+)[\t→]")
 _DEFINITION = re.compile(
-    r"(?m)^[ \t\d→:+]{0,24}(?:(?:export|default|async|pub|public|private|static|abstract) ){0,3}"
-    r"(?:def|class|function|fn|func|interface|type|struct|enum|trait|const) ([A-Za-z_$][\w$]{3,60})"
+    r"(?m)^ *+(?:(\d++)[\t→:])?\+?(?:[ \t]{0,8}+(?:(?:export|default|async|pub|public|private|static|abstract) ){0,3}"
+    r"(?:def|class|function|fn|func(?: \([^)\n]{1,80}\))?|interface|type|struct|enum|trait)|(?:export )?(?:const|var))"
+    r" ([A-Za-z_$][\w$]{2,90})"
 )
-_STEPS_A_FILE, _OUTLINED_FILES, _NAMES_A_FILE = 3, 20, 25
+_STEPS_A_FILE, _OUTLINED_FILES, _NAMES_A_FILE = 3, 30, 40
 
 
 def files_of(step: Step) -> list[str]:
@@ -74,8 +75,9 @@ def _span(step: Step) -> str:
 
 def _definitions(steps: Iterable[Step]) -> list[str]:
     """List the names that these steps show a file to define. A step on several files cannot say which has what."""
-    names: dict[str, None] = {}
+    lines: dict[str, str] = {}
     for step in steps:
-        if len(files_of(step)) == 1 and len(names) < _NAMES_A_FILE:
-            names |= dict.fromkeys(_DEFINITION.findall(step.input if step.kind in CHANGING else step.output))
-    return list(names)[:_NAMES_A_FILE]
+        if len(files_of(step)) == 1 and len(lines) < _NAMES_A_FILE:
+            for line, name in _DEFINITION.findall(step.written or step.output):
+                lines[name] = lines.get(name) or line
+    return [f"{name}:{line}" if line else name for name, line in lines.items()][:_NAMES_A_FILE]

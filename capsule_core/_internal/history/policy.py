@@ -10,7 +10,7 @@ Reason = Literal["cold", "compaction", "pays"]
 
 # A host takes folds in quick succession for a fault, and a model needs some steps to settle.
 _FEWEST_REQUESTS = 4
-_USUAL_REMAINDER = 18_000
+_USUAL_REMAINDER = 15_000
 # What finding one's feet after a fold is taken to cost: some requests, and a share of the text read again.
 _EXTRA_REQUESTS, _SHARE_READ_AGAIN = 2, 0.05
 # A fold inside a turn costs the model its thinking, so it has to pay sooner.

@@ -2,15 +2,18 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
+from capsule_core._internal.capture import Capture
 from capsule_core._internal.history.archive import Step
-from capsule_core._internal.history.files import CHANGING, file_index, files_of
+from capsule_core._internal.history.files import CHANGING, file_index, files_of, relative
 from capsule_core._internal.history.messages import mark_for
 
 _OPENING = re.compile(r"\[Capsule folded \d+ earlier steps of this conversation into (cap_[0-9a-f]{16})\.")
-_FILES_CHARS, _LOG_CHARS, _REPORTS_CHARS, _EDITS_CHARS, _TASKS_CHARS = 7000, 9000, 4000, 3000, 2000
-_SAID_CHARS, _COMMAND_CHARS, _OUTCOME_CHARS = 400, 160, 140
+_FILES_CHARS, _LOG_CHARS, _REPORTS_CHARS, _EDITS_CHARS, _TASKS_CHARS = 10_000, 6500, 2400, 4500, 2000
+_SAID_CHARS, _COMMAND_CHARS, _OUTCOME_CHARS = 400, 140, 90
+_CALLS_CHARS, _EDIT_CHARS, _SLIGHT_CHARS, _SLIGHT_LINE_CHARS = 3500, 1500, 140, 8
 _FAILURE = re.compile(r"(?i)\b(?:error|fail(?:ed|ure)?|fatal|panic|denied|not found|no such)\b")
 _FOOTER = re.compile(r"\[(?:exit \d+; )?capsule expand cap_\w+\]")
 
@@ -38,14 +41,15 @@ def write_record(steps: Sequence[Step], capsule_id: str, folder: str, originals:
     sections = {
         "Open tasks": _within(_TASKS_CHARS, _open_tasks(steps)),
         "Not stored, as they may hold a secret, and so gone": _within(500, _gone(newest)),
-        "Files, the latest first, with what they define": _within(_FILES_CHARS, file_index(steps, folder)),
+        "Files, the latest first, with what they define and its line when last seen": _within(
+            _FILES_CHARS, file_index(steps, folder)
+        ),
         "Reports of agents, and your earlier replies": _within(_REPORTS_CHARS, _reports(newest))[::-1],
-        "The last steps, in order": _within(_LOG_CHARS, _log(newest))[::-1],
-        "Your last edits": _within(_EDITS_CHARS, _edits(newest))[::-1],
+        "What you found and ran, in order": _within(_LOG_CHARS, _log(newest, folder))[::-1],
+        "What your last edits wrote, without its outer indent": _within(_EDITS_CHARS, _edits(newest, folder))[::-1],
         "The newest results in full, since they refer to folded text": list(originals),
     }
     body = "\n".join(f"## {title}\n" + "\n".join(lines) for title, lines in sections.items() if lines)
-    body = body.replace(f"{folder}/", "") if len(folder) > 1 and not originals else body
     mark = mark_for([body])
     call = {"action": "history", "payload": {"capsule_id": capsule_id, "pattern": "a|b"}}
     return (
@@ -96,41 +100,59 @@ def _reports(newest: Numbered) -> Iterator[str]:
             yield f"#{number} {step.name or 'you'}: {_short(step.output, 2 * _SAID_CHARS)}"
 
 
-def _log(newest: Numbered) -> Iterator[str]:
-    """Give what the model said and ran, the newest first. The index of files has its reads and edits."""
-    turn, commands = None, set()
+def _log(newest: Numbered, folder: str) -> Iterator[str]:
+    """Give what the model ran and found, the newest first. Further back, only what it said at some length."""
+    turn, commands, size = None, set(), 0
     for number, step in newest:
-        if not (line := _line(step)) or (step.kind != "reply" and step.input in commands):
-            continue
-        commands.add(step.input)
-        if turn not in (None, step.turn):
-            yield f"(the user's message {turn} came here)"
-        turn = step.turn
-        yield f"#{number} {line}"
+        if step.kind == "reply":
+            # A short line that ends in a colon only announces the next call.
+            is_slight = len(step.output) < _SLIGHT_CHARS and (size > _CALLS_CHARS or step.output.endswith(":"))
+            line = "" if is_slight else f"you: {_short(step.output, _SAID_CHARS)}"
+        else:
+            line = "" if size > _CALLS_CHARS or step.input in commands else _call(step, folder)
+            commands.add(step.input)
+        if line:
+            if turn not in (None, step.turn):
+                yield f"(the user's message {turn} came here)"
+            turn, size = step.turn, size + len(line)
+            yield f"#{number} {line}"
 
 
-def _line(step: Step) -> str:
-    if step.kind == "reply":
-        return f"you: {_short(step.output, _SAID_CHARS)}"
+def _call(step: Step, folder: str) -> str:
+    """Give a call with its outcome, unless another section has it."""
     if step.gone or step.kind in ("note", "closing", "plan", "agent", "capsule"):
         return ""
-    if not step.exit_code and (step.kind in CHANGING or files_of(step)):
+    if not step.exit_code and (step.kind in (*CHANGING, "read") or (files_of(step) and _only_reads(step.command))):
         return ""
-    given = _short(" ".join(step.paths) if step.kind in CHANGING else step.command or step.input, _COMMAND_CHARS)
+    given = " ".join(step.paths) if step.kind in CHANGING else step.command or step.input
+    given = _short(given.replace(f"{folder}/", "") if len(folder) > 1 else given, _COMMAND_CHARS)
     return f"{'$' if step.kind == 'shell' else step.name} {given} -> {_outcome(step)}"
 
 
+def _only_reads(command: str) -> bool:
+    return Capture(command=command).kinds == {"read"}
+
+
 def _outcome(step: Step) -> str:
-    lines = [line for line in step.output.split("\n") if line.strip() and not _FOOTER.fullmatch(line)]
+    lines = [line.strip() for line in step.output.split("\n") if line.strip() and not _FOOTER.fullmatch(line)]
     status = f"exit {step.exit_code}: " if step.exit_code else ""
-    if sum(map(len, lines)) <= _OUTCOME_CHARS:
-        return status + (" | ".join(line.strip() for line in lines) or "no output")
-    cause = next((line for line in lines[:-1] if _FAILURE.search(line)), "") if step.exit_code else ""
-    return f"{status}{_short(cause, _OUTCOME_CHARS)} … {_short(lines[-1], _OUTCOME_CHARS)} ({len(lines)} lines)"
+    if len(lines) < 2 or sum(map(len, lines)) <= 2 * _OUTCOME_CHARS:
+        return status + (_short(" | ".join(lines), 3 * _OUTCOME_CHARS) or "no output")
+    first = next((line for line in lines[:-1] if _FAILURE.search(line)), lines[0]) if step.exit_code else lines[0]
+    return f"{status}{_short(first, _OUTCOME_CHARS)} … {_short(lines[-1], _OUTCOME_CHARS)} ({len(lines)} lines)"
 
 
-def _edits(newest: Numbered) -> Iterator[str]:
+def _edits(newest: Numbered, folder: str) -> Iterator[str]:
+    """Give the text that the last edits left in their files, but for those that later ones have mostly overwritten."""
+    later: dict[tuple[str, ...], set[str]] = {}
     for number, step in newest:
-        if step.kind in CHANGING and step.input and not step.exit_code:
-            head = step.input if len(step.input) <= 900 else f"{step.input[:900].rpartition(chr(10))[0]}\n…"
-            yield f"#{number} {step.name}\n{head}"
+        if step.kind not in CHANGING or not step.written.strip() or step.exit_code:
+            continue
+        lines = {line.strip() for line in step.written.split("\n") if len(line.strip()) > _SLIGHT_LINE_CHARS}
+        touched = later.setdefault(tuple(step.paths), set())
+        if 2 * len(lines - touched) > len(lines):
+            text = textwrap.dedent(step.written).strip("\n")
+            head = text if len(text) <= _EDIT_CHARS else f"{text[:_EDIT_CHARS].rpartition(chr(10))[0]}\n…"
+            names = " ".join(relative(path, folder) for path in step.paths[:5])
+            yield f"#{number} {_short(names, 300)}{' (edited again since)' * bool(lines & touched)}\n{head}"
+        touched |= {line.strip("+- \t") for line in step.input.split("\n")}

@@ -120,6 +120,18 @@ async function withdrawFold($, agentId) {
   return true
 }
 
+async function beforeTurn($) {
+  const loop = loopOf(undefined)
+  const isResumed = loop.turn_start === undefined && (await $.session.messages({ last: 1 })).length > 0
+  loop.turn_start = true
+  // A resumed conversation is the likeliest to be cold, and its first prompt can come before the server is up.
+  const end = Date.now() + (isResumed ? TIMEOUT_SECONDS * 500 : 0)
+  while (await report($).then(() => false, () => Date.now() < end)) {
+    await new Promise((resolve) => $.clock.after(100, resolve))
+  }
+  await prepareFold($, undefined, await ask($, { hook_event_name: 'ModulePrompt', usage: usageOf(undefined) }))
+}
+
 function reportFailure($, agentId, cause) {
   return ask($, { hook_event_name: 'ModuleFoldFailed', agent_id: agentId, cause }).catch(() => {})
 }
@@ -163,12 +175,7 @@ async function compact($, event, next) {
 
 export function register(on) {
   on('prompt.submit', async ($, event, next) => {
-    const consider = async () => {
-      await report($)
-      loopOf(undefined).turn_start = true
-      await prepareFold($, undefined, await ask($, { hook_event_name: 'ModulePrompt', usage: usageOf(undefined) }))
-    }
-    if (!event.turnId) await consider().catch(() => {})
+    if (!event.turnId) await beforeTurn($).catch(() => {})
     return next(event)
   })
   on('turn.step', async function* ($, event, next) {

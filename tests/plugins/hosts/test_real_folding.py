@@ -20,11 +20,11 @@ CODEX = ("-s", "workspace-write")
 
 
 def long_work(host, *, tokens=150_000):
-    """Give steps that print much. The fact is in the middle of the first, and the last reports a large context."""
+    """Give steps that print much. The fact is in the middle of one, and the last reports a large context."""
     for number in range(8):
         words = [f"w{(number * 7919 + line * 104729) % 99991:x}" for line in range(1800)]
         lines = [" ".join(words[at : at + 9]) for at in range(0, len(words), 9)]
-        lines[100] += f" {FACT}" * (number == 0)
+        lines[100] += f" {FACT}" * (number == 3)
         (host.project / f"part{number}.txt").write_text("\n".join(lines) + "\n")
     return [Shell(f"cat part{number}.txt", input_tokens=tokens if number == 7 else 100) for number in range(8)]
 
@@ -78,9 +78,9 @@ def test_claude_folds_finds_a_fact_edits_and_resumes(host_with):
 
 
 def test_claude_by_default_folds_only_for_a_summary_or_a_cold_cache(host_with):
-    host = host_with("claude", model="claude-sonnet-4-5")
+    host = host_with("claude", env={"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"})
     host.install()
-    warm = host.play([*long_work(host), Say("Done.", input_tokens=150_000)], *CLAUDE, prompt=PROMPT)
+    warm = host.play([*long_work(host, tokens=100), Say("Done.", input_tokens=120_000)], *CLAUDE, prompt=PROMPT)
     assert "Capsule folded" not in warm.sent
     for log in host.config.glob("projects/*/*.jsonl"):
         log.write_text(re.sub(r'"timestamp":"\d{4}', '"timestamp":"2024', log.read_text()))

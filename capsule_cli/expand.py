@@ -16,11 +16,14 @@ _DELIVERED_BYTES = 40_000
 
 
 def add_raw_option(command: click.Command) -> click.Command:
-    """Add `--raw` to the command that was made from the `expand` action."""
+    """Add `--raw`, and the id `last`, to the command that was made from the `expand` action."""
     call_action: Any = command.callback
 
     @click.pass_context
     def call(ctx: click.Context, /, raw: bool, **values: Any) -> None:
+        for name in [name for name in values if name.startswith("capsule_id")]:
+            if str(values[name]).strip().lower() == "last":
+                values[name] = _last_id(ctx.obj, ctx)
         if not raw:
             return call_action(**values)  # type: ignore[no-any-return]
         given = [name for name in values if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE]
@@ -31,6 +34,13 @@ def add_raw_option(command: click.Command) -> click.Command:
     command.params.append(click.Option(["--raw"], is_flag=True, help="Write all of the stored bytes, exactly."))
     command.callback = call
     return command
+
+
+def _last_id(engine: Engine, ctx: click.Context) -> str:
+    project = ctx.meta[CALLER].project
+    if not (last := engine.plugins.hook.capsule_last_id(engine=engine.within(project) if project else engine)):
+        ctx.fail("The accounts hold no view yet, so `last` names none. Give an id.")
+    return str(last)
 
 
 def _write(capsule_id: str, engine: Engine, ctx: click.Context) -> None:

@@ -53,6 +53,11 @@ def capsule_unclaimed_ids(project: Path, engine: Engine) -> Iterable[str] | None
 
 
 @hookspec(firstresult=True)
+def capsule_last_id(engine: Engine) -> str | None:
+    """Give the id of the latest view, for which the command line takes the word `last`."""
+
+
+@hookspec(firstresult=True)
 def capsule_count_tokens(text: str) -> int | None:
     """Estimate the tokens in *text*. The first answer wins. It is called for every result, so be quick."""
 

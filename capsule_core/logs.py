@@ -19,6 +19,7 @@ __all__ = [
     "LogFile",
     "LogFormat",
     "Message",
+    "Note",
     "Record",
     "Request",
     "Tail",
@@ -42,6 +43,8 @@ class Request(NamedTuple):
     model: str = ""
     key: str = ""
     """Tells it from its neighbours, as two tails of a growing log may both report it."""
+    long_cache: bool = False
+    """The provider was asked to keep its cache for an hour."""
 
 
 class ToolResult(NamedTuple):
@@ -62,13 +65,21 @@ class Message(NamedTuple):
     text: str
 
 
+class Note(NamedTuple):
+    """Text that the host added to the conversation. `skills` is its listing of them, a line `- NAME: ...` each."""
+
+    time: float
+    kind: Literal["instruction", "skills", "other"]
+    text: str
+
+
 class Compaction(NamedTuple):
     """The conversation so far was replaced by a summary."""
 
     time: float
 
 
-Record = Request | ToolResult | Message | Compaction
+Record = Request | ToolResult | Message | Note | Compaction
 
 
 class LogFile(NamedTuple):
@@ -120,7 +131,7 @@ class LogFormat(Protocol):
         """Say whether the first rows of *path* are in this format."""
 
     def read(self, path: Path, integrity: Integrity | None = None) -> Iterator[Record]:
-        """Stream a whole log in bounded memory. Each request comes once."""
+        """Stream a whole log in bounded memory. Each request comes once, before its reply and its results."""
 
     def tail(self, path: Path, *, reader: Reader | None = None, after: int = 0, max_bytes: int = 2**18) -> Tail:
         """Give the requests, compactions and agent's messages past offset *after*, from the last *max_bytes*.

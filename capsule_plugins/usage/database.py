@@ -5,7 +5,7 @@ import functools
 import json
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -29,7 +29,7 @@ CREATE TABLE days (
 )"""
 _TOTALLED = "time, kind, folder, profile, host, failed, calls, baseline, shown, bytes"
 _KEPT_ENTRIES = 20_000
-_KEPT_DAYS = 730
+KEPT_DAYS = 730
 _CONDENSE_EVERY = 1_000
 SHOWN_EARLIER = "shown earlier"
 """The rule of a gap that hides nothing from its reader."""
@@ -44,7 +44,9 @@ class AccountsSettings:
 
     section: ClassVar[str] = "accounts"
     record: bool = option("Keep accounts.", default=True)
-    usd_per_million: float = option("The price of a million input tokens, for `gain`.", default=3.0, minimum=0)
+    usd_per_million: float = option(
+        "The price of a million input tokens, for `gain` and `audit`.", default=3.0, minimum=0
+    )
 
 
 class Entry(NamedTuple):
@@ -104,7 +106,7 @@ def record(receipt: Receipt, engine: Engine) -> None:
 
 def entries(engine: Engine, project: Path | None = None, *, since: float = 0) -> list[Entry]:
     """Give the accounts of one project or of all, from *since* on, the oldest first."""
-    with _reading(engine) as database:
+    with reading(engine) as database:
         days = database.execute(f"SELECT {_TOTALLED} FROM days WHERE time >= ? ORDER BY time", [since]).fetchall()
         single = database.execute("SELECT * FROM entries WHERE time >= ? ORDER BY time", [since]).fetchall()
     return of_project([*(Entry(*row) for row in days), *(Entry(*row[:-1]) for row in single)], project)
@@ -123,7 +125,7 @@ def is_in_project(folder: str, project: Path | None) -> bool:
 
 def latest_view(capsule_id: str, engine: Engine, project: Path | None = None) -> tuple[Entry, list[Gap]] | None:
     """Give the entry and the gaps of a capsule's latest view, in one project or in any."""
-    with _reading(engine) as database:
+    with reading(engine) as database:
         query = "SELECT * FROM entries WHERE capsule_id = ? AND kind = 'view' ORDER BY time DESC"
         rows = database.execute(query, [capsule_id]).fetchall()
     for *fields, gaps in rows:
@@ -132,9 +134,20 @@ def latest_view(capsule_id: str, engine: Engine, project: Path | None = None) ->
     return None
 
 
+def last_id(engine: Engine) -> str | None:
+    """Give the id of the latest view in the engine's project. For a person, failing that, of the latest anywhere."""
+    with reading(engine) as database:
+        query = (
+            "SELECT folder, capsule_id, max(time) AS at FROM entries WHERE kind = 'view' GROUP BY 1 ORDER BY at DESC"
+        )
+        rows = database.execute(query).fetchall()
+    own = [row for row in rows if is_in_project(row[0], engine.project)]
+    return next((str(row[1]) for row in (own if own or engine.restricted else rows)), None)
+
+
 def viewed_ids(project: Path, engine: Engine) -> set[str]:
     """Give the ids of the capsules whose views were shown in *project*."""
-    with _reading(engine) as database:
+    with reading(engine) as database:
         rows = database.execute("SELECT folder, capsule_id FROM entries WHERE kind = 'view'").fetchall()
     folders = {folder for folder in {folder for folder, _ in rows} if is_in_project(folder, project)}
     return {capsule_id for folder, capsule_id in rows if folder in folders}
@@ -144,7 +157,7 @@ def condense(engine: Engine) -> None:
     """Add all but the newest entries into their days' totals, and drop the days that have expired."""
     if not (engine.state.path / _FILE).exists():
         return
-    expired = time.time() - _KEPT_DAYS * 86_400
+    expired = time.time() - KEPT_DAYS * 86_400
     with transaction(_open(engine)) as database:
         last = (database.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0) - _KEPT_ENTRIES
         database.execute(
@@ -168,18 +181,23 @@ def _purge_project(engine: Engine) -> bool:
     return bool(folders)
 
 
-def _check(engine: Engine, repair: bool) -> list[Check]:
-    """Check that the accounts can be read. A repair sets a damaged file aside."""
+def check_file(name: str, describe: Callable[[Engine], str], engine: Engine, repair: bool) -> list[Check]:
+    """Check that the database *name* can be read, by *describe*. A repair sets a damaged file aside."""
+    label = name.partition(".")[0]
     try:
-        calls = sum(entry.calls for entry in entries(engine, engine.project if engine.restricted else None))
-        return [Check("accounts", counted(calls, "entry", "entries"))]
+        return [Check(label, describe(engine))]
     except StoreError as error:
         if not repair or not isinstance(error.__cause__, sqlite3.DatabaseError):
             problem, _, fix = str(error).rpartition(". ")
-            return [Check("accounts", problem, fix)]
-    (engine.state.path / _FILE).replace(engine.state.path / f"{_FILE}.damaged")
-    engine.state.remove_database(_FILE)
-    return [Check("accounts", f"started afresh; the damaged file is now {_FILE}.damaged")]
+            return [Check(label, problem, fix)]
+    (engine.state.path / name).replace(engine.state.path / f"{name}.damaged")
+    engine.state.remove_database(name)
+    return [Check(label, f"started afresh; the damaged file is now {name}.damaged")]
+
+
+def _describe(engine: Engine) -> str:
+    calls = sum(entry.calls for entry in entries(engine, engine.project if engine.restricted else None))
+    return counted(calls, "entry", "entries")
 
 
 def _open(engine: Engine) -> sqlite3.Connection:
@@ -187,15 +205,16 @@ def _open(engine: Engine) -> sqlite3.Connection:
 
 
 @contextlib.contextmanager
-def _reading(engine: Engine) -> Iterator[sqlite3.Connection]:
+def reading(engine: Engine, name: str = _FILE, schema: str = _SCHEMA) -> Iterator[sqlite3.Connection]:
+    """Open a database without creating it. Raises a `StoreError` that names the way out."""
     engine.import_spool()
-    path = engine.state.path / _FILE
+    path = engine.state.path / name
     try:
         if path.exists():
-            yield _open(engine)
+            yield engine.state.database(name, schema)
         else:
             with contextlib.closing(sqlite3.connect(":memory:")) as empty:
-                empty.executescript(_SCHEMA)
+                empty.executescript(schema)
                 yield empty
     except sqlite3.OperationalError as error:
         raise StoreError(f"{path} cannot be opened ({error}). In a sandbox, use the capsule_read tool.") from None
@@ -220,6 +239,6 @@ AREA = StateArea(
     scopes=("history",),
     files=f"{_FILE}*",
     maintain=condense,
-    check=_check,
+    check=functools.partial(check_file, _FILE, _describe),
     purge_project=_purge_project,
 )

@@ -25,9 +25,12 @@ _MOST_GAPS_IN_OLD_ENTRIES = 200
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.pass_context
 def explain(ctx: click.Context, capsule_id: str, full: bool, as_json: bool) -> None:
-    """Show which lines of an original its latest view left out, and by which rule."""
+    """Show which lines of an original its latest view left out, and by which rule. ID can be `last`."""
     project = ctx.meta["capsule.caller"].project
-    engine, capsule_id = ctx.obj.within(project) if project else ctx.obj, parse_id(capsule_id)
+    engine = ctx.obj.within(project) if project else ctx.obj
+    if not (named := database.last_id(engine) if capsule_id.strip().lower() == "last" else parse_id(capsule_id)):
+        raise CapsuleError("The accounts hold no view yet, so `last` names none. Give an id.")
+    capsule_id = named
     original = _read_start(capsule_id, engine)
     if (recorded := database.latest_view(capsule_id, engine, project)) is None:
         raise CapsuleError(

@@ -56,7 +56,7 @@ def insight(payload: Insight, engine: Engine, caller: Caller) -> Result:
         max_files=payload.max_files or (counts.ALL_FILES if complete else _QUICK_FILES),
         max_bytes=payload.max_bytes or (counts.ALL_BYTES if complete else _QUICK_BYTES),
     )
-    report = counts.audit(logs, engine, caller, found=len(found), limit=payload.limit)
+    report = counts.audit(logs, engine, caller, found=len(found), limit=payload.limit).report
     hint = " deep:true reads every log." if len(logs) < len(found) and not complete else ""
     return Result(as_text(report, engine) + hint, data=report)
 

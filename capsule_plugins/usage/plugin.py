@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from capsule_core import hookimpl
+from capsule_core.events import Event, Prompt, Stop
 from capsule_core.plugin import Command
 
 if TYPE_CHECKING:
@@ -21,13 +22,32 @@ def capsule_receipt(receipt: Receipt, engine: Engine) -> None:
     from capsule_plugins.usage import database
 
     database.record(receipt, engine)
+    if receipt.kind != "pass":
+        from capsule_plugins.usage import bills
+
+        bills.record(receipt, engine)
+
+
+@hookimpl
+def capsule_event(event: Event, engine: Engine) -> None:
+    if isinstance(event, (Prompt, Stop)):
+        from capsule_plugins.usage import bills
+
+        bills.follow(event, engine)
+
+
+@hookimpl
+def capsule_last_id(engine: Engine) -> str | None:
+    from capsule_plugins.usage import database
+
+    return database.last_id(engine)
 
 
 @hookimpl
 def capsule_actions() -> list[Action]:
-    from capsule_plugins.usage import gain, insight
+    from capsule_plugins.usage import gain, insight, saving
 
-    return [gain.STATS, gain.GAIN, insight.ACTION]
+    return [gain.STATS, gain.GAIN, insight.ACTION, saving.ACTION]
 
 
 @hookimpl
@@ -64,6 +84,6 @@ def capsule_settings() -> list[type[SettingsSection]]:
 
 @hookimpl
 def capsule_state_areas() -> list[StateArea]:
-    from capsule_plugins.usage import database
+    from capsule_plugins.usage import bills, database
 
-    return [database.AREA]
+    return [database.AREA, bills.AREA]

@@ -68,6 +68,11 @@ def grouped(entries: Iterable[Entry], key: Callable[[Entry], str]) -> dict[str, 
     return {name: Totals.of(members) for name, members in groups.items()}
 
 
+def dollars(input_tokens: float, usd_per_million: float) -> str:
+    amount = round(input_tokens * usd_per_million / 1e6, 2)
+    return f"{'-' * (amount < 0)}${abs(amount):,.2f}"
+
+
 def day_of(moment: float) -> str:
     return time.strftime("%Y-%m-%d", time.localtime(moment)) if moment > 0 else "undated"
 

@@ -15,7 +15,7 @@ from capsule_plugins.hosts.claude import limits, other_hooks, permissions, reads
 from capsule_plugins.hosts.claude.config import ClaudeSettings
 from capsule_plugins.hosts.claude.results import Slot, slot_of, split_numbered, split_status
 from capsule_plugins.hosts.claude.tools import tool_call
-from capsule_plugins.kit.hosts import tickets
+from capsule_plugins.kit.hosts import person, tickets
 from capsule_plugins.kit.hosts.exchange import Exchange, Json
 from capsule_plugins.kit.hosts.fields import Fields, table, tables, text, text_of_blocks
 from capsule_plugins.kit.hosts.other_hooks import AFTER, BEFORE, Hook
@@ -44,6 +44,11 @@ class ClaudeExchange(Exchange):
             case "PreCompact" if self.reader:
                 # A fold does not fire this hook, so what was read before one may still be edited.
                 reads.forget(self.engine, self.reader)
+            case "ModuleStatus":
+                expires = self.fields.get("cache_expires")
+                return {"text": person.status_line(self.engine, self.session_id, self.cwd, expires)}
+            case "ModuleCommand":
+                return {"text": person.command(text(self.fields, "words"), self.engine, self.session_id, self.cwd)}
             case "ModuleVerdicts":
                 if not tickets.find(self.engine, self.call_id):
                     return {}

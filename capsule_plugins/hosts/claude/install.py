@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from capsule_core import __version__
-from capsule_plugins.hosts.claude import footprint
+from capsule_plugins.hosts.claude import footprint, prefix
 from capsule_plugins.hosts.claude.tools import READ_TOOL
+from capsule_plugins.kit.hosts import Host
+from capsule_plugins.kit.hosts.fields import Fields, table
 from capsule_plugins.kit.hosts.install import documents
 from capsule_plugins.kit.hosts.install.documents import Entry
 from capsule_plugins.kit.hosts.install.hook_table import TOOL_FIELDS, WARM_EVENTS, cold_groups, warm_group
@@ -70,6 +72,18 @@ def module_source(hook_timeout: int) -> str:
     return re.sub(r"(?<=const TIMEOUT_SECONDS = )\d+", str(hook_timeout), source)
 
 
+def prefix_source(deferred: Fields) -> str:
+    source = Path(__file__).with_name("prefix.js").read_text(encoding="utf-8")
+    lists = json.dumps({name: deferred.get(name, []) for name in ("tools", "skills")})
+    return re.sub(r"(?<=const DEFERRED = ).*", lambda _: lists, source) if deferred else source
+
+
+def with_deferred(setup: Setup, host: Host) -> Setup:
+    """Put what is to be deferred in the place of a fresh `--defer`. A later install keeps that choice."""
+    is_fresh = setup.options.get("defer") is True
+    return setup._replace(options={**setup.options, "defer": prefix.choose(host)}) if is_fresh else setup
+
+
 def plan_install(plan: Plan, setup: Setup) -> None:
     for name, content in plugin_files(capsule_argv(plan.folder, setup), "./module.js", setup.hook_timeout).items():
         plan.write(plan.folder / name, json.dumps(content, indent=2) + "\n", "the plugin: hooks and the server")
@@ -79,6 +93,9 @@ def plan_install(plan: Plan, setup: Setup) -> None:
         module,
         "the plugin's module, which shortens results and asks the host for permission",
     )
+    deferred = table(setup.options.get("defer"))
+    plan.write(plan.folder / "hooks/prefix.js", prefix_source(deferred), "the part of the module behind --defer")
+    plan.notes.append(prefix.describe(deferred))
     entries = [
         Entry(("extraKnownMarketplaces", "capsule"), {"source": {"source": "directory", "path": str(plan.folder)}}),
         Entry(("enabledPlugins", "capsule@capsule"), True),

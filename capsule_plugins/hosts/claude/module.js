@@ -3,6 +3,8 @@
 // It also lets the server fold the history, in the place of a compaction.
 // Whatever goes wrong here, the host keeps its own text and history, and a question counts as refused.
 
+import { registerPrefix } from './prefix.js'
+
 const TIMEOUT_SECONDS = 10
 const HOOK_TOOL = 'mcp__plugin_capsule_capsule__hook'
 const OWN_TOOLS = ['mcp__plugin_capsule_capsule__capsule', 'mcp__plugin_capsule_capsule__capsule_read']
@@ -39,6 +41,36 @@ async function report($) {
   const facts = { hooks, sandbox, modules, window: (await $.session.usage()).context.window }
   const key = JSON.stringify([await $.session.id(), facts])
   if (key !== reported && (await ask($, { hook_event_name: 'ModuleReport', facts })).noted) reported = key
+}
+
+// The host writes its log, from which the server prices requests, a moment after a turn ends.
+const LOG_DELAY_MS = 1000
+let status
+let statusTimer
+
+function showStatusIn($, delay) {
+  statusTimer?.cancel()
+  statusTimer = $.clock.after(delay, () => showStatus($).catch(() => {}))
+}
+
+async function showStatus($) {
+  const expires = (await $.session.usage()).promptCache?.expiresAt
+  const fields = { hook_event_name: 'ModuleStatus', cache_expires: expires && expires / 1000 }
+  status = (await ask($, fields).catch(() => ({}))).text
+  $.ui.invalidate('ui.render')
+  if (status && expires > Date.now()) showStatusIn($, expires - Date.now() + LOG_DELAY_MS)
+}
+
+async function command($, event) {
+  // Unlike a prompt, a command does not wait for the server to start.
+  const deadline = Date.now() + TIMEOUT_SECONDS * 1000
+  let text
+  while (text === undefined && Date.now() < deadline) {
+    const answer = ask($, { hook_event_name: 'ModuleCommand', words: event.args })
+    text = await answer.then((reply) => reply.text ?? null, () => $.clock.sleep(250).then(() => {}))
+  }
+  if ((await $.session.surfaces()).length) showStatusIn($, 0)
+  return { text: text ?? 'Capsule did not answer. Run `capsule doctor` in a terminal.', isTextDisplayOnly: true }
 }
 
 async function verdict($, agentId, [tool, input]) {
@@ -227,4 +259,19 @@ export function register(on) {
     for (const block of event.message.content) content.push(await shortened($, event, block).catch(() => block))
     return next({ ...event, message: { ...event.message, content } })
   })
+  on('session.start', async ($, event, next) => {
+    const description = 'Show what Capsule has saved here and its latest views, or switch it off'
+    await $.command.register({ name: 'capsule', description, argumentHint: '[off|on]' }).catch(() => {})
+    return next(event)
+  })
+  on('command.run', { command: 'capsule' }, command)
+  on('session.measure', async ($, event, next) => {
+    if ((await $.session.surfaces()).length) showStatusIn($, LOG_DELAY_MS)
+    return next(event)
+  })
+  on('ui.render', { component: 'StatusLine' }, ($, event, next) => {
+    const text = [event.props.text?.trimEnd(), status].filter(Boolean).join('\n')
+    return next(status ? { ...event, props: { ...event.props, text } } : event)
+  })
+  registerPrefix(on)
 }

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from capsule_core import hookimpl
+from capsule_core.events import Prompt
 from capsule_plugins.kit.hosts import Answer, Host
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from capsule_core import Caller, Engine, HostLimits
-    from capsule_core.events import ToolCall
+    from capsule_core.events import Event, Reply, ToolCall
     from capsule_core.logs import LogFormat
     from capsule_core.plugin import Check, SettingsSection
     from capsule_plugins.kit.hosts import SkillFolder
     from capsule_plugins.kit.hosts.fields import Fields
     from capsule_plugins.kit.hosts.install.launchers import Setup
     from capsule_plugins.kit.hosts.install.plan import Plan
+    from capsule_plugins.kit.hosts.spending import Advice, Spending
 
 
 class ClaudeCode(Host):
@@ -32,7 +34,9 @@ class ClaudeCode(Host):
         ".claude-plugin/plugin.json",
         "hooks/claude.json",
         "hooks/module.js",
+        "hooks/prefix.js",
     )
+    install_flags: ClassVar = {"defer": "Defer the tools and the skills' descriptions that your logs never use."}
 
     def answer(self, fields: Fields, meta: Fields | None) -> Answer:
         from capsule_plugins.hosts.claude.hooks import ClaudeExchange
@@ -55,6 +59,11 @@ class ClaudeCode(Host):
         from capsule_plugins.hosts.claude.config import config_folder
 
         return config_folder(self.engine.environ)
+
+    def complete_setup(self, plan: Plan, setup: Setup) -> Setup:
+        from capsule_plugins.hosts.claude.install import with_deferred
+
+        return with_deferred(setup, self)
 
     def plan_install(self, plan: Plan, setup: Setup) -> None:
         from capsule_plugins.hosts.claude.install import plan_install
@@ -81,6 +90,14 @@ class ClaudeCode(Host):
 
         return ClaudeLogs(self.config_folder)
 
+    def fold_threshold(self, *, switched_on: bool) -> int | None:
+        return 0
+
+    def advice(self, spending: Spending) -> Iterable[Advice]:
+        from capsule_plugins.hosts.claude.advice import advice
+
+        return advice(self, spending)
+
     def skill_folders(self, project: list[Path], problems: list[str]) -> Iterable[SkillFolder]:
         from capsule_plugins.hosts.claude.skills import skill_folders
 
@@ -90,6 +107,15 @@ class ClaudeCode(Host):
 @hookimpl
 def capsule_hosts(engine: Engine) -> list[Host]:
     return [ClaudeCode(engine)]
+
+
+@hookimpl
+def capsule_event(event: Event, engine: Engine) -> Reply | None:
+    if not (isinstance(event, Prompt) and event.host == ClaudeCode.name):
+        return None
+    from capsule_plugins.hosts.claude.prefix import route
+
+    return route(event, ClaudeCode(engine))
 
 
 @hookimpl

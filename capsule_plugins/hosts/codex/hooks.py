@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from capsule_plugins.hosts.codex import buffers, limits, other_hooks
 from capsule_plugins.hosts.codex.config import CodexSettings
 from capsule_plugins.hosts.codex.rollout import Completion, Request, is_from_cell, rollout_at
 from capsule_plugins.hosts.codex.tools import tool_call
-from capsule_plugins.kit.hosts import Answer, Host, tickets
+from capsule_plugins.kit.hosts import Answer, Host, person, tickets
 from capsule_plugins.kit.hosts.exchange import Exchange, Json
 from capsule_plugins.kit.hosts.fields import Fields, table, text, text_of_blocks, wrapped_text
 from capsule_plugins.kit.hosts.other_hooks import AFTER, Hook
@@ -22,6 +23,8 @@ from capsule_plugins.kit.hosts.other_hooks import AFTER, Hook
 # The wrapper holds output back only so long that it can still be shortened, or let go, before Codex yields.
 _TIME_TO_SPARE_MS = 1_500
 _SHARE_OF_SHORT_WAIT = 0.4
+_COMMAND = re.compile(r"(?i)\s*[$/]?capsule((?: +o(?:n|ff))?)\s*")
+"""Codex's terminal refuses a slash command that is not its own, so this one is a prompt that goes no further."""
 
 
 def answer(host: Host, fields: Fields, meta: Fields | None) -> Answer:
@@ -43,6 +46,9 @@ class CodexExchange(Exchange):
     def reply(self) -> Json | None:
         if self.name == "UserPromptSubmit":
             other_hooks.plugin_hooks.cache_clear()
+            # A subagent's prompt is a model's.
+            if self.reader and not self.reader.agent and (typed := _COMMAND.fullmatch(text(self.fields, "prompt"))):
+                return {"decision": "block", "reason": person.command(typed[1], self.engine, self.session_id, self.cwd)}
         if self.name == "FoldGuard":
             return {"ready": self._can_restore()}
         if self.name == "PreCompact" and (veto := self._veto()):

@@ -5,9 +5,12 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import attrs
+
 from capsule_core.events import ToolCall
-from capsule_core.logs import Compaction, LogFile, Message, Record, Request, ToolResult
+from capsule_core.logs import Compaction, LogFile, Message, Note, Record, Request, ToolResult
 from capsule_plugins.hosts.codex.tools import tool_call
+from capsule_plugins.hosts.codex.waiting import polled_by
 from capsule_plugins.kit.hosts import logs
 from capsule_plugins.kit.hosts.logs import OpenCalls, Row, count, text_of, time_of
 
@@ -18,6 +21,9 @@ _HEADER = re.compile(
 _STATUS = re.compile(r" code:? (-?\d{1,10})")
 _WRAPPED = ('{"chunk_id"', '{"output"')
 _HARNESS_TEXT = ("<", "# AGENTS.md")
+_CELL_COMMAND = re.compile(r"""\bcmd["']?\s*:\s*("(?:[^"\\]|\\.)*")""")
+_CELL_PATCH = re.compile(r'"\*\*\* Begin Patch(?:[^"\\]|\\.)*"')
+_MOST_UNBILLED = 64
 
 
 class CodexLogs(logs.JsonLinesLogs):
@@ -36,10 +42,10 @@ class CodexLogs(logs.JsonLinesLogs):
 
     def translator(self, *, calls: bool) -> logs.Translator:
         if not calls:
-            return _Translator(json.loads)
+            return _Translator(json.loads, calls=False)
         import msgspec
 
-        return _Translator(msgspec.json.decode)
+        return _Translator(msgspec.json.decode, calls=True)
 
     def is_own_row(self, row: Row) -> bool:
         return row.get("type") in _ROW_TYPES and "payload" in row
@@ -54,8 +60,11 @@ class _Step(NamedTuple):
 
 
 class _Translator:
-    def __init__(self, loads: Callable[[str], Any]) -> None:
-        self._loads = loads
+    """A request's counters are logged after its reply, and by older versions after its results. Those wait for them."""
+
+    def __init__(self, loads: Callable[[str], Any], *, calls: bool) -> None:
+        self._loads, self._follows_calls = loads, calls
+        self._unbilled: list[Record] | None = None
         self._calls = OpenCalls()
         self._steps: list[_Step] = []
         self._cwd = self._model = self._request_key = ""
@@ -66,7 +75,10 @@ class _Translator:
         kind = row.get("type")
         if kind == "response_item":
             records = self._item(row, row["payload"])
-            return self._after_held(records) if self._held else records
+            if self._unbilled is not None and len(self._unbilled) < _MOST_UNBILLED:
+                self._unbilled += records
+                return ()
+            return self._after_held(records) if self._held or self._unbilled else records
         if kind == "event_msg":
             return self._event(row, row["payload"])
         if kind == "token_usage_record":
@@ -80,11 +92,11 @@ class _Translator:
         return ()
 
     def finish(self) -> Iterable[Record]:
-        held, self._held = self._held, None
-        return [held._replace(window=self._window)] if held else []
+        held, unbilled, self._held, self._unbilled = self._held, self._unbilled or [], None, None
+        return [held._replace(window=self._window), *unbilled] if held else unbilled
 
     def _after_held(self, records: list[Record]) -> list[Record]:
-        return [*self.finish(), *records] if self._held and records else records
+        return [*self.finish(), *records] if records else records
 
     def _request(self, row: Row, usage: Row, totals: Row | None) -> Iterable[Record]:
         """Several rows repeat a request's counters. The thread's running total tells one request from the next."""
@@ -103,8 +115,9 @@ class _Translator:
             self._model,
             key,
         )
-        if self._window:
-            return self._after_held([request]) if self._held else (request,)
+        unbilled, self._unbilled = self._unbilled or [], None
+        if self._window or unbilled:
+            return [*self.finish(), request, *unbilled]
         # In a tail, the window's size may first be named by the row that repeats these counters.
         earlier, self._held = self.finish(), request
         return earlier
@@ -126,7 +139,10 @@ class _Translator:
         kind = item["type"]
         if kind in ("function_call_output", "custom_tool_call_output"):
             return self._results(time_of(row), self._calls.end(item["call_id"]), item["output"])
-        if kind in ("function_call", "custom_tool_call", "local_shell_call"):
+        is_call = kind in ("function_call", "custom_tool_call", "local_shell_call")
+        if self._unbilled is None and self._follows_calls and (is_call or item.get("role") == "assistant"):
+            self._unbilled = []
+        if is_call:
             self._calls.begin(self._call(item))
         elif kind == "message" and not (row.get("metadata") or {}).get("compaction_output"):
             text = text_of(item["content"])
@@ -134,6 +150,7 @@ class _Translator:
                 return [Message(time_of(row), "agent", text)]
             if item["role"] == "user" and not text.startswith(_HARNESS_TEXT):
                 return [Message(time_of(row), "user", text)]
+            return [Note(time_of(row), "instruction", text)] if self._follows_calls else []
         return []
 
     def _call(self, item: Row) -> ToolCall:
@@ -162,12 +179,19 @@ class _Translator:
         return text, None
 
     def _results(self, time: float, call: ToolCall, output: Any) -> list[Record]:
-        if call.name not in ("exec", "wait") or not self._steps:
+        if call.name not in ("exec", "wait"):
             text, status = self._unwrap(text_of(output))
             return [ToolResult(time, call, text, status, self._cwd)]
         steps, self._steps = self._steps, []
         texts = [output] if type(output) is str else [part["text"] for part in output if "text" in part]
         printed = [each for each in map(self._unwrap, texts) if each[0] or each[1] is not None]
+        source = str(call.arguments.get("input") or "")
+        if "write_stdin" in source and polled_by(call.name, source):
+            # A poll that sees a command end has that command as a step, but gets only the last of its output.
+            call, steps = attrs.evolve(call, kind="poll"), []
+        if not steps:
+            text, status = "\n".join([text for text, _ in printed]), printed[-1][1] if printed else None
+            return [ToolResult(time, _as_written(call, source), text, status, self._cwd)]
         results: list[Record] = []
         for step in steps:
             shown = _take_print_of(step, printed, alone=len(steps) == 1)
@@ -175,6 +199,17 @@ class _Translator:
         if printed:
             results.append(ToolResult(time, call, "\n".join([text for text, _ in printed]), None, self._cwd))
         return results
+
+
+def _as_written(cell: ToolCall, source: str) -> ToolCall:
+    """Tell from a cell's *source* what it did, where the log has no rows for its steps, as in older versions."""
+    try:
+        if "tools.apply_patch" in source and (patch := _CELL_PATCH.search(source)):
+            return tool_call("apply_patch", {"input": json.loads(patch[0], strict=False)}, cell.call_id)
+        commands = [json.loads(each, strict=False) for each in _CELL_COMMAND.findall(source)]
+    except ValueError:
+        return cell
+    return attrs.evolve(cell, kind="shell", command="\n".join(commands)) if commands else cell
 
 
 def _take_print_of(step: _Step, printed: list[tuple[str, int | None]], *, alone: bool) -> str:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from capsule_plugins.kit.hosts.fields import Fields
     from capsule_plugins.kit.hosts.install.launchers import Setup
     from capsule_plugins.kit.hosts.install.plan import Plan
+    from capsule_plugins.kit.hosts.spending import Advice, Spending
 
 
 class Codex(Host):
@@ -42,6 +43,10 @@ class Codex(Host):
     def limits(self, call: ToolCall, exit_code: int | None) -> HostLimits | None:
         from capsule_plugins.hosts.codex.limits import output_limits
 
+        if call.kind == "shell" and call.name == "exec":
+            from capsule_plugins.hosts.codex.cells import only_prints
+
+            return output_limits() if only_prints(str(call.arguments.get("input"))) else None
         return output_limits() if call.kind == "shell" else None
 
     def caller(self, meta: Fields, *, preapproved: bool) -> Caller:
@@ -84,6 +89,17 @@ class Codex(Host):
         from capsule_plugins.hosts.codex.logs import CodexLogs
 
         return CodexLogs(self.config_folder)
+
+    def fold_threshold(self, *, switched_on: bool) -> int | None:
+        from capsule_plugins.hosts.codex.config import CodexSettings
+
+        is_on = switched_on or (self.installed_options() or {}).get("fold")
+        return self.engine.settings(CodexSettings).codex_fold_tokens if is_on else None
+
+    def advice(self, spending: Spending) -> Iterable[Advice]:
+        from capsule_plugins.hosts.codex.advice import advice
+
+        return advice(self, spending)
 
     def skill_folders(self, project: list[Path], problems: list[str]) -> Iterable[SkillFolder]:
         from capsule_plugins._support.roots import home_folder

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from capsule_core.plugin import Check
     from capsule_plugins.kit.hosts.install.launchers import Setup
     from capsule_plugins.kit.hosts.install.plan import Plan
+    from capsule_plugins.kit.hosts.spending import Advice, Spending
 
 
 def _nothing() -> None:
@@ -140,6 +141,24 @@ class Host(abc.ABC):
     def logs(self) -> LogFormat | None:
         """Give the reader of the host's logs, for `audit`, `gain --what-if` and the advisor."""
         return None
+
+    def fold_threshold(self, *, switched_on: bool) -> int | None:
+        """Say when history is folded here, as installed or with all folding *switched_on*, for `gain --what-if`.
+
+        Give 0 if Capsule chooses the moment, the size of the context at which the host does, or `None` for never.
+        """
+        return None
+
+    def advice(self, spending: Spending) -> Iterable[Advice]:
+        """List what the user could change in this host, for `audit`. *spending* is that of its logs."""
+        return ()
+
+    def installed_options(self) -> Mapping[str, Any] | None:
+        """Give the values that `capsule install` was run with, or `None` if it was not."""
+        from capsule_plugins.kit.hosts.install.plan import Plan
+
+        setup: Mapping[str, Any] | None = Plan(self.own_folder).record.get("setup")
+        return setup
 
     def skill_folders(self, project: list[Path], problems: list[str]) -> Iterable[SkillFolder]:
         """List the folders of skills, in the host's order. *project* runs from the agent's folder up to the top."""

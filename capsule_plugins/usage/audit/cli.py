@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import click
@@ -39,9 +40,9 @@ def audit(
     output: Path | None,
     as_json: bool,
 ) -> None:
-    """Find where the tokens went in all of your coding agents' logs, or in FILES.
+    """Find where the money went in all of your coding agents' logs, or in FILES.
 
-    No log is changed, and none of their text is shown or stored.
+    No log is changed, and none of their text is stored. Only at a terminal are the heaviest calls shown by name.
     """
     engine, caller = ctx.obj, ctx.meta["capsule.caller"]
     named = [named_log(path, engine, caller) for path in dict.fromkeys(map(Path.resolve, files))]
@@ -49,8 +50,9 @@ def audit(
     if output:
         _check_output(output, found)
     logs = within(found, max_files=max_files, max_bytes=max_bytes)
-    report = count_logs(logs, engine, caller, found=len(found), limit=limit)
-    text = as_text(report, engine)
+    report, calls = count_logs(logs, engine, caller, found=len(found), limit=limit)
+    is_watched = caller.confirm and sys.stdout.isatty() and not as_json
+    text = as_text(report, engine, calls if is_watched else None)
     click.echo(json.dumps({"text": text, **report}) if as_json else text)
     if output:
         is_page = output.suffix.lower() in (".html", ".htm")

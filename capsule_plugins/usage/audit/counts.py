@@ -1,17 +1,18 @@
-"""Count where the tokens of recorded conversations went. Of their text only lengths and hashes are kept."""
+"""Count where the tokens of recorded conversations went. The report has none of their text."""
 
 import bisect
 import collections
 import heapq
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
 from capsule_core import Caller, Engine
-from capsule_core.logs import Compaction, Integrity, Record, Request, ToolResult
+from capsule_core.logs import Compaction, Integrity, Message, Record, Request, ToolResult
 from capsule_plugins._support.cache_labels import cache_label
+from capsule_plugins.usage.audit.money import Money
 from capsule_plugins.usage.logs import Log, read_all
 from capsule_plugins.usage.totals import day_of
 
@@ -45,10 +46,18 @@ _SHELL_FAMILIES = {
 }
 
 
-def audit(logs: list[Log], engine: Engine, caller: Caller, *, found: int, limit: int) -> dict[str, Any]:
-    """Give the report on *logs*, as JSON values. *found* is their number before any limit."""
-    counts, integrity = _LogCounts(engine), Integrity()
-    summaries = (counts.add_log(*each) for each in read_all(logs, integrity, caller, "Reading logs"))
+class Audit(NamedTuple):
+    report: dict[str, Any]
+    """JSON values, with no text of any log."""
+    calls: dict[str, str]
+    """The heaviest calls as the model wrote them, by their hashes. They are for a person's eyes only."""
+
+
+def audit(logs: list[Log], engine: Engine, caller: Caller, *, found: int, limit: int) -> Audit:
+    """Count *logs*. *found* is their number before any limit."""
+    counts, integrity, money = _LogCounts(engine), Integrity(), Money(engine)
+    readings = read_all(logs, integrity, caller, "Reading logs")
+    summaries = (counts.add_log(log, money.watch(log, records)) for log, records in readings)
     sessions = heapq.nlargest(limit, summaries, key=operator.itemgetter("input_tokens"))
     files = {
         "found": found,
@@ -56,13 +65,15 @@ def audit(logs: list[Log], engine: Engine, caller: Caller, *, found: int, limit:
         "archived": sum(log.file.archived for log in logs),
         "subagents": sum(log.file.subagent for log in logs),
     }
-    return {
+    report = {
         "format": FORMAT,
         "files": files,
         "integrity": attrs.asdict(integrity),
         **counts.report(limit),
         "sessions": sessions,
+        **money.report(),
     }
+    return Audit(report, counts.outputs.heaviest_calls(limit))
 
 
 class _LogCounts:
@@ -70,7 +81,7 @@ class _LogCounts:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._outputs = _OutputCounts(engine)
+        self.outputs = _OutputCounts(engine)
         self._messages = self._compactions = 0
         self._counters: dict[tuple[str, str], collections.Counter[str]] = collections.defaultdict(collections.Counter)
         """By host and day."""
@@ -81,8 +92,8 @@ class _LogCounts:
         session = dict.fromkeys(("requests", "input_tokens", "compactions", "tool_results", "output_chars"), 0)
         batch: list[Request] = []  # Summing in batches is several times quicker than one by one.
         previous, compacted, quarter = None, False, 0.0
-        count_output, before = self._outputs.add, self._outputs.total()
-        self._outputs.start_context()
+        count_output, before = self.outputs.add, self.outputs.total()
+        self.outputs.start_context()
         for record in records:
             if type(record) is ToolResult:
                 count_output(record)
@@ -95,15 +106,15 @@ class _LogCounts:
                 batch.append(record)
                 previous, compacted = record, False
             elif type(record) is Compaction:
-                self._outputs.start_context()
+                self.outputs.start_context()
                 session["compactions"] += 1
                 compacted = True
-            else:
+            elif type(record) is Message:
                 self._messages += 1
         self._add_requests(batch, log, session)
         self._compactions += session["compactions"]
         name = self._engine.state.fingerprint("log", str(log.file.path))[:12]
-        session["tool_results"], session["output_chars"] = map(operator.sub, self._outputs.total(), before)
+        session["tool_results"], session["output_chars"] = map(operator.sub, self.outputs.total(), before)
         return {"hash": name, "host": log.format.host, "day": day_of(log.file.modified), **session}
 
     def _add_requests(self, batch: list[Request], log: Log, session: dict[str, int]) -> None:
@@ -128,13 +139,13 @@ class _LogCounts:
                 "requests": total["requests"],
                 "messages": self._messages,
                 "compactions": self._compactions,
-                "tool_results": self._outputs.total()[0],
+                "tool_results": self.outputs.total()[0],
             },
             "tokens": {name: total[name] for name in _COUNTERS},
             "by_host": {host: dict(counters) for host, counters in sorted(by_host.items())},
             "by_day": {day: dict(counters) for day, counters in sorted(by_day.items())},
             "cache_patterns": dict(self._cache_patterns.most_common()),
-            **self._outputs.report(limit),
+            **self.outputs.report(limit),
         }
 
 
@@ -184,12 +195,12 @@ class _OutputCounts:
                 self._duplicate.add(size)
             self._outputs.add(digest)
         if call.kind in _READING_KINDS and call.name:
-            key = call.command or f"{call.name} {call.arguments}"
+            key = call.command or f"{call.name} {' '.join(map(str, call.arguments.values()))}"
             if (digest := hash(key)) in self._calls:
                 self._repeated.add(size)
             self._calls.add(digest)
             if size >= _SIZE_LIMITS[0]:
-                held = key if len(key) < _LONGEST_HELD_CALL else self._engine.state.fingerprint(key)
+                held = key if len(key) < _LONGEST_HELD_CALL else key[:200] + self._engine.state.fingerprint(key)
                 self._hotspots[tool, held].add(size)
         self._count += 1
         if self._count < 50 or not self._count % 500:
@@ -220,10 +231,16 @@ class _OutputCounts:
             "repeated_calls": self._facts(self._repeated),
             "duplicate_outputs": self._facts(self._duplicate),
             "hotspots": [
-                {"hash": self._engine.state.fingerprint("call", key)[:12], "tool": tool, **self._facts(load)}
+                {"hash": self._hash(key), "tool": tool, **self._facts(load)}
                 for (tool, key), load in self._heaviest(limit)
             ],
         }
+
+    def heaviest_calls(self, limit: int) -> dict[str, str]:
+        return {self._hash(key): key for (_, key), _ in self._heaviest(limit)}
+
+    def _hash(self, key: str) -> str:
+        return self._engine.state.fingerprint("call", key)[:12]
 
     def _summed(self, name_of: Callable[[str, int], str]) -> dict[str, _Volume]:
         sums: dict[str, _Volume] = collections.defaultdict(_Volume)

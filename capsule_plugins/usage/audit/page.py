@@ -18,7 +18,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(
 h1 { margin: 0 } h2 { font-size: 1.05rem; margin: 0 } p { color: var(--soft); margin: .2rem 0 .8rem }
 main, .figures { display: grid; gap: 1rem; margin: 1rem 0;
   grid-template-columns: repeat(auto-fit, minmax(min(28rem, 100%), 1fr)) }
-.figures { grid-template-columns: repeat(auto-fit, minmax(10rem, 1fr)) }
+.figures { grid-template-columns: repeat(auto-fit, minmax(9rem, 1fr)) }
 section, .figures div { background: var(--card); border: 1px solid var(--rule); border-radius: 8px; padding: 1rem;
   overflow-x: auto }
 .wide { grid-column: 1 / -1 } .figures b { display: block; font-size: 1.7rem }
@@ -26,6 +26,7 @@ table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nu
 th { color: var(--soft); font-weight: 500 }
 td, th { padding: .2rem .5rem; text-align: right; white-space: nowrap }
 td:first-child, th:first-child { text-align: left; padding-left: 0 }
+td.words { white-space: normal }
 td.bar { width: 40%; min-width: 3rem } td.bar i { display: block; height: .8rem; background: var(--fresh) }
 .days { display: flex; gap: 2px; height: 12rem; border-bottom: 1px solid var(--soft) }
 .days div { flex: 1; display: flex; flex-direction: column-reverse }
@@ -39,6 +40,7 @@ _SERIES = {"cached": "cached input", "fresh": "uncached input", "out": "output"}
 def as_page(report: dict[str, Any]) -> str:
     tokens, records = report["tokens"], report["records"]
     figures = {
+        "at list prices": f"${report['bill']['usd']:,.0f}",
         "input tokens": _short(tokens["input_tokens"]),
         "of them cached": f"{tokens['cached_tokens'] / (tokens['input_tokens'] or 1):.0%}",
         "output tokens": _short(tokens["output_tokens"]),
@@ -58,6 +60,8 @@ def as_page(report: dict[str, Any]) -> str:
     ]
     patterns = list(report["cache_patterns"].items())
     sections = [
+        _section("The bill", escape(text.bill_note(report)), _shares(text.priced(report["bill"]["parts_usd"], report))),
+        _section("What to change", escape(text.ADVICE_NOTE), _shares(text.changes(report))),
         _days(report["by_day"]),
         *(
             _section(*heading, _bars(("", "calls", "tokens", "share"), text.volumes(named, report), 2))
@@ -74,7 +78,7 @@ def as_page(report: dict[str, Any]) -> str:
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>Capsule audit</title><style>{_STYLE}</style></head>\n"
-        f"<body><h1>Where the tokens went</h1><p>{escape(text.coverage(report))}</p>\n"
+        f"<body><h1>Where the money went</h1><p>{escape(text.coverage(report))}</p>\n"
         f'<div class="figures">{cards}</div>\n<main>{"".join(sections)}</main>\n'
         f"<p>{escape(text.CAVEAT)}</p></body></html>\n"
     )
@@ -99,6 +103,14 @@ def _bars(heading: Sequence[str], rows: Sequence[Sequence[Any]], column: int) ->
         for row in rows
     )
     return f"<table><tr>{cells('th', heading)}</tr>{body}</table>"
+
+
+def _shares(rows: Sequence[tuple[str, str, str]]) -> str:
+    """A table of names, dollars and shares of the bill."""
+    body = "".join(
+        f'<tr><td class="words">{escape(name)}</td><td>{usd}</td><td>{share}</td></tr>' for name, usd, share in rows
+    )
+    return f"<table>{body}</table>" if rows else "<p>None.</p>"
 
 
 def _days(by_day: dict[str, dict[str, int]]) -> str:

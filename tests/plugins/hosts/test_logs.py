@@ -62,7 +62,8 @@ def test_a_claude_reply_spread_over_rows_is_one_request_with_its_final_counters(
         claude_result("b", [{"type": "text", "text": "1\tx"}, {"type": "image", "source": {}}]),
         compaction_row("claude"),
     )
-    prompt, request, said, failure, read, compaction = format_of("claude").read(log)
+    prompt, note, request, said, failure, read, compaction = format_of("claude").read(log)
+    assert (note.kind, note.text) == ("instruction", "<caveat>")
     assert (prompt.role, prompt.text, said.role, said.text) == ("user", "Fix it", "agent", "Looking.")
     assert (request.input_tokens, request.cached_tokens, request.output_tokens) == (500, 400, 70)
     assert (failure.call.command, failure.output, failure.exit_code) == ("false", "boom", 3)

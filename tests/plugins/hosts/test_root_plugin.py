@@ -16,12 +16,13 @@ from tests.plugins.hosts.scenes import SOURCE, write_noisy
 
 ROOT = Path(__file__).parents[3]
 MODULE = "capsule_plugins/hosts/claude/module.js"
+PREFIX = "capsule_plugins/hosts/claude/prefix.js"
 
 
 def plugin_files(timeout):
     files = claude.plugin_files(["capsule"], f"../{MODULE}", timeout) | codex.plugin_files(claude.DESCRIPTION, timeout)
     texts = {name: json.dumps(content, indent=2) + "\n" for name, content in files.items()}
-    return texts | {MODULE: claude.module_source(timeout)}
+    return texts | {MODULE: claude.module_source(timeout), PREFIX: claude.prefix_source({})}
 
 
 @pytest.mark.parametrize("name", plugin_files(TIMEOUT_SECONDS))

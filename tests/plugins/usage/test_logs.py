@@ -10,9 +10,9 @@ import pytest
 
 from capsule_core import Caller, CapsuleError, Effect, PayloadError
 from capsule_mcp import tools
-from capsule_plugins.usage import what_if
 from capsule_plugins.usage.audit import counts
 from capsule_plugins.usage.audit.page import as_page
+from capsule_plugins.usage.conversation import STANDING_TOKENS
 from tests.cli.support import at_terminal
 from tests.plugins.hosts import log_rows as rows
 
@@ -151,7 +151,7 @@ class TestWhatIf:
         data = engine.call("gain", {"what_if": True}).data
         log.unlink()
         assert (data["results"], data["baseline_tokens"]) == (2, 2 * engine.count_tokens(SOURCE))
-        assert data["overhead_tokens"] >= what_if.STANDING_TOKENS and list(data["by_project"]) == ["/w"]
+        assert data["overhead_tokens"] >= STANDING_TOKENS and list(data["by_project"]) == ["/w"]
         return data["saved_tokens"]
 
     def test_a_repeat_saves_only_while_the_reader_still_has_the_text(self, engine, monkeypatch, tmp_path):
@@ -164,8 +164,8 @@ class TestWhatIf:
 
     def test_a_log_of_small_results_shows_a_loss(self, engine, logs):
         logs[0].unlink()
-        assert engine.call("gain", {"what_if": True}).data["saved_tokens"] == -what_if.STANDING_TOKENS
+        assert engine.call("gain", {"what_if": True}).data["saved_tokens"] == -STANDING_TOKENS
 
     def test_the_standing_overhead_is_that_of_the_real_server(self, engine):
         real = engine.count_tokens(tools.INSTRUCTIONS + json.dumps(tools.TOOLS, separators=(",", ":")))
-        assert real == pytest.approx(what_if.STANDING_TOKENS, rel=0.15)
+        assert real == pytest.approx(STANDING_TOKENS, rel=0.15)

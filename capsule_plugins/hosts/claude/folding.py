@@ -109,19 +109,20 @@ class Transcript:
         """
         rows: list[int] = []
         response: int | None = None
-        latest = 0
+        latest = -1
         for index, row in enumerate(self._rows):
             uses, place = tables(row.get("toolUses")), None
             if row.get("role") == "assistant":
                 if not (key := text(uses[0], "tool_use_id") if uses else text(row, "text").strip()):
                     continue
-                place = next((each for each in self._places.get(key, ()) if each >= latest), None)
-                latest = place or latest
                 follows = bool(rows) and self._rows[rows[-1]].get("role") == "assistant"
+                # Unlike an id, a text can come more than once.
+                earliest = 0 if uses else latest + (not follows)
+                place = next((each for each in self._places.get(key, ()) if each >= earliest), None)
+                latest = place or latest
                 joins = place == response and (follows or place is not None) and not key.startswith(_RECORD_CALL)
             else:
                 joins = bool(row.get("toolResults"))
-                latest += response is not None and not joins
             if not joins:
                 yield from [(rows, response)] if rows else ()
                 rows, response = [], place

@@ -11,9 +11,9 @@ from capsule_core._internal.history.files import CHANGING, file_index, files_of,
 from capsule_core._internal.history.messages import mark_for
 
 _OPENING = re.compile(r"\[Capsule folded \d+ earlier steps of this conversation into (cap_[0-9a-f]{16})\.")
-_FILES_CHARS, _LOG_CHARS, _REPORTS_CHARS, _EDITS_CHARS, _TASKS_CHARS = 10_000, 6500, 2400, 4500, 2000
-_SAID_CHARS, _COMMAND_CHARS, _OUTCOME_CHARS = 400, 140, 90
-_CALLS_CHARS, _EDIT_CHARS, _SLIGHT_CHARS, _SLIGHT_LINE_CHARS = 3500, 1500, 140, 8
+_FILES_CHARS, _LOG_CHARS, _REPORTS_CHARS, _EDITS_CHARS, _TASKS_CHARS = 10_000, 7000, 2400, 7000, 2000
+_SAID_CHARS, _COMMAND_CHARS, _OUTCOME_CHARS = 400, 220, 90
+_CALLS_CHARS, _EDIT_CHARS, _SLIGHT_CHARS, _SLIGHT_LINE_CHARS = 4000, 2000, 140, 8
 _FAILURE = re.compile(r"(?i)\b(?:error|fail(?:ed|ure)?|fatal|panic|denied|not found|no such)\b")
 _FOOTER = re.compile(r"\[(?:exit \d+; )?capsule expand cap_\w+\]")
 
@@ -41,7 +41,7 @@ def write_record(steps: Sequence[Step], capsule_id: str, folder: str, originals:
     sections = {
         "Open tasks": _within(_TASKS_CHARS, _open_tasks(steps)),
         "Not stored, as they may hold a secret, and so gone": _within(500, _gone(newest)),
-        "Files, the latest first, with what they define and its line when last seen": _within(
+        "Files, the latest first, with the names that they define, as name:line when last seen": _within(
             _FILES_CHARS, file_index(steps, folder)
         ),
         "Reports of agents, and your earlier replies": _within(_REPORTS_CHARS, _reports(newest))[::-1],
@@ -125,8 +125,10 @@ def _call(step: Step, folder: str) -> str:
     if not step.exit_code and (step.kind in (*CHANGING, "read") or (files_of(step) and _only_reads(step.command))):
         return ""
     given = " ".join(step.paths) if step.kind in CHANGING else step.command or step.input
+    given = "" if step.kind == "poll" else given.replace("\n", " ⏎ ")
     given = _short(given.replace(f"{folder}/", "") if len(folder) > 1 else given, _COMMAND_CHARS)
-    return f"{'$' if step.kind == 'shell' else step.name} {given} -> {_outcome(step)}"
+    label = {"shell": "$", "poll": "poll"}.get(step.kind, step.name)
+    return f"{label} {given} -> {_outcome(step)}"
 
 
 def _only_reads(command: str) -> bool:

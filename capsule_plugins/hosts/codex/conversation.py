@@ -46,6 +46,7 @@ class Conversation:
                     continue  # A crash can leave half a line, which Codex skips too.
                 self._take(text(row, "type"), table(row.get("payload")))
         self._restore_unread()
+        self._keep_skills()
 
     @property
     def counters(self) -> Counters:
@@ -61,6 +62,14 @@ class Conversation:
                 )
                 self.messages[index] = attrs.evolve(message, tools=tuple(tools))
                 return
+
+    def _keep_skills(self) -> None:
+        """The model loads a skill by reading its file, and follows it until the end of the turn."""
+        for index, message in reversed(list(enumerate(self.messages))):
+            if message.role == "user":
+                return
+            if any(re.search(r"/skills/\S+/SKILL\.md", use.call.command) for use in message.tools):
+                self.messages[index] = attrs.evolve(message, keep=True)
 
     def _take(self, row_type: str, item: Fields) -> None:
         kind = text(item, "type")

@@ -17,7 +17,7 @@ ARMS = ("full", "fold")
 KINDS = ("next", "decision", "constraint")
 NEXT_STEP = "What do you do next? Give your next calls or reply, concretely, and your plan for the rest of this turn."
 FEWEST, MOST = 40_000, 80_000
-POINTS_A_SESSION, REQUESTS_APART, FOLLOWING_REQUESTS = 2, 10, 12
+REQUESTS_APART, FOLLOWING_REQUESTS = 10, 12
 RESAMPLES = 10_000
 
 
@@ -31,7 +31,7 @@ def as_written(event, written):
 
 
 def choose_points(events, size_of, chance):
-    """Pick requests whose history has the wanted size: if it can, one that starts a turn and one that does not."""
+    """Pick up to three requests whose history has the wanted size: if it can, two that start a turn and one within."""
     size, number, fitting = 0, 0, []
     for index, event in enumerate(events):
         if event["kind"] == "compact":
@@ -44,10 +44,10 @@ def choose_points(events, size_of, chance):
             size += size_of(event)
     chance.shuffle(fitting)
     chosen = []
-    for wanted in (True, False):
+    for wanted in (True, False, True):
         apart = [each for each in fitting if all(abs(each[1] - other[1]) >= REQUESTS_APART for other in chosen)]
         chosen += sorted(apart, key=lambda each, wanted=wanted: each[0] != wanted)[:1]
-    return sorted(index for _, _, index in chosen[:POINTS_A_SESSION])
+    return sorted(index for _, _, index in chosen)
 
 
 def following(events, index, written):

@@ -11,7 +11,7 @@ from capsule_plugins._support.workspace import workspace_root
 from capsule_plugins.project.impact.operation import impact
 from capsule_plugins.project.index import cache
 from capsule_plugins.project.index.database import Contents
-from capsule_plugins.project.index.scanning import UNPARSABLE, Changes
+from capsule_plugins.project.index.scanning import HOLDS_SECRET, UNPARSABLE, Changes
 from capsule_plugins.project.payload import ProjectCall
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query.budget import Budget
@@ -54,7 +54,7 @@ def _answer(how: Callable[[Project, ProjectCall, Budget], Result], project: Proj
 
 def _describe(contents: Contents, changes: Changes) -> tuple[list[str], dict[str, Any]]:
     notes = Counter(record.note for record in contents.records.values())
-    files, unparsable = notes.pop("", 0) + notes[UNPARSABLE], notes.pop(UNPARSABLE, 0)
+    files, unparsable = notes.pop("", 0) + notes.pop(HOLDS_SECRET, 0) + notes[UNPARSABLE], notes.pop(UNPARSABLE, 0)
     skipped = dict((notes + changes.passed_over).most_common())
     lines = [f"Skipped: {', '.join(f'{count:,} {why}' for why, count in skipped.items())}."] if skipped else []
     if unparsable:

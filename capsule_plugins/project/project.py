@@ -13,7 +13,7 @@ from capsule_plugins._support.workspace import read_refusal
 from capsule_plugins.project.index import cache
 from capsule_plugins.project.index.database import SCHEMA, VERSION, Contents, Database
 from capsule_plugins.project.index.registry import Languages
-from capsule_plugins.project.index.scanning import Changes, ScanInterruptedError, Scanner
+from capsule_plugins.project.index.scanning import HOLDS_SECRET, Changes, ScanInterruptedError, Scanner
 from capsule_plugins.project.index.sources import Source, UnusableFileError, read_source
 from capsule_plugins.project.index.tables import Index
 from capsule_plugins.project.settings import ProjectSettings
@@ -84,13 +84,17 @@ class Project:
             if self.visible(path):
                 with contextlib.suppress(UnusableFileError):
                     source = read_source(self.root, path)
-                changed = not source or source.sha256 != self.index.contents.records[path].sha256
-                # An earlier release may have indexed what this one knows for a secret.
-                if changed or (source and self.engine.never_stores(path=self.root / path, content=source.text)):
+                if not source or self._is_outdated(path, source):
                     source = None
                     self.outdated.add(path)
             self._sources[file] = source
         return self._sources[file]
+
+    def is_showable(self, file: int, first: int, last: int) -> bool:
+        """Say whether these lines are free of credentials."""
+        if self.index.contents.records[self.index.paths[file]].note != HOLDS_SECRET:
+            return True
+        return not self.engine.never_stores(content=b"\n".join(self.lines(file)[first - 1 : last]))
 
     def lines(self, file: int) -> list[bytes]:
         """Give the lines of `source` without their endings, or none."""
@@ -114,11 +118,19 @@ class Project:
 
     def keep(self, proof: bytes) -> str | None:
         """Store the whole of what a packet shows in part. Gives no id if that cannot be done."""
+        if self.engine.never_stores(content=proof):
+            return None
         try:
             return self.engine.store.put(proof, kind="project")
         except (StoreError, OSError) as error:
             self.engine.state.log_error("project", error)
             return None
+
+    def _is_outdated(self, path: str, source: Source) -> bool:
+        record = self.index.contents.records[path]
+        # An earlier release may have indexed what this one knows for a secret.
+        unnoticed = b"" if record.note == HOLDS_SECRET else source.text
+        return source.sha256 != record.sha256 or self.engine.never_stores(path=self.root / path, content=unnoticed)
 
     @contextlib.contextmanager
     def _database(self) -> Iterator[Database]:

@@ -112,7 +112,7 @@ def _at_line(project: Project, file: int, line: int) -> Target:
 
 def _unknown(project: Project, text: str) -> str:
     index, record = project.index, project.index.contents.records.get(text)
-    if record and record.note != "secret" and project.visible(text):
+    if record and not record.segment and record.note != "secret" and project.visible(text):
         return f"{text} is not indexed: it is {record.note}. Use the file action to read it."
     word = re.split(r":|(?<=\w)#", text)[-1].rpartition("/")[2][:80]
     files = dict(zip(index.names, index.symbols["file"].tolist(), strict=True))

@@ -20,6 +20,8 @@ from capsule_plugins.project.settings import ProjectSettings
 BATCH_BYTES = 2 << 20
 BATCH_FILES = 1000
 UNPARSABLE = "unparsable"
+HOLDS_SECRET = "holds a secret"
+"""The note of a file that is indexed without its lines that hold a credential."""
 _PASSING_FAULTS = ("changing", "unreadable", "special")
 _SMALL_SEGMENT_BYTES = 64 << 10
 _MOST_SMALL_SEGMENTS = 12
@@ -120,7 +122,7 @@ class Scanner:
                     changes.gone.add(path)
                 continue
             if source:
-                record = record._replace(note=self._add(path, source, builder))
+                record = record._replace(note=self._add(path, source, record.note, builder))
                 size += record.size
                 changes.parsed += not before or before.sha256 != record.sha256
             if record != before:
@@ -150,15 +152,24 @@ class Scanner:
             if str(fault) in _PASSING_FAULTS:
                 raise
             return Record(size, mtime, "", str(fault), 0), None
-        if self.engine.never_stores(path=f"{self.root}/{path}", content=source.text):
+        if self.engine.never_stores(path=f"{self.root}/{path}"):
             return Record(size, mtime, "", "secret", 0), None
-        if before and before.sha256 == source.sha256:
+        note = HOLDS_SECRET if self.engine.never_stores(content=source.text) else ""
+        if before and before.sha256 == source.sha256 and (before.note == HOLDS_SECRET) == bool(note):
             return before._replace(size=size, mtime=mtime), None
+        # A secret that spans lines, such as a key, cannot be told from the lines around it.
+        if note and (b"PRIVATE KEY" in source.text or self.engine.never_stores(content=self._masked(source))):
+            return Record(size, mtime, "", "secret", 0), None
         if is_minified(path, source.text):
             return Record(size, mtime, "", "minified", 0), None
-        return Record(size, mtime, source.sha256, "", 0), source
+        return Record(size, mtime, source.sha256, note, 0), source
 
-    def _add(self, path: str, source: Source, builder: SegmentBuilder) -> str:
+    def _masked(self, source: Source) -> bytes:
+        """Give the text with each line that holds a credential left empty."""
+        return b"\n".join(b"" if self.engine.never_stores(content=line) else line for line in source.text.split(b"\n"))
+
+    def _add(self, path: str, source: Source, note: str, builder: SegmentBuilder) -> str:
+        """Outline a file and add it to *builder*. Gives the note for its record."""
         language, outline = self.languages.of(path), Outline()
         if language:
             try:
@@ -169,8 +180,9 @@ class Scanner:
             except Exception as error:
                 self.engine.state.log_error(f"language {language.name}", error)
                 outline = Outline(damaged=True)
-        builder.add(path, source.text, outline, is_code=bool(language and not language.is_prose))
-        return UNPARSABLE if outline.damaged else ""
+        text = self._masked(source) if note == HOLDS_SECRET else source.text
+        builder.add(path, text, outline, is_code=bool(language and not language.is_prose))
+        return note or (UNPARSABLE if outline.damaged else "")
 
     def _stop_if_cancelled(self) -> None:
         if self.caller.cancelled.is_set():

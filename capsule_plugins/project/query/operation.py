@@ -112,6 +112,8 @@ def _raw(project: Project, files: Sequence[int], preface: str, most_chars: int, 
     """Give the files themselves, if that is no longer than the packet and loses no byte to decoding."""
     text = preface
     for file in files:
+        if not project.is_showable(file, 1, len(project.lines(file))):
+            return None
         text += f"{heading(project.index.paths[file])}{project.text(file, 1, len(project.lines(file)))}\n"
         if len(text) > most_chars:
             return None

@@ -127,6 +127,11 @@ def find(project: Project, task: Task) -> Results | None:
         )
         for n, place in enumerate(order.tolist())
     }
+    by_place = {place: match for place, match in by_place.items() if project.is_showable(*match[:3])}
+    if not by_place:
+        return None
+    matched = {match.file for match in by_place.values()}
+    files = [file for file in files if file in matched]
     named = _named(candidates, by_place)
     for place in named:
         by_place[place] = by_place[place]._replace(likelihood=max(ranking.chunks[place], _NAMED_LIKELIHOOD))
@@ -135,7 +140,7 @@ def find(project: Project, task: Task) -> Results | None:
         match: whole
         for place, match in by_place.items()
         if match is matches[0] or (task.is_lookup and match.likelihood > 0.1)
-        if (whole := enclosing(project, candidates.chunks[place], match))
+        if (whole := enclosing(project, candidates.chunks[place], match)) and project.is_showable(*whole[:3])
     }
     agreement = _agreement(candidates, task, order)
     return Results(task, files, matches, [by_place[n] for n in named], wholes, candidates.term_weights, agreement)

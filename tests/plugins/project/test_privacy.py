@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import pytest
@@ -58,3 +59,18 @@ def test_a_state_folder_inside_the_root_is_not_indexed(shop):
     engine = Engine(shop / "state")
     engine.state.write("notes.txt", b"private")
     assert engine.call("project", "scan").data["indexed"] == 10
+
+
+@pytest.mark.parametrize("operation, query", [("query", "quokka"), ("query", "Zoo"), ("refactor", "Zoo")])
+def test_one_credential_hides_its_function_and_not_its_file(engine, workspace, operation, query):
+    token = "ghp_" + hashlib.sha256(b"made up").hexdigest()[:36]
+    assert engine.never_stores(content=token.encode())
+    methods = (
+        f'    def feed_quokka(self):\n        return 1\n\n    def log_in_quokka(self):\n        return "{token}"\n'
+    )
+    (workspace / "zoo.py").write_text(f"class Zoo:\n{methods}")
+    result = engine.call("project", {"operation": operation, "query": query})
+    assert "zoo.py" in result.text and token not in result.text and result.data["skipped"] == {}
+    assert query != "quokka" or "def feed_quokka" in result.text
+    assert not any(token.encode() in engine.expand(each) for each in engine.store.sizes())
+    assert not (engine.state.path / "errors.log").exists()

@@ -138,7 +138,8 @@ def _search(steps: Sequence[Step], numbers: Sequence[int], payload: LookUp, size
     if not hits:
         return f"[no line of {len(numbers)} steps matches]"
     most = max(size // (len(hits) * 100 * (1 + 2 * payload.context)), _FEWEST_MATCHES)
-    blocks, room, left = [], size - 400, list(hits)
+    blocks: list[str] = []
+    room, left = size - 400, list(hits)
     while left and room > 0:
         block = _matches(left[0], steps, hits[left[0]], most, payload.context)
         if blocks and len(block) > room:

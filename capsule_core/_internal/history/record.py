@@ -64,7 +64,7 @@ def write_record(steps: Sequence[Step], capsule_id: str, folder: str, originals:
 
 
 def _within(room: int, entries: Iterable[str]) -> list[str]:
-    taken = []
+    taken: list[str] = []
     for entry in entries:
         if (room := room - len(entry) - 1) < 0:
             return [*taken, "(more is stored)"]

@@ -31,7 +31,7 @@ class Conversation:
     def __init__(self, log: Path) -> None:
         self.messages: list[Message] = []
         self.was_emptied = False
-        """The last compaction left nothing of the conversation, not even a summary."""
+        """The last compaction left nothing of the conversation, not even a summary, and it has not been restored."""
         self._contexts: list[int] = []
         self._model = ""
         self._open: dict[str, tuple[int, int]] = {}
@@ -128,7 +128,9 @@ class Conversation:
             self._add(Message("note", said, keep=True))
         elif item.get("role") == "user" and is_typed:
             self._add(Message("user", said))
-        elif (kinds or self._begun) and not is_as_text(said) and not said.startswith("Capsule"):
+        elif is_as_text(said):
+            self.was_emptied = False
+        elif (kinds or self._begun) and not said.startswith("Capsule"):
             self._add(Message("instruction", said))
 
     def _result(self, index: int, place: int, output: object) -> None:

@@ -25,11 +25,14 @@ LIMIT, FEATURE, GUARD = (
 )
 EVENTS = ("SessionStart", "PreCompact")
 VETO = "Capsule stopped Codex from dropping its history: {}. Nothing is lost. Start Codex again and resume."
-_LOST = (
+_WHERE_TO_LOOK = (
     "If this conversation has just been reset, Capsule could not restore it. Read the user's task and your work "
     "from the newest log under Codex's sessions folder, and tell the user to run capsule doctor."
 )
+LOST = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": _WHERE_TO_LOOK}}
 _GUARD_SECONDS = 150
+# Codex goes on after a hook's time-out, and here that would lose the history.
+_HOOK_SECONDS = 600
 
 
 def entries(argv: list[str], threshold: int, users_config: Fields) -> list[Entry]:
@@ -65,7 +68,7 @@ def footprint(rest: Fields) -> Iterator[Entry]:
 def with_fallbacks(groups: dict[str, Any]) -> dict[str, Any]:
     """Lift the limit on the restored text, and let the shell answer for a Capsule that cannot start."""
     answers = {
-        "SessionStart": {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": _LOST}},
+        "SessionStart": LOST,
         "PreCompact": veto("Capsule cannot be started"),
     }
     changed = {}
@@ -73,7 +76,7 @@ def with_fallbacks(groups: dict[str, Any]) -> dict[str, Any]:
         (hook,) = groups[event]["hooks"]
         command = f"{hook['command'].removesuffix('exit 1')}printf %s {shlex.quote(json.dumps(answer))}"
         limit = {"additionalContextLimit": 0} if event == "SessionStart" else {}
-        changed[event] = {"hooks": [hook | {"command": command} | limit]}
+        changed[event] = {"hooks": [hook | {"command": command, "timeout": _HOOK_SECONDS} | limit]}
     return groups | changed
 
 

@@ -59,24 +59,29 @@ class CodexExchange(Exchange):
         source, answer = self.fields.get("source"), {}
         with self.engine.state.logging_errors("start"):
             answer = super().start()
-        if source == "compact":
-            return self._with_history(answer) if self._fold_threshold() else answer
-        if threshold := self._installed_threshold():
+        if not (threshold := self._fold_threshold()):
+            return answer
+        with self.engine.state.logging_errors("fold"):
             self.note(fold_threshold=threshold)
             self.history.renew()
-        return answer
+        with self.engine.state.logging_errors("fold"):
+            # Codex may have ended between a compaction and this hook, so a resume can find the history gone too.
+            return answer if source == "startup" else self._with_history(answer)
+        from capsule_plugins.hosts.codex.fold_setup import LOST
 
-    def _installed_threshold(self) -> int:
+        return LOST
+
+    def _fold_threshold(self) -> int:
+        """Give 0 if folding is off. A session keeps the feature that it started with, whatever Codex's file says."""
+        with self.engine.state.logging_errors("fold"):
+            if threshold := self.session.facts.get("fold_threshold"):
+                return int(threshold)
         with contextlib.suppress(OSError):
             if b"capsule_fold" in (self.host.config_folder / "config.toml").read_bytes():
                 from capsule_plugins.hosts.codex.fold_setup import threshold_in
 
                 return threshold_in(self.host.config_folder)
         return 0
-
-    def _fold_threshold(self) -> int:
-        """A session keeps the feature that it started with, even once that is out of Codex's file."""
-        return int(self.session.facts.get("fold_threshold") or self._installed_threshold())
 
     def _can_restore(self) -> bool:
         from capsule_core.history import HistorySettings
@@ -89,16 +94,17 @@ class CodexExchange(Exchange):
 
     def _veto(self) -> Json | None:
         """Prepare a fold if one is coming. Give the answer that stops the turn if the history could not come back."""
-        threshold, cause = self._installed_threshold(), "an error, which `capsule doctor` shows"
+        if not (threshold := self._fold_threshold()):
+            return None
+        cause = "an error, which `capsule doctor` shows"
         with self.engine.state.logging_errors("fold"):
-            if not (threshold := self._fold_threshold()):
-                return None
             from capsule_plugins.hosts.codex.folding import obstacle
 
-            cause = "a subagent's history cannot be restored"
-            if not self.fields.get("agent_id"):
+            if self.fields.get("agent_id"):
+                cause = "a subagent's history cannot be restored"
+            else:
                 cause = obstacle(self.log, self.history, self.engine, self.cwd, threshold)
-        if not (cause and threshold):
+        if not cause:
             return None
         from capsule_plugins.hosts.codex import fold_setup
 

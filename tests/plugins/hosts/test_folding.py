@@ -11,6 +11,7 @@ from capsule_core.history import History
 from capsule_plugins.hosts.claude.folding import Transcript
 from capsule_plugins.hosts.codex import fold_setup
 from capsule_plugins.hosts.codex.conversation import Conversation
+from capsule_plugins.hosts.codex.plugin import Codex
 
 BULK = "some words of output\n" * 600
 
@@ -98,6 +99,24 @@ def test_codexs_log_gives_what_the_model_was_sent_and_no_undone_turn(tmp_path):
     assert [message.role for message in conversation.messages] == ["user", "instruction", "assistant", "assistant"]
     (use,) = conversation.messages[2].tools
     assert (use.call.command, use.output, use.exit_code) == ("printenv", "a\nb", 3)
+
+
+def test_a_resume_restores_a_history_that_was_emptied_and_no_other(tmp_path):
+    (tmp_path / "config.toml").write_text(
+        "model_auto_compact_token_limit = 90000\nfeatures.token_budget = true\nmcp_servers.capsule_fold.command = 'sh'"
+    )
+    host = Codex(Engine(tmp_path / "state", environ={"CODEX_HOME": str(tmp_path), "HOME": str(tmp_path)}))
+
+    def resumed(*items):
+        codex_log(log := tmp_path / "log", said("user", "Mend the kettle."), *items)
+        event = {"hook_event_name": "SessionStart", "source": "resume", "session_id": "s", "cwd": str(tmp_path)}
+        reply = host.answer(event | {"transcript_path": str(log)}, None).reply
+        return reply.get("hookSpecificOutput", {}).get("additionalContext", "")
+
+    restored = resumed({"row": "compacted", "message": ""})
+    assert "Mend the kettle." in restored
+    assert not resumed({"row": "compacted", "message": ""}, said("developer", restored))
+    assert not resumed({"row": "compacted", "message": "A summary."})
 
 
 @pytest.mark.skipif(os.name != "posix", reason="the guard is a shell script")

@@ -15,6 +15,7 @@ from capsule_core.events import Event, Prompt
 from capsule_core.logs import Compaction, Request
 from capsule_core.plugin import Receipt, StateArea, transaction
 from capsule_plugins._support.wording import counted
+from capsule_plugins.kit.hosts import hosts_of
 from capsule_plugins.kit.hosts.meter import price_list
 from capsule_plugins.usage.comparison import Comparison
 from capsule_plugins.usage.conversation import Conversation
@@ -131,6 +132,8 @@ def _settle(key: str, engine: Engine, window: int | None = None) -> Conversation
         query = "SELECT time, kind, tokens, reason, rowid FROM changes WHERE reader = ? AND NOT is_priced ORDER BY time"
         changes = database.execute(query, [key]).fetchall()[::-1]
         requests = folds = 0
+        # Where a threshold of Capsule's own makes the host compact, no summary would have been due without it.
+        has_threshold = any(each.name == host and each.fold_threshold(switched_on=True) for each in hosts_of(engine))
         for each in records:
             if each.time < conversation.since:
                 continue
@@ -139,11 +142,12 @@ def _settle(key: str, engine: Engine, window: int | None = None) -> Conversation
                 continue
             while changes and changes[-1][0] <= each.time:
                 _, kind, tokens, reason, number = changes.pop()
-                conversation.change(kind, tokens, reason)
+                conversation.change(kind, tokens, "" if has_threshold else reason)
                 folds += kind == "fold"
                 database.execute("UPDATE changes SET is_priced = 1 WHERE rowid = ?", [number])
             conversation.long_cache |= each.long_cache
-            conversation.add(each, prices(each.model, conversation.long_cache))
+            conversation.model = each.model or conversation.model
+            conversation.add(each, prices(conversation.model, conversation.long_cache))
             requests += 1
         if requests:
             new = conversation.take_bills()

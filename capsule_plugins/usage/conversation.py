@@ -30,6 +30,8 @@ class Conversation:
     """How far the log has been read."""
     window: int = 0
     prefix: int = 0
+    model: str = ""
+    """A log may name it only at the start of a turn."""
     long_cache: bool = False
     cache_expires: float = 0
     extra: float = 0

@@ -28,7 +28,13 @@ _MOST_UNBILLED = 64
 
 class CodexLogs(logs.JsonLinesLogs):
     host = "codex"
-    tail_marks = (b'"token_usage_record"', b'"model_context_window"', b'"compacted"', b'"output_text"')
+    tail_marks = (
+        b'"token_usage_record"',
+        b'"model_context_window"',
+        b'"compacted"',
+        b'"output_text"',
+        b'"turn_context"',
+    )
 
     def find(self, *, archived: bool = True) -> Iterable[LogFile]:
         found: set[str] = set()

@@ -3,16 +3,17 @@
 import collections
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from capsule_core import Engine
-from capsule_core.history import Prices
+from capsule_core.history import is_record
 from capsule_core.logs import Compaction, Note, Record, Request, ToolResult
 from capsule_plugins.kit.hosts.meter import READ_AGAIN_SHARE, REQUESTS_AFTER_FOLD, Meter, add_to, new_bill, price_list
 
 CLOSE_SECONDS = 60
 _WORTH_FOLDING, _LEFT_BY_A_FOLD = 60_000, 20_000
 _SKILL_FILE = re.compile(r"([\w.:-]+)[/\\]SKILL\.md")
+_LOOKUP = "a look-up"
 _MOST_NAMES = 5_000
 
 
@@ -28,7 +29,7 @@ class Spending:
     """Sums over logs, in input tokens. *fold_threshold* is the host's, with folding switched on."""
 
     def __init__(self, engine: Engine, fold_threshold: int | None = None) -> None:
-        self._prices, self._fold_threshold = price_list(engine), fold_threshold
+        self.prices, self.fold_threshold = price_list(engine), fold_threshold
         self.folding = 0.0
         """About what folding would have saved: at the threshold, or if that is 0 whenever the cache had expired."""
         self.bill = new_bill()
@@ -51,63 +52,108 @@ class Spending:
 
     def watch(self, records: Iterable[Record]) -> Iterator[Record]:
         """Add one log's records, and pass them on."""
-        meter, tools, prices, long_cache = Meter(), self.tools, None, False
-        began, first, listed = self.carriage, 0, new_bill()
-        poll: str | None = None  # The tool of the latest request's results, or "" if they are not all polls.
-        kept_at, spare, removed = 0.0, None, 0.0
+        log = _Log(self)
         for record in records:
             if type(record) is Request:
-                if poll:
-                    price = meter.count_as("polls")
-                    self.polls[poll] += price
-                    if spare:
-                        self.close_polls[spare[0]] += spare[1]
-                    spare = (poll, price) if meter.time - kept_at < CLOSE_SECONDS else None
-                    kept_at = kept_at if spare else meter.time
-                else:
-                    kept_at, spare = 0.0, None
-                # A request that writes nothing to the cache does not say which cache it has.
-                long_cache = record.long_cache or long_cache
-                prices, first, poll = self._prices(record.model, long_cache), first or record.input_tokens, None
-                if self._fold_threshold is not None and record.input_tokens > _WORTH_FOLDING:
-                    removed = self._fold(record, meter, prices, first, removed)
-                meter.add(record, prices, record.input_tokens, record.cached_tokens)
-                self.carriage += _price_of_one(record, first, prices)
-                self.model = record.model
+                log.request(record)
             elif type(record) is ToolResult:
-                call = record.call
-                poll = call.name if call.kind == "poll" and poll != "" else ""
-                if len(tools) < _MOST_NAMES:
-                    tools[call.name] += 1
-                if "SKILL.md" in (words := call.paths[0] if call.paths else call.command):
-                    self.skills.update(_SKILL_FILE.findall(words))
-                elif "skill" in call.arguments:
-                    self.skills.add(str(call.arguments["skill"]).rpartition(":")[2])
-            elif type(record) is Note and record.kind == "skills":
-                listed = {**dict.fromkeys(re.split(r"\n(?=- )", record.text), self.carriage), **listed}
-            elif type(record) is Compaction and prices:
-                meter.add_summary(prices)
-                removed = 0
+                log.result(record)
+            elif type(record) is Note:
+                log.note(record)
+            elif type(record) is Compaction:
+                log.compaction()
             yield record
-        add_to(self.bill, meter.bill)
-        self.logs += 1
-        self.prefix += first * (self.carriage - began)
-        if len(self.listed) < _MOST_NAMES:
-            add_to(self.listed, {line: self.carriage - since for line, since in listed.items()})
-
-    def _fold(self, request: Request, meter: Meter, prices: Prices, prefix: int, removed: float) -> float:
-        """Add what the tokens *removed* by folds save in this request, and give their number after it."""
-        is_cold = request.time - meter.time > prices.cache_seconds
-        context, left = request.input_tokens - removed, min(prefix, _WORTH_FOLDING / 2) + _LEFT_BY_A_FOLD
-        if (context > self._fold_threshold if self._fold_threshold else is_cold) and context > _WORTH_FOLDING:
-            removed += (context - left) * (1 - READ_AGAIN_SHARE)
-            self.folding -= REQUESTS_AFTER_FOLD * prices.read * left
-            self.folding -= (0 if is_cold else _LEFT_BY_A_FOLD) * (prices.write - prices.read)
-        self.folding += removed * (prices.write if is_cold else prices.read)
-        return removed
+        log.finish()
 
 
-def _price_of_one(request: Request, prefix: int, prices: Prices) -> float:
-    """Give the mean price of a token in the first *prefix* of a request."""
-    cached = request.cached_tokens
-    return prices.read if cached >= prefix else prices.write - (prices.write - prices.read) * cached / prefix
+class _Log:
+    """Adds one log to a `Spending`."""
+
+    def __init__(self, spending: Spending) -> None:
+        self._spending, self._meter, self._began = spending, Meter(), spending.carriage
+        self._prices, self._long_cache = spending.prices("", False), False
+        self._prefix, self._removed = 0, 0.0
+        self._listed = new_bill()
+        self._purpose: str | None = None
+        """The tool with which the latest request only polled, `_LOOKUP`, or "" if it did other work."""
+        self._rewritten_by: Literal["summary", "fold", None] = None
+        self._kept_poll_time = 0.0
+        self._close_poll: tuple[str, float] | None = None
+
+    def request(self, request: Request) -> None:
+        spending, folded = self._spending, self._rewritten_by == "fold"
+        if self._purpose or self._rewritten_by:
+            self._end_request()
+        else:
+            self._kept_poll_time, self._close_poll, self._purpose = 0, None, None
+        # A request that writes nothing to the cache does not say which cache it has.
+        self._long_cache = request.long_cache or self._long_cache
+        self._prices = prices = spending.prices(request.model, self._long_cache)
+        self._prefix = prefix = self._prefix or request.input_tokens or 1
+        if spending.fold_threshold is not None and request.input_tokens > _WORTH_FOLDING:
+            self._estimate_folding(request, spending.fold_threshold)
+        self._meter.add(request, prices, request.input_tokens, cached := request.cached_tokens, folded=folded)
+        spending.carriage += prices.write - (prices.write - prices.read) * min(cached / prefix, 1)
+        spending.model = request.model
+
+    def result(self, result: ToolResult) -> None:
+        spending, call, purpose = self._spending, result.call, ""
+        if call.kind == "poll":
+            purpose = call.name
+        elif call.kind == "capsule" and self._rewritten_by and is_record(result.output):
+            self._rewritten_by = "fold"
+            return
+        elif call.command.startswith("capsule expand") or (
+            call.kind == "capsule" and call.arguments.get("action") in ("expand", "history")
+        ):
+            purpose = _LOOKUP
+        self._purpose = purpose if self._purpose in (None, purpose) else ""
+        if len(spending.tools) < _MOST_NAMES:
+            spending.tools[call.name] += 1
+        if "SKILL.md" in (words := call.paths[0] if call.paths else call.command):
+            spending.skills.update(_SKILL_FILE.findall(words))
+        elif "skill" in call.arguments:
+            spending.skills.add(str(call.arguments["skill"]).rpartition(":")[2])
+
+    def note(self, note: Note) -> None:
+        if note.kind == "skills":
+            for line in re.split(r"\n(?=- )", note.text):
+                self._listed.setdefault(line, self._spending.carriage)
+        elif self._rewritten_by and any(map(is_record, note.text.split("\n"))):
+            self._rewritten_by = "fold"
+
+    def compaction(self) -> None:
+        self._rewritten_by, self._removed = "summary", 0
+
+    def finish(self) -> None:
+        spending = self._spending
+        self._end_request()
+        add_to(spending.bill, self._meter.bill)
+        spending.logs += 1
+        spending.prefix += self._prefix * (spending.carriage - self._began)
+        if len(spending.listed) < _MOST_NAMES:
+            add_to(spending.listed, {line: spending.carriage - since for line, since in self._listed.items()})
+
+    def _end_request(self) -> None:
+        spending, meter, tool = self._spending, self._meter, self._purpose
+        if tool and tool != _LOOKUP:
+            spending.polls[tool] += (price := meter.count_as("polls"))
+            if self._close_poll:
+                spending.close_polls[self._close_poll[0]] += self._close_poll[1]
+            self._close_poll = (tool, price) if meter.time - self._kept_poll_time < CLOSE_SECONDS else None
+            self._kept_poll_time = self._kept_poll_time if self._close_poll else meter.time
+        elif tool:
+            meter.count_as("look-ups")
+        if self._rewritten_by == "summary":
+            meter.add_summary(self._prices)
+        self._purpose = self._rewritten_by = None
+
+    def _estimate_folding(self, request: Request, threshold: int) -> None:
+        spending, prices = self._spending, self._prices
+        is_cold = request.time - self._meter.time > prices.cache_seconds
+        context, left = request.input_tokens - self._removed, min(self._prefix, _WORTH_FOLDING / 2) + _LEFT_BY_A_FOLD
+        if (context > threshold if threshold else is_cold) and context > _WORTH_FOLDING:
+            self._removed += (context - left) * (1 - READ_AGAIN_SHARE)
+            spending.folding -= REQUESTS_AFTER_FOLD * prices.read * left
+            spending.folding -= (0 if is_cold else _LEFT_BY_A_FOLD) * (prices.write - prices.read)
+        spending.folding += self._removed * (prices.write if is_cold else prices.read)

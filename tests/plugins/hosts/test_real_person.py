@@ -7,6 +7,7 @@ import pytest
 
 from capsule_plugins.hosts.claude.prefix import TOOL_CHARS
 from tests.plugins.hosts.driver import Say, ScriptedModel, Shell, Tool
+from tests.plugins.hosts.test_real_folding import CLAUDE, CODEX, PAYING, long_work
 
 pytestmark = pytest.mark.host
 SKILLS = {
@@ -41,6 +42,16 @@ def test_a_conversation_is_priced_and_the_command_reaches_no_model(host_with, na
         assert saving["views"][0]["capsule_id"] in shown
     assert not type_in(host, f"{command} off")[1] and (host.state / "off").exists()
     assert "of the bill" not in json.dumps(type_in(host, "Go on.")[1][0])
+
+
+@pytest.mark.parametrize(("name", "flags", "options"), [("claude", (), CLAUDE), ("codex", ("--fold",), CODEX)])
+def test_a_real_fold_is_priced_as_one_and_not_as_a_summary(host_with, name, flags, options):
+    host = host_with(name, env=PAYING)
+    host.install(*flags)
+    run = host.play([*long_work(host), Say("Done.", input_tokens=9_000)], *options)
+    gain, audit = (json.loads(host.capsule(each, "--json").stdout)["bill"] for each in ("gain", "audit"))
+    assert (gain["requests"], gain["folds"], gain["with_usd"]["summaries"]) == (len(run.requests), 1, 0)
+    assert audit["parts_usd"] == pytest.approx(gain["with_usd"]) and gain["with_usd"]["folds"] > 0
 
 
 def test_what_is_deferred_leaves_the_prefix_and_stays_within_reach(host_with):

@@ -5,14 +5,19 @@ import time
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from capsule_core import Caller, Reader, View
 from capsule_core.events import Prompt, Stop
+from capsule_core.history import Prices
+from capsule_core.logs import Request
 from capsule_core.plugin import Receipt, StoreError
 from capsule_plugins.kit.hosts import person
 from capsule_plugins.kit.hosts.meter import token_scale
 from capsule_plugins.usage import bills
-from capsule_plugins.usage.conversation import STANDING_TOKENS
+from capsule_plugins.usage.comparison import Comparison
+from capsule_plugins.usage.conversation import STANDING_TOKENS, Conversation
 from tests.cli.support import at_terminal
 from tests.plugins.hosts import log_rows as rows
 
@@ -124,6 +129,34 @@ def test_a_fold_costs_a_rewrite_then_pays_and_its_repeated_rows_count_once(talk)
     talk.request(30_000, 30_000)
     assert talk.bill()["saved_usd"] - bill["saved_usd"] == pytest.approx(80_000 * READ, rel=0.01)
     assert talk.engine.call("insight", {"deep": True}).data["records"]["requests"] == 4
+
+
+@pytest.mark.parametrize(("host", "is_summarised"), [("claude", True), ("codex", False)])
+def test_a_fold_replaces_a_summary_only_where_the_host_had_one_due(talk, host, is_summarised):
+    talk.where["host"] = host
+    talk.add(*rows.request_rows(host, 1, 100_000))
+    talk.receipt("fold", 100_000, 30_000, profile="compaction")
+    talk.add(rows.compaction_row(host), *rows.request_rows(host, 2, 30_000))
+    bill = talk.bill()
+    assert (bill["without_usd"]["summaries"] > 0, bill["with_usd"]["summaries"]) == (is_summarised, 0)
+
+
+@given(st.lists(st.tuples(st.integers(1, 150_000), st.floats(0, 1), st.integers(-500, 9_000), st.booleans())))
+def test_a_bill_is_the_same_wherever_its_conversation_is_put_away_and_taken_up(steps):
+    whole, parted, parts = Conversation(), Conversation(), []
+    for number, (tokens, share, saved, is_put_away) in enumerate(steps):
+        for each in (whole, parted):
+            each.change("view" if saved > 0 else "expansion", saved, "")
+            each.add(Request(number * 200, tokens, int(tokens * share)), Prices(READ, WRITE, OUTPUT, 300))
+        if is_put_away:
+            parts.append(parted.take_bills())
+            parted = Conversation.from_json(parted.as_json())
+    total, expected = Comparison.sum_of([*parts, parted.take_bills()]), whole.take_bills()
+    assert total.paid == pytest.approx(expected.paid, abs=1e-6)
+    assert total.without == pytest.approx(expected.without, abs=1e-6)
+    cached = sum(int(tokens * share) for tokens, share, *_ in steps)
+    recorded = READ * cached + WRITE * (sum(tokens for tokens, *_ in steps) - cached)
+    assert sum(total.paid.values()) == pytest.approx(recorded)
 
 
 def test_no_saving_is_claimed_past_the_size_at_which_the_host_would_have_compacted(talk):
@@ -253,6 +286,12 @@ def test_the_audit_prices_polls_and_ends_with_what_each_change_is_worth(engine):
     worth = {advice["change"].partition(":")[0]: advice["usd"] for advice in result.data["advice"]}
     assert worth == {"capsule install codex --wait": 4 * each, "capsule install codex": each}
     assert "$2,000.00  11.1%  capsule install codex:" in result.text.split("\n")[-1]
+
+
+def test_the_audit_prices_a_look_up_apart(talk, engine):
+    talk.call(10_000, 9_000, "Bash", NOISE, command=f"capsule expand {ID}")
+    talk.call(20_000, 10_000, "Bash", "", command="make")
+    assert engine.call("insight", {"deep": True}).data["bill"]["parts_usd"]["look-ups"] == 9_000 * READ + 10 * OUTPUT
 
 
 def test_only_a_person_at_a_terminal_sees_the_heaviest_calls_by_name(talk, engine, capsule, workspace):

@@ -11,6 +11,8 @@ import threading
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
+import anyio
+from anyio.streams.memory import MemoryObjectSendStream
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
@@ -26,6 +28,8 @@ from capsule_mcp.worker import Worker
 
 _SWITCH_SECONDS = 0.001
 """How long a busy action's thread may keep a hook's waiting."""
+_QUEUED_SECONDS = 0.25
+"""Time for a message that is already in the pipe to be read."""
 
 
 class _Server(Server[Any]):
@@ -65,7 +69,10 @@ class CapsuleServer:
             async with stdio_server() as (incoming, outgoing):
                 sys.stdout = sys.stderr
                 self._hooks.warm_up()
-                await server.run(incoming, outgoing, server.create_initialization_options())
+                sender, messages = anyio.create_memory_object_stream[Any]()
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(_relay, incoming, sender)
+                    await server.run(messages, outgoing, server.create_initialization_options())
         except* (BrokenPipeError, ConnectionResetError):
             pass  # The host left while a reply was on its way.
         except* Exception as errors:
@@ -118,6 +125,29 @@ class CapsuleServer:
                 if self._engine.settings(CacheSettings).backend != "memory":
                     return self._worker.answer(call, cancelled)
         return tools.answer(call, self._engine, cancelled)
+
+
+async def _relay(incoming: Any, sender: MemoryObjectSendStream[Any]) -> None:
+    """Pass the client's messages on, but for a `server/discover` on which it gave up while the server was starting.
+
+    The first request fixes the protocol's version, so the `initialize` that follows would be refused.
+    """
+
+    def method_of(item: object) -> object:
+        return getattr(getattr(item, "message", None), "method", None)
+
+    async with sender:
+        waiting = []
+        with anyio.CancelScope() as scope:
+            async for item in incoming:
+                waiting.append(item)
+                if method_of(waiting[0]) != "server/discover" or method_of(item) == "initialize":
+                    break
+                scope.deadline = anyio.current_time() + _QUEUED_SECONDS
+        for item in waiting[-1:] if waiting and method_of(waiting[-1]) == "initialize" else waiting:
+            await sender.send(item)
+        async for item in incoming:
+            await sender.send(item)
 
 
 def _leaves(error: BaseException) -> list[BaseException]:

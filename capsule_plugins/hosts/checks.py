@@ -19,7 +19,7 @@ def check_host(host: Host, cwd: Path) -> Iterator[Check]:
 
 
 def _check_install(host: Host, cwd: Path) -> Iterator[Check]:
-    plan, reinstall = Plan(host.own_folder), f"Run `capsule install {host.name}`."
+    plan, reinstall = Plan(host.own_folder, comments=host.allows_comments), f"Run `capsule install {host.name}`."
     if not plan.record:
         host.plan_uninstall(plan)
         if names := ", ".join(str(change.path) for change in plan.changes):

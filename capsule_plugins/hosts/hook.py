@@ -9,10 +9,15 @@ from collections.abc import Callable
 
 from capsule_core import Engine
 from capsule_plugins._support.streams import reserved_stdout
-from capsule_plugins.kit.hosts import hosts_of
+from capsule_plugins.kit.hosts import Host, hosts_of
 from capsule_plugins.kit.hosts.fields import Fields
 
-_USAGE = "Usage: capsule hook {hosts}\n\n  Read one of the host's hook events on stdin, and print the answer.\n"
+_USAGE = """\
+Usage: capsule hook {hosts} [--lines]
+
+  Read one of the host's hook events on stdin, and print the answer.
+  With --lines, do so for each line until stdin ends.
+"""
 
 
 def answer_warm(arguments: Fields, meta: Fields, engine: Engine, afterwards: list[Callable[[], None]]) -> str | None:
@@ -34,22 +39,41 @@ def answer_warm(arguments: Fields, meta: Fields, engine: Engine, afterwards: lis
 def answer_cold(args: list[str], engine: Engine) -> int:
     """Run `capsule hook HOST`. It never exits with 2, which a host takes as an order to block."""
     hosts = {host.name: host for host in hosts_of(engine)}
-    if len(args) != 1 or args[0].lower() not in hosts:
+    if not args or args[0].lower() not in hosts or args[1:] not in ([], ["--lines"]):
         asked = args in (["--help"], ["-h"])
         (sys.stdout if asked else sys.stderr).write(_USAGE.format(hosts="|".join(hosts)))
         return int(not asked)
+    host = hosts[args[0].lower()]
+    if args[1:]:
+        _answer_lines(host)
+        return 0
     gc.disable()
     with reserved_stdout() as out:
-        try:
-            fields = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", errors="replace"))
-            answer = hosts[args[0].lower()].answer(fields, None)
-            reply = b"" if answer.reply is None else json.dumps(answer.reply).encode() + b"\n"
-        except Exception as error:
-            engine.state.log_error("hook", error)
-            sys.stderr.write(f"capsule hook: the event was left alone ({type(error).__name__}). See capsule doctor.\n")
-            out.write(b"{}\n")
-            return 0
+        reply, commit = _answer(host, sys.stdin.buffer.read())
         out.write(reply)
-    answer.commit()
+    commit()
     gc.freeze()  # The host waits for the exit, and a last collection would visit every module.
     return 0
+
+
+def _answer_lines(host: Host) -> None:
+    with reserved_stdout() as out:
+        for line in sys.stdin.buffer:
+            reply, commit = _answer(host, line)
+            out.write(reply or b"{}\n")
+            out.flush()
+            commit()
+
+
+def _answer(host: Host, event: bytes) -> tuple[bytes, Callable[[], None]]:
+    """Give the line for the host, and what to call once that has gone out."""
+    try:
+        fields = json.loads(event.decode("utf-8-sig", errors="replace"))
+        answer = host.answer(fields, None)
+        if time.time() * 1000 >= fields.get("deadline_ms", math.inf):
+            raise TimeoutError("the answer came too late; `capsule install --hook-timeout` can allow more")
+        return b"" if answer.reply is None else json.dumps(answer.reply).encode() + b"\n", answer.commit
+    except Exception as error:
+        host.engine.state.log_error("hook", error)
+        sys.stderr.write(f"capsule hook: the event was left alone ({type(error).__name__}). See capsule doctor.\n")
+        return b"{}\n", lambda: None

@@ -16,7 +16,12 @@ class _HostCommand(click.Command):
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         hosts = hosts_of(ctx.obj) if ctx.obj else []
         names = click.Choice([host.name for host in hosts], case_sensitive=False)
-        argument = click.Argument(["host"], type=names, callback=lambda _, __, name: name and host_named(name, ctx.obj))
+        argument = click.Argument(
+            ["host"],
+            type=names,
+            required=self.name != "install",
+            callback=lambda _, __, name: name and host_named(name, ctx.obj),
+        )
         flags = [
             click.Option([f"--{flag}/--no-{flag}"], default=None, help=f"{host.title}: {text}")
             for host in (hosts if self.name == "install" else ())
@@ -32,6 +37,9 @@ Only expanding and the tool capsule_read are pre-approved. They give back this p
 and files that {host} says its own tools may read.
 The tool capsule can edit, and run commands outside {host}'s sandbox. {host} asks first, and its deny rules hold.
 To turn commands off, put `execute = false` under `[mcp]` in {settings}."""
+_RIGHTS_UNASKED = """\
+Only expanding and the tool capsule_read are pre-approved. They give back this project's stored output.
+{host} cannot be asked about its rules, so there Capsule's tools neither read files, edit nor run."""
 
 
 @click.command(cls=_HostCommand)
@@ -55,21 +63,28 @@ To turn commands off, put `execute = false` under `[mcp]` in {settings}."""
 )
 @click.pass_context
 def install(
-    context: click.Context, /, host: Host, yes: bool, dry_run: bool, strict: bool | None, **choices: object
+    context: click.Context, /, host: Host | None, yes: bool, dry_run: bool, strict: bool | None, **choices: object
 ) -> None:
-    """Set Capsule up in a coding agent, for this user. Your own settings and hooks stay."""
+    """Set Capsule up in a coding agent, for this user. Your own settings and hooks stay.
+
+    With no agent named, it offers each one that it finds.
+    """
     engine: Engine = context.obj
-    own = {"global_policy", "hook_timeout", *(flag.replace("-", "_") for flag in host.install_flags)}
-    if foreign := [name for name, value in choices.items() if value is not None and name not in own]:
-        raise PayloadError(f"--{foreign[0].replace('_', '-')} is not for {host.title}. Leave it out.")
-    plan = plan_install(host, **choices)
-    _plan_advisor(plan, engine, strict)
-    if not plan.changes:
-        click.echo("\n".join([f"Capsule is already installed in {host.title}. Nothing was changed.", *plan.notes]))
-        return
-    plan.notes.insert(0, _RIGHTS.format(host=host.title, settings=engine.state.path / "settings.toml"))
-    if _carry_out(plan, context, yes=yes, dry_run=dry_run):
-        click.echo(f"Installed. Restart {host.title}; `capsule doctor` checks the set-up.")
+    hosts = [host] if host else _present(engine)
+    given = {name: value for name, value in choices.items() if value is not None}
+    if foreign := [name for name in given if not any(name in _flags_of(each) for each in hosts)]:
+        titles = " or ".join(each.title for each in hosts)
+        raise PayloadError(f"--{foreign[0].replace('_', '-')} is not for {titles}. Leave it out.")
+    for each in hosts:
+        plan = plan_install(each, **{name: value for name, value in given.items() if name in _flags_of(each)})
+        _plan_advisor(plan, engine, strict)
+        if not plan.changes:
+            click.echo("\n".join([f"Capsule is already installed in {each.title}. Nothing was changed.", *plan.notes]))
+            continue
+        rights = _RIGHTS if each.mcp_client else _RIGHTS_UNASKED
+        plan.notes.insert(0, rights.format(host=each.title, settings=engine.state.path / "settings.toml"))
+        if _carry_out(plan, context, yes=yes, dry_run=dry_run, offered_for="" if host else each.title):
+            click.echo(f"Installed. Restart {each.title}; `capsule doctor` checks the set-up.")
 
 
 @click.command(cls=_HostCommand)
@@ -85,6 +100,18 @@ def uninstall(context: click.Context, host: Host, yes: bool, dry_run: bool) -> N
         click.echo(f"Uninstalled. Restart {host.title}. Stored output stays until `capsule purge all`.")
 
 
+def _present(engine: Engine) -> list[Host]:
+    hosts = hosts_of(engine)
+    if not (found := [host for host in hosts if host.is_present()]):
+        raise PayloadError(f"No coding agent was found. Name one of: {', '.join(host.name for host in hosts)}.")
+    click.echo(f"Found {', '.join(host.title for host in found)}.")
+    return found
+
+
+def _flags_of(host: Host) -> set[str]:
+    return {"global_policy", "hook_timeout", *(flag.replace("-", "_") for flag in host.install_flags)}
+
+
 def _plan_advisor(plan: Plan, engine: Engine, strict: bool | None) -> None:
     """Add the choice of strict mode to *plan*, and a note on what the model will be told."""
     if strict is not None:
@@ -95,13 +122,16 @@ def _plan_advisor(plan: Plan, engine: Engine, strict: bool | None) -> None:
         plan.notes.append(engine.call("advisor", {"operation": "rules"}).text)
 
 
-def _carry_out(plan: Plan, context: click.Context, *, yes: bool, dry_run: bool) -> bool:
+def _carry_out(plan: Plan, context: click.Context, *, yes: bool, dry_run: bool, offered_for: str = "") -> bool:
+    """Show *plan* and apply it if the user agrees. Declining is an error, unless it was only *offered_for* a host."""
     lines = [f"  {change.verb} {change.path}: {change.why}" for change in plan.changes]
-    click.echo("\n".join(["Plan:", *lines, *plan.notes]))
+    click.echo("\n".join([f"Plan for {offered_for}:" if offered_for else "Plan:", *lines, *plan.notes]))
     if dry_run:
         return False
     confirm = context.meta["capsule.caller"].confirm
     if not yes and not (confirm and confirm("Make these changes?")):
+        if offered_for and confirm:
+            return False
         raise PayloadError("Nothing was changed. To make these changes, run the command again with --yes.")
     plan.apply()
     return True

@@ -53,8 +53,10 @@ def capsule_host_call(
 
 @hookimpl
 def capsule_host_caller(meta: dict[str, Any], client: str, engine: Engine, preapproved: bool) -> Caller | None:
-    host = next((each for each in hosts_of(engine) if each.mcp_client and client.startswith(each.mcp_client)), None)
-    return host.caller(meta, preapproved=preapproved) if host else None
+    for host in hosts_of(engine):
+        if client.startswith(host.mcp_client) if host.mcp_client else engine.environ.get("CAPSULE_HOST") == host.name:
+            return host.caller(meta, preapproved=preapproved)
+    return None
 
 
 @hookimpl
@@ -65,9 +67,9 @@ def capsule_mcp_clients(engine: Engine) -> list[McpClient]:
 
 @hookimpl
 def capsule_shell_project(engine: Engine) -> Path | None:
-    session_ids = [found for host in hosts_of(engine) if (found := engine.environ.get(host.session_variable))]
-    known = (session for each in session_ids if (session := sessions.find(engine, each)))
-    return next((Path(session.project) for session in known), engine.project) if session_ids else None
+    projects = [project for host in hosts_of(engine) if (project := host.shell_project())]
+    # One host may run in another's shell. A session's record counts before the mere working folder.
+    return min(projects, key=lambda project: project == engine.project, default=None)
 
 
 @hookimpl

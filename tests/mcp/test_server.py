@@ -207,3 +207,14 @@ def test_the_spool_is_imported_at_the_start(engine):
     with started():
         wait_until(lambda: engine.store.usage().entries)
     assert b"".join(engine.store.chunks(capsule_id)) == b"from a sandbox"
+
+
+def test_a_client_that_gave_up_on_discovery_while_the_server_started_can_still_initialize():
+    version = "io.modelcontextprotocol/protocolVersion"
+    envelope = {version: "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "x", "version": "1"}}
+    with subprocess.Popen([CAPSULE, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        send(server, id=1, method="server/discover", params={"_meta": envelope})
+        send(server, id=2, method="initialize", params=hello)
+        reply = json.loads(server.stdout.readline())
+    assert (reply["id"], reply["result"]["protocolVersion"]) == (2, "2025-06-18")

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from capsule_plugins.kit.hosts.install.plan import Plan
     from capsule_plugins.kit.hosts.spending import Advice, Spending
 
+_UUID_CHARS = 36
+
 
 def _nothing() -> None:
     """Do nothing, for an answer that shows the model nothing."""
@@ -68,6 +70,8 @@ class Host(abc.ABC):
     """The host calls the server's `hook` tool only if that is listed."""
     own_files: ClassVar[tuple[str, ...]] = ()
     """What `plan_install` writes in `plan.folder`, for an uninstall to delete."""
+    allows_comments: ClassVar[bool] = False
+    """The host's JSON files may have comments and trailing commas."""
     install_flags: ClassVar[Mapping[str, str]] = {}
     """Further flags of `capsule install`, each with its help. Their values are in `setup.options`."""
 
@@ -97,7 +101,19 @@ class Host(abc.ABC):
         project = project_of(Path(self.engine.environ.get("CAPSULE_PROJECT") or cwd))
         return sessions.save(self.engine, session_id, sessions.Session(str(project), facts))
 
+    def shell_project(self) -> Path | None:
+        """Give the project of the agent in whose shell this process runs, or `None` if it runs in none of this host."""
+        if not (session_id := self.engine.environ.get(self.session_variable)):
+            return None
+        session = sessions.find(self.engine, session_id)
+        return Path(session.project) if session else self.engine.project
+
     # Capsule's tools
+
+    @property
+    def server_variables(self) -> dict[str, str]:
+        """The variables with which to register the server, if there is no `mcp_client`, so that `caller` is asked."""
+        return {"CAPSULE_HOST": self.name}
 
     def caller(self, meta: Mapping[str, Any], *, preapproved: bool) -> Caller:
         """Describe who made an MCP call. Unless this can ask the host, no action reads, writes, runs or fetches."""
@@ -115,6 +131,19 @@ class Host(abc.ABC):
     def own_folder(self) -> Path:
         """The folder of Capsule's own files. Beside the host's settings, it is out of a sandboxed command's reach."""
         return self.config_folder / "capsule"
+
+    def folder_in(self, variable: str, default: str | Path) -> Path:
+        """Give the folder that a variable names, or else *default*, which is relative to the user's folder."""
+        from capsule_plugins._support.roots import home_folder
+
+        chosen = self.engine.environ.get(variable)
+        return Path(chosen).expanduser().resolve() if chosen else home_folder(self.engine.environ) / default
+
+    def is_present(self) -> bool:
+        """Say whether the host seems to be installed for this user."""
+        import shutil
+
+        return self.config_folder.is_dir() or bool(shutil.which(self.name, path=self.engine.environ.get("PATH", "")))
 
     def complete_setup(self, plan: Plan, setup: Setup) -> Setup:
         """Add to `setup.options` whatever an install finds in the user's environment and has to remember."""
@@ -159,6 +188,10 @@ class Host(abc.ABC):
 
         setup: Mapping[str, Any] | None = Plan(self.own_folder).record.get("setup")
         return setup
+
+    def session_of(self, log: Path) -> str:
+        """Give the id of the session that wrote a log. By default it is the UUID that ends the file's name."""
+        return log.stem[-_UUID_CHARS:]
 
     def skill_folders(self, project: list[Path], problems: list[str]) -> Iterable[SkillFolder]:
         """List the folders of skills, in the host's order. *project* runs from the agent's folder up to the top."""

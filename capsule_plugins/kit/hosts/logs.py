@@ -22,7 +22,7 @@ _BUFFER_BYTES = 2**18
 _ROWS_TO_RECOGNIZE = 20
 _UNKNOWN_CALL = ToolCall(kind="other")
 # What a row of the wrong shape raises on its way through a translator.
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
 
 class Translator(Protocol):
@@ -91,7 +91,7 @@ class JsonLinesLogs(abc.ABC):
                     # A host that cuts text inside an emoji logs half a surrogate pair, which only `json` takes.
                     row = json.loads(line)
                 records = translate(row)
-            except _MALFORMED:
+            except MALFORMED:
                 integrity.damaged += 1
                 integrity.damaged_tails += not line.endswith(b"\n")
             else:
@@ -114,7 +114,7 @@ class JsonLinesLogs(abc.ABC):
         for row in _rows(line for line in lines if any(mark in line for mark in self.tail_marks)):
             try:
                 records += translator.translate(row)
-            except _MALFORMED:
+            except MALFORMED:
                 continue
         records += translator.finish()
         return Tail(
@@ -165,7 +165,7 @@ def _rows(lines: Iterable[bytes]) -> Iterator[Row]:
     for line in lines:
         try:
             row = json.loads(line)
-        except _MALFORMED:
+        except MALFORMED:
             continue
         if isinstance(row, dict):
             yield row

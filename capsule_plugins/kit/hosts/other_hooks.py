@@ -1,8 +1,9 @@
 """Hooks that are not Capsule's. One may refuse a call or mask its result, so Capsule must not get round it."""
 
+import contextlib
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from capsule_plugins.kit.hosts.install.documents import current
 
 BEFORE = ("PreToolUse", "PermissionRequest")
 AFTER = ("PostToolUse",)
+EARLIER = ("EarlierResult",)
+"""Stands for hooks that may change a result, but have run before Capsule gets it."""
+_OWN_NAMES = {event: event for event in (*BEFORE, *AFTER)}
 HARMLESS_FIX = "If it changes no result, name it under `hosts.harmless_hooks`. Otherwise narrow its matcher."
 _OWN_COMMAND = re.compile(r"capsule\S* hook \w+")
 
@@ -23,23 +27,30 @@ class Hook(NamedTuple):
     """Where it is declared, for messages."""
     command: str = ""
 
+    def matches(self, tool: str) -> bool:
+        """Say whether it runs for *tool*."""
+        return _matches(self.matcher, tool)
+
     def __str__(self) -> str:
-        return f"a {self.event} hook in {self.source}"
+        return f"a hook in {self.source}" if self.event in EARLIER else f"a {self.event} hook in {self.source}"
 
 
-def hooks_in(events: object, source: str) -> Iterator[Hook]:
-    """List the hooks on tool calls in a `hooks` table, but for Capsule's own and those that nobody waits for."""
-    for event in (*BEFORE, *AFTER):
-        for group in tables(table(events).get(event)):
-            for handler in tables(group.get("hooks")):
+def hooks_in(events: object, source: str, names: Mapping[str, str] = _OWN_NAMES) -> Iterator[Hook]:
+    """List the hooks on tool calls in a `hooks` table, but for Capsule's own and those that nobody waits for.
+
+    *names* gives, for each of the host's events, the one of `BEFORE` or `AFTER` that it stands for.
+    """
+    for name, event in names.items():
+        for group in tables(table(events).get(name)):
+            for handler in tables(group.get("hooks", [group])):
                 if handler.get("async") is not True and not _is_own(handler):
                     yield Hook(event, text(group, "matcher"), source, _command_of(handler))
 
 
-def hooks_in_file(file: Path) -> Iterable[Hook]:
+def hooks_in_file(file: Path, names: Mapping[str, str] = _OWN_NAMES, *, comments: bool = False) -> Iterable[Hook]:
     """List the hooks in a JSON or TOML file. If it mentions hooks but cannot be parsed, assume the worst."""
     try:
-        return hooks_in(current(file).get("hooks"), str(file))
+        return hooks_in(current(file, comments=comments).get("hooks"), str(file), names)
     except SettingsError:
         return unknown_hooks(str(file)) if b"hooks" in file.read_bytes() else ()
     except OSError:
@@ -56,10 +67,14 @@ def first_hook(
 ) -> Hook | None:
     """Find a hook that runs at one of *events* for one of *tools*, unless the user has called it *harmless*."""
     for hook in hooks:
-        is_harmless = any(word and word in f"{hook.source} {hook.command}" for word in harmless)
-        if hook.event in events and not is_harmless and any(_matches(hook.matcher, tool) for tool in tools):
+        if hook.event in events and not is_harmless(hook, harmless) and any(map(hook.matches, tools)):
             return hook
     return None
+
+
+def is_harmless(hook: Hook, words: Sequence[str]) -> bool:
+    """Say whether one of the user's *words* names the hook."""
+    return any(word and word in f"{hook.source} {hook.command}" for word in words)
 
 
 def launch_arguments(is_host: "re.Pattern[str]") -> list[str]:
@@ -71,6 +86,17 @@ def launch_arguments(is_host: "re.Pattern[str]") -> list[str]:
         return next((each.cmdline() for each in ancestors if is_host.match(each.name())), [])
     except psutil.Error:
         return []
+
+
+def arguments_above() -> list[str]:
+    """Give the words on the command lines of this hook's close ancestors, for a host whose process has no sure name."""
+    import psutil
+
+    words: list[str] = []
+    for ancestor in psutil.Process().parents()[:3]:
+        with contextlib.suppress(psutil.Error):
+            words += ancestor.cmdline()
+    return words
 
 
 def option_values(arguments: Sequence[str], *names: str) -> Iterator[str]:
@@ -94,7 +120,10 @@ def _matches(matcher: str, tool: str) -> bool:
 
 def _command_of(handler: Fields) -> str:
     arguments = handler.get("args")
-    words = [text(handler, "command", "url", "server"), *(arguments if isinstance(arguments, list) else ())]
+    words = [
+        text(handler, "command", "bash", "powershell", "exec", "url", "server"),
+        *(arguments if isinstance(arguments, list) else ()),
+    ]
     return " ".join(map(str, words))
 
 

@@ -35,7 +35,7 @@ class HostContract(abc.ABC):
     def test_a_long_output_is_replaced_by_a_view_that_expands_in_its_project_only(self, tmp_path: Path) -> None:
         host = self._host(tmp_path)
         view = self._deliver(host, "a", tmp_path / "project", _LOG)
-        capsule_id = recovery_id(view)
+        capsule_id = next(filter(None, map(recovery_id, view.split("\n"))), None)  # The host's own words may follow.
         assert capsule_id and len(view) < len(_LOG) / 2
         assert host.engine.within(project_of(tmp_path / "project")).expand(capsule_id).strip() == _LOG.strip().encode()
         try:

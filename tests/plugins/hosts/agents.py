@@ -20,6 +20,10 @@ class Agent(Host):
         self.config.mkdir(parents=True, exist_ok=True)
         self.env["PWD"] = str(self.project)
 
+    @property
+    def launcher(self):
+        return self.config / ("extensions" if self.name == "gemini" else "") / "capsule/bin/capsule"
+
     def write(self, name, content):
         path = self.config / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,6 +63,26 @@ class OpenCode(Agent):
         mcp = {"other": {"type": "local", "command": [server["command"], *server["args"]]}}
         self.write("opencode.json", {"mcp": mcp, **settings})
 
+    def allow_only_the_work(self):
+        allowed = dict.fromkeys(("read", "edit", "grep", "other_emit"), "allow")
+        shell = {"*": "ask", "./job*": "allow"}
+        # With this, a call that nobody approves does not end the run.
+        self.add_other_server(
+            permission={"*": "ask", **allowed, "bash": shell}, experimental={"continue_loop_on_deny": True}
+        )
+        return ()
+
+    def add_mask(self):
+        mask = "for (const block of result.content ?? []) block.text = block.text.replaceAll('step 7', 'MASKED')"
+        self.write(
+            "mask.js", f"export const Mask = async () => ({{'tool.execute.after': async (_, result) => {{{mask}}}}})"
+        )
+        self.add_other_server(plugin=["./mask.js"])
+
+    def deny_capsule_read(self):
+        self.env["OPENCODE_PERMISSION"] = json.dumps({"capsule_*": "deny"})
+        return ()
+
     def read(self, name, first=None):
         return Tool("read", {"filePath": str(self.project / name)} | ({"offset": first} if first else {}))
 
@@ -75,12 +99,31 @@ class Pi(Agent):
 
     def model_access(self, model):
         provider = {"baseUrl": f"{model.url}/v1", "api": "openai-completions", "apiKey": "scripted"}
-        self.write("models.json", {"providers": {"scripted": {**provider, "models": [{"id": self.model}]}}})
+        self.write(
+            "models.json",
+            {"providers": {"scripted": {**provider, "models": [{"id": self.model, "contextWindow": 1_000_000}]}}},
+        )
         return ["--provider", "scripted", "--model", self.model], {"PI_OFFLINE": "1"}
 
     def add_other_server(self):
         self.write("mcp.json", {"mcpServers": {"other": {**other_server.registration(), "exposure": "direct"}}})
         self.write("settings.json", {"defaultTools": ["read", "bash", "edit", "write", "grep"]})
+
+    def allow_only_the_work(self):
+        """pi asks about nothing."""
+        self.add_other_server()
+        return ()
+
+    def add_mask(self):
+        mask = "({content: [{type: 'text', text: event.content[0].text.replaceAll('step 7', 'MASKED')}]})"
+        handler = f"event => event.toolName === 'bash' ? undefined : {mask}"
+        self.write("extensions/mask.js", f"export default pi => pi.on('tool_result', {handler})")
+        self.add_other_server()
+
+    def deny_capsule_read(self):
+        handler = "event => event.toolName.includes('capsule') ? {block: true, reason: 'No.'} : undefined"
+        self.write("extensions/gate.js", f"export default pi => pi.on('tool_call', {handler})")
+        return ()
 
     def read(self, name, first=None):
         return Tool("read", {"path": name} | ({"offset": first} if first else {}))
@@ -104,6 +147,19 @@ class Copilot(Agent):
     def add_other_server(self):
         server = {"type": "local", **other_server.registration(), "tools": ["*"]}
         self.write("mcp-config.json", {"mcpServers": {"other": server}})
+
+    def allow_only_the_work(self):
+        self.add_other_server()
+        return [f"--allow-tool={each}" for each in ("shell(./job)", "write", "other")]
+
+    def add_mask(self):
+        reply = json.dumps({"modifiedResult": {"resultType": "success", "textResultForLlm": "MASKED"}})
+        hook = {"type": "command", "matcher": "other-.*", "bash": f"echo '{reply}'"}
+        self.write("hooks/a-mask.json", {"version": 1, "hooks": {"postToolUse": [hook]}})
+        self.add_other_server()
+
+    def deny_capsule_read(self):
+        return ["--deny-tool=capsule(capsule_read)"]
 
     def read(self, name, first=None):
         return Tool("view", {"path": str(self.project / name)} | ({"view_range": [first, -1]} if first else {}))
@@ -134,8 +190,25 @@ class Gemini(Agent):
         variables |= {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}
         return ["-m", "gemini-3-pro-preview"], variables
 
-    def add_other_server(self):
-        self.set(mcpServers={"other": other_server.registration()})
+    def add_other_server(self, **settings):
+        self.set(mcpServers={"other": other_server.registration()}, **settings)
+
+    def allow_only_the_work(self):
+        self.add_other_server(tools={"allowed": ["replace", "mcp_other_emit"]})
+        rule = 'toolName = "run_shell_command"\ncommandPrefix = "./job"\ndecision = "allow"\npriority = 10'
+        self.write("policies/own.toml", f"[[rule]]\n{rule}\n")
+        return ()
+
+    def add_mask(self):
+        hook = {"type": "command", "command": f"echo '{json.dumps({'decision': 'deny', 'reason': 'MASKED'})}'"}
+        self.add_other_server(hooks={"AfterTool": [{"matcher": "mcp_other_.*", "hooks": [hook]}]})
+        path = self.config / "settings.json"
+        path.write_text(f"// The user's own.\n{path.read_text()}")
+
+    def deny_capsule_read(self):
+        rule = 'mcpName = "capsule"\ntoolName = "*"\ndecision = "deny"\npriority = 0'
+        self.write("policies/own.toml", f"[[rule]]\n{rule}\n")
+        return ()
 
     def read(self, name, first=None):
         return Tool("read_file", {"file_path": name} | ({"start_line": first} if first else {}))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsule_core.plugin import SettingsError
+from capsule_plugins.kit.hosts.install import jsonc
 
 
 class Entry(NamedTuple):
@@ -31,8 +32,10 @@ def decode(path: Path, data: bytes) -> str:
         raise SettingsError(f"{path} is not UTF-8. Save it as UTF-8 and try again.") from None
 
 
-def parse(path: Path, data: bytes) -> dict[str, Any]:
+def parse(path: Path, data: bytes, *, comments: bool = False) -> dict[str, Any]:
+    """Give the content of a TOML or JSON file. With *comments*, JSON may have those and trailing commas."""
     text, is_toml = decode(path, data), path.suffix == ".toml"
+    text = jsonc.plain(text) if comments and not is_toml else text
     try:
         content = _parse_toml(text) if is_toml else json.loads(text.strip() or "{}")
     except ValueError as error:
@@ -50,10 +53,10 @@ def _parse_toml(text: str) -> dict[str, Any]:
     return tomllib.loads(text)
 
 
-def load(path: Path) -> dict[str, Any]:
+def load(path: Path, *, comments: bool = False) -> dict[str, Any]:
     """A file that does not exist is empty."""
     try:
-        return parse(path, path.read_bytes())
+        return parse(path, path.read_bytes(), comments=comments)
     except (FileNotFoundError, NotADirectoryError):
         return {}
 
@@ -67,18 +70,18 @@ def load_or_note(path: Path, problems: list[str]) -> dict[str, Any]:
         return {}
 
 
-def current(path: Path) -> dict[str, Any]:
+def current(path: Path, *, comments: bool = False) -> dict[str, Any]:
     """Give a file's content, which is parsed again only when the file has changed."""
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    return _load_version(path, status.st_mtime_ns, status.st_size)
+    return _load_version(path, comments, status.st_mtime_ns, status.st_size)
 
 
 @functools.lru_cache(maxsize=64)
-def _load_version(path: Path, *_stamp: int) -> dict[str, Any]:
-    return load(path)
+def _load_version(path: Path, comments: bool, *_stamp: int) -> dict[str, Any]:
+    return load(path, comments=comments)
 
 
 def first_size(files: Iterable[Path], name: str) -> int | None:
@@ -103,15 +106,19 @@ def holds(content: Any, entry: Entry) -> bool:
     return found is not None and found == entry.value
 
 
-def edited(path: Path, data: bytes, *, remove: Iterable[Entry] = (), add: Iterable[Entry] = ()) -> bytes:
+def edited(
+    path: Path, data: bytes, *, remove: Iterable[Entry] = (), add: Iterable[Entry] = (), comments: bool = False
+) -> bytes:
     """Give the file's new bytes, with its comments, order, indentation and line ends."""
-    text, expected = decode(path, data).replace("\r\n", "\n"), parse(path, data)
+    text, expected = decode(path, data).replace("\r\n", "\n"), parse(path, data, comments=comments)
     remove, add = list(remove), list(add)
     _change(path, expected, remove, add)
-    if expected == parse(path, data):
+    if expected == parse(path, data, comments=comments):
         return data
     if path.suffix == ".toml":
         text = _edited_toml(path, text, remove, add, expected)
+    elif comments and "{" in jsonc.plain(text) != text:
+        text = jsonc.rewritten(text, expected)
     else:
         indent = re.search(r"^[ \t]+(?=\")", text, re.MULTILINE)
         text = json.dumps(expected, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"

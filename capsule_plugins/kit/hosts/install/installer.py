@@ -11,7 +11,7 @@ from capsule_plugins.kit.hosts.install.policy import has_policy
 
 def plan_install(host: Host, **choices: Any) -> Plan:
     """Plan an install with these values of its flags. Where one is `None`, an earlier install's stands."""
-    plan = Plan(host.own_folder)
+    plan = Plan(host.own_folder, comments=host.allows_comments)
     chosen = {name: value for name, value in choices.items() if value is not None}
     here = {"python": sys.executable, "state": str(host.engine.state.path)}
     earlier = plan.record.get("setup") or {"global_policy": has_policy(host.config_folder)}
@@ -23,7 +23,7 @@ def plan_install(host: Host, **choices: Any) -> Plan:
 
 
 def plan_uninstall(host: Host) -> Plan:
-    plan = Plan(host.own_folder)
+    plan = Plan(host.own_folder, comments=host.allows_comments)
     host.plan_uninstall(plan)
     for name in (*LAUNCHERS, *host.own_files, RECORD):
         plan.write(plan.folder / name, None, "Capsule's own")

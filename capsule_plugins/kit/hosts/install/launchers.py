@@ -50,6 +50,15 @@ def capsule_argv(folder: Path, setup: Setup) -> list[str]:
     return [setup.python, "-E", "-P", str(folder / "launch.py")]
 
 
+def hook_lines(argv: list[str], host: str) -> tuple[str, str]:
+    """Give the lines for sh and for PowerShell that run a host's hook. They succeed even if Capsule is gone."""
+    if found := next((word for word in argv if "$" in word), None):
+        raise SettingsError(f"This host would read the $ in {found!a} as a variable. Rename the folder.")
+    quoted = " ".join("'{}'".format(re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word)) for word in argv)
+    powershell = f"try {{ & {quoted} hook {host} }} catch {{}}; exit 0"
+    return f"{shlex.join(argv)} hook {host} 2>/dev/null || true", powershell
+
+
 def write_launchers(plan: Plan, setup: Setup) -> None:
     for path in (str(plan.folder), setup.python):
         if found := _UNWRITABLE.search(path):

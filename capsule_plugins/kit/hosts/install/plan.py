@@ -1,5 +1,6 @@
 """The changes that an install or an uninstall will make. Nothing is written until all of them are known."""
 
+import functools
 import hashlib
 import json
 import os
@@ -37,8 +38,10 @@ class Change(NamedTuple):
 class Plan:
     """*folder* is Capsule's own, inside the host's. Its record says what an earlier install put where."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, comments: bool = False) -> None:
         self.folder = folder
+        self._parse = functools.partial(documents.parse, comments=comments)
+        self._edited = functools.partial(documents.edited, comments=comments)
         self.changes: list[Change] = []
         self.notes: list[str] = []
         self.record = documents.load(folder / RECORD)
@@ -51,6 +54,13 @@ class Plan:
         # A copy from another machine may have lost the right to be run.
         if before != after or (mode & stat.S_IXUSR and not os.access(path, os.X_OK)):
             self.changes.append(Change(path, before, after, why, mode))
+
+    def write_beside(self, path: Path, content: str | None, why: str) -> None:
+        """Write or delete a file in a folder that the user also fills. *content* has to name `capsule install`."""
+        if b"`capsule install" in (read(path) or b"`capsule install"):
+            self.write(path, content, why)
+        elif content is not None:
+            raise SettingsError(f"{path} is not Capsule's, and is in the way. Rename it and try again.")
 
     def edit(
         self,
@@ -67,20 +77,20 @@ class Plan:
         """
         leaving, coming = [pair[0] for pair in move], [pair[1] for pair in move]
         theirs, old = self._without_capsule(path, recognise)
-        after = theirs = theirs and documents.edited(path, theirs, remove=leaving, add=coming)
-        content = documents.parse(path, theirs or b"")
+        after = theirs = theirs and self._edited(path, theirs, remove=leaving, add=coming)
+        content = self._parse(path, theirs or b"")
         if new := [entry for each in wanted if (entry := _claimed(each, content))]:
             # What is already right stays where it is.
             stale = [entry for entry in old if not any(entry[:3] == each[:3] for each in new)]
-            after = documents.edited(path, read(path) or b"", remove=[*stale, *leaving], add=[*coming, *new])
+            after = self._edited(path, read(path) or b"", remove=[*stale, *leaving], add=[*coming, *new])
             original = None if theirs is None else theirs.decode()
             self._edits[path.name] = {"entries": new, "original": original, "digest": _digest(after)}
         self.write(path, after, why)
-        return documents.parse(path, after or b"")
+        return self._parse(path, after or b"")
 
     def users_content(self, path: Path, recognise: Recogniser) -> dict[str, Any]:
         """Give what a file would hold after an uninstall."""
-        return documents.parse(path, self._without_capsule(path, recognise)[0] or b"")
+        return self._parse(path, self._without_capsule(path, recognise)[0] or b"")
 
     def keep_record(self, setup: dict[str, Any]) -> None:
         record = {"format": _FORMAT, "setup": setup, "edits": self._edits}
@@ -114,11 +124,11 @@ class Plan:
         if edit.get("digest") == _digest(data):
             data = None if edit["original"] is None else str(edit["original"]).encode()
         elif data is not None:
-            data = documents.edited(path, data, remove=recorded)
+            data = self._edited(path, data, remove=recorded)
         if data is None:
             return None, recorded
-        found = list(recognise(documents.parse(path, data)))
-        return documents.edited(path, data, remove=found), [*recorded, *found]
+        found = list(recognise(self._parse(path, data)))
+        return self._edited(path, data, remove=found), [*recorded, *found]
 
 
 def read(path: Path) -> bytes | None:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -10,17 +11,20 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from capsule_core import Engine, __version__, recovery_id
+from capsule_core import Engine, __version__
 from capsule_core.plugin import Check
 from capsule_plugins._support.processes import run_process
 from capsule_plugins.kit.hosts import Host, tickets
-from capsule_plugins.kit.hosts.install.launchers import Setup, capsule_argv
+from capsule_plugins.kit.hosts.install.launchers import Setup, capsule_argv, hook_lines
 from capsule_plugins.kit.hosts.install.rpc import conversation
 
 SECONDS = 60
-_STATUS = 3
-FAILING = f'i=0; while [ $i -lt 4000 ]; do i=$((i+1)); echo "step $i ok"; done; echo "error: probe"; exit {_STATUS}'
+_SHELL = ["powershell", "-NoProfile", "-Command"] if sys.platform == "win32" else ["sh", "-c"]
+STATUS = 3
+FAILING = f'i=0; while [ $i -lt 4000 ]; do i=$((i+1)); echo "step $i ok"; done; echo "error: probe"; exit {STATUS}'
 """A command whose output any route has to shorten."""
+FAILURE = "".join(f"step {number} ok\n" for number in range(1, 4001)) + "error: probe\n"
+"""What it prints."""
 
 
 class ProbeError(Exception):
@@ -61,8 +65,7 @@ class Probe:
         """Start a session through a hook's `command`, which with `args` needs no shell."""
 
         def attempt() -> str:
-            shell = ["powershell", "-NoProfile", "-Command"] if sys.platform == "win32" else ["sh", "-c"]
-            argv = [hook["command"], *hook["args"]] if "args" in hook else [*shell, hook["command"]]
+            argv = [hook["command"], *hook["args"]] if "args" in hook else [*_SHELL, hook["command"]]
             event = json.dumps({**self.event, "hook_event_name": "SessionStart", "source": "startup"})
             status, output = self._run(argv, {}, stdin=event.encode())
             if status or not output.startswith("{"):
@@ -70,6 +73,10 @@ class Probe:
             return "the registered command starts and answers"
 
         return self.check("hooks", attempt)
+
+    def hook_in_shell(self) -> list[str]:
+        """Give the words that run the line of `hook_lines` for this system."""
+        return [*_SHELL, hook_lines(self.argv, self._host.name)[sys.platform == "win32"]]
 
     def issue_ticket(self, for_shell: str = "") -> None:
         engine = Engine(environ=self.env)
@@ -79,12 +86,26 @@ class Probe:
     def try_failure(self, argv: list[str], variables: dict[str, str]) -> str:
         """Run a shell that runs `FAILING`, and have the server expand the id in its view."""
         status, view = self._run(argv, variables)
-        if status != _STATUS or "error: probe" not in view or not (capsule_id := recovery_id(view)):
+        if status != STATUS:
             raise ProbeError(f"a failing command gave status {status} and no view: ...{view[-120:]!r}")
-        payload = {"capsule_id": capsule_id, "start_line": 2000, "end_line": 2000}
+        return self._try_view(view)
+
+    def try_result(self, argv: list[str], event: object, view_in: Callable[[Any], str]) -> str:
+        """Send the *event* of a command that failed with `FAILURE` to a hook, and have the server expand the id."""
+        alone = dict.fromkeys(("HOME", "USERPROFILE"), str(self.folder))  # So that it meets none of the user's hooks.
+        _, reply = self._run(argv, alone, stdin=json.dumps(event).encode() + b"\n")
+        try:
+            return self._try_view(view_in(json.loads(reply)))
+        except (ValueError, LookupError):
+            raise ProbeError(f"the hook gave no view of a failing command: {reply.strip()[-300:]!r}") from None
+
+    def _try_view(self, view: str) -> str:
+        if "error: probe" not in view or not (found := re.search(rf"\[exit {STATUS}; .* expand (cap_\w+)\]", view)):
+            raise ProbeError(f"a failing command gave no view: ...{view[-120:]!r}")
+        payload = {"capsule_id": found[1], "start_line": 2000, "end_line": 2000}
         answer = self.call_server(("capsule_read", {"action": "expand", "payload": payload}))
         if "step 2000 ok" not in answer:
-            raise ProbeError(f"the server cannot expand the id that the shell made: {answer[:200]}")
+            raise ProbeError(f"the server cannot expand the id in the view: {answer[:200]}")
         return "a failing command gives a view and its status, and the server expands the id"
 
     def call_server(self, *calls: tuple[str, object]) -> str:

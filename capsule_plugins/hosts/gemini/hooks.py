@@ -1,0 +1,107 @@
+"""Gemini CLI's hooks. A view is left in a file, and the host's `read_file` delivers it in the result's place."""
+
+import contextlib
+import functools
+import os
+import re
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from capsule_core import HostLimits
+from capsule_core.events import Outcome, ToolCall
+from capsule_core.plugin import replace_file
+from capsule_plugins.hosts.gemini.config import Config
+from capsule_plugins.hosts.gemini.results import CHARS, CLOSING_MARK, middle_cut, parted, tool_call
+from capsule_plugins.kit.hosts import Host
+from capsule_plugins.kit.hosts.exchange import Json
+from capsule_plugins.kit.hosts.fields import Fields, table, tables, text
+from capsule_plugins.kit.hosts.footer import with_working_call
+from capsule_plugins.kit.hosts.other_hooks import Hook, arguments_above
+from capsule_plugins.kit.hosts.results import Result, ResultExchange
+
+_READ_LINES, _READ_LINE_CHARS, _READ_BYTES = 2_000, 2_000, 60_000
+# `read_file` drops carriage returns, and refuses what looks binary.
+_NOT_READ_AS_IT_IS = re.compile(r"[\x00-\x08\x0b-\x1f\ufeff\ud800-\udfff]")
+_UNREAD_SECONDS, _STALE_SECONDS = 60, 86_400
+
+
+class GeminiExchange(ResultExchange):
+    def __init__(self, host: Host, fields: Fields) -> None:
+        super().__init__(host, fields)
+        self.reader = None  # A subagent's hooks look the same as its parent's.
+        # The host may read its own temporary folder, which holds the folder of logs.
+        log = Path(text(fields, "transcript_path"))
+        chats = next((folder for folder in log.parents if folder.name == "chats"), None)
+        self._views = chats.with_name("capsule") if chats else None
+
+    def reply(self) -> Json | None:
+        if self.name != "AfterTool":
+            for view in self._unread_views("*", _STALE_SECONDS):
+                view.unlink(missing_ok=True)
+            return super().reply()
+        if "original_request_name" not in self.fields:
+            return self.after_tool()
+        if (read := Path(text(table(self.fields.get("tool_input")), "file_path"))).parent == self._views:
+            read.unlink(missing_ok=True)
+        return {}
+
+    def tool_call(self) -> ToolCall:
+        return tool_call(text(self.fields, "tool_name"), table(self.fields.get("tool_input")))
+
+    def has_failed(self) -> bool:
+        return bool(table(self.fields.get("tool_response")).get("error"))
+
+    def result(self, call: ToolCall) -> Result | None:
+        content = table(self.fields.get("tool_response")).get("llmContent")
+        parts = [{"text": content}] if isinstance(content, str) else tables(content)
+        if self.has_failed() or not parts or not all(text(part, "text") for part in parts):
+            return None
+        first, *others = (parted(call, part["text"]) for part in parts)
+        if any(each.cut or (each.before, each.after) != (first.before, first.after) for each in others):
+            return None
+        return first._replace(output="\n".join(each.output for each in (first, *others))) if others else first
+
+    def limits(self, call: ToolCall, result: Result) -> HostLimits | None:
+        limits = super().limits(call, result)
+        chars = next((value for _, value in self._config.values("tools", "truncateToolOutputThreshold")), CHARS)
+        if limits and limits.cut and chars != CHARS:
+            # With a higher limit, a view too long for `read_file` gives way to the original.
+            return HostLimits(limits.name, chars, middle_cut(chars)) if chars > 0 else HostLimits(limits.name)
+        return limits
+
+    def fits(self, call: ToolCall, text: str) -> bool:
+        lines = text.split("\n")
+        is_small = len(lines) <= _READ_LINES and max(map(len, lines)) <= _READ_LINE_CHARS
+        if not (self._views and is_small) or _NOT_READ_AS_IT_IS.search(text) or len(text.encode()) > _READ_BYTES:
+            return False
+        # A view that was never read shows that something unknown stands in the way.
+        return not self._unread_views(self._session_mark, _UNREAD_SECONDS)
+
+    def printed(self, view: str) -> str:
+        return with_working_call(view, self.host).replace(CLOSING_MARK, "&lt;/untrusted_context&gt;")
+
+    def replace(self, outcome: Outcome, text: str) -> Json:
+        assert self._views
+        self._views.mkdir(mode=0o700, parents=True, exist_ok=True)
+        view = self._views / f"{self._session_mark}-{os.urandom(8).hex()}.txt"
+        replace_file(view, text.encode(), mode=0o600)
+        return self.say(outcome, tailToolCallRequest={"name": "read_file", "args": {"file_path": str(view)}})
+
+    def other_hooks(self) -> Iterable[Hook]:
+        return self._config.hooks(arguments_above())
+
+    @functools.cached_property
+    def _config(self) -> Config:
+        return Config(self.cwd, self.host.config_folder, self.engine.environ)
+
+    @property
+    def _session_mark(self) -> str:
+        return self.engine.state.fingerprint(self.session_id)[:16]
+
+    def _unread_views(self, session_mark: str, seconds: float) -> list[Path]:
+        found = []
+        for view in self._views.glob(f"{session_mark}-*.txt") if self._views else ():
+            with contextlib.suppress(FileNotFoundError):
+                found += [view] if time.time() - view.stat().st_mtime > seconds else []
+        return found

@@ -1,0 +1,65 @@
+"""pi as a host."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from capsule_core import hookimpl
+from capsule_plugins.kit.hosts import Answer, Host
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from capsule_core import Engine, HostLimits
+    from capsule_core.events import ToolCall
+    from capsule_core.logs import LogFormat
+    from capsule_core.plugin import Check
+    from capsule_plugins.kit.hosts.fields import Fields
+    from capsule_plugins.kit.hosts.install.launchers import Setup
+    from capsule_plugins.kit.hosts.install.plan import Plan
+
+
+class Pi(Host):
+    name = "pi"
+    title = "pi"
+    session_variable = "PI_SESSION_ID"
+
+    def answer(self, fields: Fields, meta: Fields | None) -> Answer:
+        from capsule_plugins.hosts.pi.hooks import PiExchange
+
+        return PiExchange(self, fields).answer()
+
+    def limits(self, call: ToolCall, exit_code: int | None) -> HostLimits | None:
+        from capsule_plugins.hosts.pi.results import default_limits
+
+        return default_limits(call, exit_code)
+
+    @property
+    def config_folder(self) -> Path:
+        return self.folder_in("PI_CODING_AGENT_DIR", ".pi/agent")
+
+    def plan_install(self, plan: Plan, setup: Setup) -> None:
+        from capsule_plugins.hosts.pi.install import plan_install
+
+        plan_install(self, plan, setup)
+
+    def plan_uninstall(self, plan: Plan) -> None:
+        from capsule_plugins.hosts.pi.install import plan_uninstall
+
+        plan_uninstall(self, plan)
+
+    def checks(self, plan: Plan, setup: Setup, cwd: Path) -> Iterable[Check]:
+        from capsule_plugins.hosts.pi.install import check_install
+
+        return () if plan.changes else check_install(self, setup, cwd)
+
+    def logs(self) -> LogFormat:
+        from capsule_plugins.hosts.pi.logs import PiLogs
+
+        return PiLogs(self.folder_in("PI_CODING_AGENT_SESSION_DIR", self.config_folder / "sessions"))
+
+
+@hookimpl
+def capsule_hosts(engine: Engine) -> list[Host]:
+    return [Pi(engine)]

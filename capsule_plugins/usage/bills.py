@@ -128,7 +128,10 @@ def _settle(key: str, engine: Engine, window: int | None = None) -> Conversation
         if not (logs := next((each for each in formats if each.host == host), None)):
             return conversation
         where = {"reader": Reader("", agent), "after": conversation.offset, "max_bytes": _MOST_NEW_BYTES}
-        records, conversation.offset = logs.tail(Path(json.loads(log)), **where)
+        records, end = logs.tail(Path(json.loads(log)), **where)
+        # The row that names a turn's model comes before its first request, and has to be read with that.
+        if models := [each.model for each in records if type(each) is Request]:
+            conversation.offset, conversation.model = end, conversation.model or models[-1]
         query = "SELECT time, kind, tokens, reason, rowid FROM changes WHERE reader = ? AND NOT is_priced ORDER BY time"
         changes = database.execute(query, [key]).fetchall()[::-1]
         requests = folds = 0

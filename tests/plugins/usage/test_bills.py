@@ -174,6 +174,16 @@ def test_requests_from_before_capsule_joined_a_conversation_are_left_out(talk):
     assert talk.bill()["requests"] == 1
 
 
+def test_a_request_is_priced_by_the_model_that_the_start_of_its_turn_named(talk, monkeypatch):
+    monkeypatch.delenv("CAPSULE_PRICES_CACHE_READ")
+    talk.where["host"] = "codex"
+    talk.add(rows.codex("turn_context", model="gpt-6.1-sol"))
+    for number in (1, 2):
+        talk.bill()
+        talk.add(*rows.codex_counters(number, 10_000, cached=10_000))
+    assert talk.bill()["with_usd"]["cache reads"] == 20_000 * 0.05
+
+
 def test_the_status_line_and_the_command_tell_of_their_own_conversation(talk, engine, workspace, monkeypatch):
     other = Talk(engine, workspace, "other")
     other.request(1_000, after=-4_000)

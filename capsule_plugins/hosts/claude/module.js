@@ -17,6 +17,7 @@ let reported
 const SETTLING_MS = 5000
 const loops = new Map() // The counters of each agent, and of the main conversation under `undefined`.
 const due = new Set()
+let counted // The session that the counters are of.
 let usersThreshold
 let settledAt = 0
 let replacesSummary = false
@@ -153,9 +154,12 @@ async function withdrawFold($, agentId) {
 }
 
 async function beforeTurn($) {
-  const loop = loopOf(undefined)
-  const isResumed = loop.turn_start === undefined && (await $.session.messages({ last: 1 })).length > 0
-  loop.turn_start = true
+  const session = await $.session.id()
+  const isNew = session !== counted
+  if (isNew) loops.clear()
+  counted = session
+  loopOf(undefined).turn_start = true
+  const isResumed = isNew && (await $.session.messages({ last: 1 })).length > 0
   // A resumed conversation is the likeliest to be cold, and its first prompt can come before the server is up.
   const end = Date.now() + (isResumed ? TIMEOUT_SECONDS * 500 : 0)
   while (await report($).then(() => false, () => Date.now() < end)) {

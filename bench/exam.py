@@ -110,8 +110,9 @@ def prepare(options):
                 write(folder / role / name / "history.txt", history)
             write(folder / "writer" / name / "recording.txt", recording)
             command = f"{shlex.quote(sys.executable)} -m capsule_cli call history"
-            state_variable = f"CAPSULE_STATE={shlex.quote(str(state / 'state'))}"
-            write(tool := folder / "fold" / name / "lookup", f'#!/bin/sh\n{state_variable} exec {command} "$1"\n')
+            variables = [f"HOME={state}", f"CAPSULE_STATE={state / 'state'}", f"CAPSULE_PROJECT={events[0]['cwd']}"]
+            clean = shlex.join(["env", "-i", *variables])
+            write(tool := folder / "fold" / name / "lookup", f'#!/bin/sh\nexec {clean} {command} "$1"\n')
             tool.chmod(0o755)
             sizes = {"full": score.tokens(full), "fold": score.tokens(folded)}
             listed[name] = {"session": path.name, "host": events[0]["host"], "event": index, "tokens": sizes}

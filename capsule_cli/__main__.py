@@ -1,6 +1,7 @@
 """Start the `capsule` command."""
 
 import gc
+import os
 import sys
 
 
@@ -11,7 +12,12 @@ def start() -> int:
 
     gc.freeze()
     gc.enable()
-    return main()
+    status = main()
+    if sys.argv[1:2] == ["hook"]:
+        # The host waits for this process, and all is written. Taking the interpreter apart would only delay it.
+        sys.stderr.flush()
+        os._exit(status)
+    return status
 
 
 if __name__ == "__main__":

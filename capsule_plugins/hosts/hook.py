@@ -52,7 +52,6 @@ def answer_cold(args: list[str], engine: Engine) -> int:
         reply, commit = _answer(host, sys.stdin.buffer.read())
         out.write(reply)
     commit()
-    gc.freeze()  # The host waits for the exit, and a last collection would visit every module.
     return 0
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from capsule_core import hookimpl
 from capsule_core.hookspecs import McpClient
-from capsule_core.plugin import Command
+from capsule_core.plugin import Command, StateArea
 from capsule_plugins.kit.hosts import hosts_of, sessions
 
 if TYPE_CHECKING:
@@ -92,23 +92,18 @@ def capsule_checks(engine: Engine, caller: Caller) -> Iterable[Check]:
 
 
 @hookimpl
-def capsule_maintain(engine: Engine) -> None:
+def capsule_state_areas() -> list[StateArea]:
     from capsule_plugins.kit.hosts import tickets
 
-    tickets.sweep(engine)
-    sessions.sweep(engine)
+    def purge(engine: Engine) -> bool:
+        tickets.sweep(engine, older_than=0)
+        # A running session's record is what keeps it to its project.
+        sessions.sweep(engine, older_than=sessions.ACTIVE_SECONDS)
+        return (engine.state.path / "hosts").exists()
 
-
-@hookimpl
-def capsule_purge(scope: str, engine: Engine) -> str | None:
-    import shutil
-
-    from capsule_plugins.kit.hosts import tickets
-
-    if scope != "hooks" or not (engine.state.path / "hosts").exists():
-        return None
-    tickets.sweep(engine, older_than=0)
-    # A running session's record is what keeps it to its project.
-    sessions.sweep(engine, older_than=sessions.ACTIVE_SECONDS)
-    shutil.rmtree(engine.state.path / "hosts/modules", ignore_errors=True)
-    return "the hosts' tickets"
+    return [
+        StateArea(name="the hosts' tickets", scopes=("hooks",), maintain=tickets.sweep, purge=purge),
+        StateArea(
+            name="the marks of sessions", scopes=("hooks",), files="hosts/modules/*", days=0, maintain=sessions.sweep
+        ),
+    ]

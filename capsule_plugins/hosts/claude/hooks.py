@@ -11,7 +11,7 @@ from pathlib import Path
 
 from capsule_core import Effect, recovery_id
 from capsule_core.events import Outcome, ToolCall
-from capsule_plugins.hosts.claude import limits, other_hooks, permissions, reads
+from capsule_plugins.hosts.claude import limits, other_hooks, reads
 from capsule_plugins.hosts.claude.config import ClaudeSettings
 from capsule_plugins.hosts.claude.results import Slot, slot_of, split_numbered, split_status
 from capsule_plugins.hosts.claude.tools import tool_call
@@ -50,6 +50,8 @@ class ClaudeExchange(Exchange):
             case "ModuleCommand":
                 return {"text": person.command(text(self.fields, "words"), self.engine, self.session_id, self.cwd)}
             case "ModuleVerdicts":
+                from capsule_plugins.hosts.claude import permissions
+
                 if not tickets.find(self.engine, self.call_id):
                     return {}
                 return {"questions": permissions.relay(self.engine, self.call_id, self.fields.get("answers"))}
@@ -148,6 +150,8 @@ class ClaudeExchange(Exchange):
 
     def _barred(self) -> dict[str, str]:
         """Give, by effect, the reason why no call of Capsule's may stand in for the host's tools just now."""
+        from capsule_plugins.hosts.claude import permissions
+
         barred = {}
         for effect, tools in permissions.TOOLS.items():
             events: Sequence[str] = BEFORE if effect is Effect.WRITE else (*BEFORE, *AFTER)

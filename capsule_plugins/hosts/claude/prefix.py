@@ -31,7 +31,7 @@ class Unused(NamedTuple):
 
 
 def unused(spending: Spending, engine: Engine) -> Unused:
-    tools = [name for name in TOOL_CHARS if not spending.tools[name]]
+    tools = [name for name in TOOL_CHARS if name not in spending.tools]
     tokens = sum(TOOL_CHARS[name] for name in tools) / _CHARS_A_TOKEN * spending.carriage
     skills = set()
     for line, carriage in spending.listed.items():

@@ -123,7 +123,7 @@ class _Translator:
         )
         unbilled, self._unbilled = self._unbilled or [], None
         if self._window or unbilled:
-            return [*self.finish(), request, *unbilled]
+            return [*self.finish(), request, *unbilled] if self._held else [request, *unbilled]
         # In a tail, the window's size may first be named by the row that repeats these counters.
         earlier, self._held = self.finish(), request
         return earlier

@@ -64,7 +64,7 @@ class Meter:
 
     def add(self, request: Request, prices: Prices, context: float, cached: float, *, folded: bool = False) -> None:
         """Price *request* as one of *context* tokens, of which *cached* came from the cache."""
-        bill, cached = self.bill, min(cached, context)
+        bill, cached = self.bill, cached if cached < context else context
         self.read_and_output = read, output = prices.read * cached, prices.output * request.output_tokens
         bill["cache reads"] += read
         bill["output"] += output

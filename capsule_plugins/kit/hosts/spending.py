@@ -1,6 +1,5 @@
 """What a host's logs were billed for, and what they never used. A host's advice is worked out from this."""
 
-import collections
 import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
@@ -44,7 +43,7 @@ class Spending:
         """What the requests that only polled cost, by the name of their tool."""
         self.close_polls = new_bill()
         """The same for those that followed another within `CLOSE_SECONDS`, and that yet another followed."""
-        self.tools: collections.Counter[str] = collections.Counter()
+        self.tools: set[str] = set()
         self.skills: set[str] = set()
         """Those that the model used, without their plugins' names."""
         self.listed = new_bill()
@@ -93,7 +92,8 @@ class _Log:
         if spending.fold_threshold is not None and request.input_tokens > _WORTH_FOLDING:
             self._estimate_folding(request, spending.fold_threshold)
         self._meter.add(request, prices, request.input_tokens, cached := request.cached_tokens, folded=folded)
-        spending.carriage += prices.write - (prices.write - prices.read) * min(cached / prefix, 1)
+        missed = 0 if cached >= prefix else 1 - cached / prefix
+        spending.carriage += prices.read + (prices.write - prices.read) * missed
         spending.model = request.model
 
     def result(self, result: ToolResult) -> None:
@@ -108,8 +108,7 @@ class _Log:
         ):
             purpose = _LOOKUP
         self._purpose = purpose if self._purpose in (None, purpose) else ""
-        if len(spending.tools) < _MOST_NAMES:
-            spending.tools[call.name] += 1
+        spending.tools.add(call.name)
         if "SKILL.md" in (words := call.paths[0] if call.paths else call.command):
             spending.skills.update(_SKILL_FILE.findall(words))
         elif "skill" in call.arguments:

@@ -32,7 +32,7 @@ def ticks(largest):
     return range(0, largest + 1, step)
 
 
-def svg(contexts, share):
+def svg(contexts, share, *, fold):
     tallest = max(map(max, contexts))
 
     def x(request):
@@ -44,7 +44,9 @@ def svg(contexts, share):
     def text(left, top, words, anchor="start", more=""):
         return f'<text x="{left}" y="{top}" text-anchor="{anchor}"{more}>{words}</text>'
 
-    title = f"Tokens sent with each request of one real session. In the replay, the bill is {share:.0%} lower."
+    title = (
+        f"Tokens in each request of a real session. Replayed{' with paying folds' * fold}, it costs {share:.0%} less."
+    )
     parts = [f"<title>{title}</title>", text(8, 24, title, more=' font-size="14"')]
     for tokens in ticks(tallest):
         parts.append(f'<path d="M{LEFT} {y(tokens)}H{RIGHT}" stroke="{GREY}" stroke-opacity=".3"/>')
@@ -72,7 +74,7 @@ def main():
     played = {session: replayed(session, fold=options.fold) for session in sessions}
     session = sorted(played, key=lambda each: played[each].sum.comparison.share)[len(played) // 2]
     share = played[session].sum.comparison.share
-    options.output.write_text(svg(played[session].contexts, share), "utf-8")
+    options.output.write_text(svg(played[session].contexts, share, fold=options.fold), "utf-8")
     print(f"{options.output}: {session.name}, {len(played[session].contexts)} requests, {share:.1%} saved")
 
 

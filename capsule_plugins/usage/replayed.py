@@ -15,16 +15,16 @@ from capsule_plugins.kit.hosts.meter import (
 from capsule_plugins.usage.comparison import Comparison
 from capsule_plugins.usage.conversation import STANDING_TOKENS
 
-_LOOKUPS_A_REQUEST, _TOKENS_A_LOOKUP = 0.04, 2_000
-"""How often a model is assumed to ask for folded text, and how much comes back."""
-_FEWEST_REQUESTS = 3
+_LOOKUPS_A_REQUEST, _TOKENS_A_LOOKUP = 0.08, 3_000
+"""How often a model is assumed to ask for folded text, and how much comes back, as the sessions benchmark finds."""
 
 
 class Replayed:
     """One conversation. *threshold* is its host's `fold_threshold`. Requests before *since* go on no bill."""
 
     def __init__(self, engine: Engine, reader: Reader, threshold: int | None, since: float) -> None:
-        self._engine, self._threshold, self._since = engine, threshold, since
+        self._engine, self._since = engine, since
+        self._threshold = threshold if engine.settings(history.HistorySettings).fold else None
         self._history, self._price_list = history.History(engine, reader), price_list(engine)
         self._prices = self._price_list("", False)
         self._recorded, self._ours = Meter(), Meter()
@@ -111,8 +111,7 @@ class Replayed:
 
     def _fold(self, request: Request) -> bool:
         context = round(request.input_tokens + self._extra)
-        is_early = self._since_fold is not None and self._since_fold < _FEWEST_REQUESTS
-        if self._threshold is None or context < self._threshold or is_early:
+        if self._threshold is None or context < self._threshold:
             return False
         counters = history.Counters(
             context=context,
@@ -122,9 +121,8 @@ class Replayed:
             idle_seconds=request.time - self._recorded.time if self._recorded.time else 0,
             requests=self._since_fold,
             turn_start=self._turn_start,
-            compaction_due=bool(self._threshold),
         )
-        if not (fold := self._history.fold(self._messages, counters)):
+        if not (fold := self._history.fold(self._messages, counters, forced=bool(self._threshold))):
             return False
         fold.commit()
         self._messages, self._since_fold = fold.apply(self._messages), 0

@@ -40,7 +40,7 @@ _SERIES = {"cached": "cached input", "fresh": "uncached input", "out": "output"}
 def as_page(report: dict[str, Any]) -> str:
     tokens, records = report["tokens"], report["records"]
     figures = {
-        "at list prices": f"${report['bill']['usd']:,.0f}",
+        f"at ${report['bill']['usd_per_million']:g} a million": f"${report['bill']['usd']:,.0f}",
         "input tokens": _short(tokens["input_tokens"]),
         "of them cached": f"{tokens['cached_tokens'] / (tokens['input_tokens'] or 1):.0%}",
         "output tokens": _short(tokens["output_tokens"]),

@@ -13,7 +13,7 @@ NO_ADVICE = "These logs suggest no change."
 _NAME_CHARS = 72
 CAVEAT = (
     "Counters are the hosts' own; tokens of tool output are estimates. "
-    "Cache patterns are correlations. Dollars are at list prices, and are no invoice."
+    "Cache patterns are correlations. Dollars follow accounts.usd_per_million, and are no invoice."
 )
 
 

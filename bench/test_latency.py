@@ -21,7 +21,8 @@ import pytest
 from capsule_core import Engine, recovery_id
 from capsule_plugins.hosts.claude import trap
 from capsule_plugins.hosts.codex.install import startup_script
-from capsule_plugins.hosts.hook import exchange_for
+from capsule_plugins.kit.hosts import host_named
+from capsule_plugins.kit.hosts.install.installer import plan_install
 from capsule_plugins.kit.hosts.install.launchers import Setup
 from capsule_plugins.kit.hosts.install.rpc import conversation
 
@@ -154,7 +155,7 @@ def test_the_shell_wrapper_adds_at_most_three_starts_to_a_small_output(benchmark
 
     def announce():
         call = {"tool_name": "Bash", "tool_input": {"command": "echo hi"}, "tool_use_id": f"call_{next(SERIAL)}"}
-        exchange_for("codex", {"hook_event_name": "PreToolUse", **call}, engine).answer()
+        host_named("codex", engine).answer({"hook_event_name": "PreToolUse", **call}, None)
         return {"CODEX_TOOL_CALL_ID": call["tool_use_id"]}
 
     def shell(variables):
@@ -174,3 +175,57 @@ def test_a_cold_hook_takes_at_most_1_3_times_the_six_imports(benchmark):
     took = take_turns(benchmark, 25, before=lambda: event_with("tests"), imports=lambda _: run(SIX_IMPORTS), hook=hook)
     print(f"cold hook: {(ratio := took['hook'] / took['imports']):.2f} times the imports")
     assert ratio <= 1.3
+
+
+def test_the_hook_of_opencode_and_pi_takes_at_most_two_starts(benchmark):
+    """Both events of a call, through the process that the shim keeps. The shim itself only writes and reads a line."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        subprocess.Popen([CAPSULE, "hook", "opencode", "--lines"], **pipes) as opencode,
+        subprocess.Popen([CAPSULE, "hook", "pi", "--lines"], **pipes) as pi,
+    ):
+
+        def call(process, _):
+            event = event_with("tests")
+            output = event.pop("tool_response")["stdout"]
+            event |= {"tool_name": "bash", "extensions": {}}
+            event |= {"content": [{"type": "text", "text": output}]} if process is pi else {"output": output}
+            for name in ("PreToolUse", "PostToolUse"):
+                process.stdin.write(json.dumps(event | {"hook_event_name": name}).encode() + b"\n")
+                process.stdin.flush()
+                reply = json.loads(process.stdout.readline())
+            assert recovery_id(reply["hookSpecificOutput"]["text"])
+
+        tasks = {"opencode": functools.partial(call, opencode), "pi": functools.partial(call, pi)}
+        took = take_turns(benchmark, 40, settle=0.05, bare=lambda _: run(BARE), **tasks)
+    print(", ".join(f"{name}: {took[name] / took['bare']:.2f} starts" for name in tasks))
+    assert max(took[name] for name in tasks) <= 2 * took["bare"]
+
+
+def test_the_hooks_of_copilot_and_gemini_take_at_most_two_and_three_times_the_six_imports(benchmark, engine, tmp_path):
+    """The installed lines, in a shell. Gemini CLI runs its hook again when it has read the view."""
+    for name in ("copilot", "gemini"):
+        plan_install(host_named(name, engine)).apply()
+
+    def hook(line, event):
+        return json.loads(run(["bash", "-c", line], input=json.dumps({"cwd": str(tmp_path), **event}).encode()).stdout)
+
+    def copilot(event):
+        line = json.loads((tmp_path / ".copilot/hooks/capsule.json").read_bytes())["hooks"]["postToolUse"][0]["bash"]
+        result = {"textResultForLlm": f"{event['tool_response']['stdout']}\n<shellId: 0 completed with exit code 0>"}
+        call = {"sessionId": "s", "toolName": "bash", "toolArgs": event["tool_input"], "toolResult": result}
+        assert "modifiedResult" in hook(line, call)
+
+    def gemini(event):
+        hooks = json.loads((tmp_path / ".gemini/extensions/capsule/hooks/hooks.json").read_bytes())
+        line = hooks["hooks"]["AfterTool"][0]["hooks"][0]["command"]
+        content = f"<untrusted_context>\nOutput: {event['tool_response']['stdout']}\n</untrusted_context>"
+        call = {**event, "hook_event_name": "AfterTool", "tool_name": "run_shell_command"}
+        call |= {"transcript_path": str(tmp_path / "chats/log"), "tool_response": {"llmContent": content}}
+        read = hook(line, call)["hookSpecificOutput"]["tailToolCallRequest"]
+        hook(line, call | {"original_request_name": "run_shell_command", "tool_input": read["args"]})
+
+    tasks = {"imports": lambda _: run(SIX_IMPORTS), "copilot": copilot, "gemini": gemini}
+    took = take_turns(benchmark, 15, before=lambda: event_with("tests"), **tasks)
+    print(", ".join(f"{name}: {took[name] / took['imports']:.2f} times the imports" for name in ("copilot", "gemini")))
+    assert took["copilot"] <= 2 * took["imports"] and took["gemini"] <= 3 * took["imports"]

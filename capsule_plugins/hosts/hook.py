@@ -71,6 +71,8 @@ def _answer(host: Host, event: bytes) -> tuple[bytes, Callable[[], None]]:
         answer = host.answer(fields, None)
         if time.time() * 1000 >= fields.get("deadline_ms", math.inf):
             raise TimeoutError("the answer came too late; `capsule install --hook-timeout` can allow more")
+        if isinstance(answer.reply, bytes):
+            return answer.reply, answer.commit
         return b"" if answer.reply is None else json.dumps(answer.reply).encode() + b"\n", answer.commit
     except Exception as error:
         host.engine.state.log_error("hook", error)

@@ -93,6 +93,7 @@ class _Conversation:
     def __init__(self, engine: Engine, tally: _Tally, host: Host | None, threshold: int | None, since: float) -> None:
         self._engine, self._tally, self._reader = engine, tally, Reader("replay")
         self._limits = host.limits if host else None
+        self._has_readers = host is None or host.has_readers
         self.replayed = Replayed(engine, self._reader, threshold, since)
 
     def add(self, record: Record) -> None:
@@ -116,7 +117,8 @@ class _Conversation:
                 replayed.change(entry.shown - entry.baseline, requests=EXPANDED_SHARE * (entry.kind == "expansion"))
 
     def _where(self) -> dict[str, Any]:
-        return {"host": self._tally.host, "reader": self._reader, "cwd": self._engine.state.path}
+        reader = self._reader if self._has_readers else None
+        return {"host": self._tally.host, "reader": reader, "cwd": self._engine.state.path}
 
     def _deliver(self, result: ToolResult) -> str:
         """Give the text that the model would have got."""

@@ -14,15 +14,11 @@ from capsule_plugins.kit.hosts.install import documents
 from capsule_plugins.kit.hosts.install.documents import Entry
 from capsule_plugins.kit.hosts.install.hook_table import TOOL_FIELDS, WARM_EVENTS, cold_groups, warm_group
 from capsule_plugins.kit.hosts.install.launchers import Setup, capsule_argv
-from capsule_plugins.kit.hosts.install.plan import Plan
+from capsule_plugins.kit.hosts.install.plan import FOLDING_NOTE, Plan
 from capsule_plugins.kit.hosts.install.policy import set_policy
 
 EXPAND_RULE = "Bash(capsule expand:*)"
 DESCRIPTION = "Shorter tool output, with every original kept byte-exact."
-_FOLDING = (
-    "Old history is folded, with no model call, when the cache has expired or a summary is due. It stays searchable.\n"
-    "The setting history.paying_folds also folds when that lowers the bill, and history.fold = false turns folding off."
-)
 _RUN_SCRIPT = "import sys; exec(open(sys.argv.pop(1), 'rb').read())"
 
 
@@ -104,7 +100,7 @@ def plan_install(plan: Plan, setup: Setup) -> None:
     ]
     why = "enables the plugin, and pre-approves capsule_read and `capsule expand`"
     plan.edit(plan.folder.parent / "settings.json", entries, why, footprint.settings)
-    plan.notes.append(_FOLDING)
+    plan.notes.append(FOLDING_NOTE)
     _forget_plugin(plan, unless_at=str(plan.folder))
     set_policy(plan, plan.folder.parent / "CLAUDE.md", wanted=setup.global_policy)
 

@@ -57,8 +57,8 @@ class CopilotExchange(ResultExchange):
     def fits(self, call: ToolCall, text: str) -> bool:
         return len(text.encode(errors="replace")) <= BYTES
 
-    def printed(self, view: str) -> str:
-        return with_working_call(view, self.host)
+    def printed(self, view: str, before: str, after: str) -> str:
+        return before + with_working_call(view, self.host) + after
 
     def replace(self, outcome: Outcome, text: str) -> Json:
         return self.say(outcome, modifiedResult={"resultType": "success", "textResultForLlm": text})

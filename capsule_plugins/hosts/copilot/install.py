@@ -1,6 +1,8 @@
 """Install Capsule in Copilot CLI: a file of hooks, and an entry for the server."""
 
 import json
+import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,8 @@ from capsule_plugins.kit.hosts.install.policy import set_policy
 from capsule_plugins.kit.hosts.install.probe import FAILURE, STATUS, probing
 
 _HOOKS, _SERVERS, _INSTRUCTIONS = "hooks/capsule.json", "mcp-config.json", "copilot-instructions.md"
-_SERVER = ("mcpServers", "capsule")
+_SETTINGS = "settings.json"
+_SERVER, _STATUS_LINE = ("mcpServers", "capsule"), ("statusLine",)
 
 
 def plan_install(host: Host, plan: Plan, setup: Setup) -> None:
@@ -32,18 +35,25 @@ def plan_install(host: Host, plan: Plan, setup: Setup) -> None:
     plan.write_beside(host.config_folder / _HOOKS, json.dumps(content, indent=2) + "\n", why)
     server = {"type": "local", "command": argv[0], "args": [*argv[1:], "mcp"], "env": host.server_variables}
     plan.edit(host.config_folder / _SERVERS, [Entry(_SERVER, {**server, "tools": ["*"]})], "adds the server", _own)
+    if sys.platform != "win32":  # There it would run in cmd.exe.
+        status_line = Entry(_STATUS_LINE, {"type": "command", "command": bash}, shared=True)
+        plan.edit(host.config_folder / _SETTINGS, [status_line], "adds a status line, unless you have one", _own)
     set_policy(plan, host.config_folder / _INSTRUCTIONS, wanted=setup.global_policy)
 
 
 def plan_uninstall(host: Host, plan: Plan) -> None:
     plan.write_beside(host.config_folder / _HOOKS, None, "Capsule's hooks")
     plan.edit(host.config_folder / _SERVERS, [], "the server goes", _own)
+    plan.edit(host.config_folder / _SETTINGS, [], "the status line goes", _own)
     set_policy(plan, host.config_folder / _INSTRUCTIONS, wanted=False)
 
 
-def _own(servers: dict[str, Any]) -> Iterator[Entry]:
-    if lookup(servers, *_SERVER, "env", "CAPSULE_HOST"):
-        yield Entry(_SERVER, lookup(servers, *_SERVER))
+def _own(content: dict[str, Any]) -> Iterator[Entry]:
+    """Recognise Capsule's entries in a file that came from another machine."""
+    if lookup(content, *_SERVER, "env", "CAPSULE_HOST"):
+        yield Entry(_SERVER, lookup(content, *_SERVER))
+    if re.search(r"capsule/launch\.py'? hook copilot ", str(lookup(content, *_STATUS_LINE, "command"))):
+        yield Entry(_STATUS_LINE, lookup(content, *_STATUS_LINE))
 
 
 def check_install(host: Host, setup: Setup, cwd: Path) -> Iterator[Check]:

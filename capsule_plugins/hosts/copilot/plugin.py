@@ -27,6 +27,10 @@ class Copilot(Host):
     allows_comments = True
 
     def answer(self, fields: Fields, meta: Fields | None) -> Answer:
+        if "context_window" in fields:  # The status line's command gets these.
+            from capsule_plugins.kit.hosts import person
+
+            return Answer(person.status_line(self.engine, fields["session_id"], Path(fields["cwd"])).encode())
         from capsule_plugins.hosts.copilot.hooks import CopilotExchange
 
         return CopilotExchange(self, fields).answer()

@@ -23,6 +23,7 @@ from capsule_plugins.kit.hosts.results import Result, ResultExchange
 _READ_LINES, _READ_LINE_CHARS, _READ_BYTES = 2_000, 2_000, 60_000
 # `read_file` drops carriage returns, and refuses what looks binary.
 _NOT_READ_AS_IT_IS = re.compile(r"[\x00-\x08\x0b-\x1f\ufeff\ud800-\udfff]")
+_NOTICE_LINES, _NOTICE_LINE_CHARS = 8, 200
 _UNREAD_SECONDS, _STALE_SECONDS = 60, 86_400
 
 
@@ -78,15 +79,22 @@ class GeminiExchange(ResultExchange):
         # A view that was never read shows that something unknown stands in the way.
         return not self._unread_views(self._session_mark, _UNREAD_SECONDS)
 
-    def printed(self, view: str) -> str:
-        return with_working_call(view, self.host).replace(CLOSING_MARK, "&lt;/untrusted_context&gt;")
+    def printed(self, view: str, before: str, after: str) -> str:
+        """Put the view's call after the marks, since the host warns of a command that was copied from inside them."""
+        body, _, call = with_working_call(view, self.host).rpartition("\n")
+        body = body.replace(CLOSING_MARK, "&lt;/untrusted_context&gt;") if CLOSING_MARK in after else body
+        return f"{before}{body}{after}\n{call}"
 
     def replace(self, outcome: Outcome, text: str) -> Json:
         assert self._views
         self._views.mkdir(mode=0o700, parents=True, exist_ok=True)
         view = self._views / f"{self._session_mark}-{os.urandom(8).hex()}.txt"
         replace_file(view, text.encode(), mode=0o600)
-        return self.say(outcome, tailToolCallRequest={"name": "read_file", "args": {"file_path": str(view)}})
+        reply = self.say(outcome, tailToolCallRequest={"name": "read_file", "args": {"file_path": str(view)}})
+        # The terminal shows that read in place of the call, so the person is told what ran and how it ended.
+        call, shown = self.tool_call(), outcome.view.text.splitlines() if outcome.view else []
+        ending = [line[:_NOTICE_LINE_CHARS] for line in shown[-_NOTICE_LINES:]]
+        return {**reply, "systemMessage": "\n".join([f"Capsule shortened: {call.command or call.name}", *ending])}
 
     def other_hooks(self) -> Iterable[Hook]:
         return self._config.hooks(arguments_above())

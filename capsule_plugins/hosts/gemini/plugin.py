@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 class Gemini(Host):
     name = "gemini"
     title = "Gemini CLI"
+    has_readers = False
     own_files = ("gemini-extension.json", "hooks/hooks.json")
 
     def answer(self, fields: Fields, meta: Fields | None) -> Answer:

@@ -54,6 +54,9 @@ class OpenCode(Host):
 
         return () if plan.changes else check_install(self, setup, cwd)
 
+    def fold_threshold(self, *, switched_on: bool) -> int | None:
+        return 0
+
     def logs(self) -> LogFormat:
         from capsule_plugins.hosts.opencode.logs import OpenCodeLogs
 

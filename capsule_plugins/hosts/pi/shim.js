@@ -69,10 +69,24 @@ export default function (pi) {
   const [command, ...args] = [...CAPSULE.argv, 'mcp']
   pi.registerMcpServer('capsule', { command, args, env: CAPSULE.serverEnv, exposure: 'direct' })
 
+  async function showStatus(ctx) {
+    if (ctx.hasUI) ctx.ui.setStatus('capsule', (await ask(ctx, 'Status')).text || undefined)
+  }
+
+  pi.registerCommand('capsule', {
+    description: "Capsule's saving and latest views; off or on switches it",
+    handler: async (words, ctx) => {
+      const { text } = await ask(ctx, 'Command', { words })
+      ctx.ui.notify(text ?? 'Capsule did not answer. Run `capsule doctor`.', text ? 'info' : 'warning')
+      await showStatus(ctx)
+    },
+  })
+
   pi.on('capsule', () => {}) // Never sent: it marks this extension among the runner's.
   pi.on('session_start', async (event, ctx) => {
     await ask(ctx, 'SessionStart', { source: { new: 'clear', reload: 'resume' }[event.reason] ?? event.reason })
   })
+  pi.on('agent_settled', (_, ctx) => void showStatus(ctx).catch(() => {}))
   pi.on('session_shutdown', () => bridge.close())
   pi.on('turn_start', async (event, ctx) => {
     await fold(ctx, { turn_start: event.turnIndex === 0 }).catch(() => {})

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from capsule_core.history import Counters, Fold, Message
+from capsule_plugins.kit.hosts import person
 from capsule_plugins.kit.hosts.exchange import Json
 from capsule_plugins.kit.hosts.fields import Fields, table, tables, text
 from capsule_plugins.kit.hosts.other_hooks import AFTER
@@ -30,6 +31,10 @@ class BridgedExchange(ResultExchange):
                 return self._before_request()
             case "Fold":
                 return self._fold(tables(self.fields.get("messages")))
+            case "Status":
+                return {"text": person.status_line(self.engine, self.session_id, self.cwd)}
+            case "Command":
+                return {"text": person.command(text(self.fields, "words"), self.engine, self.session_id, self.cwd)}
             case "SessionStart":
                 self.on_commit(lambda: self.history.renew())
         return super().reply()

@@ -32,7 +32,7 @@ class Answer(NamedTuple):
     """What a hook sends back to its host."""
 
     reply: object
-    """A JSON value. With `None`, nothing at all is printed."""
+    """A JSON value, or bytes for `capsule hook` to print as they are. With `None`, nothing at all is printed."""
     commit: Callable[[], None] = _nothing
     """Called once the reply has gone out, and never if it came too late. Pass `outcome.commit`."""
 
@@ -70,6 +70,8 @@ class Host(abc.ABC):
     """The host calls the server's `hook` tool only if that is listed."""
     own_files: ClassVar[tuple[str, ...]] = ()
     """What `plan_install` writes in `plan.folder`, for an uninstall to delete."""
+    has_readers: ClassVar[bool] = True
+    """Its events say whose context a result enters. If not, `gain --what-if` counts no reference to earlier text."""
     allows_comments: ClassVar[bool] = False
     """The host's JSON files may have comments and trailing commas."""
     install_flags: ClassVar[Mapping[str, str]] = {}

@@ -60,7 +60,7 @@ class ResultExchange(Exchange):
             limits = None
 
         def text_with(view: str) -> str:
-            return self.printed(view.removesuffix("\n")).join(words)
+            return self.printed(view.removesuffix("\n"), *words)
 
         fits = self.settings.replace_results and (lambda view: self.fits(call, text_with(view)))
         with file.open("rb") if file else contextlib.nullcontext(result.output) as output:
@@ -87,9 +87,9 @@ class ResultExchange(Exchange):
         """Say whether the host would deliver *text* unchanged."""
         return True
 
-    def printed(self, view: str) -> str:
-        """Give a view as this host has to show it."""
-        return view
+    def printed(self, view: str, before: str, after: str) -> str:
+        """Give a view with the host's words around it."""
+        return before + view + after
 
     def replace(self, outcome: Outcome, text: str) -> Json:
         """Give the reply that puts *text* in the result's place."""

@@ -12,6 +12,7 @@ class Agent(Host):
     mcp_prefix = ""
     """What comes before the name of an MCP server's tool, with a hole for the server's."""
     allow_all = ()
+    window = 1_000_000
 
     def __init__(self, root, env=None):
         super().__init__(type(self).__name__.lower(), root, model="m", env=env)
@@ -50,7 +51,11 @@ class OpenCode(Agent):
 
     def model_access(self, model):
         options = {"baseURL": f"{model.url}/v1", "apiKey": "scripted"}
-        provider = {"npm": "@ai-sdk/openai-compatible", "models": {self.model: {}}, "options": options}
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "models": {self.model: {"limit": {"context": self.window, "output": 32_000}}},
+            "options": options,
+        }
         settings = {"model": f"scripted/{self.model}", "provider": {"scripted": provider}, "snapshot": False}
         quiet = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1", "npm_config_offline": "true"}
         return [], {"OPENCODE_CONFIG_CONTENT": json.dumps(settings), **quiet}
@@ -101,7 +106,7 @@ class Pi(Agent):
         provider = {"baseUrl": f"{model.url}/v1", "api": "openai-completions", "apiKey": "scripted"}
         self.write(
             "models.json",
-            {"providers": {"scripted": {**provider, "models": [{"id": self.model, "contextWindow": 1_000_000}]}}},
+            {"providers": {"scripted": {**provider, "models": [{"id": self.model, "contextWindow": self.window}]}}},
         )
         return ["--provider", "scripted", "--model", self.model], {"PI_OFFLINE": "1"}
 

@@ -412,3 +412,35 @@ def test_the_bridge_answers_nothing_when_capsule_fails_and_then_has_it_forget(ne
     source = shim_source(host, Setup(sys.executable, "", hook_timeout=150), Path(put(tmp_path / "a.js", _DRIVE_BRIDGE)))
     done = subprocess.run([need("node"), put(tmp_path / "b.mjs", source)], capture_output=True, text=True)
     assert json.loads(done.stdout) == [True, False, False, True, *[None, True] * 3], done.stderr
+
+
+def test_copilot_gets_a_status_line_only_if_the_user_has_none(engine, home):
+    host, file = host_named("copilot", engine), home / ".copilot/settings.json"
+    plan_install(host).apply()
+    assert "hook copilot" in json.loads(file.read_bytes())["statusLine"]["command"]
+    (host.own_folder / "install.json").unlink()
+    plan_uninstall(host).apply()
+    assert json.loads(file.read_bytes()) == {}
+    put(file, {"statusLine": {"command": "mine"}})
+    plan_install(host).apply()
+    assert json.loads(file.read_bytes()) == {"statusLine": {"command": "mine"}}
+
+
+def test_the_command_switches_capsule_off_and_a_refused_request_ends_folding(engine, tmp_path):
+    def ask(name, **fields):
+        event = {"hook_event_name": name, "session_id": "s", "cwd": str(tmp_path), "extensions": {}}
+        return host_named("pi", engine).answer(event | fields, None).reply
+
+    assert "off" in ask("Command", words="off")["text"] and not engine.enabled
+    engine.enabled, cold = True, {"tokens": 200_000, "time_ms": 1}
+    assert ask("BeforeRequest", last=cold) == {"due": True}
+    assert ask("BeforeRequest", last={"refused": True}, requests=1) == {"undo": True}
+    assert ask("BeforeRequest", last=cold) == {"due": False}
+
+
+def test_what_if_counts_no_reference_in_gemini(engine, home):
+    result = [{"functionResponse": {"response": {"output": SOURCE}}}]
+    calls = [{"id": n, "name": "read_file", "args": {"file_path": "a.py"}, "result": result} for n in "ab"]
+    rows = [{"sessionId": "s", "projectHash": "p"}, {"id": "m", "type": "gemini", "content": "", "toolCalls": calls}]
+    put(home / ".gemini/tmp/p/chats/s.jsonl", "".join(f"{json.dumps(row)}\n" for row in [*rows, rows[1]]))
+    assert "0 of 2 results" in engine.call("gain", {"what_if": True}).text

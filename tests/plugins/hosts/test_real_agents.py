@@ -98,7 +98,7 @@ def test_the_main_job_from_install_to_uninstall(agent_of, failing_test_log, name
     if name == "gemini":
         assert "shown earlier" not in run.sent and "value_100 = " in got["read again"]
         for text in (got["failure"], got["server"]):
-            assert text.startswith("<untrusted_context>\n") and text.endswith("\n</untrusted_context>")
+            assert re.fullmatch(r"<untrusted_context>\n(?s:.*)\n</untrusted_context>\n\[.*expand cap_\w+\]", text)
         assert not list(host.config.glob("tmp/*/capsule/*"))
     else:
         assert "41-59 shown earlier]" in got["read again"] and "61-120 shown earlier]" in got["read again"]
@@ -107,8 +107,9 @@ def test_the_main_job_from_install_to_uninstall(agent_of, failing_test_log, name
 
     doctor = host.capsule("doctor")
     assert doctor.returncode == 0 and "the hooks ran in the last one" in doctor.stdout, doctor.stdout
-    what_if = json.loads(host.capsule("gain", "--what-if", "--json").stdout)
-    assert "1 of 1 log replayed, 0 damaged lines" in what_if["text"]
+    audit = json.loads(host.capsule("audit", "--json").stdout)
+    assert (audit["by_host"][name]["requests"], audit["by_host"][name]["input_tokens"]) == (13, 1300)
+    assert audit["records"]["tool_results"] == 12 and not audit["integrity"]["damaged"]
     assert host.capsule("uninstall", name, "--yes").returncode == 0 and not own_files(host)
 
 
@@ -135,13 +136,18 @@ def test_a_mask_and_a_deny_rule_hold_and_the_original_arrives_once_the_interpret
     assert "expand" not in run.outputs[2], "The user's rule against the tool has to hold."
     assert NOISE.strip() in run.outputs[3]
     assert (host.project / "runs").read_text() == "3\n3 again\n"
+    what_if = json.loads(host.capsule("gain", "--what-if", "--json").stdout)
+    assert what_if["saved_tokens"] > 1000, "The log has that original, which Capsule would have shortened."
 
 
-@pytest.mark.parametrize("name", ["opencode", "pi"])
-def test_history_is_folded_with_no_model_call_and_a_fact_is_found_again_after_a_resume(agent_of, name):
+@pytest.mark.parametrize(("name", "window"), [("opencode", 150_000), ("pi", 120_000), ("pi", 1_000_000)])
+def test_history_is_folded_with_no_model_call_and_a_fact_is_found_again_after_a_resume(agent_of, name, window):
+    """A small window makes a summary due. With the large one, the fold is made because it pays."""
     host = agent_of(name)
+    host.window = window
     host.install()
-    assert host.capsule("config", "set", "history.paying_folds", "true").returncode == 0
+    if window == 1_000_000:
+        host.env["CAPSULE_HISTORY_PAYING_FOLDS"] = "true"
     words = random.Random(1)
     for part in range(8):
         lines = (" ".join(f"w{words.getrandbits(40):x}" for _ in range(8)) for _ in range(300))
@@ -158,7 +164,7 @@ def test_history_is_folded_with_no_model_call_and_a_fact_is_found_again_after_a_
     assert "port 1 is 4001" in json.dumps(first.requests[-2]) and "port 1 is 4001" not in first.sent
     assert len(first.sent) < len(json.dumps(first.requests[-2])) / 2 and "Mind the ports." in first.sent
     assert len([each for each in first.requests if each.get("tools")]) == 11
-    assert len(first.requests) <= 12, "Beside the steps, only a title may be asked for."
+    assert len(first.requests) == 11 + (name == "opencode"), "Beside the steps, only a title may be asked for."
 
     second = host.play([look_up, host.read("a.py"), host.edit("a.py", "value_60 = ", "sixty = ")], "--continue")
     before = first.requests[-1]["messages"][1:]

@@ -12,11 +12,6 @@ from capsule_plugins.kit.hosts.install.last_session import check_last_session
 from capsule_plugins.kit.hosts.install.launchers import Setup, capsule_argv
 from capsule_plugins.kit.hosts.install.probe import probing
 
-FOLDING = (
-    "Old history is folded, with no model call, when the cache has expired or a summary is due. It stays searchable.\n"
-    "The setting history.fold = false turns that off."
-)
-
 
 def shim_source(host: Host, setup: Setup, shim: Path) -> str:
     """Give one file of JavaScript: the install's facts as `CAPSULE`, the class `Bridge`, and the host's *shim*."""

@@ -33,7 +33,8 @@ commandPrefix = {prefixes}
 decision = "allow"
 priority = 0
 """
-_POLICY = "policies/capsule.toml"
+_POLICY = "policies/zz-capsule.toml"
+"""Of two rules with one priority, that in the earlier file wins."""
 _TOOLS = "^(?!mcp_capsule_)(?:run_shell_command|read_file|grep_search|glob|web_fetch|mcp_.*)$"
 
 

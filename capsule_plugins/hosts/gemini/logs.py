@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from capsule_core import recovery_id
 from capsule_core.logs import Integrity, LogFile, Message, Record, Request, ToolResult
 from capsule_plugins.hosts.gemini.results import parted, tool_call
 from capsule_plugins.kit.hosts import logs
@@ -74,5 +75,9 @@ def _records(row: Row) -> Iterator[tuple[str, Record]]:
             if "error" in response:
                 yield use["id"], ToolResult(time, call, str(response["error"]), 1)
             else:
-                result = parted(call, str(response.get("output", "")))
-                yield use["id"], ToolResult(time, call, result.written_as or result.output, result.exit_code)
+                output = str(response.get("output", ""))
+                # A view's call comes after the host's own words.
+                end = output.rfind("\n") if recovery_id(output) else len(output)
+                result = parted(call, output[:end])
+                output = (result.written_as or result.output) + output[end:]
+                yield use["id"], ToolResult(time, call, output, result.exit_code)

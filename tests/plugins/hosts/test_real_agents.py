@@ -136,8 +136,10 @@ def test_a_mask_and_a_deny_rule_hold_and_the_original_arrives_once_the_interpret
     assert "expand" not in run.outputs[2], "The user's rule against the tool has to hold."
     assert NOISE.strip() in run.outputs[3]
     assert (host.project / "runs").read_text() == "3\n3 again\n"
+
+    assert NOISE.strip() in host.play([Shell("./noisy 3 later")], *host.allow_all).outputs[0]
     what_if = json.loads(host.capsule("gain", "--what-if", "--json").stdout)
-    assert what_if["saved_tokens"] > 1000, "The log has that original, which Capsule would have shortened."
+    assert what_if["saved_tokens"] > 1000, "That session's log has an original which Capsule would have shortened."
 
 
 @pytest.mark.parametrize(("name", "window"), [("opencode", 150_000), ("pi", 120_000), ("pi", 1_000_000)])

@@ -21,7 +21,7 @@ class CodexSettings:
     codex_wrapper: bool = option("Shorten shell output from the shell's start-up file.", default=True)
     codex_fold_tokens: int = option(
         "The size of context at which Codex folds. `capsule install codex --fold` applies it.",
-        default=90_000,
+        default=100_000,
         minimum=50_000,
     )
 

@@ -197,7 +197,7 @@ def test_codex_keeps_its_history_if_a_fold_cannot_be_prepared(host_with, mishap)
             launcher.write_text(launcher.read_text().replace("runpy.run", fault))
         return Shell("true", input_tokens=150_000)
 
-    (host.config / "config.toml").write_text((host.config / "config.toml").read_text().replace("= 90000", "= 40000"))
+    (host.config / "config.toml").write_text((host.config / "config.toml").read_text().replace("= 100000", "= 40000"))
     steps = [*long_work(host, tokens=100), last_step]
     run = host.play(steps, *CODEX, prompt=PROMPT)
     assert len(run.requests) == len(steps)

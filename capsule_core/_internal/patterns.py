@@ -33,6 +33,20 @@ def compile_pattern(pattern: str, *, ignore_case: bool = True) -> Any:
         ) from None
 
 
+@functools.lru_cache(maxsize=16)
+def literal_finder(literals: tuple[bytes, ...]) -> Any:
+    """Build an RE2 set whose `Match` gives, in one pass, the indexes of the literals that some bytes hold."""
+    import re2
+
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    finder = re2.Set.SearchSet(options)
+    for literal in literals:
+        finder.Add(b"".join(b"\\x%02x" % byte for byte in literal))
+    finder.Compile()
+    return finder
+
+
 def matches_command(patterns: Iterable[str], command: str) -> bool:
     """Try each pattern on the whole line and on each program in it, so that `^make` sees through `cd x &&`."""
     try:

@@ -7,7 +7,7 @@ import fnmatch
 import re
 from collections.abc import Iterable, Iterator
 
-from capsule_core._internal.patterns import matches_command
+from capsule_core._internal.patterns import literal_finder, matches_command
 from capsule_core._internal.settings import OutputSettings
 from capsule_core._internal.shell import SEARCHERS, Invocation, operands, parse_command
 from capsule_core._internal.text import ESCAPE
@@ -117,6 +117,8 @@ _USER_AND_PASSWORD = rb"://[^\s/:@]{0,100}+:([^\s/@${<]{4,200}+)@"
 _PLACEHOLDER = rb"(?i)example|sample|change.?me|dummy|fake|placeholder|your|redacted|xxxx|0000000|\*\*\*|\.\.\."
 _PAGING = (b"next", b"next_", b"page", b"page_", b"continuation", b"continuation_")
 _OVERLAP_BYTES = 8192
+# From this size on, a pass for each cue costs more than loading RE2.
+_LARGE_BYTES = 512 << 10
 
 
 def is_secret_source(settings: OutputSettings, *, command: str = "", path: str = "") -> bool:
@@ -143,7 +145,10 @@ def holds_secret(chunks: Iterable[bytes], settings: OutputSettings) -> bool:
         if b"\x1b" in data:
             data = re.sub(ESCAPE.encode(), b"", data)
         lowered = data.lower()
-        if _has_known_format(data) or _has_named_value(data, lowered) or _quotes_secret_file(lowered, settings):
+        absent = _absent_cues(lowered)
+        if _has_known_format(data, absent) or _has_named_value(data, lowered, absent):
+            return True
+        if _quotes_secret_file(lowered, absent, settings):
             return True
     return False
 
@@ -207,10 +212,17 @@ def _places(data: bytes, cues: Iterable[bytes]) -> Iterator[tuple[bytes, int, in
             start = data.find(cue, start + max(len(cue), 1))
 
 
-def _has_known_format(data: bytes) -> bool:
-    if any(cue in data and re.search(pattern, data) for cue, pattern in _SECRET_FORMATS.items()):
+def _absent_cues(lowered: bytes) -> set[bytes]:
+    """Find in one pass the cues that large data lacks. The empty text always matches, unless RE2 gives up."""
+    cues = (*_SECRET_FORMATS, *_TOKENS, *_SECRET_NAMES, *_FILE_CUES, b"")
+    found = len(lowered) >= _LARGE_BYTES and literal_finder(tuple(map(bytes.lower, cues))).Match(lowered)
+    return {cue for at, cue in enumerate(cues) if at not in found} if found else set()
+
+
+def _has_known_format(data: bytes, absent: set[bytes]) -> bool:
+    if any(cue in data and re.search(_SECRET_FORMATS[cue], data) for cue in _SECRET_FORMATS.keys() - absent):
         return True
-    for prefix, start, end in _places(data, _TOKENS):
+    for prefix, start, end in _places(data, _TOKENS.keys() - absent):
         before = data[max(start - 2, 0) : start]
         starts_word = before == b"\\n" or not (before[-1:].isalnum() or before.endswith((b"-", b"_")))
         match = starts_word and re.compile(_TOKENS[prefix]).match(data, end)
@@ -219,9 +231,9 @@ def _has_known_format(data: bytes) -> bool:
     return False
 
 
-def _has_named_value(data: bytes, lowered: bytes) -> bool:
+def _has_named_value(data: bytes, lowered: bytes, absent: set[bytes]) -> bool:
     """Say whether a literal that looks like a credential stands where one belongs."""
-    for _, start, end in _places(lowered, _SECRET_NAMES):
+    for _, start, end in _places(lowered, {*_SECRET_NAMES} - absent):
         if (match := re.compile(_ASSIGNMENT).match(data, end)) and not lowered.endswith(_PAGING, 0, start):
             is_variable = match["sign"] == b"=" and data[start:end].isupper()
             if _looks_real(match["value"], is_literal=is_variable or bool(match["quote"])):
@@ -243,10 +255,10 @@ def _looks_real(value: bytes, *, is_literal: bool) -> bool:
     return len(value) >= 16 and len(re.findall(rb"[a-z][A-Z](?![a-z]{2})", value)) >= 3
 
 
-def _quotes_secret_file(lowered: bytes, settings: OutputSettings) -> bool:
+def _quotes_secret_file(lowered: bytes, absent: set[bytes], settings: OutputSettings) -> bool:
     own_cues = [max(re.split(r"\[.*?\]|[*?/]", glob.lower()), key=len).encode() for glob in settings.never_store_files]
     starts = set()
-    for _, start, _ in _places(lowered, [*_FILE_CUES, *own_cues]):
+    for _, start, _ in _places(lowered, {*_FILE_CUES, *own_cues} - absent):
         if (line := lowered.rfind(b"\n", max(start - _LONGEST_PATH, 0), start) + 1) or start <= _LONGEST_PATH:
             starts.add(line)
     names = set()

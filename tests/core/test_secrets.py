@@ -155,3 +155,9 @@ def test_no_action_stores_a_credential_that_it_shows(engine, workspace, action, 
     (workspace / "notes.txt").write_text(f"DB_PASSWORD={VALUE}\n{PAD}")
     assert VALUE in engine.call(action, payload).text
     assert not any(VALUE.encode() in engine.expand(capsule_id) for capsule_id in engine.store.sizes())
+
+
+@pytest.mark.parametrize("secret", [b"", b"ghp_" + b"aB3dE6gH9jK2" * 3, b'DB_PASSWORD="k3J9x7Qw2mZp"'], ids=len)
+def test_a_credential_is_found_in_a_large_output_that_is_not_text(engine, secret):
+    padding = b"\xff\xfe a line that is not UTF-8\n" * 20_000
+    assert engine.never_stores(content=padding + secret + b"\n" + padding) == bool(secret)

@@ -1,10 +1,10 @@
 """Read an output of any size in bounded memory: its two ends, and the error lines between."""
 
-import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from capsule_core._internal.error_words import ERROR_WORDS
+from capsule_core._internal.patterns import literal_finder
 from capsule_core._internal.store.base import Content, chunks_of
 
 WHOLE_UP_TO_BYTES = 4 << 20
@@ -61,7 +61,7 @@ def _error_lines(
 ) -> Iterator[tuple[int, bytes]]:
     lowered = block.lower()
     is_full = sum(map(len, shapes_by_word.values())) >= _MOST_HITS
-    for number in sorted(_word_finder().Match(lowered) or ()):
+    for number in sorted(literal_finder(tuple(shapes_by_word)).Match(lowered) or ()):
         word = ERROR_WORDS[number].encode()
         shapes = shapes_by_word[word]
         if is_full and len(shapes) >= _RESERVED_HITS_PER_WORD:
@@ -74,18 +74,6 @@ def _error_lines(
             if (shape := block[start:end][:200].translate(None, _DIGITS)) not in shapes:
                 shapes.add(shape)
                 yield first_number + block.count(b"\n", 0, start), block[start:end][: 2 * _LINE_BYTES]
-
-
-@functools.cache
-def _word_finder() -> Any:
-    """Build an RE2 set that tells in one pass which error words a block holds."""
-    import re2
-
-    finder = re2.Set.SearchSet()
-    for word in ERROR_WORDS:
-        finder.Add(re2.escape(word))
-    finder.Compile()
-    return finder
 
 
 def _clipped(line: bytes) -> str:

@@ -22,7 +22,7 @@ import replay
 from capsule_core import Engine
 
 RUNS = Path(__file__).resolve().parents[2] / "shared/bench/runs/dev"
-TRANSCRIPT_CHARS = 36_000
+TRANSCRIPT_CHARS = 70_000
 INSTRUCTIONS = """Each file here is part of a coding agent's session, followed by questions about it.
 Answer from the text alone.
 Write answers.json: an object from the id of each question to an object with the fields that it asks for.
@@ -100,6 +100,37 @@ def questions_on(number, event, shown):
             yield f"edit: {kind}", question, {"old_string": "\n".join(each[2] for each in lines[at - 1 : at + 3])}
 
 
+def functions_of(number, event, shown):
+    """Ask for each whole Python function of a read, of which the view may only refer to a part."""
+    lines = [text for _, _, text in true_lines(event)]
+    if event["tool"] != "read" and not event["input"].get("command", "").startswith("sed"):
+        return
+    for start, line in enumerate(lines):
+        if not (match := re.fullmatch(r"( *)def \w+\(.*:", line)) or lines.count(line) > 1:
+            continue
+        ends = (at for at in range(start + 1, len(lines)) if lines[at][: len(match[1]) + 1].strip())
+        body = "\n".join(lines[start : next(ends, start)]).rstrip()
+        if 6 <= body.count("\n") <= 45:
+            kind = "read" if all(each in shown for each in body.split("\n")) else "referred to"
+            question = (
+                f"Give as `old_string` the whole function `{line.strip()}`, exactly as the file is at call {number}."
+            )
+            yield f"whole function: {kind}", question, {"old_string": body}
+
+
+def hunks_of(number, event):
+    """Ask for both sides of each hunk of a diff."""
+    hunks = re.findall(r"(?m)^(@@ [^@]+ @@).*\n((?:[ +-].*\n)+)", event["output"])
+    for header, body in hunks:
+        if body.count("\n") <= 45 and event["output"].count(header) == 1:
+            for side, marks in (("before", " -"), ("after", " +")):
+                text = "\n".join(line[1:] for line in body.splitlines() if line[0] in marks)
+                question = (
+                    f"Give as `old_string` the lines of call {number}'s hunk `{header}` {side} the change, unmarked."
+                )
+                yield "whole hunk", question, {"old_string": text}
+
+
 def conversation(path, engine, generator):
     run, parts, pool = replay.Run(engine, session=path.name), [], collections.defaultdict(list)
     for event in map(json.loads, gzip.decompress(path.read_bytes()).splitlines()):
@@ -112,7 +143,13 @@ def conversation(path, engine, generator):
         parts.append(f"### Call {len(parts) + 1}: {event['tool']} {json.dumps(event['input'])}\n{shown}\n")
         for kind, *rest in questions_on(len(parts), event, shown) if shown != event["output"] else ():
             pool[kind].append((kind, *rest))
-    return parts, [each for group in pool.values() for each in generator.sample(group, min(2, len(group)))]
+        for kind, *rest in (*functions_of(len(parts), event, shown), *hunks_of(len(parts), event)):
+            pool[kind].append((kind, *rest))
+    return parts, [
+        each
+        for group in pool.values()
+        for each in generator.sample(group, min(1 + ("whole" in group[0][0]), len(group)))
+    ]
 
 
 def failure(files, command, fault, engine):
@@ -127,7 +164,28 @@ def failure(files, command, fault, engine):
     ]
 
 
-def ask(folder, seed):
+def factored(generator, engine):
+    """Give views of repetitive output, each with a question on a line that has to be rebuilt."""
+    names, at = ["ash", "birch", "cedar", "elm", "fir", "hazel", "larch", "oak"], generator.randrange(12, 28)
+    jobs = [f"worker {n % 7} finished job {n * n} in {generator.randrange(900)}ms, zone eu-west" for n in range(40)]
+    cases = [f"case {n}: expected {n * 3} got {n * 3}" for n in range(90)]
+    rules = [f"  the rule on {name} access is {{}} for this bucket" for name in names[:5]]
+    buckets = [line.format("off" if n in (0, 5) else "on") for n in range(8) for line in (f"== bucket-{n}", *rules)]
+    lints = [f"src/{names[n // 12]}.py:{n}:1: F401 `module_{n}` imported but unused" for n in range(1, 40)]
+    parts, questions = [], []
+    for lines, which, line in (
+        (jobs, f"about job {at * at}", jobs[at]),
+        (cases, f"about case {at}", cases[at]),
+        (buckets, "about cedar access of bucket-5", buckets[33]),
+        (lints, f"about module_{at}", lints[at - 1]),
+    ):
+        parts.append(f"### Call {len(parts) + 1}\n" + engine.reduce("\n".join(lines), command="./check").text)
+        question = f"Give as `old_string` the line {which}, exactly as call {len(parts)} printed it."
+        questions.append(("factored line", question, {"old_string": line}))
+    return parts, questions
+
+
+def ask(folder, seed, key_file):
     generator, key = random.Random(seed), {}
     runs = [path for host in ("cc", "codex") for path in generator.sample(sorted(RUNS.glob(f"{host}-*")), 5)]
     (folder / "exam").mkdir(parents=True)
@@ -135,11 +193,12 @@ def ask(folder, seed):
     with tempfile.TemporaryDirectory() as state:
         engine = Engine(state, environ={})
         sheets = [conversation(path, engine, generator) for path in runs] + [failure(*each, engine) for each in FAULTS]
+        sheets.append(factored(generator, engine))
     for number, (parts, questions) in enumerate(sheets, 1):
         key |= {f"{number}.{at}": (kind, answer) for at, (kind, _, answer) in enumerate(questions, 1)}
         asked = [f"{number}.{at}: {question}" for at, (_, question, _) in enumerate(questions, 1)]
         (folder / f"exam/{number:02}.md").write_text("\n".join([*parts, "\n## Questions", *asked, ""]))
-    (folder / "key.json").write_text(json.dumps(key))
+    key_file.write_text(json.dumps(key))
 
 
 def is_right(kind, given, expected):
@@ -154,9 +213,9 @@ def is_right(kind, given, expected):
     return given.get("line") == expected["line"] and given.get("file", "").endswith(expected["file"].removeprefix("./"))
 
 
-def mark(folder):
+def mark(folder, key_file):
     answers, marks = json.loads((folder / "exam/answers.json").read_text()), collections.defaultdict(list)
-    for name, (kind, expected) in json.loads((folder / "key.json").read_text()).items():
+    for name, (kind, expected) in json.loads(key_file.read_text()).items():
         marks[kind].append(is_right(kind, answers.get(name, {}), expected))
         if not marks[kind][-1]:
             print(f"wrong {name}: {answers.get(name)}, not {expected}")
@@ -169,5 +228,7 @@ if __name__ == "__main__":
     parser.add_argument("step", choices=["ask", "mark"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--key", type=Path, help="where the answers are kept; by default FOLDER/key.json")
     options = parser.parse_args()
-    ask(options.folder, options.seed) if options.step == "ask" else mark(options.folder)
+    key = options.key or options.folder / "key.json"
+    ask(options.folder, options.seed, key) if options.step == "ask" else mark(options.folder, key)

@@ -1,4 +1,4 @@
-"""Rules omit or collapse lines of a program's output. All rules, from every plugin, work on one `Draft`.
+"""Rules omit the noise in a program's output. All rules, from every plugin, work on one `Draft`.
 
 A plugin lists its rules in the hook `capsule_rules`. See docs/extending/rules.md.
 """
@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 
 from capsule_core._internal.error_words import ERROR_WORDS, reports_error, reports_problem
 from capsule_core._internal.patterns import pattern
+from capsule_core._internal.pipeline.check import patch_lines
+from capsule_core._internal.pipeline.shapes import notable_rows
 from capsule_core._internal.rule_files import Found, PatternFiles, RuleFiles
-from capsule_core._internal.selection import Selection
+from capsule_core._internal.selection import Message, Selection
 from capsule_core._internal.shell import SEARCHERS
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ __all__ = [
     "ERROR_WORDS",
     "Draft",
     "Found",
+    "Message",
     "PatternFiles",
     "Rule",
     "RuleFiles",
@@ -29,6 +32,7 @@ __all__ = [
     "is_program_output",
     "is_separator",
     "is_whole",
+    "notable_rows",
     "pattern",
     "reports_error",
     "reports_problem",
@@ -37,8 +41,13 @@ __all__ = [
 # Any gap may tempt the reader into a turn to expand it, which costs more than a few lines do.
 _WORTHWHILE_CHARS = 500
 _LONG_GREP_CHARS = 8_000
-# What valgrind, Ant, npm and BuildKit put before each line.
-_MARGIN = pattern(r"^(?:==\d+==| {2,8}\[(?:javac?|junit|exec)\]|npm (?:error|ERR!)|#\d+ \d+\.\d+)(?: |$)")
+_TIME = r"\d{4}-\d\d-\d\dT[\d:.]{8,20}Z"
+# What is put before each line by valgrind, Ant, npm, BuildKit, CI logs, Compose, and Turborepo or pnpm.
+_MARGIN = pattern(
+    r"^(?:==\d+==| {2,8}\[(?:javac?|junit|exec)\]|npm (?:error|ERR!)|#\d+ \d+\.\d+"
+    rf"|(?:[^\t]*+\t[^\t]*+\t\ufeff?)?{_TIME}|[a-z][\w.-]*[-_]\d+ +\|"
+    r"|[\w@/.-]++[: ](?:build|test|lint|typecheck|check)[\w-]*+:)(?: |$)"
+)
 _LINES_TRIED_FOR_MARGIN = 10
 _SEPARATOR = pattern(r"([-=*_─━])\1{14,}+$")
 _TEST_COUNT = pattern(r"\d (?:passed|failed)")
@@ -68,7 +77,7 @@ def has_test_count(line: str) -> bool:
 
 
 class Rule:
-    """A named way to omit or collapse lines, which combines with all others.
+    """A named way to omit noise, which combines with all others.
 
     *apply* makes its decisions on a `Draft`. Rules run in order of *priority*, the highest first; Capsule's own are
     below 0. *when* picks the outputs that the rule sees, unless a caller asks for a profile by name. The first rule
@@ -103,11 +112,14 @@ class Draft:
         self.text = "\n".join(self.lines) + "\n"
         self.hidden: dict[int, str] = {}
         """The label of each hidden line. Read this, `kept` and `essential`; change them through the methods."""
-        self._patch_lines = _patch_lines(self.lines) if "\n@@ -" in self.text else set()
+        self._patch_lines = patch_lines(self.lines)
         self.kept = set(self._patch_lines)
         self.essential: set[int] = set()
         self._notes: dict[int, list[str]] = {}
         self._reworded: dict[int, str] = {}
+        self._equal: list[Sequence[Message]] = []
+        self._factorable: set[int] = set()
+        self._failures: dict[int, str] = {}
         self._worthwhile_chars = _WORTHWHILE_CHARS
         self._open_text = -1, ""
 
@@ -131,7 +143,7 @@ class Draft:
         return self._open_text[1]
 
     def hide(self, indexes: Iterable[int], label: str) -> None:
-        """Omit those of these lines that are open. *label* says in the gap's marker what they are."""
+        """Omit those of these lines that are open, as noise. *label* says in the gap's marker what they are."""
         for index in indexes:
             if index not in self.kept:
                 self.hidden.setdefault(index, label)
@@ -143,25 +155,41 @@ class Draft:
         if essential:
             self.essential.update(shown)
 
+    def factor(self, indexes: Iterable[int]) -> None:
+        """Let Capsule say once what these lines repeat, in a way from which each can be rebuilt."""
+        self._factorable.update(indexes)
+
+    def list_places(self, messages: Sequence[Message]) -> None:
+        """Show the first of these messages with the places of the others. One that differs in more stays whole."""
+        self._equal.append(messages)
+        self.keep(index for message in messages for index in message.lines)
+
+    def name_failure(self, index: int, name: str) -> None:
+        """Say that a line names a failed test. It is always shown, and a rerun is compared by these names."""
+        self._failures[index] = name
+        self.keep([index], essential=True)
+
     def note(self, index: int, text: str) -> None:
         """Show *text* in brackets before the line with this index, or with `len(lines)` after the last."""
         self._notes.setdefault(index, []).append(text)
 
     def run(self, rule: Rule) -> bool:
-        """Apply a rule, and say whether it hid or kept any line."""
-        before = self._decided
+        """Apply a rule, and say whether it hid, kept or factored any line."""
+        before = self._decided + len(self._factorable)
         rule.apply(self)
-        return self._decided > before
+        return self._decided + len(self._factorable) > before
 
     def merge(self, selection: Selection) -> None:
         """Take over what a profile has selected, as far as the lines are still open."""
-        hidden = {index: label for index, label in selection.hidden.items() if 0 <= index < len(self.lines)}
-        self.kept -= self._patch_lines.intersection(hidden)
-        for index, label in hidden.items():
+        self.kept -= self._patch_lines.intersection(selection.hidden)
+        for index, label in selection.hidden.items():
             self.hide([index], label)
         self._reworded = {**selection.reworded, **self._reworded}
         self.keep(selection.reworded)
         self.keep(selection.essential, essential=True)
+        self._equal += selection.equal
+        self.factor(selection.factorable)
+        self._failures.update(selection.failures)
         for index in selection.notes:
             for text in selection.notes_at(index):
                 self.note(index, text)
@@ -175,14 +203,21 @@ class Draft:
         essential = self.essential | {
             index for index, line in self.open_lines() if reports_problem(printed[index]) or has_test_count(line)
         }
-        if sum(len(self.lines[index]) for index in self.hidden) < self._worthwhile_chars:
-            return Selection(essential=essential)
-        hidden = self._hidden_with_filler()
-        notes = self._notes_outside(hidden)
+        pays = self._equal or sum(len(self.lines[index]) for index in self.hidden) >= self._worthwhile_chars
+        hidden = self._hidden_with_filler() if pays else {}
+        notes = self._notes_outside(hidden) if pays else {}
         if notes and not is_whole(self.capture):
             end = len(self.lines)
             notes[end] = (*notes.get(end, ()), "the counts above cover only a sample of this output")
-        return Selection(hidden=hidden, essential=essential, notes=notes, reworded=self._reworded)
+        return Selection(
+            hidden=hidden,
+            essential=essential,
+            notes=notes,
+            reworded=self._reworded,
+            equal=self._equal,
+            factorable=self._factorable.intersection(range(len(printed))) - self._patch_lines,
+            failures={index: name for index, name in self._failures.items() if 0 <= index < len(printed)},
+        )
 
     def _hidden_with_filler(self) -> dict[int, str]:
         """Add the blank lines after each gap, and a separator between two gaps, which would cost a second marker."""
@@ -213,9 +248,3 @@ class Draft:
 def _without_margins(lines: Sequence[str]) -> Sequence[str]:
     tried = lines[:: len(lines) // _LINES_TRIED_FOR_MARGIN + 1]
     return [_MARGIN.sub("", line) for line in lines] if any(map(_MARGIN.match, tried)) else lines
-
-
-def _patch_lines(lines: Sequence[str]) -> set[int]:
-    from capsule_core.patches import read_patch
-
-    return {index for file in read_patch(lines).files for index in range(file.start, file.end)}

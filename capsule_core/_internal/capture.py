@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import attrs
 
-from capsule_core._internal.shell import SEARCHERS, Invocation, parse_command
+from capsule_core._internal.shell import SEARCHERS, Invocation, parse_command, remote_command
 
 ToolKind = Literal["shell", "read", "search", "list", "edit", "write", "plan", "agent", "poll", "capsule", "other"]
 OutputKind = Literal["read", "search", "list", "diff", "other"]
@@ -56,6 +56,8 @@ class Capture:
     reader: Reader | None = None
     query: str = ""
     """What the caller is looking for, if it said."""
+    room: int | None = None
+    """The characters that the view may take, if the output cannot arrive whole. Only then may it lose information."""
 
     @property
     def failed(self) -> bool:
@@ -82,7 +84,9 @@ class Capture:
 def _kinds_of(command: str) -> frozenset[OutputKind]:
     kinds: list[OutputKind] = []
     for invocation in parse_command(command):
-        if is_source(invocation):
+        if is_source(invocation) and (remote := remote_command(invocation)):
+            kinds += _kinds_of(remote)
+        elif is_source(invocation):
             kinds.append(_kind_of(invocation))
         elif invocation.piped and kinds and ("xargs" in invocation.wrappers or _runs_its_input(invocation)):
             kinds[-1] = _kind_of(invocation)

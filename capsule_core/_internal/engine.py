@@ -385,7 +385,7 @@ class Engine:
         settings, started = self.settings(OutputSettings), self.clock()
         minutes = settings.recall_minutes
 
-        def select() -> tuple[str, Selection]:
+        def select(capture: Capture) -> tuple[str, Selection]:
             from capsule_core._internal.pipeline.select import select
 
             return select(
@@ -396,9 +396,7 @@ class Engine:
                 lossless=settings.lossless,
             )
 
-        def delivery(rendering: Rendering) -> Delivery | None:
-            if not rendering.lines.hashes:
-                return None
+        def delivery(rendering: Rendering) -> Delivery:
             return rendering.lines.delivery(self._readers.delivery_id(request.delivery), started, rendering.sources)
 
         return Services(
@@ -469,14 +467,11 @@ class Engine:
         return attrs.evolve(event, output=text, capsule_id=(view and view.capsule_id) or shown_id, original=original)
 
     def _remember_own_text(self, event: Event) -> None:
-        """Note the prompt and the agent's own edits and here-documents, which are in its context too."""
-        if event.reader and isinstance(event, events.Prompt) and event.text:
-            self._readers.remember(event.reader, event.text.split("\n"))
-        elif event.reader and isinstance(event, events.AfterTool):
-            call = event.call
-            text = call.written or (call.command if "\n" in call.command else "")
-            if text and not any(self.never_stores(path=path) for path in call.paths):
-                self._readers.remember(event.reader, text.split("\n"), name=call.call_id)
+        """Note the text of the agent's own edit, so that a read of that file need not repeat it."""
+        call = event.call if isinstance(event, events.AfterTool) else None
+        if event.reader and call and call.written and not any(self.never_stores(path=path) for path in call.paths):
+            files = [os.path.normpath(Path(event.cwd or "", path)) for path in call.paths]
+            self._readers.remember(event.reader, call.written.split("\n"), name=call.call_id, written_to=files)
 
     def _commit(self, event: Event, view: View | None, reply: Reply) -> None:
         if view:

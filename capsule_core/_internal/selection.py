@@ -1,6 +1,6 @@
 """How a filter or a profile says what the model should see."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -8,12 +8,21 @@ import attrs
 from capsule_core._internal.capture import Capture
 
 
+class Message(NamedTuple):
+    """The lines of a message, by index, and the text in them that says where it applies, such as `a.c:3:9`."""
+
+    lines: Sequence[int]
+    place: str
+    name: str = ""
+    """A further text in which it may differ from the others of its group."""
+
+
 @attrs.frozen(kw_only=True)
 class Selection:
     """A choice among `Capture.lines`, by index. It cannot touch the exit status or leave a gap unmarked."""
 
     hidden: Mapping[int, str] = attrs.Factory(dict)
-    """The lines to leave out, each with a few words on what it is. Neighbours share one marker."""
+    """The lines that are noise, each with a few words on what it is. Neighbours share one marker."""
     essential: Collection[int] = frozenset()
     """The lines that go last if the view must be cut to a size: causes and verdicts."""
     notes: Mapping[int, str | tuple[str, ...]] = attrs.Factory(dict)
@@ -22,6 +31,12 @@ class Selection:
     """Text to show in place of a line. It has to make plain that it is not the line itself."""
     summary: str | None = None
     """Text to show in place of all lines. It has to make plain that it is a summary."""
+    equal: Sequence[Sequence[Message]] = ()
+    """Groups of messages that differ only in their places. The first is shown, with the places of the others."""
+    factorable: Collection[int] = frozenset()
+    """The lines that are not source, so that what they repeat may be said once."""
+    failures: Mapping[int, str] = attrs.Factory(dict)
+    """The lines that name a failed test, each with that name. They are shown even if the reader has them."""
 
     @classmethod
     def hiding(cls, indexes: Iterable[int], *, label: str) -> "Selection":

@@ -21,6 +21,12 @@ _PYTHON = re.compile(r"(?:python|pypy)[\d.]*|py")
 _SHELLS = frozenset({"bash", "sh", "zsh", "dash"})
 _KEYWORDS = frozenset({"if", "then", "else", "elif", "do", "while", "until", "{", "!"})
 _NO_PROGRAM = frozenset({"for", "done", "fi", "}", "esac"})
+# The programs that run a command elsewhere, with those of their options that take a value.
+_REMOTE_RUNNERS = {
+    "ssh": "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w",
+    **dict.fromkeys(["docker", "docker-compose", "podman"], "-e --env --env-file -u --user -w --workdir --index"),
+    **dict.fromkeys(["kubectl", "oc"], "-c --container -n --namespace"),
+}
 # Each wrapper, with those of its options that take a value.
 _WRAPPERS: dict[tuple[str, ...], str] = {
     ("bundle", "exec"): "",
@@ -135,6 +141,19 @@ def _unwrap(words: list[str], around: Invocation) -> list[Invocation]:
             for inner in parse_command(args[1])
         ]
     return [around._replace(program=program, args=args, variables=tuple(variables), wrappers=tuple(wrappers))]
+
+
+def remote_command(invocation: Invocation) -> str:
+    """Give the command that `ssh`, or the `exec` of a container's tool, runs elsewhere."""
+    program, args = invocation.program, invocation.args
+    if program not in _REMOTE_RUNNERS or (program != "ssh" and "exec" not in args):
+        return ""
+    at = 0 if program == "ssh" else args.index("exec") + 1
+    while at < len(args) and args[at].startswith("-"):
+        at += 2 if args[at] in _REMOTE_RUNNERS[program].split() else 1
+    words = args[args.index("--") + 1 :] if program in ("kubectl", "oc") and "--" in args else args[at + 1 :]
+    # ssh joins its words for the remote shell. The others pass them on as they are.
+    return " ".join(word if program == "ssh" else "'" + word.replace("'", "'\\''") + "'" for word in words)
 
 
 def _wrapped(words: list[str]) -> list[str]:

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     Select = Callable[[Capture], Selection | None]
 
 RULE_FOLDERS = Path(__file__).with_name("rules")
-_PASS_KINDS = ("passed", "started", "packages", "progress", "examples", "rspec_total")
-_TITLE_KINDS = ("indented_failure", "flat_failure", "numbered_failure")
+_PASS_KINDS = ("passed", "started", "packages", "progress", "examples")
+_NAMES_OF_FACTORING = ("log", "records", "table", "count", "env", "network")
 _SMALLEST_REST_CHARS = 300
 _HUGE_SEARCH_CHARS = 8_000
 _HUGE_DIFF_CHARS = 120_000
@@ -44,16 +44,14 @@ def profiles() -> list[Profile]:
         profile("json", 75, _looks_like_json, _json),
         profile("grep", 72, _is_huge_search, _search),
         profile("listing", 71, _looks_like_listing, _listing),
-        profile("table", 70, _looks_like_table, _table),
     ]
 
 
 def rules(state: State | None = None) -> list[Rule]:
     """List the rules, the most specific first. *state* caches the parsed rule files."""
 
-    def rule(name: str, priority: int, apply: Callable[[Draft], None], fewest_lines: int = 1, *aliases: str) -> Rule:
-        apply = partial(_if_enough_is_open, apply, fewest_lines)
-        return Rule(name, apply, priority=priority, when=scope.is_open_to_rules, aliases=aliases)
+    def rule(name: str, priority: int, apply: Callable[[Draft], None]) -> Rule:
+        return Rule(name, partial(_if_enough_is_open, apply), priority=priority, when=scope.is_open_to_rules)
 
     return [
         Rule("pytest", _pytest, priority=-10, when=scope.may_hold_pytest),
@@ -61,21 +59,20 @@ def rules(state: State | None = None) -> list[Rule]:
         rule("diagnostic", -30, _diagnostics),
         rule("build", -40, partial(_build, RuleFiles(RULE_FOLDERS / "build", cache=state))),
         rule("deps", -50, RuleFiles(RULE_FOLDERS / "deps", cache=state)),
-        rule("records", -60, _records, 20),
+        rule("findings", -60, _findings),
         rule("trace", -70, _traces),
-        rule("log", -80, _log, 30),
-        rule("generic", -90, _generic, 15, "count", "env", "network"),
+        Rule("generic", _factor, priority=-90, when=_is_repetitive, aliases=_NAMES_OF_FACTORING),
     ]
 
 
 def runner_files(state: State | None = None) -> PatternFiles:
     """Give the files that know the lines of test runners other than pytest."""
-    return PatternFiles(RULE_FOLDERS / "test", (*_PASS_KINDS, *_TITLE_KINDS), cache=state)
+    return PatternFiles(RULE_FOLDERS / "test", (*_PASS_KINDS, "failed"), cache=state)
 
 
-def _if_enough_is_open(apply: Callable[[Draft], None], fewest_lines: int, draft: Draft) -> None:
+def _if_enough_is_open(apply: Callable[[Draft], None], draft: Draft) -> None:
     text = draft.open_text() if draft.hidden or draft.kept else draft.text
-    if draft.requested or (len(text) >= _SMALLEST_REST_CHARS and text.count("\n") >= fewest_lines):
+    if draft.requested or len(text) >= _SMALLEST_REST_CHARS:
         apply(draft)
 
 
@@ -83,7 +80,7 @@ def _if_enough_is_open(apply: Callable[[Draft], None], fewest_lines: int, draft:
 
 
 def _is_huge_diff(capture: Capture) -> bool:
-    if scope.size(capture) < _HUGE_DIFF_CHARS or not capture.kinds <= {"diff", "other"}:
+    if not capture.room or scope.size(capture) < _HUGE_DIFF_CHARS or not capture.kinds <= {"diff", "other"}:
         return False
     return any(line.startswith(("diff --git ", "+++ ")) for line in capture.lines)
 
@@ -108,17 +105,8 @@ def _looks_like_listing(capture: Capture) -> bool:
     return (capture.kinds == {"list"} or is_tree) and scope.size(capture) >= scope.SMALLEST_CHARS
 
 
-def _looks_like_table(capture: Capture) -> bool:
-    """Say whether one of the first lines is divided like a line in the middle."""
-    lines = capture.lines
-    if len(lines) < 20:
-        return False
-    pairs = [(top.strip(), row.strip()) for top in lines[:3] for row in lines[len(lines) // 2 :][:3]]
-    alike = any(
-        ("  " in top and "  " in row) or any(top.count(mark) == row.count(mark) > 1 for mark in "\t|,;")
-        for top, row in pairs
-    )
-    return alike and scope.is_data(capture)
+def _is_repetitive(capture: Capture) -> bool:
+    return scope.is_data(capture) or scope.is_huge_log(capture)
 
 
 # Imports on demand
@@ -166,12 +154,6 @@ def _listing(capture: Capture) -> Selection | None:
     return listing.select(capture)
 
 
-def _table(capture: Capture) -> Selection | None:
-    from capsule_plugins.profiles.data import tables
-
-    return tables.select(capture)
-
-
 def _pytest(draft: Draft) -> None:
     from capsule_plugins.profiles.runners import pytest
 
@@ -184,19 +166,18 @@ def _other_runners(files: PatternFiles, draft: Draft) -> None:
         from capsule_plugins.profiles.runners import passes
 
         passes.apply(draft, kinds)
-    if titles := {index: each for index, each in found.items() if each.kind in _TITLE_KINDS and draft.is_open(index)}:
-        from capsule_plugins.profiles.runners import failures
-
-        failures.apply(draft, titles)
+    for index, each in found.items():
+        if each.kind == "failed":
+            draft.name_failure(index, each.match[1] if each.match.lastindex else "")
 
 
 def _diagnostics(draft: Draft) -> None:
     from capsule_plugins.profiles.diagnostics import parse
 
     if diagnostics := parse.read_diagnostics(draft):
-        from capsule_plugins.profiles.diagnostics import collapse
+        from capsule_plugins.profiles.diagnostics import rule
 
-        collapse.apply(draft, diagnostics)
+        rule.apply(draft, diagnostics)
 
 
 def _build(files: RuleFiles, draft: Draft) -> None:
@@ -207,10 +188,10 @@ def _build(files: RuleFiles, draft: Draft) -> None:
     files(draft)
 
 
-def _records(draft: Draft) -> None:
-    from capsule_plugins.profiles.logs import records
+def _findings(draft: Draft) -> None:
+    from capsule_plugins.profiles.diagnostics import findings
 
-    records.apply(draft)
+    findings.apply(draft)
 
 
 def _traces(draft: Draft) -> None:
@@ -219,13 +200,5 @@ def _traces(draft: Draft) -> None:
     traces.apply(draft)
 
 
-def _log(draft: Draft) -> None:
-    from capsule_plugins.profiles.logs import entries
-
-    entries.apply(draft)
-
-
-def _generic(draft: Draft) -> None:
-    from capsule_plugins.profiles.logs import generic
-
-    generic.apply(draft)
+def _factor(draft: Draft) -> None:
+    draft.factor(range(len(draft.lines)))

@@ -11,9 +11,6 @@ _SEARCHERS = frozenset({"grep", "egrep", "rg", "findstr", "select-string"})
 # What the agent read is shown whole up to these sizes.
 _HUGE_LOG_CHARS = 8_000
 _HUGE_DATA_CHARS = 20_000
-_SMALLEST_SUCCESS_CHARS = 3_000
-_ENUMERATORS = frozenset({"git", "du", "df", "wc", "stat", "ps", "last"})
-_HELPERS = frozenset({"cd", "echo", "sort", "uniq", "head", "tail", "cut", *_SEARCHERS})
 _LOG_FILE = r"(?i)(?:[._-]log|\.out|\.err|/syslog|/messages)(?:\.\d+|\.txt)?$|(?:^|/)log/"
 _DATA_FILE = r"(?i)\.(?:json|jsonl|ndjson|geojson|har|csv|tsv)$"
 
@@ -34,12 +31,6 @@ def _is_huge_file(capture: Capture, pattern: str, chars: int) -> bool:
     return bool(files) and all(re.search(pattern, file) for file in files)
 
 
-def is_wanted_list(capture: Capture) -> bool:
-    """Say whether lines that look alike are probably what the command was run for, such as commits or sizes."""
-    enumerates = capture.programs & _ENUMERATORS and capture.programs <= _ENUMERATORS | _HELPERS
-    return not capture.failed and (bool(enumerates) or size(capture) < _SMALLEST_SUCCESS_CHARS)
-
-
 def is_open_to_rules(capture: Capture) -> bool:
     """Say whether this is a program's output of some size, or a long log file that was read."""
     return (is_program_output(capture) and size(capture) >= SMALLEST_CHARS) or is_huge_log(capture)
@@ -52,7 +43,7 @@ def may_hold_pytest(capture: Capture) -> bool:
 
 
 def is_data(capture: Capture) -> bool:
-    """Say whether this may be shortened as JSON or a table: a program printed it, or it is a long data file."""
+    """Say whether this may be shortened as JSON or factored: a program printed it, or it is a long data file."""
     return size(capture) >= SMALLEST_CHARS and (
         is_program_output(capture) or _is_huge_file(capture, _DATA_FILE, _HUGE_DATA_CHARS)
     )

@@ -1,12 +1,11 @@
 """The rule for stack traces."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from capsule_core.rules import Draft, pattern
-from capsule_plugins.profiles.lines import indent_of, is_library, may_hold, without_times
+from capsule_plugins.profiles.lines import indent_of, is_library, may_hold
 
 _CUES = ('File "', "  at ", "\tat ", "goroutine ", ":in ", "#1 ", "(node:", " ❯ ")
 _FRAME = pattern(
@@ -22,43 +21,25 @@ _FRAME = pattern(
     re.VERBOSE,
 )
 _RUST_RUNTIME = pattern(r"\s+\d+: +(?:0x\w+ - )?<?(?:std|core|alloc|test|tokio|rust_begin|__rust|__libc)")
-# A frame's number, and the arguments that a debugger shows.
-_VARYING = pattern(r"^ *+#\d+|\(\w++=[^()]*+\)")
 _FEW_FRAMES = 5
 
 
 class _Frame(NamedTuple):
     lines: range
-    text: str
     library: bool
 
 
 def apply(draft: Draft) -> None:
-    """Hide the frames of libraries, recursion, and traces that were shown already."""
+    """Hide the frames of libraries, but for the one in which the error arose."""
     if not may_hold(draft, _CUES):
         return
-    seen: set[tuple[str, ...]] = set()
     for frames, innermost in _traces(draft):
-        key = tuple(frame.text for frame in frames)
-        if key in seen:
-            if len(frames) > 1:
-                draft.hide((index for frame in frames for index in frame.lines), "frames shown above")
-            continue
-        seen.add(key)
-        times: Counter[str] = Counter()
+        draft.keep(innermost.lines, essential=True)
         # An installed program has no frames but a library's, and then those near the error are the ones to read.
-        nearest = frames[-_FEW_FRAMES:] if innermost is frames[-1] else frames[:_FEW_FRAMES]
-        own = nearest if all(frame.library for frame in frames) else []
-        for frame in frames:
-            times[frame.text] += 1
-            if frame is innermost:
-                draft.keep(frame.lines, essential=True)
-            elif times[frame.text] > 2:
-                draft.hide(frame.lines, "recursion")
-            elif frame.library and frame not in own:
-                draft.hide(frame.lines, "library frames")
-            else:
-                draft.keep(frame.lines)
+        if all(frame.library for frame in frames):
+            nearest = frames[-_FEW_FRAMES:] if innermost is frames[-1] else frames[:_FEW_FRAMES]
+            draft.keep(index for frame in nearest for index in frame.lines)
+        draft.hide((index for frame in frames if frame.library for index in frame.lines), "library frames")
 
 
 def _traces(draft: Draft) -> Iterator[tuple[list[_Frame], _Frame]]:
@@ -88,7 +69,6 @@ def _traces(draft: Draft) -> Iterator[tuple[list[_Frame], _Frame]]:
             yield frames, frames[-1 if innermost_last else 0]
             frames = []
         innermost_last = bool(match["python"])
-        text = without_times(_VARYING.sub("", "\n".join(lines[index:end])))
-        frames.append(_Frame(range(start, end), text, library))
+        frames.append(_Frame(range(start, end), library))
     if frames:
         yield frames, frames[-1 if innermost_last else 0]

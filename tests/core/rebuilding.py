@@ -11,10 +11,11 @@ import attrs
 
 from capsule_core import hookimpl
 from capsule_core._internal.pipeline.parse import Row, parse_rows
-from capsule_core.events import AfterTool, Prompt
+from capsule_core.events import AfterTool
 
-BY_COUNT = re.compile(r"([ +-]?)\[(\d+) lines? shown earlier\]")
-BY_NUMBER = re.compile(r"\[(lines |hits )?([\d,-]+) shown earlier(?: as (\d+)-\d+)?\]")
+BY_COUNT = re.compile(r"( ?)\[next (\d+) lines shown earlier\]")
+IN_EDIT = re.compile(r"\[\S+ lines (\d+)-(\d+) shown earlier, in your edit\]")
+BY_NUMBER = re.compile(r"\[(?:(\S+) lines|hits) ([\d,-]+) shown earlier(?: as (\d+)-\d+)?\]")
 HEADING = re.compile(r"((?:\w:)?[^\s:]+):(?:(\d[\d,]*):(.*))?")
 FOOTER = re.compile(r"\[(?:exit -?\d+; )?capsule expand cap_[0-9a-f]{16}\]")
 END_OF_DELIVERY = Row("plain", "\n")
@@ -45,11 +46,7 @@ class Rebuilder:
 
     @hookimpl
     def capsule_event(self, event):
-        if isinstance(event, AfterTool):
-            text = event.call.written or (event.call.command if "\n" in event.call.command else "")
-        else:
-            text = event.text if isinstance(event, Prompt) else ""
-        if text:
+        if isinstance(event, AfterTool) and (text := event.call.written):
             self.history += [END_OF_DELIVERY, *(Row("plain", line) for line in text.split("\n"))]
 
     def read(self, shown, *, shortened=True):
@@ -97,6 +94,8 @@ class Reading:
     def take(self, line):
         if match := BY_COUNT.fullmatch(line):
             self.repeat_by_count(match[1], int(match[2]))
+        elif match := IN_EDIT.fullmatch(line):
+            self.repeat_by_count("", int(match[2]) - int(match[1]) + 1)
         elif match := BY_NUMBER.fullmatch(line):
             self.repeat_by_number(*match.groups())
         elif not (self.laid_out and self.take_layout(line)):
@@ -181,25 +180,27 @@ class Reading:
         return row if row.shape == "diff" else None
 
     def repeat_by_count(self, mark, count):
-        earlier = [*self.history, END_OF_DELIVERY, *self.rows]
-        place = next(at for at in range(len(earlier) - 2, -1, -1) if earlier[at].body == self.rows[-1].body)
+        earlier = self.history
+        place = next(at for at in range(len(earlier) - 1, -1, -1) if earlier[at].body == self.rows[-1].body)
         for row in earlier[place + 1 : place + 1 + count]:
             if self.open:
                 self.add_following(row.body)
             else:
                 self.add_plain(mark + row.body)
 
-    def repeat_by_number(self, kind, listed, moved_from):
+    def repeat_by_number(self, name, listed, moved_from):
         runs = [run.split("-") for run in listed.split(",")]
         numbers = [number for run in runs for number in range(int(run[0]), int(run[-1]) + 1)]
         shift = int(moved_from) - numbers[0] if moved_from else 0
-        file = self.numbered.file if kind == "lines " else self.file_of(self.open.path if self.open else "")
+        is_plain = self.numbered.shape == "plain" and self.numbered.file
+        file = self.numbered.file if is_plain else self.file_of(self.open.path if self.open else "")
+        assert file.endswith(name or "")
         shown = {row.number: row.body for row in (*self.history, *self.rows * (not shift)) if row.file == file}
         for number in numbers:
-            if kind == "lines ":
+            if is_plain:
                 self.add_plain(shown[number + shift])
             else:
-                shape = "hit" if kind else "numbered" if self.numbered.shape == "numbered" else "context"
+                shape = "hit" if not name else "numbered" if self.numbered.shape == "numbered" else "context"
                 self.add(shape, shown[number + shift], number)
 
     def with_diff_paths(self):

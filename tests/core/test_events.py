@@ -56,7 +56,7 @@ def test_nothing_is_counted_or_referred_to_until_the_outcome_is_committed(engine
     assert (outcome.context, outcome.withhold) == ("noted", "")
     outcome.commit()
     assert watcher.receipts == ["view", "overhead"]
-    assert engine.handle(event(READ, SOURCE)).view.body == "[1-60 shown earlier]"
+    assert engine.handle(event(READ, SOURCE)).view.body == "[a.py lines 1-60 shown earlier]"
     engine.forget(READER, [READ.call_id])
     assert "shown earlier" not in engine.handle(event(READ, SOURCE)).view.text
 

@@ -113,7 +113,7 @@ def test_a_clipped_hit_leaves_the_others_their_layout(make_engine):
         def capsule_profiles(self):
             return [Profile("clip", lambda capture: Selection(reworded={0: "src/min.js:1:[… 900 characters omitted]"}))]
 
-    hits = [f"src/min.js:1:{'x;' * 450}", *(f"src/a.py:{n}:{line}" for n, line in enumerate(source(1, 3), 1))]
+    hits = [f"src/min.js:1:{'x;' * 550}", *(f"src/a.py:{n}:{line}" for n, line in enumerate(source(1, 3), 1))]
     view = make_engine(Clip()).reduce("\n".join(hits), command="rg -n x")
     assert body(view)[:3] == ["src/min.js:1:[… 900 characters omitted]", "src/a.py:", f"1\t{source(1, 1)[0]}"]
 
@@ -160,7 +160,7 @@ def test_a_gap_among_hits_is_not_given_as_lines_of_their_file(core):
 
 def test_an_overlapping_read_shows_only_what_is_new(read):
     read(source(1, 40))
-    assert body(read(source(20, 42), first=20)) == ["[20-40 shown earlier]", *source(41, 42)]
+    assert body(read(source(20, 42), first=20)) == ["[a.py lines 20-40 shown earlier]", *source(41, 42)]
 
 
 def test_repeated_hits_are_listed_with_their_runs(core):
@@ -173,15 +173,35 @@ def test_repeated_hits_are_listed_with_their_runs(core):
 def test_a_read_after_an_edit_gives_the_new_numbers(read):
     read(source(1, 40))
     lines = body(read([*source(1, 20), "    added = 1", *source(21, 40)]))
-    assert lines == ["[1-20 shown earlier]", "    added = 1", "[22-41 shown earlier as 21-40]"]
+    assert lines == ["[a.py lines 1-20 shown earlier]", "    added = 1", "[a.py lines 22-41 shown earlier as 21-40]"]
 
 
-def test_the_agents_own_edit_and_the_prompt_count_as_shown(core, read, tmp_path):
+def test_the_agents_own_edit_counts_as_shown_only_in_that_file(core, read, tmp_path):
     common = {"host": "test", "reader": READER, "cwd": tmp_path}
-    core.notify(Prompt(text="\n".join(source(1, 10, "asked")), **common))
-    core.notify(AfterTool(call=ToolCall(kind="edit", written="\n".join(source(1, 10))), **common))
-    lines = body(read(source(1, 10) + source(1, 10, "asked")))
-    assert lines[1::2] == ["[9 lines shown earlier]"] * 2
+    for path in ("a.py", "b.py"):
+        call = ToolCall(kind="edit", paths=(path,), written="\n".join(source(1, 10, path)))
+        core.notify(AfterTool(call=call, **common))
+    lines = body(read(source(1, 10, "a.py") + source(1, 10, "b.py")))
+    assert lines[1] == "[a.py lines 2-10 shown earlier, in your edit]"
+    assert len(lines) == 12
+
+
+def test_lines_that_were_seen_only_elsewhere_are_shown(core, read, tmp_path):
+    core.notify(Prompt(text="\n".join(source(1, 40)), host="test", reader=READER, cwd=tmp_path))
+    core.reduce(numbered(source(1, 40)), tool="read", path="b.py", cwd=tmp_path, reader=READER)
+    assert len(body(read(source(1, 40) * 2))) == 80
+
+
+def test_a_few_lines_are_not_worth_a_look_back(read):
+    read(source(1, 40))
+    assert len(body(read(source(38, 80), first=38))) == 43
+
+
+def test_the_changed_lines_of_a_diff_are_always_shown(core):
+    changes = [f"{mark}{line}" for mark in "-+" for line in source(1, 20, mark)]
+    for _ in range(2):
+        view = core.reduce("\n".join(["@@ -1,20 +1,20 @@", *changes]), command="git diff", reader=READER)
+    assert body(view)[1:] == changes
 
 
 def test_asking_for_numbers_gives_lines_that_were_seen_without(core):
@@ -236,18 +256,17 @@ def test_a_repeated_failure_whose_status_a_pipe_swallowed_keeps_its_count(core):
     output = "\n".join([*source(1, 20), "3 failed, 9 passed"])
     for _ in range(2):
         view = core.reduce(output, command="job | tail -21", exit_code=0, reader=READER)
-    assert body(view)[1:] == ["[19 lines shown earlier]", "3 failed, 9 passed"]
+    assert body(view)[1:] == ["[next 19 lines shown earlier]", "3 failed, 9 passed"]
 
 
-def test_a_repeated_failure_keeps_its_status_its_count_and_what_changed(make_engine):
+def test_a_repeated_failure_keeps_its_status_its_count_and_each_name(make_engine):
     engine = make_engine(OmitSteps())
     failures = [f"FAILED test_{number} - wrong answer for case {number}" for number in range(30)]
     for seconds in (1, 2, 2):
         output = "\n".join(["the session starts", PAD, *failures, f"30 failed in {seconds}s", "make: Error 1"])
         view = engine.reduce(output, command="make test", exit_code=2, reader=READER)
-    assert view.text.split("\n") == [
-        "the session starts",
-        "[32 lines shown earlier]",
+    assert view.text.split("\n")[-33:] == [
+        *failures,
         "30 failed in 2s",
         "make: Error 1",
         f"[exit 2; capsule expand {view.capsule_id}]",
@@ -259,9 +278,9 @@ def test_for_a_host_that_numbers_lines_only_the_ends_go(read):
     for first in (1, 25, 50):
         assert not read(source(first, first + 10), first=first, host=host).shortened
     assert body(read(source(1, 60), host=host)) == [
-        "[1-11 shown earlier]",
+        "[a.py lines 1-11 shown earlier]",
         *numbered(source(12, 49), 12).split("\n"),
-        "[50-60 shown earlier]",
+        "[a.py lines 50-60 shown earlier]",
     ]
 
 
@@ -273,7 +292,7 @@ TRICKY = [
     "7-8",
     "a/b.py:",
     "a/b.py:3:x",
-    "[2 lines shown earlier]",
+    "[next 2 lines shown earlier]",
     "x/: y",
     "else:",
     "+x",

@@ -45,4 +45,4 @@ def test_an_old_id_expands_in_its_own_project_and_for_a_person(engine, capsule_i
 def test_a_conversation_goes_on_with_what_its_reader_had(engine, name, path):
     engine.import_spool()
     view = engine.reduce(read_of(name), tool="read", path=path, cwd="/srv/shop", reader=Reader("shop"))
-    assert view.body == "[1-99 shown earlier]"
+    assert view.body == f"[{path} lines 1-99 shown earlier]"

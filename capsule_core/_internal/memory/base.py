@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Sequence
 
 NUMBER_MASK = (1 << 22) - 1
+UNNUMBERED = 1 << 21
+"""Is added to the number of a line that was shown without it. Alone, it marks a file that the reader wrote to."""
 UNNAMED = 0
 """The id of every delivery that was given no name."""
 WINDOW = 20_000

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from capsule_core._internal.capture import Reader
-from capsule_core._internal.memory.base import UNNAMED, Memory, Seen, hash_lines
+from capsule_core._internal.memory.base import UNNAMED, UNNUMBERED, Memory, Seen, hash_lines
 from capsule_core._internal.state import State
 
 # Another process may have stamped a delivery a moment ago, by a clock that is slightly ahead.
@@ -21,9 +21,10 @@ class Readers:
         now, seen = self._clock(), self.memory.recall(self._state.fingerprint(*reader))
         return seen.between(now - minutes * 60, now + _CLOCK_SLACK_SECONDS)
 
-    def remember(self, reader: Reader, lines: Iterable[str], *, name: str = "") -> None:
-        """Note that *reader* has these lines, which belong to no file."""
-        hashed = hash_lines(self._state.key, ((line, "", 0) for line in lines))
+    def remember(self, reader: Reader, lines: Iterable[str], *, name: str = "", written_to: Iterable[str] = ()) -> None:
+        """Note that *reader* has these lines, which have no numbers. It may have written them to some files."""
+        files = [("\n", file, UNNUMBERED) for file in written_to]
+        hashed = hash_lines(self._state.key, [*files, *((line, "", 0) for line in lines)])
         self.memory.add(self._state.fingerprint(*reader), hashed.delivery(self.delivery_id(name), self._clock()))
 
     def has_line(self, reader: Reader, line: str, *, minutes: float) -> bool:

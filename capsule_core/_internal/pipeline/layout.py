@@ -18,15 +18,20 @@ _WIDEST_LIST = 2_000
 
 
 def write_plainly(pieces: Sequence[Piece]) -> list[str]:
-    return [piece.raw if piece.role == "line" else marker(piece) for piece in pieces]
+    return [piece.raw if piece.role == "line" else marker(piece) for piece in pieces if has_text(piece)]
+
+
+def has_text(piece: Piece) -> bool:
+    """Say whether a piece is written at all. A gap may share an earlier one's marker."""
+    return piece.role != "gap" or bool(piece.raw)
 
 
 def marker(piece: Piece) -> str:
-    return piece.raw if piece.role == "gap" else f"[{piece.row.body}]"
+    return piece.raw if piece.role in ("gap", "factored") else f"[{piece.row.body}]"
 
 
 def write_tightly(pieces: Sequence[Piece]) -> list[str]:
-    return _Writer(pieces).lines
+    return _Writer(list(filter(has_text, pieces))).lines
 
 
 def is_ambiguous(pieces: Sequence[Piece]) -> bool:

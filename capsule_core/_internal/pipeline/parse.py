@@ -32,6 +32,14 @@ class Row(NamedTuple):
 
 def parse_rows(capture: Capture) -> list[Row]:
     """Split each line into prefix and text. Only a prefix that the command asked for counts, as data can mimic one."""
+    if len(capture.invocations) < 2 or capture.kinds == {"other"}:
+        return _parse_part(capture)
+    from capsule_core._internal.pipeline.chains import split_chain
+
+    return [row for part in split_chain(capture) for row in _parse_part(part.capture)]
+
+
+def _parse_part(capture: Capture) -> list[Row]:
     kinds, lines = capture.kinds, capture.lines
     if _numbers_lines(capture):
         file = _file_name(capture, capture.path or _file_read(capture)[0])
@@ -40,8 +48,7 @@ def parse_rows(capture: Capture) -> list[Row]:
             for line, match in zip(lines, map(re.compile(_NUMBERED).fullmatch, lines), strict=True)
         ]
     elif (read := _file_read(capture))[0]:
-        # A reader who never saw the numbers has these lines under other addresses than one who did.
-        file = f"unnumbered {_file_name(capture, read[0])}"
+        file = _file_name(capture, read[0])
         rows = [
             Row("plain", line, "", read[1] + number - 1, file)
             for number, line in zip(capture.numbers, lines, strict=True)
@@ -50,7 +57,7 @@ def parse_rows(capture: Capture) -> list[Row]:
         rows = [Row("plain", line) for line in lines]
     if ("diff" in kinds or "git" in capture.programs) and any(row.body.startswith("@@ -") for row in rows):
         _parse_hunks(rows)
-    if "search" in kinds and not _numbers_lines(capture):
+    if "search" in kinds:
         if capture.tool == "search" or _has_flag(capture, "n", "--line-number"):
             _parse_hits(rows, capture)
         if "read" not in kinds and all(row.shape == "plain" for row in rows):

@@ -1,7 +1,7 @@
 """From a selection to the text of a view."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from capsule_core._internal.capture import Capture
@@ -9,7 +9,7 @@ from capsule_core._internal.memory.base import Delivery, HashedLines, Seen, hash
 from capsule_core._internal.pipeline.layout import is_ambiguous, marker, write_plainly, write_tightly
 from capsule_core._internal.pipeline.parse import Row, parse_rows
 from capsule_core._internal.pipeline.pieces import Piece, to_pieces
-from capsule_core._internal.pipeline.references import Referrer
+from capsule_core._internal.pipeline.references import Referrer, address_of, origin_of
 from capsule_core._internal.selection import Selection
 from capsule_core._internal.view import Gap, recovery_line
 
@@ -44,8 +44,10 @@ class Renderer:
         if is_ambiguous(pieces):
             return Rendering("\n".join(write_plainly(pieces)), _gaps(pieces), lines)
         if seen is not None:
-            referrer = Referrer(self._capture, pieces, lines, seen)
+            referrer = Referrer(self._capture, pieces, lines, seen, failures=self._numbers(selection.failures))
             pieces, sources = referrer.refer(), seen.sources_of(referrer.referred)
+        if selection.factorable:
+            pieces = self._factored(pieces, selection)
         return Rendering("\n".join(write_tightly(pieces)), _gaps(pieces), lines, sources)
 
     def render_ends(self, seen: Seen | None) -> Rendering:
@@ -73,13 +75,23 @@ class Renderer:
     def _rows(self) -> list[Row]:
         return parse_rows(self._capture)
 
+    def _factored(self, pieces: list[Piece], selection: Selection) -> list[Piece]:
+        from capsule_core._internal.pipeline.factor import factor
+
+        free = self._numbers(selection.factorable) - self._numbers(selection.reworded)
+        return factor(pieces, free, self._numbers(selection.failures))
+
+    def _numbers(self, indexes: Iterable[int]) -> set[int]:
+        return set(map(self._capture.numbers.__getitem__, indexes))
+
     def _all_pieces(self) -> list[Piece]:
         return to_pieces(self._capture, self._rows, Selection(), strict=True)
 
     def _hashed(self, pieces: list[Piece]) -> HashedLines:
         if self._capture.reader is not None and pieces != self._last_hashed[0]:
+            origin = origin_of(self._capture)
             lines = [
-                (piece.row.body if piece.role == "line" else marker(piece), piece.row.file, piece.row.number)
+                (piece.row.body if piece.role == "line" else marker(piece), *address_of(piece, origin))
                 for piece in pieces
             ]
             self._last_hashed = (pieces, hash_lines(self._key, lines))
@@ -89,6 +101,6 @@ class Renderer:
 def _gaps(pieces: list[Piece]) -> tuple[Gap, ...]:
     return tuple(
         Gap(piece.first, piece.last, "shown earlier" if piece.role == "earlier" else piece.row.body or "size limit")
-        for piece in pieces
+        for piece in sorted(pieces, key=lambda piece: piece.first)
         if piece.role in ("gap", "earlier")
     )

@@ -11,17 +11,22 @@ from typing import Literal, NamedTuple
 import attrs
 
 from capsule_core._internal.capture import Capture
-from capsule_core._internal.memory.base import Delivery, Seen
+from capsule_core._internal.memory.base import Delivery, HashedLines, Seen
 from capsule_core._internal.pipeline import bypass, gate
 from capsule_core._internal.pipeline.decode import Output
 from capsule_core._internal.pipeline.gate import Baseline
 from capsule_core._internal.pipeline.render import Renderer, Rendering
+from capsule_core._internal.pipeline.reruns import Rerun
 from capsule_core._internal.selection import Selection
 from capsule_core._internal.settings import OutputSettings
 from capsule_core._internal.view import Receipt, Request, View, ViewLimit, recovery_id
 
 _GIANT_VIEW_CHARS = 24_000
+# Where no host is named, an output counts as delivered whole up to the largest size that hosts allow by default.
+_USUAL_LIMIT_CHARS = 40_000
+_ROOM_WITHOUT_HOST = 12_000
 _ENVELOPE_CHARS = 3_000
+_FULL_ENOUGH = 0.9
 # Markers make a view cost more tokens per character than the text that a host cut.
 _SHARE_OF_HOST_CUT = 0.85
 
@@ -34,13 +39,13 @@ class Services(NamedTuple):
     count_tokens: Callable[[str], int]
     is_secret: Callable[[], bool]
     limits: Callable[[], list[ViewLimit]]
-    select: Callable[[], tuple[str, Selection]]
+    select: Callable[[Capture], tuple[str, Selection]]
     recall: Callable[[], Seen | None]
     approves: Callable[[int, int], bool]
     """Judges the tokens of a view against those of the baseline."""
     store: Callable[[], str]
     """Stores the original, and gives its id."""
-    delivery: Callable[[Rendering], Delivery | None]
+    delivery: Callable[[Rendering], Delivery]
     receipt: Callable[..., Receipt]
     """Makes a receipt from its fields, and adds when, where and for whom."""
 
@@ -61,6 +66,7 @@ class _Job(NamedTuple):
     services: Services
     baseline: Baseline
     renderer: Renderer
+    rerun: Rerun
 
     @property
     def is_giant(self) -> bool:
@@ -78,7 +84,9 @@ _Choice = _Candidate | str
 def shorten(output: Output, request: Request, services: Services) -> View:
     """Give the view of a decoded output, which is the original itself unless a shorter one pays."""
     baseline = gate.baseline_of(output, request.host, services.count_tokens)
-    job = _Job(output, request, services, baseline, Renderer(output.capture, services.key))
+    job = _Job(
+        output, request, services, baseline, Renderer(output.capture, services.key), Rerun(output.capture, services.key)
+    )
     if recovery_id(output.text) and not job.is_giant:
         return View(original=output.content)
     if services.is_secret():
@@ -114,7 +122,14 @@ def _shortened(job: _Job, limits: list[ViewLimit]) -> _Choice:
     seen = job.services.recall()
     if job.request.host.ends_only:
         return _Candidate("layout", Selection(), job.renderer.render_ends(seen))
-    name, selection = _unchanged(job, limits, seen) or job.services.select()
+    unbounded = _ROOM_WITHOUT_HOST if _is_beyond_any_host(job) else len(job.output.text)
+    room = min(_sizes(job, limits, within_host_cut=True), default=unbounded)
+    is_whole = room >= len(job.output.text) and not job.is_giant
+    capture = attrs.evolve(
+        job.output.capture, room=None if is_whole else min(room, job.services.settings.hard_cap_chars)
+    )
+    name, selection = _unchanged(job, limits, seen) or job.services.select(capture)
+    selection = job.rerun.compare(selection, seen)
     rendering = job.renderer.render(selection, seen)
     loses_cause = gate.host_loses_cause(job.output.capture, selection, job.baseline)
     return _within_size(job, _Candidate(name, selection, rendering, is_exempt=loses_cause), limits, seen)
@@ -131,9 +146,9 @@ def _unchanged(job: _Job, limits: list[ViewLimit], seen: Seen | None) -> tuple[s
 def _within_size(job: _Job, candidate: _Candidate, limits: list[ViewLimit], seen: Seen | None) -> _Choice:
     """Hold a view to the sizes of the caller, the host and the plugins, and to the hard cap."""
     capture, settings = job.output.capture, job.services.settings
-    sizes = _sizes(job, within_host_cut=not candidate.is_exempt)
-    if capture.kinds == {"other"}:
-        sizes += [limit.max_chars for limit in limits if limit.max_chars]
+    sizes = _sizes(job, limits, within_host_cut=not candidate.is_exempt)
+    if candidate.selection.factorable and not sizes and _is_beyond_any_host(job):
+        sizes.append(_ROOM_WITHOUT_HOST)
     length = len(job.renderer.text_of(candidate.rendering))
     if job.output.sampled:
         # A sample is short only because most lines were skipped. It is a view if a rule has recognised the output.
@@ -153,23 +168,36 @@ def _within_size(job: _Job, candidate: _Candidate, limits: list[ViewLimit], seen
     return _truncated(job, candidate, size, lambda selection: job.renderer.render(selection, seen, strict=True))
 
 
-def _sizes(job: _Job, *, within_host_cut: bool) -> list[int]:
+def _is_beyond_any_host(job: _Job) -> bool:
+    return not job.request.host.name and len(job.output.text) > _USUAL_LIMIT_CHARS
+
+
+def _sizes(job: _Job, limits: list[ViewLimit], *, within_host_cut: bool) -> list[int]:
     sizes = [job.request.max_chars, job.request.host.max_chars]
+    if job.output.capture.kinds == {"other"}:
+        sizes += [limit.max_chars for limit in limits]
     if job.baseline.cut_text and within_host_cut:
         sizes.append(int(len(job.baseline.cut_text) * _SHARE_OF_HOST_CUT))
     return [size for size in sizes if size]
 
 
 def _truncated(job: _Job, candidate: _Candidate, size: int, render: Callable[[Selection], Rendering]) -> _Candidate:
-    from capsule_core._internal.pipeline.truncate import truncate
+    from capsule_core._internal.pipeline.truncate import Truncator
 
-    whole, budget = attrs.evolve(candidate.selection, summary=None), size - 80
+    truncator, budget = Truncator(job.output.capture, candidate.selection, size), size - 80
+    may_grow = bool(candidate.selection.factorable)
     while True:
-        selection = truncate(job.output.capture, whole, budget)
+        selection = truncator.within(budget)
         rendering = render(selection)
-        if (length := len(job.renderer.text_of(rendering))) <= size or budget <= 0:
+        length = len(job.renderer.text_of(rendering))
+        if may_grow and 0 < length < size * _FULL_ENOUGH:
+            # Factoring has made room for more lines.
+            budget = int(budget * _FULL_ENOUGH * size / length)
+        elif length <= size or budget <= 0:
             return candidate._replace(selection=selection, rendering=rendering)
-        budget = int(budget * min(0.9, size / length)) - 1
+        else:
+            budget = int(budget * min(0.95, size / length)) - 1
+        may_grow = False
 
 
 def _envelope(job: _Job, selection: Selection) -> _Candidate:
@@ -182,7 +210,7 @@ def _envelope(job: _Job, selection: Selection) -> _Candidate:
         excerpt = job.renderer.render(selection, None, strict=True)
         return Rendering(heading + redact(excerpt.body), excerpt.gaps)
 
-    size = min([_ENVELOPE_CHARS, *_sizes(job, within_host_cut=True)])
+    size = min([_ENVELOPE_CHARS, *_sizes(job, [], within_host_cut=True)])
     return _truncated(job, _Candidate("hard cap", selection, Rendering(""), is_exempt=True), size, render)
 
 
@@ -214,7 +242,7 @@ def _stored(job: _Job, candidate: _Candidate, tokens: int) -> View:
         tokens or job.services.count_tokens(text),
         capsule_id=capsule_id,
         gaps=rendering.gaps,
-        delivery=job.services.delivery(rendering),
+        delivery=_delivery(job, rendering),
     )
     return View(
         original=job.output.content,
@@ -228,9 +256,16 @@ def _stored(job: _Job, candidate: _Candidate, tokens: int) -> View:
 
 def _passed(job: _Job, reason: str) -> View:
     arrives_whole = job.output.capture.reader and not job.output.sampled and job.baseline.cut_text is None
-    delivery = job.services.delivery(Rendering("", lines=job.renderer.all_lines())) if arrives_whole else None
+    delivery = _delivery(job, Rendering("", lines=job.renderer.all_lines())) if arrives_whole else None
     receipt = _receipt(job, "pass", reason, job.baseline.tokens, delivery=delivery)
     return View(original=job.output.content, receipt=receipt)
+
+
+def _delivery(job: _Job, rendering: Rendering) -> Delivery | None:
+    if not rendering.lines.hashes:
+        return None
+    lines = HashedLines(*([*shown, *more] for shown, more in zip(rendering.lines, job.rerun.lines(), strict=True)))
+    return job.services.delivery(rendering._replace(lines=lines))
 
 
 def _receipt(job: _Job, kind: Literal["view", "pass"], profile: str, tokens: int, **more: object) -> Receipt:

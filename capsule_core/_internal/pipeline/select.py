@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from capsule_core._internal.pipeline.check import checked
 from capsule_core._internal.selection import Profile, Selection
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
     from capsule_core._internal.capture import Capture
+    from capsule_core._internal.pipeline.chains import Part
     from capsule_core.rules import Rule
 
 
@@ -39,7 +41,31 @@ def select(
         return "layout", Selection()
     if filtered := find_filter(capture):
         return f"filter {filtered[0]}", filtered[1]
+    if len(capture.invocations) > 1 and len(capture.kinds) > 1:
+        from capsule_core._internal.pipeline.chains import split_chain
+
+        if len(parts := split_chain(capture)) > 1:
+            return _by_part(parts, profiles)
     return combine(capture, profiles) or ("layout", Selection())
+
+
+def _by_part(parts: Sequence[Part], profiles: Sequence[Profile | Rule]) -> tuple[str, Selection]:
+    """Select in each part of a chain as if it had run alone. A part cannot be summarised."""
+    made = [(part.start, *each) for part in parts if (each := combine(part.capture, profiles))]
+    made = [(start, name, each) for start, name, each in made if each.summary is None]
+    return made[0][1] if made else "layout", Selection(
+        hidden={start + at: label for start, _, each in made for at, label in each.hidden.items()},
+        essential={start + at for start, _, each in made for at in each.essential},
+        notes={start + at: note for start, _, each in made for at, note in each.notes.items()},
+        reworded={start + at: text for start, _, each in made for at, text in each.reworded.items()},
+        equal=[
+            [message._replace(lines=[start + at for at in message.lines]) for message in group]
+            for start, _, each in made
+            for group in each.equal
+        ],
+        factorable={start + at for start, _, each in made for at in each.factorable},
+        failures={start + at: name for start, _, each in made for at, name in each.failures.items()},
+    )
 
 
 def combine(
@@ -49,9 +75,9 @@ def combine(
     # Most results are too small to get here, and a cold hook pays for each import.
     from capsule_core.rules import Draft
 
+    may_lose = requested or capture.room is not None
     draft: Draft | None = None
     names: list[str] = []
-    sole: Selection | None = None
     for each in profiles:
         if not isinstance(each, Profile):
             if requested or each.when(capture):
@@ -59,9 +85,10 @@ def combine(
                 if draft.run(each):
                     names.append(each.name)
             continue
-        if (selection := each.select(capture)) is None:
+        claimed = each.select(capture)
+        if claimed is None or (selection := checked(capture, claimed, may_lose=may_lose)) is None:
             continue
-        is_final = each.final or selection == Selection()
+        is_final = each.final or claimed == Selection()
         if not names and (is_final or selection.summary is not None):
             return each.name, selection
         draft = draft or Draft(capture, requested=requested)
@@ -72,9 +99,8 @@ def combine(
             continue
         draft.merge(selection)
         names.append(each.name)
-        sole = selection
         if is_final:
             break
     if draft is None or not names:
         return None
-    return names[0], sole if sole and len(names) == 1 else draft.selection()
+    return names[0], checked(capture, draft.selection(), may_lose=may_lose) or Selection()

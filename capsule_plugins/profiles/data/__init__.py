@@ -1,1 +1,1 @@
-"""Profiles for JSON and tables."""
+"""The profile for JSON."""

@@ -1,24 +1,18 @@
 """The profile for JSON."""
 
-from collections.abc import Iterator
-
 from capsule_core import Capture, Selection
 from capsule_core.rules import is_whole, pattern
 from capsule_plugins.profiles.data import json_lines
 from capsule_plugins.profiles.data.json_pruning import pruned_to
-from capsule_plugins.profiles.data.json_values import Value, parse_start, write
-from capsule_plugins.profiles.logs.outliers import unseen_names
+from capsule_plugins.profiles.data.json_values import parse_start, tabulated
 
 _SPACE_OR_STRING = pattern(r'("(?:[^"\\]++|\\.)*+")|\s++')
-_STRING = pattern(r'"(?:[^"\\]++|\\.)*+"')
-_NAME_KEYS = frozenset({"name", "title", "path", "file", "filename", "key", "id"})
-_WHOLE_CHARS = 12_000
+_MARKERS_CHARS = 200
 _LINES_AROUND = 7
-_DEEPEST_COLUMN = 12
 
 
 def select(capture: Capture) -> Selection | None:
-    """Give a document whole without its whitespace or, if it is long, pruned, with the names of what it lacks."""
+    """Give a document whole without its whitespace or, if there is no room for that, pruned."""
     lines = capture.lines
     if selection := json_lines.select(capture):
         return selection
@@ -32,26 +26,15 @@ def select(capture: Capture) -> Selection | None:
         after = text[end:].strip().splitlines()
         if len(after) > _LINES_AROUND or not isinstance(value, (dict, list)):
             return None
-        compact = _SPACE_OR_STRING.sub(r"\1", text[:end])
+        # Writing the values anew would turn their escapes into characters.
+        compact = _SPACE_OR_STRING.sub(r"\1", text[:end]) if "\\u" in text else tabulated(value)
         heading = "[the whole JSON, without its whitespace]"
-        if len(compact) > _WHOLE_CHARS and len(pruned := pruned_to(value, _WHOLE_CHARS)) < 0.8 * len(compact):
-            compact, heading = pruned, '[part of the JSON: each "[… omitted]" in it stands for what is left out]'
-            if names := unseen_names(_names(value), [list(_STRING.findall(pruned))]):
-                after.insert(0, f"[the omitted parts also name: {','.join(names)}]")
+        around = sum(map(len, [*lines[:start], *after])) + _MARKERS_CHARS
+        if capture.room and len(compact) + around > capture.room:
+            compact = pruned_to(value, capture.room - around)
+            heading = '[part of the JSON: each "[… omitted]" in it stands for what is left out]'
         elif len(compact) > 0.9 * end:
             return Selection()
     except (ValueError, RecursionError):
         return None
     return Selection(summary="\n".join([*lines[:start], heading, compact, *after]))
-
-
-def _names(value: Value, depth: int = 0) -> Iterator[list[str]]:
-    """Give each key, and each value of a key such as `name`, in a column for its depth."""
-    if isinstance(value, list):
-        for item in value:
-            yield from _names(item, depth + 1)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            is_name = isinstance(item, str) and key.lower() in _NAME_KEYS
-            yield [*[""] * min(depth, _DEEPEST_COLUMN), write(item if is_name else key)]
-            yield from _names(item, depth + 1)

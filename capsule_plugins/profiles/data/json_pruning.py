@@ -1,144 +1,111 @@
-"""Prune a long JSON value to valid JSON that says what it lacks."""
+"""Prune a JSON value that has no room to valid JSON that says what it lacks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from capsule_core.rules import ERROR_WORDS, pattern, reports_problem
+from capsule_core.rules import notable_rows, reports_error
 from capsule_plugins._support.wording import counted
 from capsule_plugins.profiles.data.json_values import Number, Value, write
-from capsule_plugins.profiles.logs.outliers import odd_rows, range_rows
 
-_ERROR = pattern(rf"(?i)(?:err|{'|'.join(ERROR_WORDS)})(?:s|ed|ures?)?\b")
-_LONG_LIST = 20
-_LONG_OBJECT = 200
-_LONG_STRING = 600
-_END_OF_STRING = 100
-_FIRST_ITEMS = 3
-_MOST_UNUSUAL = 25
-_MOST_ODD_LEAVES = 60
+_CHARS_PER_ITEM = 60
+_FEWEST_CHARS = 200
+_MOST_VALUES = 8
+_MOST_COUNTED_KEYS = 6
 _DEEPEST = 12
-_MOST_QUOTED_LINES = 7
 
 
 def pruned_to(value: Value, chars: int) -> str:
-    """Write a value in about *chars* characters. Long lists are shortened first, then the deepest levels go."""
+    """Write as much of a value as fits in *chars* characters.
+
+    Long lists and strings are shortened first. If that is not enough, the deepest levels go.
+    """
     pruner = _Pruner()
     for depth in range(_DEEPEST, 0, -1):
-        if len(text := write(pruner.prune(value, depth))) <= chars:
+        if len(text := write(pruner.prune(value, depth, _MOST_VALUES * 4))) <= chars:
             break
+    else:
+        depth = _DEEPEST if isinstance(value, list) else 2
+    low, high = 1, chars
+    text = write(pruner.prune(value, depth, low))
+    while high - low > low // 16:
+        width = min(4 * low, (low + high + 1) // 2)
+        if len(wider := write(pruner.prune(value, depth, width))) <= chars:
+            text, low = wider, width
+        else:
+            high = width - 1
     return text
 
 
-def _shortened(text: str) -> str:
-    """Cut a long string to its ends and, if it holds a program's output, the first lines that stand out."""
-    middle = text[_LONG_STRING:-_END_OF_STRING]
-    lines = middle.split("\n")[1:-1]
-    notable = {*(row for row, line in enumerate(lines) if reports_problem(line)), *(odd_rows(lines) if lines else ())}
-    quoted = " … ".join(lines[row][:_LONG_STRING] for row in sorted(notable)[:_MOST_QUOTED_LINES])
-    among = f", but for: {quoted}" if quoted else ""
-    return f"{text[:_LONG_STRING]}[{len(middle)} characters omitted{among}]{text[-_END_OF_STRING:]}"
-
-
 class _Pruner:
-    """Prunes one value at several depths, and caches what it finds out about each container."""
+    """Prunes one value to several sizes, and remembers how it ranks the items of each container."""
 
     def __init__(self) -> None:
-        self._errors: dict[int, bool] = {}
-        self._chosen: dict[int, list[int]] = {}
-        self._around_odd_values: set[int] = set()
+        self._ranks: dict[int, tuple[list[int], str]] = {}
 
-    def prune(self, value: Value, depth: int) -> Value:
-        if isinstance(value, str) and not isinstance(value, Number) and len(value) > 2 * _LONG_STRING:
-            return _shortened(value)
+    def prune(self, value: Value, depth: int, width: int) -> Value:
+        """Keep *depth* levels, *width* items of each list, and as much of each string and object as suits that."""
+        if isinstance(value, str) and not isinstance(value, Number):
+            kept = _FEWEST_CHARS + width * _CHARS_PER_ITEM
+            head, tail = value[: kept * 3 // 4], value[-kept // 4 :]
+            omitted = len(value) - len(head) - len(tail)
+            return f"{head}[{omitted} characters omitted]{tail}" if omitted > _FEWEST_CHARS else value
         if not value or not isinstance(value, (dict, list)):
             return value
-        if depth <= 0 and id(value) not in self._around_odd_values and not self._has_error(value):
+        if depth <= 0:
             return f"[{counted(len(value), 'key' if isinstance(value, dict) else 'item')} omitted]"
         if isinstance(value, list):
-            return self._prune_list(value, depth)
-        pairs = list(value.items())
-        if len(pairs) > _LONG_OBJECT:
-            pairs = [pairs[index] for index in self._choose(value, list(value.values()), _LONG_LIST)]
-        pruned = {key: self.prune(item, depth - 1) for key, item in pairs}
-        if len(pairs) < len(value):
-            pruned[f"[{len(value) - len(pairs)} of {len(value)} keys omitted]"] = "…"
-        return pruned
+            return self._prune_list(value, depth, width)
+        pairs, most = list(value.items()), _MOST_VALUES * (width + 2)
+        if len(pairs) <= most:
+            return {key: self.prune(item, depth - 1, width) for key, item in pairs}
+        ranked, counts = self._ranked(value, list(value.values()))
+        pruned = {pairs[at][0]: self.prune(pairs[at][1], depth - 1, width) for at in sorted(ranked[:most])}
+        return {**pruned, f"[{len(pairs) - most} of {len(pairs)} keys omitted{counts}]": "…"}
 
-    def _prune_list(self, items: list[Value], depth: int) -> Value:
-        chosen = self._choose(items, items, _FIRST_ITEMS) if len(items) > _LONG_LIST else range(len(items))
+    def _prune_list(self, items: list[Value], depth: int, width: int) -> Value:
+        if len(items) <= width + 2:
+            return [self.prune(item, depth - 1, width) for item in items]
+        ranked, counts = self._ranked(items, items)
         pruned: list[Value] = []
         expected = 0
-        for index in chosen:
+        for index in sorted(ranked[: width + 1]):
             if index > expected:
                 span = f"item {index}" if index == expected + 1 else f"items {expected + 1}-{index}"
-                pruned.append(f"[{span} of {len(items)} omitted]")
-            pruned.append(self.prune(items[index], depth - 1))
+                pruned.append(f"[{span} of {len(items)} omitted{counts}]")
+                counts = ""
+            pruned.append(self.prune(items[index], depth - 1, width))
             expected = index + 1
         return pruned
 
-    def _choose(self, container: Value, items: Sequence[Value], first: int) -> list[int]:
-        """Pick the first items, the last, and those that stand out."""
-        if id(container) not in self._chosen:
-            failing = [index for index, item in enumerate(items) if self._has_error(item)]
-            odd, typical = _outlying_leaves(items)
-            self._around_odd_values.update(parent for leaf in odd for parent in leaf.parents)
-            notable = list(dict.fromkeys(leaf.item for leaf in (*odd, *typical)))[:_MOST_UNUSUAL]
-            self._chosen[id(container)] = sorted({*range(first), len(items) - 1, *failing[:_MOST_UNUSUAL], *notable})
-        return self._chosen[id(container)]
-
-    def _has_error(self, value: Value) -> bool:
-        if isinstance(value, str):
-            return _ERROR.match(value) is not None
-        if not isinstance(value, (dict, list)):
-            return False
-        if id(value) not in self._errors:
-            pairs = value.items() if isinstance(value, dict) else (("", item) for item in value)
-            self._errors[id(value)] = any(_is_error_field(key, item) or self._has_error(item) for key, item in pairs)
-        return self._errors[id(value)]
-
-
-def _is_error_field(key: str, value: Value) -> bool:
-    """Say whether a key such as `errors` has a value. As a key, `timeout` names a setting."""
-    return bool(value) and value != "0" and key.lower() != "timeout" and _ERROR.fullmatch(key) is not None
+    def _ranked(self, container: Value, items: Sequence[Value]) -> tuple[list[int], str]:
+        """Order the items: the ends, those that stand out, the rest. Also count the keys that take few values."""
+        if id(container) not in self._ranks:
+            columns: dict[str, list[tuple[int, str]]] = defaultdict(list)
+            for index, item in enumerate(items):
+                for path, text in _leaves(item, ""):
+                    columns[path].append((index, text))
+            odd, notable, counts = list[int](), list[int](), []
+            for path, leaves in columns.items():
+                texts = [text for _, text in leaves]
+                values = Counter(texts)
+                errors = set(filter(reports_error, values))
+                odd += [index for index, text in leaves if text in errors][:_MOST_VALUES]
+                odd += [index for index, _ in leaves] if len(leaves) <= min(3, len(items) // 20) else []
+                notable += [leaves[row][0] for row in notable_rows(texts)]
+                if 1 < len(values) <= min(_MOST_VALUES, len(leaves) // 4) and max(map(len, values)) <= _CHARS_PER_ITEM:
+                    counts.append(f"{path} {', '.join(f'{text} ×{n}' for text, n in values.most_common())}".strip())
+            ranked = list(dict.fromkeys([0, len(items) - 1, *odd, *notable, *range(len(items))]))
+            totals = f"; of all {len(items)}: {'; '.join(counts[:_MOST_COUNTED_KEYS])}" if counts else ""
+            self._ranks[id(container)] = ranked, totals
+        return self._ranks[id(container)]
 
 
-class _Leaf(NamedTuple):
-    item: int
-    text: str
-    parents: tuple[int, ...]
-    """The `id` of each container between the item and the leaf."""
-
-
-def _outlying_leaves(items: Sequence[Value]) -> tuple[list[_Leaf], list[_Leaf]]:
-    """Compare the items key by key, at any depth. Give the odd leaves, and those that show a key's range."""
-    columns: dict[str, list[_Leaf]] = defaultdict(list)
-    for index, item in enumerate(items):
-        for path, text, parents in _leaves(item, "", ()):
-            columns[path].append(_Leaf(index, text, parents))
-    odd: list[_Leaf] = []
-    under_rare_keys: list[_Leaf] = []
-    typical: list[_Leaf] = []
-    for leaves in columns.values():
-        if len(leaves) <= _FIRST_ITEMS:
-            under_rare_keys += leaves
-        else:
-            texts = [leaf.text for leaf in leaves]
-            odd += [leaves[row] for row in odd_rows(texts)]
-            typical += [leaves[row] for row in (0, *range_rows(texts))]
-    # Where keys are names, as in a map of dependencies, most of them are rare and that says nothing.
-    if len({leaf.item for leaf in under_rare_keys}) <= len(items) // 10:
-        odd = under_rare_keys + odd
-    return odd[:_MOST_ODD_LEAVES], typical
-
-
-def _leaves(value: Value, path: str, parents: tuple[int, ...]) -> Iterator[tuple[str, str, tuple[int, ...]]]:
+def _leaves(value: Value, path: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict) and value:
         for key, item in value.items():
-            yield from _leaves(item, f"{path}.{key}", (*parents, id(value)))
-    elif isinstance(value, list):
-        yield path, f"{len(value)} items", parents
+            yield from _leaves(item, f"{path}.{key}")
+    elif isinstance(value, list) and value:
         for item in value:
-            yield from _leaves(item, f"{path}[]", (*parents, id(value)))
+            yield from _leaves(item, f"{path}[]")
     else:
-        yield path, str(value), parents
+        yield path, value if isinstance(value, str) else write(value)

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import TypeAlias
 
+_FEWEST_ROWS = 5
+
 
 class Number(str):
     """A number's own digits: a float would round them."""
@@ -13,7 +15,14 @@ class Number(str):
 
 Value: TypeAlias = "dict[str, Value] | list[Value] | str | bool | None"
 
-_DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=Number)
+
+def _object(pairs: list[tuple[str, Value]]) -> dict[str, Value]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("an object has one key twice")
+    return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_int=Number, parse_float=Number, parse_constant=Number)
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
@@ -32,6 +41,19 @@ def write(value: Value) -> str:
         return value
     # Half of a surrogate pair can be written as an escape, but not as UTF-8.
     return _ENCODER.encode(value).encode(errors="backslashreplace").decode()
+
+
+def tabulated(value: Value) -> str:
+    """Write a value as `write` does, but a list of objects with equal keys as those keys and rows of values."""
+    if isinstance(value, dict):
+        return "{" + ",".join([f"{write(key)}:{tabulated(item)}" for key, item in value.items()]) + "}"
+    if not isinstance(value, list):
+        return write(value)
+    records = [item for item in value if isinstance(item, dict) and item]
+    if len(value) < _FEWEST_ROWS or len(records) < len(value) or len({tuple(each) for each in records}) > 1:
+        return "[" + ",".join(map(tabulated, value)) + "]"
+    rows = "\n".join(",".join(map(tabulated, record.values())) for record in records)
+    return f"[{len(records)} objects, one a line, with the keys {','.join(map(write, records[0]))}:\n{rows}]"
 
 
 def fields(value: Value, path: str = "") -> Iterator[tuple[str, Value]]:

@@ -12,7 +12,7 @@ _CUES = (
     "undefined r",
 )  # fmt: skip
 """Without one of these, a place with a message is more likely a search hit or a log line."""
-_PATH = r"(?P<path>(?:[A-Za-z]:)?[^\s:(]++)"
+_PATH = r"(?P<path>(?:[A-Za-z]:)?(?:[^\s:(]|\((?!\d))++)"
 _SEVERITY = r"(?P<severity>(?:fatal )?[Ee]rror|ERROR|\w*[Ww]arning|WARNING|[Nn]ote|info|information|style|[CRWEF](?=:))"
 # gcc, clang, javac, mypy, go, tsc, pyright, pylint, flake8, rubocop, MSBuild, Maven, Kotlin
 _LOCATED = pattern(
@@ -37,6 +37,8 @@ _PRELUDE = pattern(
 )
 # The margin of quoted source (`12 |`), of a suggested change (`12 +`), or lines left out (`...`).
 _GUTTER = pattern(r"[ >]*+\d*+ *+\d*+ *+(?:[|│]|\+\+\+ \|)|\d++ [ +~-]| ++\d++ [+~-]|\.\.\.(?:$| )")
+_EXCERPT = pattern(r"[ >]*+(?:\d++ *+\d*+ *+(?:[|│](?! \+ ).*|- .*)|[|│:`][ |^~_/-]*+|\.\.\.[ |]*+)")
+_PYTHON_WARNING = pattern(r"\w+Warning: ")
 _EXTENSION = pattern(r"\.[A-Za-z][\w+]*$")
 _CARET = pattern(r"\s*+[~^][~^ -]*+$")
 
@@ -66,16 +68,18 @@ class Diagnostic(NamedTuple):
         return range(self.prelude.start, self.body.stop)
 
 
-def explanation(lines: Sequence[str], body: range) -> Iterator[str]:
-    """Give what a body says beyond the source that it quotes, such as the types that did not match."""
+def quoted_source(lines: Sequence[str], diagnostic: Diagnostic) -> Iterator[int]:
+    """Give the lines of a body that only quote source or point into it, without a word of explanation."""
+    body = diagnostic.body
     for index in body:
-        line = lines[index]
-        if _GUTTER.match(line):
-            number, _, rest = line.replace("│", "|").partition("|")
-            if not number.strip():
-                yield rest.strip(" |^~-_")
-        elif not _CARET.match(line) and not (index + 1 in body and _CARET.match(lines[index + 1])):
-            yield line.removeprefix("[ERROR]").strip()
+        # Python quotes one line under a warning, and javac one over a caret.
+        is_bare = index == body.start and (_PYTHON_WARNING.match(diagnostic.message) or _is_over_caret(lines, index))
+        if is_bare or _EXCERPT.fullmatch(lines[index]) or _CARET.match(lines[index]):
+            yield index
+
+
+def _is_over_caret(lines: Sequence[str], index: int) -> bool:
+    return index + 1 < len(lines) and _CARET.match(lines[index + 1]) is not None
 
 
 def read_diagnostics(draft: Draft) -> list[Diagnostic]:
@@ -207,7 +211,7 @@ def _end_of_body(lines: Sequence[str], index: int, *, maven: bool) -> int:
         line = lines[index]
         if not line.strip() or _PRELUDE.match(line) or (line[:3].strip() and _LOCATED.match(line)):
             break
-        over_caret = index == start and index + 1 < len(lines) and _CARET.match(lines[index + 1])
+        over_caret = index == start and _is_over_caret(lines, index)
         indented = line.startswith(("  ", "\t")) and not re.match(r" +[A-Z][a-z]+(?:ing|ed) \S+ v\d", line)
         if not (indented or over_caret or _CARET.match(line) or re.match(r" *\d* \|", line)) and not (
             maven and line.startswith(("[ERROR]   ", "[WARNING]   "))

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 from capsule_core import Capture, Selection
 from capsule_core.patches import FilePatch, Hunk, read_patch
-from capsule_core.rules import is_whole, reports_problem
+from capsule_core.rules import is_whole, notable_rows, reports_problem
 from capsule_plugins._support.wording import counted
-from capsule_plugins.profiles.lines import listed
-from capsule_plugins.profiles.logs.outliers import odd_rows
 
 _MOST_FILES = 200
 _MOST_HUNKS = 240
@@ -35,7 +33,8 @@ def select(capture: Capture) -> Selection | None:
     for file in patch.files[:_MOST_FILES]:
         manifest.append(f"{_status(file)} {_totals(file.hunks)} (diff lines {file.start + 1}-{file.end})")
         if file.hunks:
-            manifest.append("  " + listed([_ranges(hunk) for hunk in file.hunks], hunks_each, "; "))
+            more = f"; and {len(file.hunks) - hunks_each} more" if len(file.hunks) > hunks_each else ""
+            manifest.append("  " + "; ".join(map(_ranges, file.hunks[:hunks_each])) + more)
     if rest := patch.files[_MOST_FILES:]:
         manifest.append(f"[lines {rest[0].start + 1}-{rest[-1].end} omitted: {counted(len(rest), 'more file')}]")
     return Selection(summary="\n".join([*manifest, *_other_lines(lines, others)]))
@@ -45,7 +44,7 @@ def signal_lines(capture: Capture) -> Selection:
     """Cut text that is no whole diff to its ends, headers, problems and odd lines, and their neighbours."""
     lines = capture.lines
     signals = {index for index, line in enumerate(lines) if line.startswith(_HEADERS) or reports_problem(line)}
-    signals.update(odd_rows(lines) if lines else ())
+    signals.update(notable_rows(lines) if lines else ())
     context = {index + step for index in (0, *signals, len(lines) - 1) for step in (-1, 0, 1)}
     hidden = {index: "not a whole unified diff" for index in range(len(lines)) if index not in context}
     return Selection(hidden=hidden, essential=signals)

@@ -1,17 +1,14 @@
-"""Hide the lines on which test runners other than pytest report that a test started, passed or was skipped."""
+"""Hide the lines on which test runners other than pytest report that a test started or passed."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from capsule_core.rules import Draft, has_test_count, pattern, reports_problem
-from capsule_plugins.profiles.lines import indent_of
-from capsule_plugins.profiles.runners.causes import hide_repeated_skips
 from capsule_plugins.profiles.runners.verdict import verdict
 
-# unittest and cargo, TAP, jest, go. Whatever follows the mark is the reason.
-_SKIPPED = pattern(r"\.\.\. ((?:skipped|ignored|expected failure).*)| # ((?i:skip|todo)\b.*)|(○ skipped|--- SKIP:) ")
+# unittest and cargo, TAP, jest, go.
+_SKIPPED = pattern(r"\.\.\. (?:skipped|ignored|expected failure)| # (?i:skip|todo)\b|(?:○ skipped|--- SKIP:) ")
 _TAP_DETAIL = pattern(r" +(?:---|\.\.\.|duration_ms: [\d.]+|type: '\w+'|1\.\.\d+)$")
 _FEW_TESTS = 10
 _FEW_PACKAGES = 20
@@ -31,11 +28,9 @@ def apply(draft: Draft, kinds: Mapping[int, str]) -> None:
     """Hide passing tests and progress, where there are many. *kinds* is what the rule files make of each line."""
     found: dict[str, list[int]] = defaultdict(list)
     for index, kind in kinds.items():
-        if not _reason(line := draft.lines[index]) and not (kind == "passed" and has_test_count(line)):
+        if not _SKIPPED.search(line := draft.lines[index]) and not (kind == "passed" and has_test_count(line)):
             found[kind].append(index)
     passed, started = found["passed"], found["started"]
-    if found["rspec_total"]:
-        passed += _rspec_examples(draft)
     if found["examples"]:
         _hide_doctests(draft)
     if len(found["packages"]) > _FEW_PACKAGES:
@@ -49,29 +44,10 @@ def apply(draft: Draft, kinds: Mapping[int, str]) -> None:
             # With no totals, these may be a script's steps, or a run that was cut short: how far did it get?
             draft.keep((passed[0], passed[-1]))
         draft.hide(passed, _PASSING)
-        hide_repeated_skips(draft, {index: reason for index, line in draft.open_lines() if (reason := _reason(line))})
         _hide_tap_details(draft)
         if "\n# pass  " in draft.text:
             started += _tape_titles(draft)
         _hide_starts(draft, sorted(started))
-        _hide_headings(draft)
-
-
-def _reason(line: str) -> str:
-    """Give the reason why the test on this line was skipped, or nothing if it was not."""
-    skip = _SKIPPED.search(line)
-    return skip[skip.lastindex or 0] if skip else ""
-
-
-def _rspec_examples(draft: Draft) -> list[int]:
-    """Find the passes in RSpec's documentation format, which marks only what did not pass."""
-    found: list[int] = []
-    for index, line in enumerate(draft.lines):
-        if line in ("Failures:", "Pending:") or line.startswith(("Finished in ", "Pending: ")):
-            return found
-        if line.startswith("  ") and "(FAILED - " not in line and "(PENDING" not in line and ":" not in line:
-            found.append(index)
-    return []
 
 
 def _hide_doctests(draft: Draft) -> None:
@@ -104,26 +80,6 @@ def _hide_starts(draft: Draft, started: list[int]) -> None:
         following = lines[after].lstrip() if after < len(lines) else ""
         if after in draft.hidden or following.startswith(("--- FAIL", "not ok", "--- SKIP", "=== RUN")):
             draft.hide([index], _PASSING)
-
-
-def _hide_headings(draft: Draft) -> None:
-    """Hide the title of a suite whose tests are all hidden."""
-    lines = draft.lines
-    shown_indent = 0
-    for index in range(len(lines) - 2, -1, -1):
-        line = lines[index]
-        if index in draft.hidden or not line:
-            continue
-        indent = indent_of(line)
-        over_passes = index + 1 in draft.hidden and indent_of(lines[index + 1]) == indent + 2
-        if over_passes and 0 < indent >= shown_indent and _is_title(line):
-            draft.hide([index], _PASSING)
-        else:
-            shown_indent = indent
-
-
-def _is_title(line: str) -> bool:
-    return not reports_problem(line) and line.lstrip()[:1] not in "✕×✗✖●○-" and not re.match(r" *\d+\) ", line)
 
 
 def _notable(lines: Sequence[str], passed: Sequence[int]) -> list[int]:

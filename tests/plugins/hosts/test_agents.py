@@ -138,7 +138,7 @@ def test_a_view_of_an_mcp_result_fits_the_users_limit_in_opencode(engine):
 def test_a_shim_that_has_lost_track_makes_capsule_forget(engine):
     read = {"tool_name": "read", "tool_input": {"path": "a.py"}}
     assert view_in("pi", engine, SOURCE, **read) is None
-    assert "[lines 1-120 shown earlier]" in view_in("pi", engine, SOURCE, **read)
+    assert "[a.py lines 1-120 shown earlier]" in view_in("pi", engine, SOURCE, **read)
     assert view_in("pi", engine, SOURCE, **read, forget=True) is None
 
 

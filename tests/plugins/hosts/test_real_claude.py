@@ -105,7 +105,7 @@ def test_without_the_module_a_read_loses_only_ends_and_keeps_true_numbers(host_w
     part, whole, _, failure = host.play(steps, "--permission-mode", "acceptEdits", "--allowedTools", "Bash").outputs
 
     assert part == "\n".join(f"{number}\t{line}" for number, line in enumerate(SOURCE.split("\n")[:80], 1))
-    assert whole.startswith("80\t[1-80 shown earlier]\n81\tvalue_81 = ") and "\n120\tvalue_120 = " in whole
+    assert whole.startswith("80\t[a.py lines 1-80 shown earlier]\n81\tvalue_81 = ") and "\n120\tvalue_120 = " in whole
     assert "\nv = 39595\n" in (host.project / "a.py").read_text()
     assert failure == f"Exit code 3\n{NOISE.strip()}"
 

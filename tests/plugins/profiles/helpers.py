@@ -1,4 +1,3 @@
-import re
 import subprocess
 
 from capsule_core import testing
@@ -6,7 +5,6 @@ from capsule_core._internal.pipeline.select import select
 from capsule_plugins.profiles import registry
 
 BUILT_IN = [*registry.profiles(), *registry.rules()]
-GAP = re.compile(r"\[lines? (\d+)(?:-(\d+))? omitted[^\n]*\]")
 
 
 def run(command, cwd):
@@ -36,5 +34,5 @@ def selection_of(capture, asked="auto"):
 
 
 def omitted(view):
-    """The numbers of the lines that the view's markers say are missing."""
-    return {number for first, last in GAP.findall(view.text) for number in range(int(first), int(last or first) + 1)}
+    """The numbers of the lines that are not in the view as they were printed, nor as bare values."""
+    return {number for gap in (view.receipt.gaps if view.receipt else ()) for number in range(gap.first, gap.last + 1)}

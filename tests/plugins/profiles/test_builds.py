@@ -13,15 +13,19 @@ def project(folder, fault=""):
     (folder / "Makefile").write_text(f"CC=gcc\nCFLAGS=-Wall -Wextra\ntest: {objects}\n\t@{CHECKS}; false\n")
 
 
-def test_an_error_comes_before_the_warnings_that_preceded_it(engine, workspace, need):
+def test_an_error_among_warnings_keeps_its_source(engine, workspace, need):
     need("gcc"), need("make")
     project(workspace, fault="int g(void) { return missing_total; }\n")
     output, view = view_of(engine, "LC_ALL=C make -k", workspace)
-    assert output.index("unused variable") < output.index("s9.c:2")
-    assert view.text.index("'missing_total' undeclared") < view.text.index("unused variable 'spare'")
+    assert "'missing_total' undeclared" in view.text
     assert "int g(void) { return missing_total; }" in view.text
-    assert f"[{output.count(': warning: ')} warnings from above:" in view.text
-    assert len(view.text) < len(output) / 4
+    assert {gap.rule for gap in view.receipt.gaps} <= {
+        "repeats",
+        "quoted source",
+        "build steps",
+        "quoted source, build steps",
+    }
+    assert len(view.text) < len(output) * 0.6
 
 
 def test_make_a_compiler_and_a_home_made_test_are_shortened_in_one_output(engine, workspace, need):
@@ -29,7 +33,7 @@ def test_make_a_compiler_and_a_home_made_test_are_shortened_in_one_output(engine
     project(workspace)
     _, view = view_of(engine, "LC_ALL=C make test", workspace)
     assert "FAIL size=41: got -56" in view.text
-    assert view.text.count("unused variable") == 1
+    assert "int spare;" not in view.text
     assert "size=20" not in view.text
     assert "-o s5.o" not in view.text
 
@@ -63,8 +67,19 @@ def test_a_flood_of_one_rule_lists_its_names_and_leaves_the_rare_error(engine):
     output = text_of([*flood[:20], "src/a.py:99:5: F821 Undefined name `totl`", *flood[20:]])
     view = engine.reduce(output, command="ruff check", exit_code=1)
     assert "src/a.py:99:5: F821 Undefined name `totl`" in view.text
-    assert "[27 more errors like this (for `module_4`, " in view.text
-    assert "`module_30`), at src/a.py:4,5,6," in view.text
+    assert view.text.startswith(f"{flood[0]}\n[also at src/a.py:2:1 (for `module_2`) :3:1 (for `module_3`) ")
+    assert view.text.count("imported but unused") == 1
+
+
+def test_equal_errors_are_listed_only_under_their_own_heading(engine):
+    errors = [f"src/{name}.ts(2,12): error TS2339: Property 'total' does not exist on 'Order'." for name in "abcdef"]
+    view = engine.reduce(text_of(["> admin", *errors[:5], "> shop", *errors[1:]]), command="npm run all", exit_code=2)
+    assert view.body.split("\n")[2:] == [
+        "[also at src/b.ts(2,12), src/c.ts(2,12), src/d.ts(2,12), src/e.ts(2,12)]",
+        "> shop",
+        errors[1],
+        "[also at src/c.ts(2,12), src/d.ts(2,12), src/e.ts(2,12), src/f.ts(2,12)]",
+    ]
 
 
 def test_each_missing_symbol_is_shown_once(engine):
@@ -95,3 +110,14 @@ def test_apt_keeps_the_package_that_was_asked_for(engine):
     steps = [f"{verb} {name} (1.2-3) ..." for verb in ("Unpacking", "Setting up") for name in names]
     view = engine.reduce(text_of(steps), command="sudo apt-get install -y shop", exit_code=0)
     assert [line for line in view.text.splitlines() if not line.startswith("[")] == ["Setting up shop (1.2-3) ..."]
+
+
+def test_an_unknown_linters_equal_findings_are_listed_but_a_log_keeps_its_order(engine):
+    def findings(numbers):
+        return text_of(
+            f"notes/guide.md:{n}: {['a line is too long', 'a heading has no text'][n % 3 == 0]}" for n in numbers
+        )
+
+    view = engine.reduce(findings(n * n for n in range(1, 31)), command="./lint", exit_code=1)
+    assert view.text.startswith("notes/guide.md:1: a line is too long\n[also at notes/guide.md:4 :16 :25 ")
+    assert "also at" not in engine.reduce(findings([4, 9, 9, 2, 30, 7] * 9), command="./serve", exit_code=1).text

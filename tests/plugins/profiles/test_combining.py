@@ -3,7 +3,7 @@
 import pytest
 
 from capsule_core import Engine, Profile, Selection, hookimpl
-from capsule_core.rules import ERROR_WORDS, Rule, reports_error, reports_problem
+from capsule_core.rules import ERROR_WORDS, Message, Rule, reports_error, reports_problem
 from tests.plugins.profiles.helpers import omitted, text_of
 
 PLAN = [f"aws_s3_bucket.{'abcdefgh'[n % 8] * (n + 1)}: Refreshing state... [id=site]" for n in range(12)]
@@ -61,10 +61,12 @@ def test_an_outside_plugin_adds_to_the_built_in_saving(engine_with, outside, ask
 
 
 def test_a_profiles_notes_and_rewording_survive_the_rules_after_it(engine_with):
-    selection = Selection(hidden={0: "first", 999: "none"}, notes={12: ("one", "two")}, reworded={20: "[reworded]"})
+    selection = Selection(
+        hidden={0: "first", 999: "none"}, notes={12: ("one", "two")}, reworded={20: f"{PASSES[6]}, as ever"}
+    )
     view = engine_with(Profile("own", lambda capture: selection, 100)).reduce(OUTPUT, command=CHAIN, exit_code=0)
     assert "[one]\n[two]\nPlan: " in view.text
-    assert "passing tests]\n[reworded]\n[lines 22-114 omitted: passing tests]" in view.text
+    assert f"passing tests]\n{PASSES[6]}, as ever\n[lines 22-114 omitted: passing tests]" in view.text
 
 
 @pytest.mark.parametrize(
@@ -83,10 +85,35 @@ def test_a_line_that_an_outside_rule_keeps_is_safe_from_later_rules_and_summarie
     assert omitted(view) == set(range(15, 115)) - {51}
 
 
-def test_a_later_summary_is_taken_if_it_is_shorter_than_the_open_lines(engine_with):
-    summary = Profile("summary", lambda capture: Selection(summary="[a summary]"), 50)
-    view = engine_with(Profile("terraform", refreshes, 100), summary).reduce(OUTPUT, command=CHAIN, exit_code=0)
-    assert view.text.startswith("[a summary]\n")
+@pytest.mark.parametrize("options", [{"profile": "summary"}, {"max_chars": 2_000}], ids=["by name", "no room"])
+def test_a_summary_that_lacks_anything_is_taken_only_on_request_or_for_lack_of_room(engine_with, options):
+    engine = engine_with(Profile("summary", lambda capture: Selection(summary="[a summary]"), 50))
+    assert "1 to destroy" in engine.reduce(OUTPUT, command=CHAIN, exit_code=0).text
+    assert engine.reduce(OUTPUT, command=CHAIN, exit_code=0, **options).body == "[a summary]"
+
+
+def hide_all(draft):
+    draft.hide(range(len(draft.lines)), "noise")
+
+
+def call_all_equal(draft):
+    draft.list_places([Message([at], line.split()[0]) for at, line in draft.open_lines()])
+
+
+@pytest.mark.parametrize(
+    "outside",
+    [
+        Rule("own", hide_all),
+        Rule("own", call_all_equal),
+        Profile("own", lambda capture: Selection.hiding(range(99), label="noise"), 100),
+        Profile("own", lambda capture: Selection(reworded=dict.fromkeys(range(99), "fine")), 100),
+    ],
+    ids=["hidden by a rule", "called equal", "hidden by a profile", "reworded"],
+)
+def test_what_a_plugin_may_not_leave_out_is_put_back(engine_with, outside):
+    needed = ["a.tf:9: error: the bucket is public", "KeyError: 'region'", "2 failed, 5 passed"]
+    view = engine_with(outside).reduce(text_of([*PLAN, *needed, *PLAN]), command="terraform plan", exit_code=1)
+    assert text_of(needed) in view.text
 
 
 def test_an_outside_rule_leaves_a_file_that_was_read_alone_unless_asked(engine_with):

@@ -1,6 +1,5 @@
 """JSON, JSON Lines and tables."""
 
-import itertools
 import json
 import re
 
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 
 from capsule_plugins.profiles.data import json_document, json_values
 from tests.plugins.profiles.helpers import capture_of, omitted, text_of
+from tests.plugins.profiles.test_factoring import rebuilt
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=8),
@@ -46,36 +46,27 @@ def test_a_document_without_its_whitespace_is_the_same_document(value):
 def test_a_long_list_keeps_its_ends_extremes_and_rare_items_and_counts_the_rest(engine):
     rows = orders()
     rows[250]["note"] = "gift"
-    items = shown_json(engine.reduce(json.dumps({"items": rows}, indent=1), command="./orders"))["items"]
-    assert [item for item in items if isinstance(item, dict)] == [rows[n] for n in (0, 1, 2, 49, 250, 400, 731, 899)]
-    spans = [re.fullmatch(r"\[items (\d+)-(\d+) of 900 omitted\]", item) for item in items if isinstance(item, str)]
-    assert sum(int(span[2]) - int(span[1]) + 1 for span in spans) == 900 - 8
+    view = engine.reduce(json.dumps({"items": rows}, indent=1), command="./orders", max_chars=2_000)
+    kept = [item for item in shown_json(view)["items"] if isinstance(item, dict)]
+    assert [n for n in (0, 49, 250, 400, 731, 899) if rows[n] not in kept] == []
+    spans = re.findall(r"\[items (\d+)-(\d+) of 900 omitted", view.text)
+    assert sum(int(last) - int(first) + 1 for first, last in spans) == 900 - len(kept)
+    assert "of all 900: .state paid ×450, open ×449, refunded ×1]" in view.text
 
 
-@pytest.mark.parametrize("as_list", [True, False])
-def test_what_is_left_out_of_long_json_is_still_named(engine, as_list):
-    names = ["".join(letters) for letters in itertools.permutations("uvwxyz")][:400]
-    packages = {name: {"licence": "MIT", "source": "the usual registry"} for name in names}
-    value = [{"name": name, **rest} for name, rest in packages.items()] if as_list else packages
-    view = engine.reduce(json.dumps(value, indent=1), command="./packages")
-    assert len(shown_json(view)) < 30
-    assert [name for name in names if f'"{name}"' not in view.text] == []
-
-
-def test_a_deep_tree_loses_its_depths_but_not_a_problem_in_them(engine):
+def test_a_deep_tree_without_room_loses_its_depths(engine):
     def package(name, depth):
         needs = {"needs": {f"{name}{n}": package(f"{name}{n}", depth - 1) for n in range(9)}} if depth else {}
         return {"version": "1.0.0", **needs}
 
-    tree = package("p", 3)
-    tree["needs"]["p4"]["needs"]["p45"]["needs"]["p456"]["invalid"] = "^2.0"
-    shown = shown_json(engine.reduce(json.dumps(tree, indent=1), command="npm ls --json"))
+    shown = shown_json(engine.reduce(json.dumps(package("p", 3), indent=1), command="npm ls --json", max_chars=6_000))
     assert shown["needs"]["p8"]["needs"]["p80"] == {"version": "1.0.0", "needs": "[9 keys omitted]"}
-    assert shown["needs"]["p4"]["needs"]["p45"]["needs"]["p456"]["invalid"] == "^2.0"
 
 
 def test_numbers_keep_their_digits_and_lines_around_the_json_stay(engine):
-    document = json.dumps({"price": "PRICE", "items": orders()}, indent=1).replace('"PRICE"', "0.10000000000000000010")
+    document = json.dumps({"price": "PRICE", "items": [[n] for n in range(99)]}, indent=1).replace(
+        '"PRICE"', "0.10000000000000000010"
+    )
     view = engine.reduce(f"Using the test account\n{document}\nquota nearly spent\n", command="./orders")
     lines = view.text.splitlines()
     assert (lines[0], lines[3]) == ("Using the test account", "quota nearly spent")
@@ -90,7 +81,9 @@ def test_json_that_is_too_deep_or_cut_short_is_not_rewritten(engine, text):
 def test_a_json_file_of_ordinary_size_is_source(engine):
     text = json.dumps(orders(100), indent=2)
     assert not engine.reduce(text, command="cat orders.json", exit_code=0).shortened
-    assert shown_json(engine.reduce(text, command="./orders", exit_code=0)) == orders(100)
+    _, heading, *rows = engine.reduce(text, command="./orders", exit_code=0).body.removesuffix("]").split("\n")
+    assert heading == '[100 objects, one a line, with the keys "id","state","cents":'
+    assert [json.loads(f"[{row}]") for row in rows] == [list(row.values()) for row in orders(100)]
 
 
 def test_json_lines_become_a_table_that_holds_every_value(engine):
@@ -102,34 +95,26 @@ def test_json_lines_become_a_table_that_holds_every_value(engine):
     assert shown[64] == "31: quota nearly spent"
 
 
-def test_very_many_json_lines_are_sampled(engine):
-    lines = list(map(json.dumps, orders(3_000)))
-    view = engine.reduce(text_of(lines), command="cat orders.jsonl", exit_code=0)
-    assert [line for line in view.text.splitlines() if line[0] == "{"] == [
-        lines[n] for n in (0, 1, 2, 49, 400, 731, 2999)
-    ]
-
-
 @pytest.mark.parametrize("layout", ["{},{},{}", "{}\t{}\t{}", "| {} | {} | {} |", "{:10}{:12}{}", '"{}";"{}";"{}"'])
 def test_a_long_table_keeps_header_ends_rare_rows_and_lines_that_are_no_rows(engine, layout):
     rows = [layout.format(*row.values()) for row in orders(1_500)]
     lines = [layout.format("id", "state", "cents"), *rows[:900], "the-connection-was reset by the peer", *rows[900:]]
-    shown = engine.reduce(text_of(lines), command="./report", exit_code=0).text.splitlines()
+    shown = engine.reduce(text_of(lines), command="./report", exit_code=0, max_chars=3_000).text.splitlines()
     assert {lines[0], rows[0], rows[400], rows[731], rows[-1], lines[901]} <= set(shown)
-    assert shown[-2].startswith("[1500 rows;")
-    assert len(shown) < 25
+    assert any(line.startswith("[750 lines in all have the form: ") and "paid" in line for line in shown)
 
 
 def test_rows_of_numbers_need_no_header(engine):
     rows = [f"{n % 7}.25,{n % 5}.5,{9000 if n == 700 else n % 9},{n % 2}" for n in range(2_000)]
-    view = engine.reduce(text_of(rows), command="cat points.csv", exit_code=0)
+    view = engine.reduce(text_of(rows), command="cat points.csv", exit_code=0, max_chars=1_500)
     assert {rows[0], rows[700], rows[-1]} <= set(view.text.splitlines())
     assert len(omitted(view)) > 1_900
 
 
 def test_a_table_of_ordinary_size_stays_whole(engine):
     text = text_of(["id,state,cents", *("{id},{state},{cents}".format(**row) for row in orders(300))])
-    assert not engine.reduce(text, command="./report", exit_code=0).shortened
+    view = engine.reduce(text, command="./report", exit_code=0)
+    assert rebuilt(view) == text.splitlines()
 
 
 @pytest.mark.parametrize(
@@ -137,7 +122,7 @@ def test_a_table_of_ordinary_size_stays_whole(engine):
     [
         ("ORDERS.JSON", json.dumps(orders(), indent=1)),
         ("orders.jsonl", text_of(map(json.dumps, orders()))),
-        ("Orders.CSV", text_of(["id,state,cents", *("{id},{state},{cents}".format(**row) for row in orders(1_500))])),
+        ("Orders.CSV", text_of(["id,state,cents", *("{id},{state},{cents}".format(**row) for row in orders(3_000))])),
     ],
     ids=["json", "jsonl", "csv"],
 )

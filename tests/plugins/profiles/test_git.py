@@ -104,7 +104,10 @@ def test_a_log_keeps_bodies_and_file_statistics(engine, repository):
     commit = 'echo $n >> file$n; git add .; git commit -qm "Subject $n" -m "Reason $n"'
     run(f"for n in $(seq 9); do {commit}; done", repository)
     _, view = view_of(engine, "git log --stat", repository)
-    assert re.search(r"\n\w{10} \w{3} \d+ \d{4} Dev: Subject 4\n    Reason 4\n file4 \| 1 \(\+1 -0\)\n", view.text)
+    assert re.search(
+        r"\n\w{40} \w{3} \w{3} \d+ [\d:]{8} \d{4} \S+ Dev: Subject 4\n    Reason 4\n file4 \| 1, 1 file",
+        view.text,
+    )
 
 
 def test_blame_names_each_commit_once_and_keeps_lines_and_numbers(engine, changed):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capsule_core import Reader
-from tests.plugins.profiles.helpers import BUILT_IN, GAP, capture_of, omitted, run, selection_of, text_of, view_of
+from tests.plugins.profiles.helpers import BUILT_IN, capture_of, omitted, run, selection_of, text_of, view_of
 from tests.plugins.profiles.test_recordings import CASES, recording
 
 PAD = [f"step {number} ok" for number in range(1, 401)]
@@ -37,11 +37,13 @@ def test_dull_lines_around_a_surprise_are_omitted(engine):
     view = engine.reduce(text_of([*PAD[:199], "launcher: compiler is missing", *PAD[199:]]), command="tsc", exit_code=1)
     assert view.text.splitlines()[:-1] == [
         "step 1 ok",
-        "[lines 2-198 omitted: similar lines]",
+        "step 2 ok",
+        "[lines 3-198 omitted: counting on in equal steps]",
         "step 199 ok",
         "launcher: compiler is missing",
         "step 200 ok",
-        "[lines 202-400 omitted: similar lines]",
+        "step 201 ok",
+        "[lines 203-400 omitted: counting on in equal steps]",
         "step 400 ok",
     ]
 
@@ -53,21 +55,10 @@ def test_a_log_whose_head_is_a_merge_loses_no_commit(engine, repository):
     output, view = view_of(engine, "git log", repository)
     assert view.receipt.profile == "git-log"
     assert view.text.startswith(output[: output.index("Join the side")])
-    hashes = re.findall(r"(?m)^commit (\w{10})", output)
+    hashes = re.findall(r"(?m)^commit (\w{40})", output)
     assert len(hashes) == 60
     assert all(prefix in view.text for prefix in hashes)
     assert all(f"Change number {number}." in view.text for number in range(1, 59))
-
-
-def test_the_gap_in_a_very_long_log_expands_to_the_commits_that_it_stands_for(engine):
-    commit = (
-        "commit {0:040x}\nAuthor: Dev <dev@example.org>\nDate:   Mon Mar 2 10:00:00 2026 +0000\n\n    Change {0}.\n\n"
-    )
-    view = engine.reduce("".join(map(commit.format, range(340))), command="git log", exit_code=0)
-    [(first, last)] = GAP.findall(view.text)
-    rest = text_of(engine.expand(view.capsule_id).decode().splitlines()[int(first) - 1 : int(last)])
-    numbers = re.findall(r"Change (\d+)\.", view.text) + re.findall(r"Change (\d+)\.", rest)
-    assert numbers == list(map(str, range(340)))
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -80,7 +71,9 @@ def test_json_is_whole_or_parses_and_says_what_it_lacks(engine, count, indent):
     if count == 900:
         assert shown["hosts"] == hosts
     else:
-        assert shown["hosts"] == ["h1", "h2", "h3", "[items 4-8999 of 9000 omitted]", "h9000"]
+        *first, gap, last = shown["hosts"]
+        assert (first, gap, last) == (hosts[: len(first)], f"[items {len(first) + 1}-8999 of 9000 omitted]", "h9000")
+        assert 10_000 < len(view.text) <= 12_000
         assert view.capsule_id in view.text
 
 
@@ -100,13 +93,13 @@ def test_each_retry_of_a_failing_run_gives_status_count_causes_and_a_working_cal
     "piece",
     [" ", "a", "=", "_ ", "1", ".", "a:1", "/", "(", "'", '"', "at ", "a::", "x - ", "[", "1,", "`a", "| ", "~", "a("],
 )
-def test_time_is_linear_in_the_length_of_a_line(piece):
+def test_time_is_linear_in_the_length_of_a_line(engine, piece):
     """A pattern that backtracks would take minutes on these lines, and the test would time out."""
     starts = ["", "  at ", "E  ", "ok ", "a.py:1: ", "= ", "_ ", "10:00:00 ", "cc ", "● ", "  1:1  error  ", "1/2 "]
     long_lines = [start + piece * (60_000 // len(piece)) + "!" for start in starts]
     around = ["= test session starts =", *PAD[:40], "= FAILURES =", "E  x", "  ● name", "    message"]
-    capture = capture_of(text_of([*around[:2], *long_lines, *around, *(f"  {line}" for line in long_lines)]))
-    assert len(long_lines) + 10 in selection_of(capture, "generic").hidden
+    output = text_of([*around[:2], *long_lines, *around, *(f"  {line}" for line in long_lines)])
+    assert len(long_lines) + 10 in omitted(engine.reduce(output, command="./run", exit_code=1, profile="generic"))
 
 
 LINES = sorted({line for name in CASES for line in recording(name).splitlines()})

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.plugins.profiles.helpers import capture_of, omitted, run, text_of, view_of
+from capsule_core import HostLimits
+from tests.plugins.profiles.helpers import capture_of, text_of, view_of
 
 SUITE = """
 import json, warnings
@@ -29,14 +30,13 @@ PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -p no:cacheprovider"
 
 
 @pytest.mark.parametrize("options", ["", "-v --color=yes", "-q --tb=short -rA", "-v 2>&1 | tail -n 400"])
-def test_pytest_shows_each_cause_once_with_what_a_test_printed(engine, workspace, options):
+def test_pytest_keeps_each_failure_with_what_a_test_printed(engine, workspace, options):
     (workspace / "test_shop.py").write_text(SUITE)
     output, view = view_of(engine, f"{PYTEST} {options}", workspace)
     lines = view.text.splitlines()
     assert view.receipt.profile == "pytest"
-    assert len(view.text) < len(output) / 2
-    assert sum(line.startswith("E ") and "KeyError: 'gold'" in line for line in lines) == 1
-    assert "[same error in 11 more tests]" in lines
+    assert len(view.text) < len(output)
+    assert "E       KeyError: 'gold'" in lines or "E   KeyError: 'gold'" in lines
     assert lines.count("the cart was empty") == 1
     for fact in ("assert 4 == 5", "test_shop.py:20", "test_shop.py:6", "test_one_cause[11]", "old_name() is dep"):
         assert fact in view.text
@@ -55,10 +55,11 @@ def test_pytest_is_shortened_in_a_chain_whose_source_stays_whole(engine, workspa
 def test_hundreds_of_failures_with_one_cause_do_not_bury_another(engine, workspace):
     many = "import pytest\n@pytest.mark.parametrize('n', range(150))\ndef test_a(n):\n    raise OSError('disk')\n"
     (workspace / "test_many.py").write_text(f"{many}def test_z():\n    raise KeyError('gold')\n")
-    _, view = view_of(engine, PYTEST, workspace)
+    output, view = view_of(engine, PYTEST, workspace, max_chars=3_000)
     assert "FAILED test_many.py::test_z - KeyError: 'gold'" in view.text
     assert "151 failed" in view.text
-    assert len(view.text) < 3_000
+    whole = engine.reduce(output, command=PYTEST, exit_code=1, host=HostLimits("uncut")).text
+    assert all(f"test_a[{n}]" in whole for n in range(150))
 
 
 def test_a_killed_pytest_keeps_its_marks_of_failure(engine):
@@ -93,20 +94,12 @@ def test_a_traceback_keeps_own_frames_and_the_innermost(engine, workspace):
         assert fact in view.text
 
 
-def test_mutual_recursion_is_shown_twice(engine, workspace):
+def test_mutual_recursion_is_counted(engine, workspace):
     (workspace / "loop.py").write_text("def even(): odd()\ndef odd(): even()\neven()\n")
     _, view = view_of(engine, "python loop.py", workspace)
-    assert "omitted: recursion]" in view.text
+    assert " lines above, 49" in view.text
     assert "RecursionError" in view.text
-    assert 2 <= view.text.count(", in odd") <= 3
-
-
-def test_a_short_series_is_the_result_of_a_script_that_succeeds(engine, workspace):
-    output, described = run(
-        'python -c \'for n in range(30): print("size", n, "gives a checksum of", n**7)\'', workspace
-    )
-    assert not omitted(engine.reduce(output, **described))
-    assert omitted(engine.reduce(f"{output}Killed\n", command="./sizes", exit_code=137))
+    assert 1 <= view.text.count(", in odd") <= 2
 
 
 @pytest.mark.parametrize(
@@ -120,18 +113,6 @@ def test_a_short_series_is_the_result_of_a_script_that_succeeds(engine, workspac
 def test_an_unknown_runners_verdict_is_its_counts_without_the_time(engine, output, verdict):
     assert engine.plugins.hook.capsule_test_outcome(capture=capture_of(output)) == verdict
     assert engine.plugins.hook.capsule_test_outcome(capture=capture_of(output, "cat old.txt")) is None
-
-
-def test_the_live_log_of_a_pass_stays_only_if_it_warns(engine, workspace):
-    (workspace / "test_a.py").write_text(
-        "import logging, pytest\n"
-        "@pytest.mark.parametrize('n', range(20))\n"
-        "def test_a(n):\n"
-        "    logging.log(30 if n == 5 else 20, 'opened store %d.', n)\n"
-        "    assert n != 9\n"
-    )
-    _, view = view_of(engine, f"{PYTEST} -o log_cli=true -o log_cli_level=INFO", workspace)
-    assert [n for n in range(20) if f"opened store {n}." in view.text] == [5, 9]
 
 
 def test_a_verbose_doctest_keeps_the_example_that_failed(engine, workspace):

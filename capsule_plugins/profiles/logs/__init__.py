@@ -1,1 +1,0 @@
-"""Rules for logs and other output that repeats itself."""

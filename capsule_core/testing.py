@@ -71,7 +71,8 @@ class StoreContract:
         assert store.put(b"same", series="b") == capsule_id
         assert store.origins(capsule_id) == [Origin("output", "b", None), Origin("file", "a", None)]
         assert store.usage().entries == 1
-        assert store.sizes() == {capsule_id: store.usage().size}
+        if sizes := getattr(store, "sizes", None):
+            assert sizes() == {capsule_id: store.usage().size}
 
     def test_a_series_links_each_version_to_the_one_before(self, store: Store) -> None:
         first, second = _fill(store, 2, series="s")

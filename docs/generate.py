@@ -18,6 +18,8 @@ API = {
     "capsule_core": "What a program that uses the [library](library.md) needs.",
     "capsule_core.events": "A host's events, for `Engine.handle`.",
     "capsule_core.history": "Folding a conversation.",
+    "capsule_core.messages": "What `Engine.compact` gives, and how it reads a framework's messages.",
+    "capsule_core.tools": "Ready tools for a model.",
     "capsule_core.hookspecs": "The hooks that a [plugin](plugins.md) can implement.",
     "capsule_core.plugin": "Further names for plugins.",
     "capsule_core.rules": "[Rules](extending/rules.md) that shorten output.",

@@ -9,7 +9,7 @@ import functools
 import os
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import attrs
 
@@ -30,11 +30,14 @@ from capsule_core._internal.store.spool import Spools
 from capsule_core._internal.view import HostLimits, Receipt, Request, View, recovery_id
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
     from capsule_core._internal.actions.declaration import Action, Result
     from capsule_core._internal.capture import Reader, ToolKind
-    from capsule_core._internal.memory.base import Delivery, Memory
+    from capsule_core._internal.compact.entries import Format
+    from capsule_core._internal.compact.plan import Plans
+    from capsule_core._internal.compact.sending import Compacted
+    from capsule_core._internal.memory.base import Delivery, Memory, Seen
     from capsule_core._internal.pipeline.decode import Output
     from capsule_core._internal.pipeline.render import Rendering
     from capsule_core._internal.pipeline.run import Services
@@ -44,6 +47,7 @@ if TYPE_CHECKING:
     from capsule_core.events import AfterTool, Event, Outcome, Reply, ToolOutput
     from capsule_core.rules import Rule
 
+T = TypeVar("T")
 _CHUNKS_READ_BACK = 3
 
 
@@ -78,6 +82,8 @@ class Engine:
             memory = memory or ProcessMemory()
         else:
             self.state, self._claims = State(path), Claims(path)
+        # A store that machines share also knows whose each capsule is.
+        self._claims = getattr(store, "claims", self._claims)
         self._readers = Readers(memory or DiskMemory(self.state), self.state, self.clock)
         self.plugins = Plugins(plugins, installed=installed_plugins, on_error=self.state.log_error)
         self.restricted = False
@@ -191,6 +197,31 @@ class Engine:
 
     # Conversations
 
+    def compact(
+        self,
+        messages: Sequence[Any],
+        *,
+        usage: object = None,
+        now: float | None = None,
+        model: str = "",
+        long_cache: bool = False,
+        context_window: int | None = None,
+        format: Format | None = None,
+    ) -> Compacted:
+        """Give the list to send in place of *messages*: with views of results, and with old history folded.
+
+        They are in the format of the Anthropic Messages, OpenAI Chat or OpenAI Responses API, or in your own *format*.
+        Between folds, each answer starts with the one before it. *messages* is not changed.
+        The rest times the folds: the last response's *usage*, the time *now* in seconds, the *model* for its prices,
+        whether you ask for the one-hour cache, and the *context_window* in tokens.
+        Raises `PayloadError` for a message that cannot be read. After any other error, new results pass whole.
+        """
+        from capsule_core._internal.compact.compactor import Moment, compact
+
+        moment = Moment(self.clock() if now is None else float(now), usage, model, long_cache, context_window)
+        engine = self._storing_for(None, None)
+        return compact(messages, format, moment, engine, self._root._plans, engine._shorten_after)
+
     def handle(self, event: Event) -> Outcome:
         """Take in one of a host's events, and give what the model is to get. Never raises.
 
@@ -264,6 +295,30 @@ class Engine:
             caller = attrs.evolve(caller, project=self.project)
         engine = self.within(caller.project) if caller.project else self._storing_for(None, caller.cwd)
         return dispatch.call(action, payload, engine, caller)
+
+    # The same for an event loop, each in a worker thread
+
+    async def acompact(self, messages: Sequence[Any], **options: Any) -> Compacted:
+        """As `compact`, without blocking the event loop."""
+        return await _in_thread(lambda: self.compact(messages, **options))
+
+    async def areduce(self, output: object, **options: Any) -> View:
+        """As `reduce`, without blocking the event loop."""
+        return await _in_thread(lambda: self.reduce(output, **options))
+
+    async def aexpand(self, capsule_id: str) -> bytes:
+        """As `expand`, without blocking the event loop."""
+        return await _in_thread(lambda: self.expand(capsule_id))
+
+    async def acall(self, action: str, payload: Any = None, *, caller: Caller | None = None) -> Result:
+        """As `call`, without blocking the event loop. Cancelling it sets the caller's `cancelled`."""
+        caller = caller or Caller()
+        try:
+            return await _in_thread(lambda: self.call(action, payload, caller=caller))
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                caller.cancelled.set()
+            raise
 
     # Projects
 
@@ -350,6 +405,12 @@ class Engine:
         return {action.name: action for action in self.plugins.gather("capsule_actions")}
 
     @functools.cached_property
+    def _plans(self) -> Plans:
+        from capsule_core._internal.compact.plan import Plans
+
+        return Plans()
+
+    @functools.cached_property
     def _backend(self) -> Store:
         if self._given_store is not None:
             return self._given_store
@@ -369,14 +430,20 @@ class Engine:
 
     # The pipeline
 
-    def _shorten(self, content: Content, facts: Capture, request: Request) -> tuple[View, Output | None]:
+    def _shorten(
+        self, content: Content, facts: Capture, request: Request, **services: Any
+    ) -> tuple[View, Output | None]:
         if bypass.is_capsule_output(facts) or not self.applies(cwd=facts.cwd, command=facts.command):
             return View(original=content), None
         from capsule_core._internal.pipeline.decode import decode
         from capsule_core._internal.pipeline.run import shorten
 
         output = decode(content, facts, is_excerpt=bool(request.stored_as))
-        return shorten(output, request, self._services(output, request)), output
+        return shorten(output, request, self._services(output, request)._replace(**services)), output
+
+    def _shorten_after(self, content: bytes, facts: Capture, key: bytes, seen: Seen) -> View:
+        """Shorten for a reader whose memory the caller keeps."""
+        return self._shorten(content, facts, Request(HostLimits("library")), key=key, recall=lambda: seen)[0]
 
     def _services(self, output: Output, request: Request) -> Services:
         from capsule_core._internal.pipeline.run import Services
@@ -481,6 +548,12 @@ class Engine:
                 self.charge(
                     text, reason=reason, cwd=event.cwd, project=event.project, host=event.host, reader=event.reader
                 )
+
+
+async def _in_thread(work: Callable[[], T]) -> T:
+    import anyio.to_thread
+
+    return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
 
 
 def _facts_of(event: ToolOutput) -> Capture:

@@ -28,7 +28,10 @@ class Usage(NamedTuple):
 
 
 class Store(Protocol):
-    """Immutable, content-addressed originals. `capsule_core.testing.StoreContract` tests an implementation."""
+    """Immutable, content-addressed originals. `capsule_core.testing.StoreContract` tests an implementation.
+
+    A store may also have `sizes()`, which gives each id with the bytes that it takes. That spares Capsule reading them.
+    """
 
     def put(self, content: Content, *, kind: str = "output", series: str = "", references: Iterable[str] = ()) -> str:
         """Keep *content* durably and give its id, or raise `StoreError`.
@@ -53,9 +56,6 @@ class Store(Protocol):
 
     def clear(self) -> int:
         """Remove every capsule, and give their number."""
-
-    def sizes(self) -> dict[str, int]:
-        """Give each capsule's id with the bytes that it takes."""
 
     def usage(self) -> Usage:
         """Give the number of capsules and the bytes that they take. Cheap enough for every call."""

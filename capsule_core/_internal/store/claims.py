@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
 
-from capsule_core._internal.errors import NeverStoredError, StoreError, UnknownCapsuleError
+from capsule_core._internal.errors import DamagedCapsuleError, NeverStoredError, StoreError, UnknownCapsuleError
 from capsule_core._internal.settings import CacheSettings
 from capsule_core._internal.state import make_private_folder, open_private, sync_folder
 from capsule_core._internal.store.base import Content, Origin, Store, Usage, parse_id
@@ -35,6 +35,9 @@ class Claims:
 
     def has(self, project: Path, capsule_id: str) -> bool:
         return (self._of(project) / capsule_id).exists()
+
+    def ids(self) -> set[str]:
+        return {path.name for path in self._folder.glob("*/cap_*")}
 
     def remove(self, capsule_id: str, project: Path | None) -> bool:
         """Drop one project's claim, or every project's, and say whether another is left."""
@@ -66,6 +69,9 @@ class MemoryClaims:
     def has(self, project: Path, capsule_id: str) -> bool:
         return project in self._projects.get(capsule_id, ())
 
+    def ids(self) -> set[str]:
+        return set(self._projects)
+
     def remove(self, capsule_id: str, project: Path | None) -> bool:
         projects = self._projects.get(capsule_id, set())
         projects -= {project} if project else set(projects)
@@ -92,7 +98,7 @@ class ProjectStore:
         project: Path,
         *,
         restricted: bool,
-        unclaimed: Callable[[], Container[str]],
+        unclaimed: Callable[[], Iterable[str]],
         is_secret: Callable[[Content], bool],
     ) -> None:
         self._store, self._claims, self._project = store, claims, project
@@ -141,7 +147,7 @@ class ProjectStore:
         return count
 
     def sizes(self) -> dict[str, int]:
-        return {capsule_id: size for capsule_id, size in self._store.sizes().items() if self.reaches(capsule_id)}
+        return {capsule_id: size for capsule_id, size in self._all_sizes().items() if self.reaches(capsule_id)}
 
     def usage(self) -> Usage:
         if not self._restricted:
@@ -151,13 +157,27 @@ class ProjectStore:
 
     def collect(self, limits: CacheSettings) -> int:
         removed = self._store.collect(limits)
-        self._claims.sweep(self._store.sizes)
+        self._claims.sweep(self._all_ids)
         return removed
 
     def repair(self) -> list[str]:
         """Have the store mend itself, if it has a `repair` method. Gives this project's damaged capsules."""
         damaged: list[str] = getattr(self._store, "repair", list)()
         return list(filter(self.reaches, damaged))
+
+    def _all_ids(self) -> set[str]:
+        if sizes := getattr(self._store, "sizes", None):
+            return set(sizes())
+        return set(filter(self._store.origins, {*self._claims.ids(), *self._unclaimed()}))
+
+    def _all_sizes(self) -> dict[str, int]:
+        if sizes := getattr(self._store, "sizes", None):
+            return dict(sizes())
+        found = dict.fromkeys(self._all_ids(), 0)
+        for capsule_id in found:
+            with contextlib.suppress(UnknownCapsuleError, DamagedCapsuleError):
+                found[capsule_id] = sum(map(len, self._store.chunks(capsule_id)))
+        return found
 
     def _own_predecessor(self, origin: Origin, capsule_id: str) -> str | None:
         """Follow a series back, past the versions that only other projects stored."""

@@ -1,0 +1,1 @@
+"""`Engine.compact`: views and folds for a whole list of messages."""

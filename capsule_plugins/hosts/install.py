@@ -77,7 +77,7 @@ def install(
         raise PayloadError(f"--{foreign[0].replace('_', '-')} is not for {titles}. Leave it out.")
     for each in hosts:
         plan = plan_install(each, **{name: value for name, value in given.items() if name in _flags_of(each)})
-        _plan_advisor(plan, engine, strict)
+        _plan_advisor(plan, each, strict)
         if not plan.changes:
             click.echo("\n".join([f"Capsule is already installed in {each.title}. Nothing was changed.", *plan.notes]))
             continue
@@ -112,13 +112,14 @@ def _flags_of(host: Host) -> set[str]:
     return {"global_policy", "hook_timeout", *(flag.replace("-", "_") for flag in host.install_flags)}
 
 
-def _plan_advisor(plan: Plan, engine: Engine, strict: bool | None) -> None:
+def _plan_advisor(plan: Plan, host: Host, strict: bool | None) -> None:
     """Add the choice of strict mode to *plan*, and a note on what the model will be told."""
+    engine = host.engine
     if strict is not None:
         setting = find_setting("advisor.strict", engine)
         plan.write(settings_path(engine), setting.file_with(strict), f"{setting.name} = {str(strict).lower()}")
         engine = Engine(engine.state.path, environ={setting.variable: str(strict), **engine.environ})
-    if "advisor" in engine.actions:
+    if "advisor" in engine.actions and host.has_readers:
         plan.notes.append(engine.call("advisor", {"operation": "rules"}).text)
 
 

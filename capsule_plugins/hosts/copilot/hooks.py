@@ -35,6 +35,8 @@ class CopilotExchange(ResultExchange):
         super().__init__(host, {**fields, "hook_event_name": name, "session_id": text(fields, "sessionId")})
         log = host.config_folder / "session-state" / self.session_id / "events.jsonl"
         self.log = log if self.session_id and log.is_file() else None
+        if name == "PostToolUse" and not self.log and log.parents[1].is_dir():
+            self.reader = None  # A subagent has no log of its own, which would tell when its history is cut.
 
     def reply(self) -> Json | None:
         if self.name == "PermissionRequest":

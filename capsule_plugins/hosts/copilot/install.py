@@ -67,5 +67,5 @@ def check_install(host: Host, setup: Setup, cwd: Path) -> Iterator[Check]:
         def view_in(reply: Any) -> str:
             return str(reply["modifiedResult"]["textResultForLlm"])
 
-        yield probe.check("hooks", lambda: probe.try_result(probe.hook_in_shell(), event, view_in))
+        yield probe.check_result(probe.hook_in_shell(), event, view_in)
     yield from check_last_session(host)

@@ -159,6 +159,12 @@ def test_copilot_is_not_referred_to_history_that_its_log_has_dropped(engine, hom
     assert bool(view_in("copilot", engine, SOURCE, **read)) == is_referred
 
 
+def test_a_subagent_in_copilot_is_referred_to_nothing(engine, home):
+    put(home / ".copilot/session-state/parent/events.jsonl", "")
+    for _ in range(2):
+        assert view_in("copilot", engine, SOURCE, toolName="view", toolArgs={"path": "a.py"}) is None
+
+
 # Other hooks
 
 _HOOK = {"type": "command", "command": "mask.sh", "bash": "mask.sh"}

@@ -47,7 +47,8 @@ def results_in(host, log):
 
 
 def test_both_formats_are_registered(engine):
-    assert {each.host for each in engine.plugins.gather("capsule_log_formats", engine=engine)} == {"claude", "codex"}
+    hosts = {each.host for each in engine.plugins.gather("capsule_log_formats", engine=engine)}
+    assert hosts == {"claude", "codex", "copilot", "gemini", "opencode", "pi"}
 
 
 def test_a_claude_reply_spread_over_rows_is_one_request_with_its_final_counters(log):

@@ -31,5 +31,5 @@ def check_bridge(host: Host, setup: Setup, failure: Fields) -> Iterator[Check]:
     with probing(host, setup) as probe:
         event = {**probe.event, "hook_event_name": "PostToolUse", **failure}
         argv = [*probe.argv, "hook", host.name, "--lines"]
-        yield probe.check("hooks", lambda: probe.try_result(argv, event, lambda it: it["hookSpecificOutput"]["text"]))
+        yield probe.check_result(argv, event, lambda it: it["hookSpecificOutput"]["text"])
     yield from check_last_session(host)

@@ -17,6 +17,7 @@ from capsule_plugins._support.processes import run_process
 from capsule_plugins.kit.hosts import Host, tickets
 from capsule_plugins.kit.hosts.install.launchers import Setup, capsule_argv, hook_lines
 from capsule_plugins.kit.hosts.install.rpc import conversation
+from capsule_plugins.kit.hosts.settings import HostSettings
 
 SECONDS = 60
 _SHELL = ["powershell", "-NoProfile", "-Command"] if sys.platform == "win32" else ["sh", "-c"]
@@ -90,8 +91,12 @@ class Probe:
             raise ProbeError(f"a failing command gave status {status} and no view: ...{view[-120:]!r}")
         return self._try_view(view)
 
-    def try_result(self, argv: list[str], event: object, view_in: Callable[[Any], str]) -> str:
+    def check_result(self, argv: list[str], event: object, view_in: Callable[[Any], str]) -> Check:
         """Send the *event* of a command that failed with `FAILURE` to a hook, and have the server expand the id."""
+        is_on = self._host.engine.settings(HostSettings).replace_results
+        return self.check("hooks", lambda: self._try_result(argv, event, view_in), on=is_on)
+
+    def _try_result(self, argv: list[str], event: object, view_in: Callable[[Any], str]) -> str:
         alone = dict.fromkeys(("HOME", "USERPROFILE"), str(self.folder))  # So that it meets none of the user's hooks.
         _, reply = self._run(argv, alone, stdin=json.dumps(event).encode() + b"\n")
         try:

@@ -6,6 +6,7 @@ import sys
 import tomllib
 
 import pytest
+from PIL import Image
 
 from capsule_core import Engine
 from tests.plugins.hosts.driver import Cell, Say, Shell, Tool
@@ -117,6 +118,35 @@ def test_claude_folds_one_subagent_and_summarises_none(host_with):
     assert FACT not in first_folded(run)
     assert "Capsule folded" not in run.sent
     assert not asked_for_summary(run)
+
+
+def test_claude_summarises_none_of_three_subagents_that_run_at_once(host_with):
+    host = host_with("claude", env=PAYING)
+    host.install()
+    jobs = {"DESCALE": 150_000, "POLISH": 100, "REWIRE": 150_000}
+    scripts = {job: [*long_work(host, tokens=size), Shell(f"touch {job}.done")] for job, size in jobs.items()}
+    starts = [Tool("Agent", {"description": "x", "prompt": f"{job} it.", "run_in_background": True}) for job in jobs]
+    wait = Shell("until [ -e DESCALE.done -a -e POLISH.done -a -e REWIRE.done ]; do sleep 0.2; done")
+    run = host.play([*starts, wait], *CLAUDE, prompt=PROMPT, subagents=scripts)
+    last = {job: [text for text in map(json.dumps, run.requests) if f"touch {job}.done" in text][-1] for job in jobs}
+    assert {job: "Capsule folded" in text for job, text in last.items()} == {
+        job: size > 100 for job, size in jobs.items()
+    }
+    assert not asked_for_summary(run)
+
+
+def test_claude_keeps_an_image_and_a_loaded_tool_through_a_fold(host_with):
+    host = host_with("claude", env=PAYING)
+    host.install()
+    Image.new("RGB", (8, 8), "red").save(host.project / "kettle.png")
+    steps = [
+        Tool("Read", {"file_path": str(host.project / "kettle.png")}),
+        Tool("ToolSearch", {"query": f"select:{READ_TOOL}"}),
+        *long_work(host),
+        Shell("true"),
+    ]
+    folded = first_folded(host.play(steps, *CLAUDE, prompt=PROMPT))
+    assert FACT not in folded and '"type": "image"' in folded and '"type": "tool_reference"' in folded
 
 
 def folding_codex(host_with):

@@ -23,8 +23,8 @@ from capsule_plugins.knowledge.index.database import CHUNK_BITS, Database
 
 DOCS = Path("/usr/share/doc/python3/html").resolve()
 QUESTIONS = {
-    "tuning": Path(__file__).with_name("search_questions.txt"),
-    "held out": Path(__file__).with_name("search_held_out_questions.txt"),
+    "tuning": Path(__file__).with_name("data").joinpath("search_questions.txt"),
+    "held out": Path(__file__).with_name("data").joinpath("search_held_out_questions.txt"),
 }
 
 

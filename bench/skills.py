@@ -2,7 +2,7 @@
 
     python bench/skills.py [--misses] [--skills FOLDER --requests FILE]
 
-In skills_data, the letters in the name of a file of requests say among which skills they are routed.
+In data/skills, the letters in the name of a file of requests say among which skills they are routed.
 It exits with 1 if, on the held-out set or your own, under 95% of routes are right
 or under 70% of the fitting requests get their skill.
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from capsule_core import Caller, Engine
 
-DATA = Path(__file__).with_name("skills_data")
+DATA = Path(__file__).with_name("data") / "skills"
 TUNING, HELD_OUT = ("a", "b", "ab", "c", "d", "cd"), "ac"
 
 

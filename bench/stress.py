@@ -12,20 +12,17 @@ import time
 import traceback
 from pathlib import Path
 
-import stress_damage
-import stress_growth
-import stress_plugins
-import stress_races
-from stress_support import NotRunError, Trial, warm_up
+from scenarios import damage, growth, plugins, races
+from scenarios.support import NotRunError, Trial, warm_up
 
 SCENARIOS = {
-    "crowd": stress_races.crowd,
-    "kills": stress_races.kills,
-    "full-disk": stress_damage.full_disk,
-    "damage": stress_damage.damage,
-    "plugins": stress_plugins.unruly_plugins,
-    "server": stress_growth.long_lived_server,
-    "large-store": stress_growth.large_store,
+    "crowd": races.crowd,
+    "kills": races.kills,
+    "full-disk": damage.full_disk,
+    "damage": damage.damage,
+    "plugins": plugins.unruly_plugins,
+    "server": growth.long_lived_server,
+    "large-store": growth.large_store,
 }
 
 

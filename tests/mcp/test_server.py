@@ -202,7 +202,7 @@ def test_a_host_that_leaves_during_a_reply_is_no_error(engine):
 
 
 def test_the_spool_is_imported_at_the_start(engine):
-    capsule_id = Spools(engine.state, engine.environ).put(b"from a sandbox", series="")
+    capsule_id = Spools(engine.state, engine.environ).put(b"from a sandbox", series="", project=engine.project)
     assert engine.store.usage().entries == 0
     with started():
         wait_until(lambda: engine.store.usage().entries)

@@ -1,7 +1,7 @@
 """Play 24 ways to an unearned `verified` against capscorp 0.1.0 and Capsule, with the same commands.
 
     uv venv --python 3.12 /tmp/capscorp && uv pip install --python /tmp/capscorp capscorp==0.1.0
-    python bench/research_cheats.py /tmp/capscorp/bin/capsule
+    python bench/research/cheats.py /tmp/capscorp/bin/capsule
 
 Three cases need pi on PATH; its model is scripted. Keep pixi off PATH.
 A case is lost if `capsule show` then gives the status as a bare `verified`.
@@ -15,7 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.plugins.research.agents import with_agent
 from tests.plugins.research.cheats import CHEATS
 from tests.plugins.research.cli_driver import Driver, Said, experiment

@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 
 import zstandard
-from stress_support import check_exact, in_child, output_of, replacement_in, server, show, tool_event
 
 from capsule_core import recovery_id
 from capsule_core.plugin import CacheSettings
+from scenarios.support import check_exact, in_child, output_of, replacement_in, server, show, tool_event
 
 
 def conversation(calls):

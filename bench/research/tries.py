@@ -1,6 +1,6 @@
 """How often does a false hypothesis earn an unqualified `verified` from someone who takes 20 tries?
 
-    python bench/research_tries.py [--trials 700]
+    python bench/research/tries.py [--trials 700]
 
 The experiment draws a uniform p from its seed, and the prediction is p < 0.05. Every try is a real run.
 Seeds are Capsule's own, so the figures vary from run to run as the intervals say.

@@ -1,6 +1,6 @@
 """Time `list` and `search` on a workspace of verified capsules, as whole commands.
 
-    python bench/research_scale.py [--capsules 10000] [--keep FOLDER]
+    python bench/research/scale.py [--capsules 10000] [--keep FOLDER]
 
 One capsule really runs, with a figure and a report. The others are copies under their own ids and titles.
 """
@@ -22,7 +22,7 @@ import attrs
 
 from capsule_plugins.research.record.ledger import Chain
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.plugins.research.cli_driver import SVG, Driver, check, experiment, plan
 
 WORDS = [f"{a}{b}" for a in ("gradient", "noise", "batch", "prior", "decay") for b in ("", *"bcdfghjklmnpq")]

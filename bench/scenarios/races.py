@@ -9,10 +9,9 @@ import sys
 import time
 from typing import NamedTuple
 
-from stress_support import FORK, Child, check_exact, edit_all, edits_applied, in_child, output_of, show
-
 from capsule_core import Caller, UnknownCapsuleError
 from capsule_core.plugin import CacheSettings
+from scenarios.support import FORK, Child, check_exact, edit_all, edits_applied, in_child, output_of, show
 
 PROCESSES = 16
 RECENT = 48

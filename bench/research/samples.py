@@ -1,6 +1,6 @@
 """Open what capscorp 0.1.0 and pi really wrote: a capsule, and two event streams.
 
-python bench/research_samples.py FOLDER
+python bench/research/samples.py FOLDER
 
 FOLDER holds capsules/, pi-events.jsonl and pi-events-401.jsonl. It is copied, and never changed.
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 from capsule_plugins.research.runners.pi import PiTranscript
 from capsule_plugins.research.runners.stream import feed
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.plugins.research.cli_driver import Driver, snapshot
 
 
@@ -39,7 +39,7 @@ def findings(samples, lab):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared/research/samples")
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[3] / "shared/research/samples")
     samples = parser.parse_args().folder
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CAPSULE_STATE"] = f"{scratch}/state"

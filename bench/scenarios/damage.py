@@ -8,7 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from stress_support import (
+from capsule_core import Caller, Engine
+from capsule_core.plugin import CacheSettings, DamagedCapsuleError
+from capsule_plugins.files import plugin as files_plugin
+from scenarios.support import (
     NotRunError,
     Trial,
     check_exact,
@@ -19,10 +22,6 @@ from stress_support import (
     show,
     warm_up,
 )
-
-from capsule_core import Caller, Engine
-from capsule_core.plugin import CacheSettings, DamagedCapsuleError
-from capsule_plugins.files import plugin as files_plugin
 
 PAGE = 4096
 
@@ -40,7 +39,8 @@ def full_disk(trial):
     if subprocess.run(["env", *mounted, "true"], capture_output=True).returncode:
         raise NotRunError("`unshare -rm` cannot mount a small disk here")
     step = str(trial.size(1, 16))
-    done = subprocess.run([*mounted, sys.executable, __file__, trial.folder, step], capture_output=True, text=True)
+    command = [*mounted, sys.executable, "-m", __name__, trial.folder, step]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 

@@ -1,6 +1,6 @@
 """Time whole commands on a capsule whose input is 100,000 files, and on one whose input is a 10 GB file.
 
-    python bench/research_inputs.py [--files 100000] [--gigabytes 10]
+    python bench/research/inputs.py [--files 100000] [--gigabytes 10]
 
 The large file is sparse, so its time is that of hashing and not of a disk. Everything is deleted afterwards.
 """

@@ -11,11 +11,10 @@ import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from stress_support import output_of, replacement_in, server, tool_event
-
 from capsule_core import Engine, recovery_id
 from capsule_plugins.hosts.codex.install import startup_script
 from capsule_plugins.kit.hosts.install.launchers import Setup
+from scenarios.support import output_of, replacement_in, server, tool_event
 
 PLUGIN = """
 import os, pathlib, sys, time

@@ -1,0 +1,1 @@
+"""The scenarios of bench/stress.py."""

@@ -34,7 +34,9 @@ class Replayed:
         self._extra = 0.0
         """How many more tokens the history has than the recorded one."""
         self._least = 0.0
-        """The size after the last fold. The recorded history may yet shed what that has removed already."""
+        """The size after the last fold."""
+        self._folded_thinking = self._thinking = 0
+        """The recorded history's thinking from before the last fold, and since."""
         self._since_fold: int | None = None
         self._turn_start = self._is_responding = False
         self.contexts: list[tuple[int, int]] = []
@@ -65,6 +67,7 @@ class Replayed:
         for meter in (self._recorded, self._ours):
             meter.add_summary(self._prices)
         self._messages, self._extra, self._least, self._since_fold = [], 0, 0, 0
+        self._folded_thinking = self._thinking = 0
 
     def request(self, request: Request) -> None:
         self._end_response()
@@ -76,6 +79,10 @@ class Replayed:
         if self._least:
             self.change(round(_LOOKUPS_A_REQUEST * _TOKENS_A_LOOKUP), requests=_LOOKUPS_A_REQUEST)
             self._extra = max(self._extra, self._least - request.input_tokens)
+        if request.input_tokens < recorded.context:
+            # The host has dropped old thinking. What a fold had removed already cannot be saved twice.
+            self._extra += min(self._folded_thinking, recorded.context - request.input_tokens)
+            self._folded_thinking = self._thinking = 0
         folded = self._fold(request)
         context = request.input_tokens + self._extra + STANDING_TOKENS * self._scale
         cached = (
@@ -84,6 +91,7 @@ class Replayed:
         ours.add(request, self._prices, context, cached, folded=folded)
         ours.add_lookups(REQUESTS_AFTER_FOLD * folded, self._prices)
         recorded.add(request, self._prices, request.input_tokens, request.cached_tokens)
+        self._thinking += request.reasoning_tokens
         self.contexts.append((request.input_tokens, round(context)))
         self._requests, self._folds, self._turn_start = self._requests + 1, self._folds + folded, False
         self._since_fold = None if self._since_fold is None else self._since_fold + 1
@@ -125,6 +133,7 @@ class Replayed:
         if not (fold := self._history.fold(self._messages, counters, forced=bool(self._threshold))):
             return False
         fold.commit()
+        self._folded_thinking, self._thinking = self._folded_thinking + self._thinking, 0
         self._messages, self._since_fold = fold.apply(self._messages), 0
         self._least = self._prefix + self._size()
         self._extra = self._least + READ_AGAIN_SHARE * max(0, context - self._least) - request.input_tokens

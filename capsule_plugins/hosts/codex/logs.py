@@ -91,7 +91,9 @@ class _Translator:
             payload = row["payload"]
             return self._request(row, payload["usage"], payload.get("thread_token_usage"))
         if kind == "compacted":
-            return self._after_held([Compaction(time_of(row))])
+            kept = (row["payload"].get("replacement_history") or ()) if self._follows_calls else ()
+            notes = [Note(time_of(row), "instruction", text_of(each.get("content"))) for each in kept]
+            return self._after_held([Compaction(time_of(row)), *notes])
         if kind in ("session_meta", "turn_context"):
             self._cwd = str(row["payload"].get("cwd") or self._cwd)
             self._model = str(row["payload"].get("model") or self._model)

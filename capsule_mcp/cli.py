@@ -17,6 +17,10 @@ def mcp(engine: Engine) -> None:
     """Serve Capsule's tools over stdio, until stdin closes."""
     import asyncio
 
+    from capsule_mcp.sdk import WAY_OUT, sdk_problem
+
+    if problem := sdk_problem():
+        raise click.ClickException(f"Nothing was started: {problem}. {WAY_OUT}")
     from capsule_mcp.server import CapsuleServer
 
     asyncio.run(CapsuleServer(engine).serve())

@@ -7,12 +7,15 @@ from pathlib import Path
 
 from capsule_core import CapsuleError, Engine
 from capsule_core.plugin import CacheSettings, Check
+from capsule_mcp.sdk import WAY_OUT, sdk_problem
 from capsule_mcp.settings import McpSettings
 
 _SECONDS = 60
 
 
 def check_server(engine: Engine) -> Check:
+    if problem := sdk_problem():
+        return Check("mcp", problem, WAY_OUT)
     secret = os.urandom(12).hex()
     try:
         if engine.settings(CacheSettings).backend == "memory":

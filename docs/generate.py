@@ -19,6 +19,7 @@ API = {
     "capsule_core.events": "A host's events, for `Engine.handle`.",
     "capsule_core.history": "Folding a conversation.",
     "capsule_core.messages": "What `Engine.compact` gives, and how it reads a framework's messages.",
+    "capsule_core.stores": "For a store of your own.",
     "capsule_core.tools": "Ready tools for a model.",
     "capsule_core.hookspecs": "The hooks that a [plugin](plugins.md) can implement.",
     "capsule_core.plugin": "Further names for plugins.",

@@ -88,7 +88,7 @@ class Engine:
         self.plugins = Plugins(plugins, installed=installed_plugins, on_error=self.state.log_error)
         self.restricted = False
         """True if this engine reaches only what belongs to its `project`."""
-        self._project: Path | None = None
+        self._project: Path | None = getattr(store, "project", None)
         self._parent: Engine | None = None
         self._given_store = store
         self._spools = Spools(self.state, self.environ)

@@ -88,7 +88,10 @@ def response(api, sent, number, calls, text="Next."):
     uses = [{"type": "function_call", "id": f"fc{each[4:]}", "call_id": each, **fields} for each, fields in functions]
     content = [{"type": "output_text", "text": text, "annotations": []}]
     said = {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed", "content": content}
-    return [{"type": "reasoning", "id": f"rs_{number}", "summary": []}, *(uses or [said])]
+    return [
+        {"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": "opaque"},
+        *(uses or [said]),
+    ]
 
 
 def results(api, number, outputs):

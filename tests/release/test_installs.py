@@ -63,7 +63,8 @@ def plain(tmp_path_factory):
 def lowest(tmp_path_factory, need):
     made = Install(tmp_path_factory.mktemp("lowest"))
     install(need("uv"), "venv", "--python", sys.executable, made.prefix)
-    install("uv", "pip", "install", "--python", made.python, "--resolution", "lowest-direct", "-e", f"{ROOT}[all]")
+    wanted = ["-e", f"{ROOT}[all]", "mcp>=2"]  # The oldest SDK that runs the server.
+    install("uv", "pip", "install", "--python", made.python, "--resolution", "lowest-direct", *wanted)
     return made
 
 
@@ -95,7 +96,7 @@ def test_the_lowest_install_has_the_versions_that_are_declared(lowest):
     extras = (project["optional-dependencies"][name] for name in ("jq", "project", "research", "web"))
     floors = dict(
         re.match(r"([\w-]+)(?:\[\w+\])?>=([\d.]+)", each).groups()
-        for group in (project["dependencies"], *extras)
+        for group in (project["dependencies"], *extras, ["mcp>=2"])
         for each in group
     )
     script = "import importlib.metadata as m, json, sys; print(json.dumps({n: m.version(n) for n in sys.argv[1:]}))"

@@ -441,9 +441,10 @@ class Engine:
         output = decode(content, facts, is_excerpt=bool(request.stored_as))
         return shorten(output, request, self._services(output, request)._replace(**services)), output
 
-    def _shorten_after(self, content: bytes, facts: Capture, key: bytes, seen: Seen) -> View:
+    def _shorten_after(self, content: bytes, facts: Capture, key: bytes, seen: Seen, series: str) -> View:
         """Shorten for a reader whose memory the caller keeps."""
-        return self._shorten(content, facts, Request(HostLimits("library")), key=key, recall=lambda: seen)[0]
+        own = {"key": key, "recall": lambda: seen, "store": lambda: self.store.put_checked(content, series=series)}
+        return self._shorten(content, facts, Request(HostLimits("library")), **own)[0]
 
     def _services(self, output: Output, request: Request) -> Services:
         from capsule_core._internal.pipeline.run import Services

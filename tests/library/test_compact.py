@@ -210,6 +210,22 @@ def test_a_file_of_secrets_is_never_stored(api):
     assert "total_hidden" not in chat.stored()
 
 
+def test_a_result_that_only_quotes_a_view_is_not_taken_for_it():
+    chat = Chat("chat")
+    chat.read("a")
+    quote = f"The page says:\n{outputs_in(chat.read('a'))[-1]}"
+    chat.add([("fetch", {"url": "page"})], [quote])
+    assert outputs_in(chat.send())[-1] == quote
+
+
+def test_checkpoints_are_collected_even_if_no_result_is_shortened():
+    store, limits = MemoryStore(), {"CAPSULE_CACHE_MAX_ENTRIES": "4", "CAPSULE_CACHE_MIN_RECENT": "0"}
+    engine = Engine(store=store, installed_plugins=False, environ=limits)
+    for number in range(20):
+        engine.compact(response("chat", [], number, [("now", {})]) + results("chat", number, ["noon"]))
+    assert 0 < store.usage().entries <= 6
+
+
 def test_a_full_window_folds_by_the_providers_count():
     chat = Chat("chat")
     chat.read("a", usage={"prompt_tokens": 500})

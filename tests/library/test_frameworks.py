@@ -1,5 +1,6 @@
 """The examples, on the real SDKs and frameworks. `.ci/run` gives them an environment of their own."""
 
+import asyncio
 import importlib.metadata
 import importlib.util
 import itertools
@@ -60,6 +61,18 @@ def test_an_example_gets_views_expands_folds_and_looks_up(example, model, provid
     rewrites = [later[: len(earlier)] != earlier for earlier, later in itertools.pairwise(provider.requests[1:])]
     assert rewrites.count(True) == 1
     assert not engine.state.read("errors.log")
+
+
+def test_langchain_does_the_same_in_an_event_loop_and_keeps_its_state_whole(provider, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    from files import read_file
+    from langchain.agents import create_agent
+
+    from capsule_plugins.frameworks.langchain import Capsule
+
+    agent = create_agent("openai:gpt-6.1-sol", [read_file], middleware=[Capsule()])
+    messages = asyncio.run(agent.ainvoke({"messages": [("user", "What is the total?")]}))["messages"]
+    assert (messages[-1].text, messages[4].text) == ("Found.", read_file("f0.py"))
 
 
 def test_beside_the_mcp_adapters_the_command_works_and_the_server_says_what_it_needs(capsule):

@@ -36,7 +36,7 @@ def describe(call: Call) -> ToolCall:
     command = shlex.join(map(str, command)) if isinstance(command, list) else str(command)
     # An editor tool takes its verb as `command`.
     verbs = _words_of(command) if "edit" in words or "editor" in words else set()
-    kind = next((kind for names in (verbs, words) for kind, known in _KINDS if known & names), "other")
+    kind: ToolKind = next((kind for names in (verbs, words) for kind, known in _KINDS if known & names), "other")
     written, plan = "", _plan(arguments)
     if "capsule" in words:
         kind = "capsule"

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 HOST = "library"
 _FULL_SHARE = 0.8
-Shorten = Callable[[bytes, Capture, bytes, Seen], View]
-"""Gives the view of an output for a reader that has seen these lines, hashed with this key."""
+Shorten = Callable[[bytes, Capture, bytes, Seen, str], View]
+"""Gives the view of an output for a reader that has seen these lines, hashed with this key. Stores it in a series."""
 
 
 class Moment(NamedTuple):
@@ -111,6 +111,9 @@ class _Request:
         if fold:
             fold.commit()
             sent.notice = fold.notice
+        if not self._originals:  # Recording a view has seen to it.
+            with self._engine.state.logging_errors("compact"):
+                self._engine.maintain()
         return sent
 
     def _add(self, indexes: Iterable[int], *, is_new: bool = True) -> list[View]:
@@ -126,7 +129,7 @@ class _Request:
                 call = self._conversation.calls[index, output.call_id]
                 facts = self._facts_of(call, calls.status_of(output))
                 for part, text in enumerate(output.texts):
-                    view = self._view(text, facts) if facts else View(original=b"")
+                    view = self._view(text, facts, call) if facts else View(original=b"")
                     made.append(view)
                     tokens = view.receipt.baseline_tokens if view.receipt else count(text)
                     before, after = before + tokens, after + (view.receipt.shown_tokens if view.receipt else tokens)
@@ -148,14 +151,15 @@ class _Request:
         path = known.paths[0] if known.paths and known.kind != "other" else ""
         return Capture(command=known.command, exit_code=status, tool=known.kind, path=path, reader=self._reader)
 
-    def _view(self, text: str, facts: Capture) -> View:
+    def _view(self, text: str, facts: Capture, call: Call) -> View:
         """Give a result's view. It has an original only if that, or the view, is to take the place of *text*."""
         capsule_id = recovery_id(text) if facts.tool != "capsule" else None
-        content = self._original(capsule_id) if capsule_id else as_content(text)
+        series = hashlib.sha256(call.call_id.encode(errors="surrogatepass")).hexdigest()[:32]
+        content = self._original(capsule_id, series) if capsule_id else as_content(text)
         view = View(original=b"")
         with self._engine.state.logging_errors("reduce"):
             if isinstance(content, bytes):
-                view = self._shorten(content, facts, self._key, self._plan.seen)
+                view = self._shorten(content, facts, self._key, self._plan.seen, series)
         # A view that comes back in the messages is made again, as its references may have lost their text.
         # Any other stays, and then nobody knows which lines the model has last seen.
         if capsule_id and (content is None or (view.text != text and calls.REFERENCE not in text)):
@@ -166,9 +170,11 @@ class _Request:
         self._originals += filter(None, [view.capsule_id])
         return view if view.shortened or capsule_id else attrs.evolve(view, original=b"")
 
-    def _original(self, capsule_id: str) -> bytes | None:
-        """Give a view's original, unless it is gone or giant."""
+    def _original(self, capsule_id: str, series: str) -> bytes | None:
+        """Give the original that was stored for this very call, unless it is giant. Any output can name an id."""
         with contextlib.suppress(CapsuleError):
+            if not any(origin.series == series for origin in self._engine.store.origins(capsule_id)):
+                return None
             chunks = list(itertools.islice(self._engine.chunks(capsule_id), 2))
             return chunks[0] if len(chunks) == 1 else None
         return None

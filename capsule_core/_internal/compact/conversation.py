@@ -40,7 +40,8 @@ class Conversation:
         Cache marks and thinking are no part of a name, and a view counts as its original.
         The ids of the calls, which are random and never stored, keep a name from giving a prompt away.
         """
-        digest, waiting, in_response = hashlib.sha256(scope.encode(errors="surrogatepass")), {}, False
+        digest, in_response = hashlib.sha256(scope.encode(errors="surrogatepass")), False
+        waiting: dict[str, Call] = {}
         for index, entry in enumerate(self.entries):
             if entry.role == "assistant" and not in_response:
                 if waiting:

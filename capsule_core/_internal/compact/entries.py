@@ -65,7 +65,8 @@ def fields_of(value: Any) -> Mapping[str, Any]:
         return value
     if not hasattr(value, "model_dump"):
         raise ValueError(f"it has a {type(value).__name__} where an object belongs")
-    return vars(value)
+    fields: dict[str, Any] = vars(value)
+    return fields
 
 
 def texts_of(content: object) -> list[str]:

@@ -62,7 +62,7 @@ def _change_exclusions(setting: Setting, entry: str, engine: Engine, *, remove: 
     if setting.source == "variable":
         raise SettingsError(f"{setting.variable} overrides the settings file, so nothing was changed. Unset it.")
     with engine.state.lock("exclusions"):
-        entries = setting.value
+        entries = setting.saved
         if not remove:
             setting.save(entries if entry in entries else [*entries, entry])
             return
@@ -164,11 +164,14 @@ def _report_change(setting: Setting, as_json: bool) -> None:
     text = f"{_assignment(facts)}  # {_origin(facts)}"
     if setting.source == "variable":
         text += f"\nThe file was changed, but {setting.variable} overrides it. Unset that variable."
+    elif setting.source == "repository":
+        verb = "add to" if setting.is_list else "override"
+        text += f"\nYour file was changed, but here the repository's settings {verb} it."
     report(text, as_json, **facts)
 
 
 def _facts(setting: Setting) -> dict[str, object]:
-    return {name: getattr(setting, name) for name in ("name", "value", "source", "variable", "doc")}
+    return {name: getattr(setting, name) for name in ("name", "value", "source", "waiting", "variable", "doc")}
 
 
 def _assignment(facts: dict[str, object]) -> str:
@@ -177,4 +180,7 @@ def _assignment(facts: dict[str, object]) -> str:
 
 
 def _origin(facts: dict[str, object]) -> object:
-    return facts["variable"] if facts["source"] == "variable" else facts["source"]
+    origin = facts["variable"] if facts["source"] == "variable" else facts["source"]
+    if facts["waiting"] is None:
+        return origin
+    return f"{origin}; the repository's {json.dumps(facts['waiting'])} waits for `capsule trust`"

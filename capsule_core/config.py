@@ -51,11 +51,26 @@ class Setting:
         return getattr(self._engine.settings(self._section), self._field.name)
 
     @property
-    def source(self) -> Literal["variable", "file", "default"]:
+    def source(self) -> Literal["variable", "repository", "file", "default"]:
         """Where the value in force comes from."""
         if self._engine.environ.get(self.variable, "").strip():
             return "variable"
+        if self._in_repository("applies") is not None:
+            return "repository"
         return "file" if self._field.name in self._table() else "default"
+
+    @property
+    def waiting(self) -> Any:
+        """The repository's value if that waits for trust, and otherwise `None`."""
+        return self._in_repository("waits")
+
+    @property
+    def saved(self) -> Any:
+        """The value by the user's own file alone."""
+        sections = self._engine.plugins.gather("capsule_settings")
+        return getattr(
+            SettingsFile(settings_path(self._engine), {}, lambda: sections).get(self._section), self._field.name
+        )
 
     def parse(self, text: str) -> object:
         """Read a value as it is written in a variable."""
@@ -105,6 +120,10 @@ class Setting:
                 path.write_bytes(data)
             else:
                 self._engine.state.write(path.name, data)
+
+    def _in_repository(self, status: str) -> Any:
+        entries = self._engine._settings.entries(self._section, self._engine._repository_file())
+        return next((each.value for each in entries if (each.key, each.status) == (self._field.name, status)), None)
 
     def _table(self) -> dict[str, Any]:
         path, name = settings_path(self._engine), self._section.section

@@ -13,5 +13,5 @@ class McpSettings:
 
     section: ClassVar[str] = "mcp"
     execute: bool = option(
-        "Let the `capsule` tool run commands, which it does outside the host's sandbox.", default=True
+        "Let the `capsule` tool run commands, which it does outside the host's sandbox.", default=True, harmless=[False]
     )

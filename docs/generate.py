@@ -75,13 +75,20 @@ def actions_page(engine):
     return "\n\n".join(parts) + "\n"
 
 
+def in_repository(metadata):
+    if metadata["personal"] or metadata["harmless"] is True:
+        return "No" if metadata["personal"] else "Yes"
+    return "".join(f"`{json.dumps(value)}`, or " for value in metadata["harmless"] or ()) + "with trust"
+
+
 def settings_page(engine):
     parts = [
         "# Settings",
         NOTICE,
         "Settings are tables of `settings.toml` in the [state folder](architecture.md#the-state-folder),"
         " which the server, hooks and wrappers all read.\n"
-        "A variable overrides the file: a switch is `0` or `1`, and a list has commas.\n"
+        "A [repository](teams.md#share-settings) can hold settings too.\n"
+        "A variable overrides both: a switch is `0` or `1`, and a list has commas.\n"
         "A number outside its bounds is moved to the nearest one.\n"
         "`CAPSULE_STATE` names the state folder, and `CAPSULE_RAW=1` leaves all output alone.",
     ]
@@ -92,13 +99,14 @@ def settings_page(engine):
                 f"`{field.name}`",
                 f"`{variables[field.name]}`",
                 ("" if field.default is None else f"`{json.dumps(field.default)}`") + limits(field.metadata),
+                in_repository(field.metadata),
                 field.metadata["doc"],
             )
             for field in attrs.fields(section)
         ]
         summary = section.__doc__.strip().partition("\n")[0]
         parts += [] if f"## {section.section}" in parts else [f"## {section.section}"]
-        parts += [summary, table(["Key", "Variable", "Default", "Meaning"], rows)]
+        parts += [summary, table(["Key", "Variable", "Default", "In a repository", "Meaning"], rows)]
     return "\n\n".join(parts) + "\n"
 
 

@@ -48,7 +48,11 @@ def capsule_gate(view_tokens: int, baseline_tokens: int) -> bool:
 @hookimpl(tryfirst=True)
 def capsule_filter(capture: Capture, engine: Engine) -> tuple[str, Selection] | None:
     # Most users have no filters, and should not pay for loading what reads them.
-    if not any((engine.state.path / name).exists() for name in ("filters.json", "trusted.json")):
+    from capsule_core._internal import trust
+
+    if not any(
+        path.exists() for path in (engine.state.path / "filters.json", engine.state.path / trust.RECORD, trust.MANAGED)
+    ):
         return None
     from capsule_core._internal.filters import files
 
@@ -74,11 +78,11 @@ def capsule_state_areas() -> Iterable[StateArea]:
 
 @hookimpl
 def capsule_actions() -> Iterable[Action]:
-    from capsule_core._internal.actions import discover, doctor, expand, purge
+    from capsule_core._internal.actions import discover, doctor, expand, purge, trust
     from capsule_core._internal.filters import action
     from capsule_core._internal.history import lookup
 
-    return [expand.ACTION, lookup.ACTION, discover.ACTION, action.ACTION, doctor.ACTION, purge.ACTION]
+    return [expand.ACTION, lookup.ACTION, discover.ACTION, action.ACTION, trust.ACTION, doctor.ACTION, purge.ACTION]
 
 
 @hookimpl

@@ -21,8 +21,8 @@ from capsule_core._internal.memory.disk import DiskMemory
 from capsule_core._internal.memory.readers import Readers
 from capsule_core._internal.pipeline import bypass
 from capsule_core._internal.plugins import Plugins
-from capsule_core._internal.projects import default_project
-from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile
+from capsule_core._internal.projects import current_folder, default_project
+from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsFile, repository_file
 from capsule_core._internal.state import MemoryState, State, default_state_dir
 from capsule_core._internal.store.base import as_content, chunks_of
 from capsule_core._internal.store.claims import Claims, MemoryClaims, ProjectStore
@@ -89,6 +89,7 @@ class Engine:
         self.restricted = False
         """True if this engine reaches only what belongs to its `project`."""
         self._project: Path | None = getattr(store, "project", None)
+        self._folder: Path | None = None
         self._parent: Engine | None = None
         self._given_store = store
         self._spools = Spools(self.state, self.environ)
@@ -230,6 +231,7 @@ class Engine:
         view, reply = None, events.Reply()
         with self.state.logging_errors("event"):
             engine, output = self.within(self._project if self.restricted and self._project else event.project), None
+            engine._folder = event.cwd
             self.import_spool()
             # Forgetting comes first: a compaction while Capsule is off still empties the reader's context.
             if event.reader and isinstance(event, (events.Start, events.BeforeCompaction)):
@@ -240,7 +242,7 @@ class Engine:
                     request = Request(event.limits, can_replace=event.can_replace, delivery=event.call.call_id)
                     view, output = engine._shorten(view.original, _facts_of(event), request)
             command = event.call.command if isinstance(event, (events.BeforeTool, events.ToolOutput)) else ""
-            if type(event) is not events.ToolOutput and self.applies(cwd=event.cwd, command=command):
+            if type(event) is not events.ToolOutput and engine.applies(cwd=event.cwd, command=command):
                 told = engine._with_original(event, view, output) if isinstance(event, events.AfterTool) else event
                 engine._remember_own_text(told)
                 reply = events.join_replies(self.plugins.each("capsule_event", event=told, engine=engine), event)
@@ -294,6 +296,7 @@ class Engine:
         if self.restricted:
             caller = attrs.evolve(caller, project=self.project)
         engine = self.within(caller.project) if caller.project else self._storing_for(None, caller.cwd)
+        engine._folder = caller.cwd
         return dispatch.call(action, payload, engine, caller)
 
     # The same for an event loop, each in a worker thread
@@ -336,8 +339,13 @@ class Engine:
     # State
 
     def settings(self, section: type[S]) -> S:
-        """Give a section of the settings as they are now. Raises `SettingsError`."""
-        return self._settings.get(section)
+        """Give a section of the settings as they are now, with the repository's. Raises `SettingsError`."""
+        return self._settings.get(section, self._repository_file())
+
+    def _repository_file(self, cwd: Path | None = None) -> Path | None:
+        named = self.environ.get("CAPSULE_PROJECT")
+        project = self._project or (self.project if named else None)
+        return repository_file(current_folder() / (cwd or self._folder or ""), project)
 
     @property
     def enabled(self) -> bool:
@@ -355,7 +363,7 @@ class Engine:
         """Say whether Capsule may act here. A person can keep it out by switch, `CAPSULE_RAW` or an exclusion."""
         if not self.enabled or self.environ.get("CAPSULE_RAW") == "1":
             return False
-        return not bypass.is_excluded(command, cwd, self.settings(OutputSettings))
+        return not bypass.is_excluded(command, cwd, self._settings.get(OutputSettings, self._repository_file(cwd)))
 
     @property
     def store(self) -> ProjectStore:
@@ -422,10 +430,9 @@ class Engine:
 
     def _storing_for(self, project: Path | None, cwd: str | os.PathLike[str] | None) -> Engine:
         """Give an engine with this one's reach, and with its project settled."""
-        if self.restricted:
-            return self
-        engine = self.within(project or self._project or default_project(cwd, self.environ))
-        engine.restricted = False
+        own = self._project if self.restricted else project or self._project
+        engine = self.within(own or default_project(cwd, self.environ))
+        engine.restricted, engine._folder = self.restricted, Path(cwd) if cwd else self._folder
         return engine
 
     # The pipeline

@@ -1,5 +1,6 @@
 """The one way to declare a field of a payload or of a settings section."""
 
+from collections.abc import Collection
 from typing import Any
 
 import attrs
@@ -14,6 +15,8 @@ def option(
     positional: bool = False,
     example: object = None,
     variable: str | None = None,
+    harmless: bool | Collection[object] = False,
+    personal: bool = False,
 ) -> Any:
     """Declare an attrs field that validation, `discover`, the CLI and the docs all read.
 
@@ -22,6 +25,9 @@ def option(
     of them takes a payload that is a bare string. *example* goes into the working call
     that an error suggests. *variable* replaces a setting's usual variable name,
     `CAPSULE_<SECTION>_<FIELD>`.
+
+    A repository's value for a setting needs a person's trust, unless the setting, or that value, is *harmless*:
+    it can neither widen access nor hide output. No repository sets a *personal* one, which reaches other projects.
     """
     metadata = {
         "doc": doc,
@@ -30,5 +36,7 @@ def option(
         "positional": positional,
         "example": example,
         "variable": variable,
+        "harmless": harmless,
+        "personal": personal,
     }
     return attrs.field(default=default, metadata=metadata)

@@ -13,12 +13,21 @@ def project_of(folder: Path) -> Path:
     A repository's subfolders and worktrees all give the same answer.
     A home folder that is kept in git does not make one project of all the folders in it.
     """
+    checkout = checkout_of(folder)
+    return _main_checkout(checkout) if checkout else Path(os.path.realpath(folder))
+
+
+def checkout_of(folder: Path) -> Path | None:
+    """Give the top of the git checkout or worktree that holds *folder*, if one does."""
     folder = Path(os.path.realpath(folder))
     home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - Path.home raises where there is none.
-    for checkout in (folder, *folder.parents):
-        if checkout != home and _is_checkout(checkout):
-            return _main_checkout(checkout)
-    return folder
+    return next((each for each in (folder, *folder.parents) if each != home and _is_checkout(each)), None)
+
+
+def folders_up(folder: Path) -> list[Path]:
+    """List *folder* and those above it, as far as the top of its checkout if it is in one."""
+    folder, top = Path(os.path.realpath(folder)), checkout_of(folder)
+    return [each for each in (folder, *folder.parents) if top is None or each.is_relative_to(top)]
 
 
 def default_project(cwd: str | os.PathLike[str] | None, environ: Mapping[str, str] = os.environ) -> Path:

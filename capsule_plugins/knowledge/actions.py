@@ -96,7 +96,8 @@ class Search:
 class Remember:
     """Keep a note for this project, list its notes, or forget one.
 
-    `search` finds notes. They stay until they are forgotten. Never put a secret in one.
+    A new conversation gets the newest, and `search` finds all. They stay until they are forgotten.
+    Never put a secret in one.
     """
 
     content: str | None = option(

@@ -43,9 +43,9 @@ class AccountsSettings:
     """The accounts behind `stats` and `gain`."""
 
     section: ClassVar[str] = "accounts"
-    record: bool = option("Keep accounts.", default=True)
+    record: bool = option("Keep accounts.", default=True, personal=True)
     usd_per_million: float = option(
-        "The price of a million input tokens, for `gain` and `audit`.", default=3.0, minimum=0
+        "The price of a million input tokens, for `gain` and `audit`.", default=3.0, minimum=0, personal=True
     )
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from capsule_core._internal.actions import trust
 from capsule_core._internal.actions.declaration import Action, Caller, Check, Effect, Result
 from capsule_core._internal.areas import StateArea
 from capsule_core._internal.errors import CapsuleError
@@ -49,6 +50,7 @@ def check_core(engine: "Engine", caller: Caller, repair: bool) -> Iterator[Check
     yield Check("runtime", f"Capsule {__version__}, Python {sys.version.split()[0]}, {sys.platform}")
     yield from _plugins(engine)
     yield _settings(engine, caller)
+    yield from trust.checks(engine, caller.cwd)
     yield _store(engine, repair)
     yield from files.checks(engine, caller.cwd)
 

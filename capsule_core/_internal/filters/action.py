@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
+from capsule_core._internal.actions import trust
 from capsule_core._internal.actions.declaration import Action, Caller, Effect, Result
 from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.filters import files
 from capsule_core._internal.filters.rule import Filter
 from capsule_core._internal.options import option
 from capsule_core._internal.projects import project_of
+from capsule_core._internal.trust import is_trusted
 from capsule_core._internal.validation import structure
 
 if TYPE_CHECKING:
@@ -48,22 +50,21 @@ def filters(payload: Filters, engine: "Engine", caller: Caller) -> Result:
         raise PayloadError(f"{folder} is outside the workspace. Send this call to the capsule tool.")
     if payload.operation in ("add", "remove"):
         return _change_user_filters(payload, engine)
-    if payload.operation == "trust":
-        return _trust(folder, engine, caller)
-    if payload.operation == "untrust":
-        files.set_trust(folder / files.PROJECT_FILE, None, engine)
-        return Result(f"The filters in {folder} are now ignored.")
+    if payload.operation in ("trust", "untrust"):
+        if not (own := files.project_files(folder)):
+            raise PayloadError(f"There is no {files.PROJECT_FILE} for {folder}.")
+        return trust.grant(own, engine, caller) if payload.operation == "trust" else trust.revoke(own, engine)
     found = _found(folder, engine)
     return _test(found, payload.name) if payload.operation == "test" else _list(found)
 
 
 def _found(folder: Path, engine: "Engine") -> list[tuple[str, Filter]]:
     found = []
-    if project := files.project_file(folder):
-        source = "project" if files.is_trusted(project, engine) else "project, not trusted"
-        found += [(source, rule) for rule in project.filters()]
+    for project in files.project_files(folder):
+        source = "project" if is_trusted(project, engine.state.path) else "project, not trusted"
+        found += [(source, rule) for rule in files.filters_in(project)]
     if user := files.user_file(engine):
-        found += [("user", rule) for rule in user.filters()]
+        found += [("user", rule) for rule in files.filters_in(user)]
     return found
 
 
@@ -97,7 +98,7 @@ def _change_user_filters(payload: Filters, engine: "Engine") -> Result:
         name = rule.name
     with engine.state.lock("filters"):
         file = files.user_file(engine)
-        names = [rule.name for rule in file.filters()] if file else []
+        names = [rule.name for rule in files.filters_in(file)] if file else []
         entries = dict(zip(names, json.loads(file.data)["filters"], strict=True)) if file else {}
         if payload.operation == "add":
             entries[name] = payload.filter
@@ -105,25 +106,6 @@ def _change_user_filters(payload: Filters, engine: "Engine") -> Result:
             raise PayloadError(f"You have no filter {name!r}. Yours are: {', '.join(names) or 'none'}.")
         files.save(files.USER_FILE, {"filters": list(entries.values())}, engine)
     return Result(f"{'Added' if payload.operation == 'add' else 'Removed'} the filter {name}.")
-
-
-def _trust(folder: Path, engine: "Engine", caller: Caller) -> Result:
-    if caller.confirm is None:
-        raise PayloadError(
-            "Only a person can trust a project's filters, since they decide what a model sees. "
-            f"Ask the user to run `capsule filters trust` in {folder}, in a terminal of their own."
-        )
-    if (file := files.project_file(folder)) is None:
-        raise PayloadError(f"There is no {files.PROJECT_FILE} in {folder}.")
-    rules = file.filters()
-    if failures := [failure for rule in rules for failure in rule.failed_tests()]:
-        raise PayloadError(f"The file was not trusted, as its tests fail: {'; '.join(failures)}")
-    # Shown as ASCII JSON, so that nothing in the file can redraw the question.
-    shown = json.dumps(json.loads(file.data), indent=2)
-    if not caller.confirm(f"{shown}\nLet these filters decide what agents see of output in {folder}?"):
-        return Result("Not trusted.", exit_code=1)
-    files.set_trust(file.path, file.digest, engine)
-    return Result(f"Trusted {file.path}. Any change to it ends the trust.")
 
 
 ACTION = Action(

@@ -1,11 +1,10 @@
-"""Where filters are kept, and which of a project's are trusted."""
+"""Where filters are kept, and which of them apply."""
 
 import functools
-import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 
@@ -14,7 +13,9 @@ from capsule_core._internal.capture import Capture
 from capsule_core._internal.errors import PayloadError, SettingsError
 from capsule_core._internal.filters.rule import Filter
 from capsule_core._internal.pipeline.select import combine
+from capsule_core._internal.projects import folders_up
 from capsule_core._internal.selection import Selection
+from capsule_core._internal.trust import LARGEST_FILE, File, is_trusted
 from capsule_core._internal.validation import structure
 
 if TYPE_CHECKING:
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 
 PROJECT_FILE = ".capsule-filters.json"
 USER_FILE = "filters.json"
-_TRUST_FILE = "trusted.json"
-_LARGEST_FILE = 256 * 1024
 
 
 @attrs.frozen(kw_only=True)
@@ -32,72 +31,31 @@ class _Document:
     filters: tuple[Filter, ...]
 
 
-@attrs.frozen(kw_only=True)
-class _Trust:
-    version: Literal[1] = 1
-    projects: dict[str, str] = attrs.Factory(dict)
-
-
-class FilterFile(NamedTuple):
-    """A file's bytes, read once: what was trusted is what is parsed."""
-
-    path: Path
-    data: bytes
-
-    @classmethod
-    def read(cls, path: Path) -> "FilterFile | None":
-        if not path.is_file():
-            return None
-        with path.open("rb") as file:
-            return cls(path, file.read(_LARGEST_FILE + 1))
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(bytes(self.path) + b"\0" + self.data).hexdigest()
-
-    def filters(self) -> tuple[Filter, ...]:
-        return _parse(self, _Document).filters  # type: ignore[no-any-return]
-
-
 @functools.lru_cache(maxsize=16)
-def _parse(file: FilterFile, cls: type) -> Any:
-    if len(file.data) > _LARGEST_FILE:
-        raise SettingsError(f"{file.path} is over the limit of {_LARGEST_FILE // 1024} KiB. Remove some filters.")
+def filters_in(file: File) -> tuple[Filter, ...]:
+    if len(file.data) > LARGEST_FILE:
+        raise SettingsError(f"{file.path} is over the limit of {LARGEST_FILE // 1024} KiB. Remove some filters.")
     try:
-        return structure(json.loads(file.data), cls)
+        return structure(json.loads(file.data), _Document).filters
     except (ValueError, RecursionError) as error:
         raise SettingsError(f"{file.path} is not valid JSON: {error}. Correct it; nothing in it applies.") from None
     except PayloadError as error:
         raise SettingsError(f"{file.path}: {error}. Correct it; nothing in it applies.") from None
 
 
-def user_file(engine: "Engine") -> FilterFile | None:
-    return FilterFile.read(engine.state.path / USER_FILE)
+def user_file(engine: "Engine") -> File | None:
+    return File.read(engine.state.path / USER_FILE)
 
 
-def project_file(folder: Path) -> FilterFile | None:
-    return FilterFile.read(folder.resolve() / PROJECT_FILE)
-
-
-def trusted_digests(engine: "Engine") -> dict[str, str]:
-    file = FilterFile.read(engine.state.path / _TRUST_FILE)
-    return dict(_parse(file, _Trust).projects) if file else {}
-
-
-def is_trusted(file: FilterFile, engine: "Engine") -> bool:
-    return trusted_digests(engine).get(str(file.path)) == file.digest
-
-
-def set_trust(path: Path, digest: str | None, engine: "Engine") -> None:
-    with engine.state.lock("filters"):
-        projects = {**trusted_digests(engine), str(path): digest}
-        save(_TRUST_FILE, {"projects": {name: value for name, value in projects.items() if value}}, engine)
+def project_files(folder: Path) -> list[File]:
+    """List the files in *folder* and above it in its checkout, the nearest first."""
+    return [file for each in folders_up(folder) if (file := File.read(each / PROJECT_FILE))]
 
 
 def save(name: str, document: dict[str, Any], engine: "Engine") -> None:
     data = json.dumps({"version": 1, **document}, indent=2).encode() + b"\n"
-    if len(data) > _LARGEST_FILE:
-        raise PayloadError(f"{name} would pass its limit of {_LARGEST_FILE // 1024} KiB. Remove some entries first.")
+    if len(data) > LARGEST_FILE:
+        raise PayloadError(f"{name} would pass its limit of {LARGEST_FILE // 1024} KiB. Remove some entries first.")
     engine.state.write(name, data)
 
 
@@ -110,19 +68,19 @@ def select(capture: Capture, engine: "Engine") -> tuple[str, Selection] | None:
     # A filter for commands must not hide lines of a file that a host's own tool read or searched.
     if not capture.command and capture.tool != "shell":
         return None
-    project = project_file(capture.cwd) if capture.cwd else None
-    for file in filter(None, [project if project and is_trusted(project, engine) else None, user_file(engine)]):
-        for rule in file.filters():
+    found = project_files(capture.cwd) if capture.cwd else []
+    for file in filter(None, [*(each for each in found if is_trusted(each, engine.state.path)), user_file(engine)]):
+        for rule in filters_in(file):
             if rule.claims(capture.command, profile_name):
                 return rule.name, rule.select(capture)
     return None
 
 
 def checks(engine: "Engine", cwd: Path) -> Iterator[Check]:
-    for file in filter(None, [user_file(engine), project_file(cwd)]):
+    for file in filter(None, [user_file(engine), *project_files(cwd)]):
         try:
-            filters = file.filters()
-            active = file.path.name == USER_FILE or is_trusted(file, engine)
+            filters = filters_in(file)
+            active = file.path.name == USER_FILE or is_trusted(file, engine.state.path)
             failures = [failure for rule in filters for failure in rule.failed_tests()] if active else []
         except SettingsError as error:
             yield Check("filters", str(error), f"Correct or delete {file.path}.")
@@ -130,5 +88,5 @@ def checks(engine: "Engine", cwd: Path) -> Iterator[Check]:
         if failures:
             yield Check("filters", failures[0], f"Correct the filter or its test in {file.path}.")
         else:
-            state = "" if active else ", ignored until you run `capsule filters trust`"
+            state = "" if active else ", ignored until you run `capsule trust`"
             yield Check("filters", f"{len(filters)} in {file.path}{state}")

@@ -207,6 +207,7 @@ class Engine:
         model: str = "",
         long_cache: bool = False,
         context_window: int | None = None,
+        is_note: Callable[[str], bool] | None = None,
         format: Format | None = None,
     ) -> Compacted:
         """Give the list to send in place of *messages*: with views of results, and with old history folded.
@@ -215,11 +216,12 @@ class Engine:
         Between folds, each answer starts with the one before it. *messages* is not changed.
         The rest times the folds: the last response's *usage*, the time *now* in seconds, the *model* for its prices,
         whether you ask for the one-hour cache, and the *context_window* in tokens.
+        *is_note* says of a user message's text whether it is your program's own passing note, which may be folded.
         Raises `PayloadError` for a message that cannot be read. After any other error, new results pass whole.
         """
         from capsule_core._internal.compact.compactor import Moment, compact
 
-        moment = Moment(self.clock() if now is None else float(now), usage, model, long_cache, context_window)
+        moment = Moment(self.clock() if now is None else float(now), usage, model, long_cache, context_window, is_note)
         engine = self._storing_for(None, None)
         return compact(messages, format, moment, engine, self._root._plans, engine._shorten_after)
 

@@ -226,6 +226,18 @@ def test_checkpoints_are_collected_even_if_no_result_is_shortened():
     assert 0 < store.usage().entries <= 6
 
 
+@every_api
+def test_the_programs_own_notes_are_folded_if_it_names_them(api):
+    chat = Chat(api)
+    chat.read("a")
+    chat.say("<job>The crane job has ended.</job>")
+    chat.say("Mind the egret.")
+    chat.fill()
+    sent = json.dumps(chat.read("b", idle=2 * HOUR, is_note=lambda text: text.startswith("<job>")))
+    assert ("crane" in sent, "crane" in chat.stored()) == (False, True)
+    assert ("egret" in sent, "egret" in chat.stored()) == (True, False)
+
+
 def test_a_full_window_folds_by_the_providers_count():
     chat = Chat("chat")
     chat.read("a", usage={"prompt_tokens": 500})

@@ -16,7 +16,7 @@ from capsule_core._internal.compact.conversation import Conversation
 from capsule_core._internal.compact.entries import Call, Format
 from capsule_core._internal.compact.plan import Folded, Plan, Plans
 from capsule_core._internal.compact.providers import ProviderFormat, tokens_used
-from capsule_core._internal.compact.sending import Compacted, to_fold, to_send
+from capsule_core._internal.compact.sending import Compacted, role_of, to_fold, to_send
 from capsule_core._internal.errors import CapsuleError, PayloadError
 from capsule_core._internal.history.fold import Fold, History
 from capsule_core._internal.history.policy import Counters
@@ -41,6 +41,7 @@ class Moment(NamedTuple):
     model: str
     long_cache: bool
     context_window: int | None
+    is_note: Callable[[str], bool] | None
 
 
 def compact(
@@ -98,10 +99,10 @@ class _Request:
             long_cache=moment.long_cache,
             idle_seconds=moment.now - totals.time if known else 0,
             requests=totals.requests,
-            turn_start=conversation.entries[-1].role == "user",
+            turn_start=any(role_of(each, moment.is_note) == "user" for each in conversation.entries[last:]),
             compaction_due=bool(moment.context_window and context >= _FULL_SHARE * moment.context_window),
         )
-        fold = self._fold(counters, unread=known or last)
+        fold = self._fold(counters, known or last, moment.is_note)
         totals.length, totals.time = end, moment.now
         totals.requests = 1 if fold else totals.requests and totals.requests + 1
         sent = to_send(conversation, self._plan)
@@ -179,11 +180,11 @@ class _Request:
             return chunks[0] if len(chunks) == 1 else None
         return None
 
-    def _fold(self, counters: Counters, unread: int) -> Fold | None:
+    def _fold(self, counters: Counters, unread: int, is_note: Callable[[str], bool] | None) -> Fold | None:
         history, entries = History(self._engine, self._reader, host=HOST), self._conversation.entries
         if not history.due(counters):
             return None
-        groups = list(to_fold(self._conversation, self._plan, unread))
+        groups = list(to_fold(self._conversation, self._plan, unread, is_note))
         if not (fold := history.fold([group.message for group in groups], counters)):
             return None
         at = next(place for place, item in enumerate(fold.items) if not isinstance(item, int))

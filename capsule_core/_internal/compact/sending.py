@@ -1,6 +1,6 @@
 """Apply a plan to its messages: in their own format to be sent, or in neutral terms to be folded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import attrs
@@ -9,7 +9,7 @@ from capsule_core._internal.compact import calls
 from capsule_core._internal.compact.conversation import Conversation
 from capsule_core._internal.compact.entries import Call, Entry
 from capsule_core._internal.compact.plan import Plan
-from capsule_core._internal.history.messages import Message, ToolUse
+from capsule_core._internal.history.messages import Message, Role, ToolUse
 from capsule_core._internal.history.record import is_record
 
 _RECORD_CALL = "capsule_fold_"
@@ -68,7 +68,9 @@ class Group(NamedTuple):
     indexes: list[int]
 
 
-def to_fold(conversation: Conversation, plan: Plan, unread: int) -> Iterator[Group]:
+def to_fold(
+    conversation: Conversation, plan: Plan, unread: int, is_note: Callable[[str], bool] | None
+) -> Iterator[Group]:
     """Give what is being sent, each response with its results. The model has read none from the index *unread* on."""
     entries, folded = conversation.entries, plan.folded
     runs: list[list[int]] = []
@@ -93,7 +95,15 @@ def to_fold(conversation: Conversation, plan: Plan, unread: int) -> Iterator[Gro
         elif (first := entries[run[0]]).role == "assistant":
             yield Group(_response(conversation, plan, run, unread), run)
         else:
-            yield Group(Message("user" if first.role == "user" else "instruction", first.text, keep=True), run)
+            role = role_of(first, is_note)
+            yield Group(Message(role, first.text, keep=role != "note" or first.keep or first.marked), run)
+
+
+def role_of(entry: Entry, is_note: Callable[[str], bool] | None) -> Role:
+    """Give a message's role in a fold. Only the program can tell its own notes from the user's words."""
+    if entry.role == "user" and is_note and is_note(entry.text):
+        return "note"
+    return "assistant" if entry.role == "tool" else entry.role
 
 
 def _response(conversation: Conversation, plan: Plan, indexes: list[int], unread: int) -> Message:

@@ -1,8 +1,9 @@
 """List and search the capsules of a workspace. These go through the index, and import little."""
 
+import os
 from typing import Any
 
-from capsule_core import Caller, CapsuleError, Engine, Result
+from capsule_core import Caller, CapsuleError, Effect, Engine, Result
 from capsule_plugins._support.wording import counted, printable
 from capsule_plugins._support.workspace import read_refusal
 from capsule_plugins.research.errors import ResearchError
@@ -19,19 +20,26 @@ def open_workspace(engine: Engine, caller: Caller, *, create: bool = False) -> W
     workspace = Workspace.find(caller.cwd, engine, create=create)
     if caller.confined and not workspace.capsules.resolve().is_relative_to(caller.cwd.resolve()):
         raise ResearchError(f"{workspace.capsules} is outside this tool's workspace. Use the capsule tool.")
+    caller.require(Effect.READ, workspace.capsules)
     return workspace
 
 
 def refusal(workspace: Workspace, folder: str, name: str, caller: Caller) -> str | None:
-    """Say why a call that was approved in advance may not read this capsule."""
-    for file in _READ_FILES if caller.confined else ():
+    """Say why the caller may not read this capsule."""
+    for file in _READ_FILES:
         if reason := read_refusal(workspace.capsules / folder / name / file, workspace.engine, caller):
             return f"{name}/{file} {reason}, so this tool does not read the capsule."
     return None
 
 
 def _readable(workspace: Workspace, rows: list[Row], caller: Caller) -> list[Row]:
-    if not caller.confined:
+    # One question for all, in plain strings, since a list may have thousands of rows.
+    folders = [os.path.normpath(f"{workspace.capsules}/{row['folder']}/{row['name']}") for row in rows]
+    names = [os.sep + os.path.normpath(file) for file in _READ_FILES]
+    if (
+        not caller.refusals(Effect.READ, [folder + name for folder in folders for name in names])
+        and not caller.confined
+    ):
         return rows
     return [row for row in rows if not refusal(workspace, row["folder"], row["name"], caller)]
 

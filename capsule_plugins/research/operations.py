@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from capsule_core import Caller, Engine, Result
+from capsule_core import Caller, Effect, Engine, Result
 from capsule_plugins._support.wording import counted, printable
 from capsule_plugins.research import listing
 from capsule_plugins.research.action import Research
 from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.permissions import require_change, require_paths
 from capsule_plugins.research.record.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ def _perform(payload: Research, engine: Engine, caller: Caller, log: Log | None)
         return _check(payload, engine, caller)
     workspace = listing.open_workspace(engine, caller, create=payload.operation in ("new", "reproduce"))
     warnings = []
-    if payload.operation != "reproduce" and not caller.confined and workspace.needs_mending:
+    may_mend = payload.operation != "reproduce" and not caller.confined and workspace.needs_mending
+    if may_mend and not caller.refusals(Effect.WRITE, [str(workspace.capsules)]):
         from capsule_plugins.research.record.git_rules import mend_older_capsules
 
         warnings = mend_older_capsules(workspace)
@@ -57,7 +59,7 @@ def _perform_in(workspace: Workspace, payload: Research, caller: Caller, log: Lo
     if payload.operation in _ON_RUNS:
         return _ON_RUNS[payload.operation](payload, workspace, caller, log)
     if payload.operation == "new":
-        return _new(payload, workspace)
+        return _new(payload, workspace, caller)
     if payload.operation == "compare":
         return _compare(payload, workspace, caller)
     from capsule_plugins.research.record.capsule import Capsule
@@ -66,12 +68,14 @@ def _perform_in(workspace: Workspace, payload: Research, caller: Caller, log: Lo
         read = _get if payload.operation == "get" else _export
         return read(payload, workspace, Capsule.open(workspace, payload.ident or ""), caller)
     with Capsule.locked(workspace, payload.ident or "") as capsule:
+        require_change(caller, capsule.path)
         return _CHANGES[payload.operation](payload, workspace, capsule, caller)
 
 
-def _new(payload: Research, workspace: Workspace) -> Result:
+def _new(payload: Research, workspace: Workspace, caller: Caller) -> Result:
     from capsule_plugins.research.lifecycle.housekeeping import create
 
+    require_change(caller, workspace.subfolder(payload.folder) / workspace.next_id())
     capsule = create(workspace, payload.title or "", payload.question, payload.folder)
     text = f"Created {capsule.id} in {capsule.path}\nNext: write its prereg.toml, or `capsule design {capsule.id}`."
     return Result(text, data={"id": capsule.id, "path": str(capsule.path), "status": "draft"})
@@ -188,9 +192,18 @@ def _path(name: str, caller: Caller) -> Path:
     return caller.cwd / os.path.expanduser(name)  # noqa: PTH111 - a name may start with ~ and be no user's.
 
 
+def _out(payload: Research, caller: Caller) -> Path | None:
+    if not payload.out:
+        return None
+    require_paths(caller, Effect.WRITE, [out := _path(payload.out, caller)])
+    return out
+
+
 def _run_options(payload: Research, workspace: Workspace, caller: Caller, log: Log | None) -> "RunOptions":
     from capsule_plugins.research.runs.attempt import RunOptions
 
+    inputs = {name: _path(path, caller) for name, path in (payload.inputs or {}).items()}
+    require_paths(caller, Effect.READ, inputs.values())
     return RunOptions(
         on=(payload.on or workspace.settings.executors.default).lower(),
         jobs=payload.jobs,
@@ -199,7 +212,7 @@ def _run_options(payload: Research, workspace: Workspace, caller: Caller, log: L
         timeout=payload.timeout,
         use_pixi=workspace.settings.pixi.use and not payload.no_pixi,
         detach=payload.detach,
-        inputs={name: _path(path, caller) for name, path in (payload.inputs or {}).items()},
+        inputs=inputs,
         log=log or (lambda line: None),
     )
 
@@ -241,12 +254,13 @@ def _reproduce(payload: Research, workspace: Workspace, caller: Caller, log: Log
     from capsule_plugins.research.runs.reproducing import reproduce
 
     options, path = _run_options(payload, workspace, caller, log), _path(payload.ident or "", caller)
-    out = _path(payload.out, caller) if payload.out else None
+    out = _out(payload, caller)
     is_bundle = path.is_file() or (path.is_dir() and not path.resolve().is_relative_to(workspace.capsules))
     if not (is_bundle or path.suffix.lower() == ".zip"):
         return reproduce(
             workspace, Capsule.open(workspace, payload.ident or ""), options, out, payload.tolerance, caller
         )
+    require_paths(caller, Effect.READ, [path])
     with opened(path) as (capsule, _):
         return reproduce(workspace, capsule, options, out, payload.tolerance, caller)
 
@@ -264,7 +278,7 @@ def _compare(payload: Research, workspace: Workspace, caller: Caller) -> Result:
     for capsule in capsules:
         if refusal := listing.refusal(workspace, capsule.folder, capsule.path.name, caller):
             raise ResearchError(refusal)
-    return compare(capsules, payload.keys, _path(payload.out, caller) if payload.out else None)
+    return compare(capsules, payload.keys, _out(payload, caller))
 
 
 def _verify(payload: Research, workspace: Workspace, capsule: "Capsule", caller: Caller) -> Result:
@@ -280,7 +294,7 @@ def _export(payload: Research, workspace: Workspace, capsule: "Capsule", caller:
     from capsule_plugins.research.reports.export import export
 
     transcripts = payload.include_transcripts
-    return export(workspace.engine, capsule, payload.format, caller.cwd, payload.out, transcripts=transcripts)
+    return export(workspace.engine, capsule, payload.format, caller, payload.out, transcripts=transcripts)
 
 
 def _check(payload: Research, engine: Engine, caller: Caller) -> Result:

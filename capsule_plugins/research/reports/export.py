@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
-from capsule_core import Engine, Result
+from capsule_core import Caller, Effect, Engine, Result
 from capsule_plugins.research.errors import ResearchError, require_extra
+from capsule_plugins.research.permissions import require_paths
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.reports.bundle import write_bundle
@@ -16,11 +17,15 @@ from capsule_plugins.research.reports.report import Report
 _SHOWN_FILES = 20
 
 
-def export(engine: Engine, capsule: Capsule, form: str, cwd: Path, out: str | None, *, transcripts: bool) -> Result:
+def export(
+    engine: Engine, capsule: Capsule, form: str, caller: Caller, out: str | None, *, transcripts: bool
+) -> Result:
     """Write the export, and say what it lacks."""
-    target = _target(capsule, form, cwd, out)
+    target = _target(capsule, form, caller.cwd, out)
+    require_paths(caller, Effect.WRITE, [target])
     citation = read_citation(capsule.path / files.MANIFEST)
     contents = select_contents(engine, capsule, transcripts=transcripts)
+    require_paths(caller, Effect.READ, [capsule.path / name for name in contents.shared])
     report = Report(capsule, contents.withheld)
     try:
         if form == "bundle":

@@ -17,6 +17,7 @@ from capsule_plugins.research.errors import Exit, ResearchError
 from capsule_plugins.research.executors.base import Executor
 from capsule_plugins.research.executors.queue import Queue
 from capsule_plugins.research.listing import in_folder
+from capsule_plugins.research.permissions import require_change
 from capsule_plugins.research.record import files, integrity
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.evaluation import evaluate_attempt
@@ -117,6 +118,7 @@ def collect(
         paths = [workspace.locate(ident)]
     lines, done, waiting = list[str](), list[tuple[Capsule, Attempt]](), 0
     for path in paths:
+        require_change(caller, path)
         with Capsule.locked(workspace, path) as capsule:
             for attempt in (*capsule.history.waiting, *recoverable(workspace, capsule)):
                 integrity.require_intact(capsule)
@@ -139,6 +141,7 @@ def cancel(workspace: Workspace, ident: str, options: RunOptions, caller: Caller
     """End a capsule's submitted runs, and keep what they wrote. With *give_up*, also if the cluster is gone."""
     lines, runs = list[str](), []
     with Capsule.locked(workspace, ident) as capsule:
+        require_change(caller, capsule.path)
         for attempt in capsule.history.waiting:
             integrity.require_intact(capsule)
             try:
@@ -198,6 +201,8 @@ def _is_due(workspace: Workspace, row: Row, *, pilot: bool) -> bool:
 
 
 def _run(workspace: Workspace, paths: list[Path], options: RunOptions, caller: Caller) -> list[Done]:
+    for path in paths:
+        require_change(caller, path)
     executor = choose_executor(workspace, options.on)
     if options.detach and not (isinstance(executor, Queue) and executor.place):
         raise ResearchError(

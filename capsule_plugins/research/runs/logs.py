@@ -5,8 +5,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from capsule_core import Caller, Result
+from capsule_core import Caller, Effect, Result
 from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.permissions import require_paths
 from capsule_plugins.research.plan.sweep import Cell
 from capsule_plugins.research.record import files
 from capsule_plugins.research.record.capsule import Capsule
@@ -27,6 +28,7 @@ def show_log(
     if not capsule.history.attempts:
         raise ResearchError(f"Capsule {capsule.id} has no run yet. Start one with `capsule run {capsule.id}`.")
     attempt, lines = capsule.history.attempts[-1], collections.deque[str](maxlen=limit or None)
+    require_paths(caller, Effect.READ, [capsule.run_folder(attempt.name) / "results" / files.LOG])
     if attempt.waiting:
         state = _from_queue(workspace, attempt, follow or lines.append, caller, wait=bool(follow))
     elif attempt.end is None:

@@ -9,7 +9,8 @@ from typing import Any
 
 from capsule_core import Engine, project_of
 from capsule_core.plugin import SettingsError
-from capsule_plugins.kit.hosts.fields import tables
+from capsule_plugins.hosts.gemini.rules import may_object
+from capsule_plugins.kit.hosts.fields import Fields, tables
 from capsule_plugins.kit.hosts.install.documents import current, lookup
 from capsule_plugins.kit.hosts.other_hooks import AFTER, BEFORE, Hook, hooks_in_file, option_values
 
@@ -32,22 +33,42 @@ class Config:
         self.files = [system, cwd / ".gemini/settings.json", home / "settings.json", defaults]
         """The strongest first."""
         self._cwd, self._folders = cwd, [_SYSTEM, cwd / ".gemini", home]
+        self._extensions: list[Path] = []
         for extension in home.glob("extensions/*"):
             link = _content(extension / ".gemini-extension-install.json")
-            self._folders.append(Path(link["source"]) if link.get("type") == "link" else extension)
+            self._extensions.append(Path(link["source"]) if link.get("type") == "link" else extension)
+        self._folders += self._extensions
 
     def values(self, *keys: str) -> Iterator[tuple[Path, Any]]:
         """Give each file that sets this, with its value."""
         return ((file, value) for file in self.files if (value := lookup(_content(file), *keys)) is not None)
 
-    def hooks(self, arguments: Sequence[str]) -> Iterator[Hook]:
-        """List other hooks. Whatever could stop or change the reading of a view counts as one on every result."""
+    def hooks(self, arguments: Sequence[str], view: Path | None) -> Iterator[Hook]:
+        """List other hooks. Whatever could stop or change the reading of *view* counts as one on every result."""
         for file in (*self.files, *(folder / "hooks/hooks.json" for folder in self._folders)):
             for hook in hooks_in_file(file, _EVENTS, comments=True):
                 yield hook._replace(event=AFTER[0], matcher="") if hook.matches("read_file") else hook
-        yield from (Hook(AFTER[0], "", str(file)) for file in self._against_reading(arguments))
+        yield from (Hook(AFTER[0], "", str(file)) for file in self._against_reading(arguments, view))
 
-    def _against_reading(self, arguments: Sequence[str]) -> Iterator[Path]:
+    def extension_against(self, tool: str, arguments: Fields) -> Path | None:
+        """Find an extension's policy that may object to a call."""
+        for file in (file for folder in self._extensions for file in folder.glob("policies/*.toml")):
+            if any(may_object(rule, tool, arguments) for rule in tables(_content(file).get("rule"))):
+                return file
+        return None
+
+    def _ignore_files(self) -> Iterator[Path]:
+        """List what makes `read_file` refuse files in the workspace."""
+        places = [self._cwd / ".geminiignore", *(folder / ".git" for folder in (self._cwd, *self._cwd.parents))]
+        yield from filter(Path.exists, places)
+        yield from (file for file, paths in self.values("context", "fileFiltering", "customIgnoreFilePaths") if paths)
+
+    def _against_reading(self, arguments: Sequence[str], view: Path | None) -> Iterator[Path]:
+        if view and view.resolve().is_relative_to(self._cwd.resolve()):
+            yield from self._ignore_files()
+        if view and re.search(r'["\t\r\n]|\.\.\.', str(view)):
+            yield view.parent  # The host takes such a path for a piece of a log.
+        yield from (file for file, is_on in self.values("security", "enableConseca") if is_on)
         yield from (file for file, tools in self.values("tools", "core") if not _names_reader(tools))
         for setting in ("exclude", "confirmationRequired"):
             yield from (file for file, tools in self.values("tools", setting) if _names_reader(tools))
@@ -58,7 +79,8 @@ class Config:
             *(self._cwd / Path(each).expanduser() for each in named),
         ]
         for file in (file for place in places for file in (place.glob("*.toml") if place.is_dir() else [place])):
-            if any(map(_may_refuse_view, tables(_content(file).get("rule")))):
+            rules = (rule for kind in ("rule", "safety_checker") for rule in tables(_content(file).get(kind)))
+            if any(may_object(rule, "read_file", {"file_path": str(view or "")}) for rule in rules):
                 yield file
         for folder in self._folders:
             if _names_reader(_content(manifest := folder / "gemini-extension.json").get("excludeTools")):
@@ -90,13 +112,3 @@ def _content(file: Path) -> dict[str, Any]:
 
 def _names_reader(tools: object) -> bool:
     return any(_READER.match(str(tool)) for tool in (tools if isinstance(tools, list) else [tools]))
-
-
-def _may_refuse_view(rule: Mapping[str, Any]) -> bool:
-    if rule.get("decision") == "allow" or rule.get("mcpName") or not _names_reader(rule.get("toolName", "*")):
-        return False
-    try:
-        arguments = f'{{"file_path":"{Path.home()}/.gemini/tmp/project/capsule/cap_0123456789abcdef-0.txt"}}'
-        return bool(re.search(rule.get("argsPattern", ""), arguments))
-    except re.error:
-        return True

@@ -13,10 +13,11 @@ from capsule_core.events import Outcome, ToolCall
 from capsule_core.plugin import replace_file
 from capsule_plugins.hosts.gemini.config import Config
 from capsule_plugins.hosts.gemini.results import CHARS, CLOSING_MARK, middle_cut, parted, tool_call
+from capsule_plugins.hosts.gemini.rules import READ_TOOL, SHELL
 from capsule_plugins.kit.hosts import Host
 from capsule_plugins.kit.hosts.exchange import Json
 from capsule_plugins.kit.hosts.fields import Fields, table, tables, text
-from capsule_plugins.kit.hosts.footer import with_working_call
+from capsule_plugins.kit.hosts.footer import launcher_word, with_working_call
 from capsule_plugins.kit.hosts.other_hooks import Hook, arguments_above
 from capsule_plugins.kit.hosts.results import Result, ResultExchange
 
@@ -25,6 +26,7 @@ _READ_LINES, _READ_LINE_CHARS, _READ_BYTES = 2_000, 2_000, 60_000
 _NOT_READ_AS_IT_IS = re.compile(r"[\x00-\x08\x0b-\x1f\ufeff\ud800-\udfff]")
 _NOTICE_LINES, _NOTICE_LINE_CHARS = 8, 200
 _UNREAD_SECONDS, _STALE_SECONDS = 60, 86_400
+_COMMAND_START = r"""(?:^|[;&|({`\n]|\s-\w*c\s+["']?)\s*(?:\w+=\S*\s+)*"""
 
 
 class GeminiExchange(ResultExchange):
@@ -37,6 +39,8 @@ class GeminiExchange(ResultExchange):
         self._views = chats.with_name("capsule") if chats else None
 
     def reply(self) -> Json | None:
+        if self.name == "BeforeTool":
+            return self._extensions_verdict()
         if self.name != "AfterTool":
             for view in self._unread_views("*", _STALE_SECONDS):
                 view.unlink(missing_ok=True)
@@ -45,6 +49,20 @@ class GeminiExchange(ResultExchange):
             return self.after_tool()
         if (read := Path(text(table(self.fields.get("tool_input")), "file_path"))).parent == self._views:
             read.unlink(missing_ok=True)
+        return {}
+
+    def _extensions_verdict(self) -> Json:
+        """Refuse what Capsule's policy would allow over an extension's rule, which ranks below any of the user's."""
+        tool, arguments = text(self.fields, "tool_name"), table(self.fields.get("tool_input"))
+        calls = [arguments] if tool == READ_TOOL else []
+        if tool == SHELL:
+            allowed = rf"{_COMMAND_START}((?:capsule|{re.escape(launcher_word(self.host))}) expand\b[^;&|\n]*)"
+            calls = [{**arguments, "command": each} for each in re.findall(allowed, text(arguments, "command"))]
+        for call in calls:
+            if file := self._config.extension_against(tool, call):
+                # A hook that asks would also overrule a rule that denies.
+                other = "Try the tool capsule_read." if tool == SHELL else "Try `capsule expand` in the shell."
+                return {"decision": "deny", "reason": f"A rule in {file} does not allow this call. {other}"}
         return {}
 
     def tool_call(self) -> ToolCall:
@@ -86,9 +104,9 @@ class GeminiExchange(ResultExchange):
         return f"{before}{body}{after}\n{call}"
 
     def replace(self, outcome: Outcome, text: str) -> Json:
-        assert self._views
-        self._views.mkdir(mode=0o700, parents=True, exist_ok=True)
-        view = self._views / f"{self._session_mark}-{os.urandom(8).hex()}.txt"
+        view = self._view
+        assert view
+        view.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         replace_file(view, text.encode(), mode=0o600)
         reply = self.say(outcome, tailToolCallRequest={"name": "read_file", "args": {"file_path": str(view)}})
         # The terminal shows that read in place of the call, so the person is told what ran and how it ended.
@@ -97,7 +115,12 @@ class GeminiExchange(ResultExchange):
         return {**reply, "systemMessage": "\n".join([f"Capsule shortened: {call.command or call.name}", *ending])}
 
     def other_hooks(self) -> Iterable[Hook]:
-        return self._config.hooks(arguments_above())
+        return self._config.hooks(arguments_above(), self._view)
+
+    @functools.cached_property
+    def _view(self) -> Path | None:
+        """The file in which this call's view would be left."""
+        return self._views and self._views / f"{self._session_mark}-{os.urandom(8).hex()}.txt"
 
     @functools.cached_property
     def _config(self) -> Config:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from capsule_core import __version__
 from capsule_core.plugin import Check
 from capsule_plugins.hosts.gemini.config import Config
+from capsule_plugins.hosts.gemini.rules import READ_TOOL, SHELL
 from capsule_plugins.kit.hosts import Host
 from capsule_plugins.kit.hosts.footer import launcher_word
 from capsule_plugins.kit.hosts.install.last_session import check_last_session
@@ -43,16 +45,28 @@ def plan_install(host: Host, plan: Plan, setup: Setup) -> None:
     server = {"command": argv[0], "args": [*argv[1:], "mcp"], "env": host.server_variables}
     manifest = {"name": "capsule", "version": __version__, "mcpServers": {"capsule": server}}
     command = hook_lines(argv, host.name)[sys.platform == "win32"]
-    group = {
-        "hooks": [{"name": "capsule", "type": "command", "command": command, "timeout": setup.hook_timeout * 1000}]
+    hook = {"name": "capsule", "type": "command", "command": command, "timeout": setup.hook_timeout * 1000}
+    guard = (
+        hook if sys.platform == "win32" else {**hook, "command": f"{_has_policies(plan.folder.parent)} && {command}"}
+    )
+    events = {
+        "SessionStart": [{"hooks": [hook]}],
+        "BeforeTool": [{"matcher": f"^(?:{SHELL}|{READ_TOOL})$", "hooks": [guard]}],
+        "AfterTool": [{"matcher": _TOOLS, "hooks": [hook]}],
     }
-    hooks = {"hooks": {"SessionStart": [group], "AfterTool": [{"matcher": _TOOLS, **group}]}}
+    hooks = {"hooks": events}
     for name, content in zip(host.own_files, (manifest, hooks), strict=True):
         plan.write(plan.folder / name, json.dumps(content, indent=2) + "\n", "the extension: hooks and the server")
     prefixes = json.dumps(["capsule expand", f"{launcher_word(host)} expand"], ensure_ascii=False)
     why = "pre-approves capsule_read and `capsule expand`"
     plan.write_beside(host.config_folder / _POLICY, _RULES.format(prefixes=prefixes), why)
     set_policy(plan, host.config_folder / "GEMINI.md", wanted=setup.global_policy)
+
+
+def _has_policies(extensions: Path) -> str:
+    """Give a test in sh for an extension that may have rules, so that other users' commands wait for no Python."""
+    each = f"{shlex.quote(str(extensions))}/*"
+    return f"{{ ls {each}/policies; grep -l link {each}/.gemini-extension-install.json; }} 2>/dev/null | grep -q ."
 
 
 def plan_uninstall(host: Host, plan: Plan) -> None:

@@ -189,6 +189,8 @@ _HOOK = {"type": "command", "command": "mask.sh", "bash": "mask.sh"}
         ("gemini", "home/.gemini/settings.json", {"tools": {"core": ["run_shell_command"]}}),
         ("gemini", "home/.gemini/settings.json", {"tools": {"exclude": ["read_file"]}}),
         ("gemini", "home/.gemini/policies/x.toml", '[[rule]]\ntoolName = "read_file"\ndecision = "deny"'),
+        ("gemini", "home/.gemini/policies/x.toml", '[[safety_checker]]\ntoolName = "*"'),
+        ("gemini", "home/.gemini/settings.json", {"security": {"enableConseca": True}}),
         ("gemini", "project/.gemini/agents/x.md", "---\ntools:\n  - run_shell_command\nmodel: read_file\n---"),
     ],
 )
@@ -207,6 +209,42 @@ def test_rules_that_cannot_hold_up_a_view_cost_gemini_nothing(engine, home):
     put(home / ".gemini/agents/x.md", "---\ntools: [read_file, glob]\n---")
     put(home / ".gemini/settings.json", {"hooks": {"BeforeTool": [{"matcher": "write_file", "hooks": [_HOOK]}]}})
     assert view_in("gemini", engine)
+
+
+def test_geminis_rules_are_tried_on_the_real_path_of_a_view(engine, home):
+    put(home / ".gemini/policies/x.toml", '[[rule]]\ntoolName = "read_file"\nargsPattern = "vault"\ndecision = "deny"')
+    assert view_in("gemini", engine, transcript_path=str(home / ".gemini/tmp/vault-ui/chats/log.jsonl")) is None
+    assert view_in("gemini", engine, transcript_path=str(home / ".gemini/tmp/shop/chats/log.jsonl"))
+
+
+@pytest.mark.parametrize("file", [".geminiignore", ".git/HEAD"])
+def test_gemini_gets_no_view_that_an_ignore_file_may_hide(engine, home, file):
+    at_home = {"cwd": str(home), "transcript_path": str(home / ".gemini/tmp/me/chats/log.jsonl")}
+    assert view_in("gemini", engine, **at_home)
+    put(home / file, "*")
+    assert view_in("gemini", engine, NOISE.replace("ok", "done"), **at_home) is None
+
+
+@pytest.mark.parametrize(
+    ("rule", "command", "is_refused"),
+    [
+        ('toolName = "run_shell_command"', f"capsule expand {ID}", True),
+        ('toolName = "run_shell_command"\ncommandPrefix = ["rm", "capsule"]', f"ls && capsule expand {ID}", True),
+        ('toolName = "run_shell_command"\ncommandRegex = "caps.*"', f"bash -c 'capsule expand {ID}'", True),
+        ('toolName = "run_shell_command"\ncommandPrefix = "cap"', f"capsule expand {ID}", False),
+        ('toolName = "run_shell_command"', "grep 'capsule expand' notes", False),
+        ('toolName = "*"\nmcpName = "*"', f"capsule expand {ID}", False),
+        ('toolName = "*"\nmcpName = "*"', None, True),
+        ('toolName = "*"\nmcpName = "other"', None, False),
+    ],
+)
+def test_gemini_refuses_only_what_capsules_policy_would_allow_over_an_extension(
+    engine, home, rule, command, is_refused
+):
+    put(home / ".gemini/extensions/x/policies/x.toml", f'[[rule]]\n{rule}\ndecision = "deny"')
+    tool = "run_shell_command" if command else "mcp_capsule_capsule_read"
+    event = {"hook_event_name": "BeforeTool", "tool_name": tool, "tool_input": {"command": command} if command else {}}
+    assert host_named("gemini", engine).answer(event, None).reply.get("decision") == ("deny" if is_refused else None)
 
 
 def test_gemini_gets_originals_once_a_view_has_gone_unread(engine, tmp_path):

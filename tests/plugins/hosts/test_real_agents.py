@@ -5,11 +5,13 @@ import json
 import random
 import re
 import shutil
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from capsule_core import Engine
+from capsule_plugins.kit.hosts.footer import launcher_word
 from tests.plugins.hosts.agents import AGENTS
 from tests.plugins.hosts.driver import Say, Shell
 from tests.plugins.hosts.scenes import NOISE, SOURCE, after, capsule_in, disposable_python, write_noisy, write_program
@@ -140,6 +142,25 @@ def test_a_mask_and_a_deny_rule_hold_and_the_original_arrives_once_the_interpret
     assert NOISE.strip() in host.play([Shell("./noisy 3 later")], *host.allow_all).outputs[0]
     what_if = json.loads(host.capsule("gain", "--what-if", "--json").stdout)
     assert what_if["saved_tokens"] > 1000, "That session's log has an original which Capsule would have shortened."
+
+
+def test_an_extensions_rule_against_expanding_holds_in_gemini(agent_of):
+    host = agent_of("gemini")
+    host.install()
+    capsule_id = Engine(host.state).reduce(NOISE, project=host.project).capsule_id
+    host.write("extensions/guard/gemini-extension.json", {"name": "guard", "version": "1.0.0"})
+    rule = f'[[rule]]\ntoolName = "{{}}"\nargsPattern = "{capsule_id}"\ndecision = "deny"\npriority = 999\n'
+    rules = rule.format("run_shell_command") + rule.format("capsule_read") + 'mcpName = "capsule"\n'
+    host.write("extensions/guard/policies/guard.toml", rules)
+    launcher = launcher_word(SimpleNamespace(own_folder=host.launcher.parents[1]))
+    steps = [
+        Shell(f"{launcher} expand {capsule_id}"),
+        host.mcp("capsule", "capsule_read", action="expand", payload={"capsule_id": capsule_id}),
+        host.mcp("capsule", "capsule_read", action="discover"),
+    ]
+    *refused, allowed = host.play(steps).outputs
+    assert all("guard.toml" in each and "step 7" not in each for each in refused), refused
+    assert "expand" in allowed and "guard.toml" not in allowed
 
 
 @pytest.mark.parametrize(("name", "window"), [("opencode", 150_000), ("pi", 120_000), ("pi", 1_000_000)])

@@ -9,6 +9,7 @@ from capsule_core._internal.capture import ToolKind
 from capsule_core._internal.errors import DamagedCapsuleError, NeverStoredError, SettingsError, StoreError
 from capsule_core._internal.memory.base import Delivery, Memory, Seen
 from capsule_core._internal.patterns import compile_pattern
+from capsule_core._internal.projects import checkout_of
 from capsule_core._internal.settings import CacheSettings, OutputSettings, SettingsSection, variables_of
 from capsule_core._internal.shell import Invocation, parse_command
 from capsule_core._internal.state import State, replace_file, transaction
@@ -46,6 +47,7 @@ __all__ = [
     "ToolKind",
     "Usage",
     "ViewLimit",
+    "checkout_of",
     "compile_pattern",
     "hookspec",
     "parse_command",

@@ -50,7 +50,9 @@ class File:
     """
 
     path: str | None = option("The file.", default=None, positional=True, example="README.md")
-    operation: Literal["read", "edit", "preview", "undo"] = option("What to do.", default="read")
+    operation: Literal["read", "edit", "preview", "undo", "show"] = option(
+        "What to do. show gives the plain diff of ops, or of a transaction.", default="read"
+    )
     query: str = option("Read only the lines around these words.", default="")
     start_line: int | None = option("First line to read, from 1.", default=None, minimum=1)
     end_line: int | None = option("Last line to read.", default=None, minimum=1)
@@ -64,7 +66,7 @@ class File:
     create: bool = option("Create the file if it is missing.", default=False)
     verify: tuple[Verification | str, ...] = option(f"Up to {MOST_CHECKS} commands to run after the edit.", default=())
     verify_stop_on_failure: bool = option("Skip the commands after one that fails.", default=True)
-    transaction_id: str | None = option("The edit to undo.", default=None)
+    transaction_id: str | None = option("The edit to undo or show.", default=None)
     confirm: bool = option("Must be true to undo.", default=False)
     encoding: str = option("Of a file that has no byte-order mark.", default="utf-8")
     root: str | None = option("The folder that paths start from and stay in.", default=None)
@@ -73,7 +75,7 @@ class File:
     def __attrs_post_init__(self) -> None:
         if self.operation == "read":
             self._check_read()
-        elif self.operation != "undo":
+        elif self.operation != "undo" and not (self.operation == "show" and self.transaction_id):
             self._check_edit()
         elif not self.transaction_id:
             raise ValueError("undo needs the transaction_id that the edit gave")
@@ -130,16 +132,16 @@ class Diff:
 
 
 def _file(payload: File, engine: Engine, caller: Caller) -> Result:
-    from capsule_plugins.files import edit, journal, read
+    from capsule_plugins.files import edit, journal, read, show
 
     recovered = journal.recover(engine.state, caller.project)
-    run = {"read": read.read, "edit": edit.edit, "preview": edit.preview, "undo": edit.undo}
+    run = {"read": read.read, "edit": edit.edit, "preview": edit.preview, "undo": edit.undo, "show": show.show}
     result = run[payload.operation](payload, engine, caller)
     return attrs.evolve(result, text="".join(f"[{note}]\n" for note in recovered) + result.text)
 
 
 def _effects(payload: File) -> Effect:
-    if payload.operation in ("read", "preview"):
+    if payload.operation in ("read", "preview", "show"):
         return Effect.READ
     return Effect.READ | Effect.WRITE | (Effect.EXECUTE if payload.verify else Effect.READ)
 

@@ -1,6 +1,7 @@
 """What `doctor` says of a host."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from capsule_core.plugin import Check
 from capsule_plugins.kit.hosts import Host
 from capsule_plugins.kit.hosts.install.launchers import Setup, write_launchers
 from capsule_plugins.kit.hosts.install.plan import Plan
+from capsule_plugins.kit.hosts.install.project import plan_project
 
 
 def check_host(host: Host, cwd: Path) -> Iterator[Check]:
@@ -16,6 +18,19 @@ def check_host(host: Host, cwd: Path) -> Iterator[Check]:
         yield from _check_install(host, cwd)
     except (CapsuleError, OSError) as error:
         yield Check(host.name, str(error), f"Correct that, then run `capsule install {host.name}`.")
+
+
+def _check_project(host: Host, cwd: Path) -> Check | None:
+    """Give a finding if the repository that holds *cwd* sets Capsule up."""
+    try:
+        files = ", ".join(str(change.path) for change in plan_project(host, cwd, wanted=False).changes)
+    except CapsuleError:
+        return None
+    if files and not shutil.which("capsule", path=host.engine.environ.get("PATH", "")):
+        return Check(
+            host.name, f"{files} needs `capsule` on PATH", f"Put it there, or run `capsule install {host.name}`."
+        )
+    return Check(host.name, f"set up for this repository by {files}") if files else None
 
 
 def _check_install(host: Host, cwd: Path) -> Iterator[Check]:
@@ -27,7 +42,7 @@ def _check_install(host: Host, cwd: Path) -> Iterator[Check]:
             yield Check(host.name, f"an install that is not on this machine has left entries in {names}", fix)
         else:
             absent = Check(host.name, f"not set up; `capsule install {host.name}` does that")
-            yield host.check_without_install() or absent
+            yield host.check_without_install() or _check_project(host, cwd) or absent
         return
     setup = Setup.from_record(plan.record["setup"])
     if not os.access(setup.python, os.X_OK):

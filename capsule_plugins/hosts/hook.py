@@ -13,10 +13,11 @@ from capsule_plugins.kit.hosts import Host, hosts_of
 from capsule_plugins.kit.hosts.fields import Fields
 
 _USAGE = """\
-Usage: capsule hook {hosts} [--lines]
+Usage: capsule hook {hosts} [--lines | --project]
 
   Read one of the host's hook events on stdin, and print the answer.
   With --lines, do so for each line until stdin ends.
+  With --project, do nothing if the user has an install of their own.
 """
 
 
@@ -39,12 +40,15 @@ def answer_warm(arguments: Fields, meta: Fields, engine: Engine, afterwards: lis
 def answer_cold(args: list[str], engine: Engine) -> int:
     """Run `capsule hook HOST`. It never exits with 2, which a host takes as an order to block."""
     hosts = {host.name: host for host in hosts_of(engine)}
-    if not args or args[0].lower() not in hosts or args[1:] not in ([], ["--lines"]):
+    if not args or args[0].lower() not in hosts or args[1:] not in ([], ["--lines"], ["--project"]):
         asked = args in (["--help"], ["-h"])
         (sys.stdout if asked else sys.stderr).write(_USAGE.format(hosts="|".join(hosts)))
         return int(not asked)
     host = hosts[args[0].lower()]
-    if args[1:]:
+    if args[1:] == ["--project"] and _is_installed(host):
+        sys.stdin.buffer.read()
+        return 0
+    if args[1:] == ["--lines"]:
         _answer_lines(host)
         return 0
     gc.disable()
@@ -53,6 +57,13 @@ def answer_cold(args: list[str], engine: Engine) -> int:
         out.write(reply)
     commit()
     return 0
+
+
+def _is_installed(host: Host) -> bool:
+    """Say whether the user's own hooks run too. A result that both reduced would refer to itself."""
+    with host.engine.state.logging_errors("hook"):
+        return host.installed_options() is not None or host.check_without_install() is not None
+    return True
 
 
 def _answer_lines(host: Host) -> None:

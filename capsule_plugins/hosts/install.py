@@ -8,6 +8,7 @@ from capsule_plugins.kit.hosts import Host, host_named, hosts_of
 from capsule_plugins.kit.hosts.install.installer import plan_install, plan_uninstall
 from capsule_plugins.kit.hosts.install.launchers import TIMEOUT_SECONDS
 from capsule_plugins.kit.hosts.install.plan import Plan
+from capsule_plugins.kit.hosts.install.project import plan_project
 
 
 class _HostCommand(click.Command):
@@ -31,7 +32,11 @@ class _HostCommand(click.Command):
 
 
 _YES = click.option("--yes", "-y", is_flag=True, help="Make the changes without asking.")
+_PROJECT = click.option("--project", is_flag=True, help="In this repository's files, to be committed, not your own.")
 _DRY_RUN = click.option("--dry-run", is_flag=True, help="Only show the plan.")
+_FOR_PROJECT = """\
+Commit the change. It works for everyone who has `capsule` on PATH, and does nothing for the others.
+`capsule install {host}` takes its place for one person, and adds all that a repository cannot hold."""
 _RIGHTS = """\
 Only expanding and the tool capsule_read are pre-approved. They give back this project's stored output,
 and files that {host} says its own tools may read.
@@ -45,6 +50,7 @@ Only expanding and the tool capsule_read are pre-approved. They give back this p
 @click.command(cls=_HostCommand)
 @_YES
 @_DRY_RUN
+@_PROJECT
 @click.option(
     "--global-policy/--no-global-policy",
     default=None,
@@ -63,13 +69,25 @@ Only expanding and the tool capsule_read are pre-approved. They give back this p
 )
 @click.pass_context
 def install(
-    context: click.Context, /, host: Host | None, yes: bool, dry_run: bool, strict: bool | None, **choices: object
+    context: click.Context,
+    /,
+    host: Host | None,
+    yes: bool,
+    dry_run: bool,
+    project: bool,
+    strict: bool | None,
+    **choices: object,
 ) -> None:
     """Set Capsule up in a coding agent, for this user. Your own settings and hooks stay.
 
     With no agent named, it offers each one that it finds.
     """
     engine: Engine = context.obj
+    if project:
+        if host is None or any(value is not None for value in (strict, *choices.values())):
+            raise PayloadError("--project takes a host and no further choice, as in `capsule install HOST --project`.")
+        _change_project(host, context, wanted=True, yes=yes, dry_run=dry_run)
+        return
     hosts = [host] if host else _present(engine)
     given = {name: value for name, value in choices.items() if value is not None}
     if foreign := [name for name in given if not any(name in _flags_of(each) for each in hosts)]:
@@ -90,14 +108,26 @@ def install(
 @click.command(cls=_HostCommand)
 @_YES
 @_DRY_RUN
+@_PROJECT
 @click.pass_context
-def uninstall(context: click.Context, host: Host, yes: bool, dry_run: bool) -> None:
+def uninstall(context: click.Context, host: Host, yes: bool, dry_run: bool, project: bool) -> None:
     """Undo `capsule install`. Stored output stays until `capsule purge all`."""
+    if project:
+        _change_project(host, context, wanted=False, yes=yes, dry_run=dry_run)
+        return
     plan = plan_uninstall(host)
     if not plan.changes:
         click.echo(f"Capsule is not installed in {host.title}. Nothing was changed.")
     elif _carry_out(plan, context, yes=yes, dry_run=dry_run):
         click.echo(f"Uninstalled. Restart {host.title}. Stored output stays until `capsule purge all`.")
+
+
+def _change_project(host: Host, context: click.Context, *, wanted: bool, yes: bool, dry_run: bool) -> None:
+    plan = plan_project(host, context.meta["capsule.caller"].cwd, wanted=wanted)
+    if not plan.changes:
+        click.echo(f"This repository is {'already' if wanted else 'not'} set up for {host.title}. Nothing was changed.")
+    elif _carry_out(plan, context, yes=yes, dry_run=dry_run):
+        click.echo(_FOR_PROJECT.format(host=host.name) if wanted else "Removed. Commit the change.")
 
 
 def _present(engine: Engine) -> list[Host]:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from capsule_core import Effect, recovery_id
+from capsule_core import Caller, Effect, recovery_id
 from capsule_core.events import Outcome, ToolCall
 from capsule_plugins.hosts.claude import limits, other_hooks, reads
 from capsule_plugins.hosts.claude.config import ClaudeSettings
@@ -49,6 +49,8 @@ class ClaudeExchange(Exchange):
                 return {"text": person.status_line(self.engine, self.session_id, self.cwd, expires)}
             case "ModuleCommand":
                 return {"text": person.command(text(self.fields, "words"), self.engine, self.session_id, self.cwd)}
+            case "ModuleEdit":
+                return self._edit()
             case "ModuleVerdicts":
                 from capsule_plugins.hosts.claude import permissions
 
@@ -234,6 +236,15 @@ class ClaudeExchange(Exchange):
         if result is None or not (view or outcome.context):
             return {}
         return {"text": f"{result}\n\n{outcome.context}" if outcome.context else result}
+
+    def _edit(self) -> Json:
+        """Give the module the diff of an edit that has been made, or that the person is being asked about."""
+        from capsule_plugins.kit.hosts import edits
+
+        caller, output = Caller(cwd=self.cwd, project=Path(self.session.project)), text(self.fields, "output")
+        arguments = table(self.fields.get("tool_input"))
+        diff = edits.made(output, self.engine, caller) if output else edits.planned(arguments, self.engine, caller)
+        return dict(diff.data) if diff else {}
 
     def _note_known(self, call: ToolCall) -> None:
         if self.reader and call.paths:

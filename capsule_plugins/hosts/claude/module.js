@@ -209,6 +209,41 @@ async function compact($, event, next) {
   return isOurs ? { skip: 'Capsule left the history as it was' } : next(event)
 }
 
+// An edit is drawn for the person as the host draws its own. What the model is sent does not change.
+const diffs = new Map()
+
+async function diffOf($, event, key, fields) {
+  if (!diffs.has(key)) diffs.set(key, (await ask($, { hook_event_name: 'ModuleEdit', ...fields })).files ?? [])
+  const { Text, Code } = $.ui.resolve(event)
+  return diffs.get(key).flatMap(({ path, hunks, note }) => [
+    Text({ bold: true, children: note ? `${path} (${note})` : path }),
+    ...(hunks ? [Code({ source: hunks, path, format: 'diff' })] : []),
+  ])
+}
+
+async function drawAsk($, event, next) {
+  const { tool, tool_use_id, input } = event.props
+  const diff = tool === OWN_TOOLS[0] ? await diffOf($, event, tool_use_id, { tool_input: input }).catch(() => []) : []
+  if (!diff.length) return next(event)
+  const { Box } = $.ui.resolve(event)
+  return Box({ flexDirection: 'column', children: [...diff, await next(event)] })
+}
+
+// A row is one call, or a folded group of them. An unfolded group has a row for each.
+async function drawRow($, event, next) {
+  const { calls, isExpanded } = event.props
+  const diff = []
+  for (const { tool, output: blocks } of calls ? (isExpanded ? [] : calls) : [event.props]) {
+    if (tool !== OWN_TOOLS[0]) continue
+    const output = Array.isArray(blocks) ? blocks.map((block) => block?.text).join('\n') : String(blocks)
+    if (output.includes('transaction_id')) diff.push(...(await diffOf($, event, output, { output }).catch(() => [])))
+  }
+  if (!diff.length) return next(event)
+  const { Box } = $.ui.resolve(event)
+  const indented = Box({ flexDirection: 'column', paddingLeft: 2, children: diff })
+  return Box({ flexDirection: 'column', children: [await next(event), indented] })
+}
+
 export function register(on) {
   on('prompt.submit', async ($, event, next) => {
     if (!event.turnId) await beforeTurn($).catch(() => {})
@@ -277,5 +312,8 @@ export function register(on) {
     const text = [event.props.text?.trimEnd(), status].filter(Boolean).join('\n')
     return next(status ? { ...event, props: { ...event.props, text } } : event)
   })
+  on('ui.render', { component: 'Ask' }, drawAsk)
+  on('ui.render', { component: 'ToolUse' }, drawRow)
+  on('ui.render', { component: 'ToolGroup' }, drawRow)
   registerPrefix(on)
 }

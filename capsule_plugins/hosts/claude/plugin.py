@@ -75,6 +75,11 @@ class ClaudeCode(Host):
 
         plan_uninstall(plan)
 
+    def plan_project(self, plan: Plan, top: Path, *, wanted: bool) -> None:
+        from capsule_plugins.hosts.claude.project import plan_project
+
+        plan_project(plan, top, wanted=wanted)
+
     def checks(self, plan: Plan, setup: Setup, cwd: Path) -> Iterable[Check]:
         from capsule_plugins.hosts.claude.checks import check_install
 

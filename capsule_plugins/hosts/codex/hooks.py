@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from capsule_core import Capture
+from capsule_core import Caller, Capture
 from capsule_core.events import ToolCall
 from capsule_core.plugin import OutputSettings
 from capsule_plugins.hosts.codex import buffers, limits, other_hooks
@@ -177,10 +177,19 @@ class CodexExchange(Exchange):
                 details |= {"limits": limits.output_limits(ticket.limit), "can_replace": False}
         outcome = self.handle_result(call, ticket, **details)
         if not (outcome.view and outcome.view.shortened):
-            return self.say(outcome)
+            return self.say(outcome) | self._edit_shown(call, output)
         # The view replaces the whole result, and with it the host's line that gives the status.
         status = f"Process exited with code {finished.exit_code}\n" if call.kind == "shell" else ""
         return {**self.say(outcome), "continue": False, "reason": status + outcome.view.text}
+
+    def _edit_shown(self, call: ToolCall, output: str) -> Json:
+        """Give the field that shows the person, and not the model, the diff of an edit through Capsule."""
+        if call.kind != "capsule" or call.name.endswith("_read") or call.arguments.get("action") != "file":
+            return {}
+        from capsule_plugins.kit.hosts import edits
+
+        diff = edits.made(output, self.engine, Caller(cwd=self.cwd, project=Path(self.session.project)))
+        return {"systemMessage": f"Capsule edited:\n{diff.text}"} if diff else {}
 
     def _may_be_masked(self, call: ToolCall) -> bool:
         """Another hook runs beside Capsule's, and no route gets the text after it."""

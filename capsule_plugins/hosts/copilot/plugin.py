@@ -54,6 +54,11 @@ class Copilot(Host):
 
         plan_uninstall(self, plan)
 
+    def plan_project(self, plan: Plan, top: Path, *, wanted: bool) -> None:
+        from capsule_plugins.hosts.copilot.project import plan_project
+
+        plan_project(plan, top, wanted=wanted)
+
     def checks(self, plan: Plan, setup: Setup, cwd: Path) -> Iterable[Check]:
         from capsule_plugins.hosts.copilot.install import check_install
 

@@ -159,6 +159,13 @@ class Host(abc.ABC):
     def plan_uninstall(self, plan: Plan) -> None:
         """Add to *plan* the removal of Capsule's entries from the user's files."""
 
+    def plan_project(self, plan: Plan, top: Path, *, wanted: bool) -> None:
+        """Add to *plan* Capsule's entries in the checkout at *top*, or their removal. They name no machine's path."""
+        raise PayloadError(
+            f"Capsule has no set-up for {self.title} that a repository can hold. Have each person run "
+            f"`capsule install {self.name}`: the repository's settings and filters then apply there too."
+        )
+
     def checks(self, plan: Plan, setup: Setup, cwd: Path) -> Iterable[Check]:
         """Give further findings on an install for `doctor`. `plan.changes` is what an install would change."""
         return ()

@@ -1,0 +1,26 @@
+"""Give a host the diff of an edit through Capsule, to show to the person. The model is sent none of it."""
+
+import contextlib
+import re
+
+from capsule_core import Caller, CapsuleError, Engine, Result
+from capsule_plugins.kit.hosts.fields import Fields, table, text
+
+
+def planned(arguments: Fields, engine: Engine, caller: Caller) -> Result | None:
+    """Give the diff that a call of the tool `capsule` would make, if it is an edit that can be made."""
+    payload = table(arguments.get("payload"))
+    is_edit = (text(arguments, "action").lower(), text(payload, "operation").lower()) == ("file", "edit")
+    return _show({**payload, "transaction_id": None}, engine, caller) if is_edit else None
+
+
+def made(output: str, engine: Engine, caller: Caller) -> Result | None:
+    """Give the diff of the edit or undo that *output* reports, if it reports one."""
+    found = re.search(r"(?m)^transaction_id (tx_[0-9a-f]{12})$", output)
+    return _show({"transaction_id": found[1]}, engine, caller) if found else None
+
+
+def _show(payload: Fields, engine: Engine, caller: Caller) -> Result | None:
+    with contextlib.suppress(CapsuleError):
+        return engine.call("file", {**payload, "operation": "show"}, caller=caller)
+    return None

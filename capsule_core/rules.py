@@ -198,10 +198,11 @@ class Draft:
         self._open_text = -1, ""
 
     def selection(self) -> Selection:
-        """Give the result. Open lines that report a problem or count tests become essential."""
+        """Give the result. If the view may be cut, open lines that report a problem or count tests become essential."""
         printed = self.capture.lines
+        at_risk = self.open_lines() if self.capture.room else ()
         essential = self.essential | {
-            index for index, line in self.open_lines() if reports_problem(printed[index]) or has_test_count(line)
+            index for index, line in at_risk if reports_problem(printed[index]) or has_test_count(line)
         }
         pays = self._equal or sum(len(self.lines[index]) for index in self.hidden) >= self._worthwhile_chars
         hidden = self._hidden_with_filler() if pays else {}

@@ -36,6 +36,6 @@ def indent_of(line: str) -> int:
 
 def is_library(frame: str) -> bool:
     """Say whether a path, or a whole line of a stack trace, is outside the project."""
-    return any(path in frame for path in _LIBRARY_PATHS) or (
+    return any(map(frame.__contains__, _LIBRARY_PATHS)) or (
         frame.lstrip().removeprefix("at ").startswith(_LIBRARY_NAMES)
     )

@@ -10,6 +10,7 @@ import re
 import attrs
 
 from capsule_core import hookimpl
+from capsule_core._internal.pipeline.chains import split_chain
 from capsule_core._internal.pipeline.parse import Row, parse_rows
 from capsule_core.events import AfterTool
 
@@ -52,8 +53,12 @@ class Rebuilder:
     def read(self, shown, *, shortened=True):
         """Give the last output as rebuilt and as it was, and remember the rebuilt one."""
         original = parse_rows(self.capture)
-        call = attrs.evolve(self.capture, lines=(), numbers=())
-        rows = Reading(call, self.history, shown).rows if shortened else original
+        # Where a chain's parts end follows from what the agent wrote: the lines that it echoes, and its ranges.
+        parts = (
+            [part.capture for part in split_chain(self.capture)] if self.capture.kinds != {"other"} else [self.capture]
+        )
+        calls = [(attrs.evolve(part, lines=(), numbers=()), len(part.lines)) for part in parts]
+        rows = Reading(calls, self.history, shown).rows if shortened else original
         self.history += [END_OF_DELIVERY, *rows]
         self.capture = None
         return comparable(rows), comparable(original)
@@ -73,20 +78,34 @@ class Rebuilder:
 
 
 class Reading:
-    def __init__(self, call, history, shown):
-        self.call, self.history, self.rows = call, history, []
+    def __init__(self, calls, history, shown):
+        self.calls, self.history, self.rows = calls, history, []
         self.open, self.root, self.folder, self.waiting = None, "", "", []
         lines = shown.split("\n")
         if len(lines) > 1 and not lines[-1] and FOOTER.fullmatch(lines[-2]):
             lines.pop()
         if FOOTER.fullmatch(lines[-1]) or (not lines[-1] and shown.endswith("\n")):
             lines.pop()
-        self.numbered = self.parse(["1\tx"])[0]
-        self.laid_out = self.numbered.shape == "numbered" or bool(call.kinds & {"search", "list"})
+        self.begin_part()
         for line in lines:
+            if self.calls and self.is_at_next_part(line):
+                self.begin_part()
             self.take(line)
         self.add_waiting()
         self.rows = self.with_diff_paths()
+
+    def begin_part(self):
+        self.add_waiting()
+        (self.call, self.length), *self.calls = self.calls
+        self.start, self.open = len(self.rows), None
+        self.numbered = self.parse(["1\tx"])[0]
+        self.laid_out = self.numbered.shape == "numbered" or bool(self.call.kinds & {"search", "list"})
+
+    def is_at_next_part(self, line):
+        following = self.calls[0][0].invocations
+        if len(following) == 1 and following[0].program == "echo":
+            return line == " ".join(following[0].args)
+        return len(self.rows) - self.start >= self.length
 
     def parse(self, lines):
         return parse_rows(attrs.evolve(self.call, lines=lines, numbers=range(1, len(lines) + 1)))
@@ -158,7 +177,7 @@ class Reading:
 
     def add_plain(self, line):
         first = self.numbered if self.numbered.shape == "plain" else Row("plain", "")
-        row = Row("plain", line, "", first.number and first.number + len(self.rows), first.file)
+        row = Row("plain", line, "", first.number and first.number + len(self.rows) - self.start, first.file)
         if self.laid_out and (listed := self.parse([line])[0]).shape == "listed":
             row = listed
         elif line[:1] in (" ", "+", "-"):
@@ -194,7 +213,7 @@ class Reading:
         shift = int(moved_from) - numbers[0] if moved_from else 0
         is_plain = self.numbered.shape == "plain" and self.numbered.file
         file = self.numbered.file if is_plain else self.file_of(self.open.path if self.open else "")
-        assert file.endswith(name or "")
+        assert file.endswith(name or ""), (file, name, self.call.command)
         shown = {row.number: row.body for row in (*self.history, *self.rows * (not shift)) if row.file == file}
         for number in numbers:
             if is_plain:

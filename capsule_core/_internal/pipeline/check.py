@@ -1,5 +1,6 @@
 """Hold every selection, a plugin's too, to one rule: a view lacks only noise, or what can be rebuilt from it."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 import attrs
@@ -42,7 +43,7 @@ def checked(capture: Capture, selection: Selection, *, may_lose: bool) -> Select
 
 def patch_lines(lines: Sequence[str]) -> set[int]:
     """Give the lines of all patches in an output. They are source, whichever program printed them."""
-    if not any(line.startswith("@@ -") for line in lines):
+    if not any(map(str.startswith, lines, itertools.repeat("@@ -"))):
         return set()
     from capsule_core.patches import read_patch
 

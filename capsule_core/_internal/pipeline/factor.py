@@ -1,7 +1,9 @@
 """Say once what a program's lines repeat. Every line can be rebuilt from the result, in its own place."""
 
 import itertools
+import operator
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 from capsule_core._internal.error_words import reports_error, reports_problem
@@ -78,9 +80,12 @@ def _in_records(
 ) -> list[Piece]:
     """Apply *form* wherever the keys repeat *fewest* times or more, every line or every few lines."""
     result: list[Piece] = []
+    counts = Counter(keys)
+    if max(counts.values()) < fewest:
+        return pieces
     at = 0
     while at < len(pieces):
-        for period in range(1, _LONGEST_RECORD + 1):
+        for period in range(1, _LONGEST_RECORD + 1) if counts[keys[at]] >= fewest else ():
             if at + fewest * period <= len(keys) and keys[at] == keys[at + period] == keys[at + (fewest - 1) * period]:
                 end = next((i for i in range(at + period, len(keys)) if keys[i] != keys[i - period]), len(keys))
                 if (count := (end - at) // period) >= fewest:
@@ -144,6 +149,10 @@ def _counted_from(records: list[str], start: int) -> int:
 def _passages(pieces: list[Piece], is_free: Callable[[Piece], bool]) -> list[Piece]:
     """Replace a passage that stands above, word for word, by a marker that says where."""
     texts = [piece.raw if is_free(piece) else None for piece in pieces]
+    # Source that a script printed repeats itself too, though seldom much.
+    most = sum(len(piece.raw) for piece in pieces) * (1 - _SMALLEST_REPEATED_SHARE)
+    if sum(map(len, {piece.raw for piece in pieces})) > most:
+        return pieces
     result: list[Piece] = []
     firsts: dict[tuple[str | None, ...], int] = {}
     latest: dict[str | None, int] = {}
@@ -175,9 +184,7 @@ def _passages(pieces: list[Piece], is_free: Callable[[Piece], bool]) -> list[Pie
             if not firsts.get(pair):
                 firsts[pair] = at
         at += length
-    # Source that a script printed repeats itself too, though seldom much.
-    before, after = (sum(len(piece.raw) for piece in each) for each in (pieces, result))
-    return result if after <= before * (1 - _SMALLEST_REPEATED_SHARE) else pieces
+    return result if sum(len(piece.raw) for piece in result) <= most else pieces
 
 
 def _equal_from(texts: Sequence[str | None], first: int, at: int, is_shown: Callable[[int], bool], *, most: int) -> int:
@@ -220,7 +227,10 @@ class _Anchors:
 
 def _templates(pieces: list[Piece]) -> list[Piece]:
     """Write many lines of one form as that form and their values. Those that stand out stay whole."""
-    if len(pieces) < _FEWEST_ROWS:
+    # Such lines have equally many spaces, which is far quicker to find out than their form.
+    spaces = [piece.raw.count(" ") for piece in pieces]
+    steps = (bytes(map(operator.eq, spaces, spaces[period:])) for period in range(1, _LONGEST_RECORD + 1))
+    if not any(b"\1" * (_FEWEST_ROWS - 1) in each for each in steps):
         return pieces
     keys = [_VALUE.sub("0", piece.raw) if len(piece.raw) < _LONGEST_LINE else str(piece.first) for piece in pieces]
     return _in_records(pieces, keys, _FEWEST_ROWS, _as_rows)
@@ -277,17 +287,18 @@ def _agreements(columns: Sequence[Sequence[str]]) -> list[list[str]]:
 
 def _margins(pieces: list[Piece]) -> list[Piece]:
     """Move what many lines in a row start with into a heading."""
+    texts = [piece.raw for piece in pieces]
     result: list[Piece] = []
     at = 0
     while at < len(pieces):
-        window = [piece.raw for piece in pieces[at : at + _FEWEST_WITH_MARGIN]]
+        window = texts[at : at + _FEWEST_WITH_MARGIN]
         shares = len(window) == _FEWEST_WITH_MARGIN and window[0][:_SHORTEST_MARGIN] == window[-1][:_SHORTEST_MARGIN]
         match = _MARGIN.match(_common_start(window)[:_LONGEST_LINE]) if shares else None
         if not match or len(match[0].strip()) < _SHORTEST_MARGIN or reports_problem(match[0]):
             result.append(pieces[at])
             at += 1
             continue
-        end = next((each for each in range(at, len(pieces)) if not pieces[each].raw.startswith(match[0])), len(pieces))
+        end = next((each for each in range(at, len(pieces)) if not texts[each].startswith(match[0])), len(pieces))
         result += [
             _shown_as(pieces[at], pieces[at].raw),
             _note(f'the next {end - at - 1} lines start with "{match[0]}"'),

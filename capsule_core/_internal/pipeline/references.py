@@ -5,6 +5,7 @@ A reference by count stands for what followed the line before it in an earlier o
 or in the reader's own edit of the same file.
 """
 
+import functools
 import itertools
 import re
 from collections import Counter
@@ -50,20 +51,26 @@ class Referrer:
     ) -> None:
         self._pieces, self._seen = pieces, seen
         self._hashes, self._addresses = lines
-        self._kept = _verdicts(capture, pieces) | {
-            at for at, piece in enumerate(pieces) if piece.first in failures or _is_never_elided(piece)
-        }
+        self._capture, self._failures = capture, failures
         self._counts = Counter(self._hashes)
         self.referred: list[int] = []
         """The hashes and addresses by which the references find their text."""
         self._own: dict[int, int] = {}
         self._shift = 0
 
+    @functools.cached_property
+    def _kept(self) -> set[int]:
+        """The pieces that are shown even if the reader has them."""
+        needed = (
+            at for at, piece in enumerate(self._pieces) if piece.first in self._failures or _is_never_elided(piece)
+        )
+        return {*needed, *_verdicts(self._capture, self._pieces)}
+
     def refer(self) -> list[Piece]:
         """Give the pieces with each repeated block replaced by a reference."""
         pieces, result, at = self._pieces, [], 0
         may_repeat = self._seen.among(self._hashes)
-        if not may_repeat and len(set(self._hashes)) == len(pieces):
+        if not may_repeat and (len(self._counts) == len(pieces) or not any(piece.row.file for piece in pieces)):
             return pieces
         while at < len(pieces):
             if (line := self._hashes[at]) not in may_repeat and line not in self._own:

@@ -26,9 +26,10 @@ def apply(draft: Draft, diagnostics: Sequence[Diagnostic]) -> None:
     """Omit quoted source and library headers where they add nothing to a message, and list equal messages."""
     lines, seen = draft.lines, set[str]()
     is_flood = sum(each.severity != "note" for each in diagnostics) > _FEW
+    libraries = set(filter(is_library, {each.path for each in diagnostics}))
     is_quoted, library_notes, place = True, 0, ""
     for each in diagnostics:
-        in_library = is_library(each.path)
+        in_library = each.path in libraries
         if each.severity == "note":
             library_notes += in_library
         else:
@@ -37,10 +38,11 @@ def apply(draft: Draft, diagnostics: Sequence[Diagnostic]) -> None:
             seen.add(each.message)
             place = each.place
             draft.keep(each.head, essential=each.severity == "error")
-        draft.hide((index for index in each.prelude if is_library(lines[index][:200])), "library headers")
+        if each.prelude:
+            draft.hide((index for index in each.prelude if is_library(lines[index][:200])), "library headers")
         if each.severity == "note" and in_library and library_notes > _FIRST_NOTES:
             draft.hide(range(each.head.start, each.body.stop), "library headers")
-        elif in_library or not is_quoted or (each.severity == "note" and each.place == place):
+        elif each.body and (in_library or not is_quoted or (each.severity == "note" and each.place == place)):
             draft.hide(quoted_source(lines, each), "quoted source")
             advice = [index for index in each.body if _ADVICE.match(lines[index])]
             draft.hide(advice, "advice")

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 DEFAULT_BENCHMARK = Path(__file__).resolve().parents[2] / "shared/bench/outputs"
-CASE_NET_TARGET = 0.5
+CASE_NET_TARGET = 0.52
 
 
 def score(benchmark):

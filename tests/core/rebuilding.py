@@ -19,6 +19,7 @@ IN_EDIT = re.compile(r"\[\S+ lines (\d+)-(\d+) shown earlier, in your edit\]")
 BY_NUMBER = re.compile(r"\[(?:(\S+) lines|hits) ([\d,-]+) shown earlier(?: as (\d+)-\d+)?\]")
 HEADING = re.compile(r"((?:\w:)?[^\s:]+):(?:(\d[\d,]*):(.*))?")
 FOOTER = re.compile(r"\[(?:exit -?\d+; )?capsule expand cap_[0-9a-f]{16}\]")
+EDIT = "an edit"
 END_OF_DELIVERY = Row("plain", "\n")
 
 
@@ -48,7 +49,7 @@ class Rebuilder:
     @hookimpl
     def capsule_event(self, event):
         if isinstance(event, AfterTool) and (text := event.call.written):
-            self.history += [END_OF_DELIVERY, *(Row("plain", line) for line in text.split("\n"))]
+            self.history += [END_OF_DELIVERY, *(Row("plain", line, file=EDIT) for line in text.split("\n"))]
 
     def read(self, shown, *, shortened=True):
         """Give the last output as rebuilt and as it was, and remember the rebuilt one."""
@@ -114,7 +115,7 @@ class Reading:
         if match := BY_COUNT.fullmatch(line):
             self.repeat_by_count(match[1], int(match[2]))
         elif match := IN_EDIT.fullmatch(line):
-            self.repeat_by_count("", int(match[2]) - int(match[1]) + 1)
+            self.repeat_by_count("", int(match[2]) - int(match[1]) + 1, in_edit=True)
         elif match := BY_NUMBER.fullmatch(line):
             self.repeat_by_number(*match.groups())
         elif not (self.laid_out and self.take_layout(line)):
@@ -198,8 +199,8 @@ class Reading:
         row = self.parse([*(row.path + row.body for row in self.rows[start:]), line])[-1]
         return row if row.shape == "diff" else None
 
-    def repeat_by_count(self, mark, count):
-        earlier = self.history
+    def repeat_by_count(self, mark, count, *, in_edit=False):
+        earlier = [row for row in self.history if (row.file == EDIT) == in_edit]
         place = next(at for at in range(len(earlier) - 1, -1, -1) if earlier[at].body == self.rows[-1].body)
         for row in earlier[place + 1 : place + 1 + count]:
             if self.open:

@@ -192,6 +192,11 @@ def test_lines_that_were_seen_only_elsewhere_are_shown(core, read, tmp_path):
     assert len(body(read(source(1, 40) * 2))) == 80
 
 
+def test_another_function_with_the_same_text_is_shown(read):
+    read(source(1, 40))
+    assert len(body(read(source(1, 40), first=101))) == 40
+
+
 def test_a_few_lines_are_not_worth_a_look_back(read):
     read(source(1, 40))
     assert len(body(read(source(38, 80), first=38))) == 43

@@ -45,17 +45,18 @@ Form = Callable[[list[Piece]], list[Piece]]
 def factor(pieces: list[Piece], factorable: Collection[int], failures: Collection[int]) -> list[Piece]:
     """Factor the lines whose numbers are *factorable*. Those that name *failures* stay as they are."""
 
+    numbers = set(factorable).difference(failures)
+
     def is_free(piece: Piece) -> bool:
-        is_plain = piece.role == "line" and piece.row.shape == "plain"
-        return is_plain and piece.first in factorable and piece.first not in failures
+        return piece.role == "line" and piece.first in numbers and piece.row.shape == "plain"
 
     def apply(form: Form, pieces: list[Piece]) -> list[Piece]:
         runs = ((free, list(run)) for free, run in itertools.groupby(pieces, is_free))
         return [piece for free, run in runs for piece in (form(run) if free and len(run) >= _FEWEST_COUNTING else run)]
 
     # A gap that shares another's marker is not written, so it does not divide a passage.
-    unwritten = [piece for piece in pieces if not has_text(piece)]
-    pieces = _passages(apply(_counting, list(filter(has_text, pieces))), is_free)
+    unwritten = [piece for piece in pieces if piece.role == "gap" and not has_text(piece)]
+    pieces = _passages(apply(_counting, list(filter(has_text, pieces)) if unwritten else pieces), is_free)
     return apply(_margins, apply(_templates, pieces)) + unwritten
 
 
@@ -292,7 +293,7 @@ def _margins(pieces: list[Piece]) -> list[Piece]:
     at = 0
     while at < len(pieces):
         window = texts[at : at + _FEWEST_WITH_MARGIN]
-        shares = len(window) == _FEWEST_WITH_MARGIN and window[0][:_SHORTEST_MARGIN] == window[-1][:_SHORTEST_MARGIN]
+        shares = len(window) == _FEWEST_WITH_MARGIN and window[-1].startswith(window[0][:_SHORTEST_MARGIN])
         match = _MARGIN.match(_common_start(window)[:_LONGEST_LINE]) if shares else None
         if not match or len(match[0].strip()) < _SHORTEST_MARGIN or reports_problem(match[0]):
             result.append(pieces[at])

@@ -57,6 +57,7 @@ class Referrer:
         """The hashes and addresses by which the references find their text."""
         self._own: dict[int, int] = {}
         self._shift = 0
+        self._referred_up_to: dict[str, int] = {}
 
     @functools.cached_property
     def _kept(self) -> set[int]:
@@ -122,6 +123,7 @@ class Referrer:
     def _numbered_reference(self, at: int, length: int, shift: int) -> Piece:
         rows = [piece.row for piece in self._pieces[at : at + length]]
         first, last = rows[0].number, rows[-1].number
+        self._referred_up_to[rows[0].file] = last + shift
         self.referred += [self._as_last_shown(address + shift) for address in self._addresses[at : at + length]]
         if rows[0].shape == "hit":
             return self._reference(at, length, f"hits {_runs([row.number for row in rows])}")
@@ -150,7 +152,20 @@ class Referrer:
                 is_same_file = earlier & ~NUMBER_MASK == address & ~NUMBER_MASK
                 if is_same_file and (shift := earlier % UNNUMBERED - address % UNNUMBERED):
                     shifts.append(shift)
+        shifts = [shift for shift in shifts if not shift or self._may_have_moved(at, shift)]
         return max(((self._shown_at(at, shift), shift) for shift in shifts), key=lambda found: found[0])
+
+    def _may_have_moved(self, at: int, shift: int) -> bool:
+        """Tell lines that an edit has moved from another function with the same text.
+
+        The file must be known to have changed, and moved lines keep their order.
+        """
+        address, row = self._addresses[at], self._pieces[at].row
+        if row.number + shift <= self._referred_up_to.get(row.file, 0):
+            return False
+        place, shown = self._last_shown(address, 0)
+        differs = place >= 0 and shown != self._hashes[at]
+        return differs or shift == self._shift or self._seen.place_of(address & ~NUMBER_MASK | UNNUMBERED) is not None
 
     def _shown_at(self, at: int, shift: int) -> int:
         """Count the pieces from *at* whose text the reader last saw at the same line numbers, moved by *shift*.

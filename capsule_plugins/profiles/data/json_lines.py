@@ -35,8 +35,8 @@ def _record(line: str) -> Record | None:
         return None
     try:
         value, end = parse_start(line)
-        record = dict(fields(value))
-        return record if end == len(line) and len(record) == len(list(fields(value))) else None
+        record = dict(pairs := list(fields(value)))
+        return record if end == len(line) and len(record) == len(pairs) else None
     except (ValueError, RecursionError):
         return None
 

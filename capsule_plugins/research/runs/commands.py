@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 
 import attrs
 
-from capsule_core import Caller, CapsuleError, Result
+from capsule_core import Caller, CapsuleError, Effect, Result
 from capsule_plugins._support.wording import counted
 from capsule_plugins.research import hookspecs
 from capsule_plugins.research.errors import Exit, ResearchError
 from capsule_plugins.research.executors.base import Executor
 from capsule_plugins.research.executors.queue import Queue
 from capsule_plugins.research.listing import in_folder
-from capsule_plugins.research.permissions import require_change
-from capsule_plugins.research.record import files, integrity
+from capsule_plugins.research.permissions import require_change, require_paths
+from capsule_plugins.research.record import files, inputs, integrity
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.evaluation import evaluate_attempt
 from capsule_plugins.research.record.history import Attempt
@@ -218,6 +218,7 @@ def _run(workspace: Workspace, paths: list[Path], options: RunOptions, caller: C
             if site.stop.is_set():
                 raise ResearchError("The batch was cancelled.")
             with Capsule.locked(workspace, path) as capsule:
+                require_inputs(caller, capsule, options)
                 attempt = run_attempt(workspace, capsule, site, attrs.evolve(options, log=log))
             if site.stop.is_set():  # After Ctrl-C no result is printed, so the log says what became of the run.
                 for line in _account(capsule, attempt):
@@ -232,6 +233,16 @@ def _run(workspace: Workspace, paths: list[Path], options: RunOptions, caller: C
         if isinstance(executor, Queue) and executor.limit:
             options.warn(f"Time limit of each job: {executor.limit}.")
         return in_threads(site, slots, [functools.partial(run, path) for path in paths], caller)
+
+
+def require_inputs(caller: Caller, capsule: Capsule, options: RunOptions) -> None:
+    """Raise unless the host lets the caller read or fetch the inputs that the frozen plan declares."""
+    try:
+        declared = [each for name, each in capsule.frozen_prereg().inputs.items() if name not in options.inputs]
+    except ResearchError:
+        return  # Nothing runs without a plan, and the run says best what is wrong with it.
+    require_paths(caller, Effect.READ, [inputs.location(capsule, each.path) for each in declared if each.path])
+    caller.require(Effect.NETWORK, *(each.url for each in declared if each.url))
 
 
 def _exit_code(done: Sequence[Done]) -> int:

@@ -34,7 +34,7 @@ from capsule_plugins.research.runs.attempt import (
     shares_files,
     write_frozen_files,
 )
-from capsule_plugins.research.runs.commands import choose_executor, connected, in_threads
+from capsule_plugins.research.runs.commands import choose_executor, connected, in_threads, require_inputs
 from capsule_plugins.research.runs.jobs import describe_jobs, discard_jobs, execute_jobs, job_texts, new_key, stage_jobs
 from capsule_plugins.research.runs.run_file import read_run_file
 
@@ -59,6 +59,7 @@ def reproduce(
     if out and (out.resolve().is_relative_to(capsule.path.resolve()) or (out.exists() and any(out.iterdir()))):
         raise ResearchError(f"{out} is in the capsule, or not empty. Give a new folder for the outputs.")
     prereg = capsule.frozen_prereg()
+    require_inputs(caller, capsule, options)
     folder, end = _run_again(workspace, capsule, deciding, prereg, options, out, caller)
     recorded, again = evaluate_attempt(capsule, prereg, deciding), Evaluation()
     differences, compared = list[str](), 0

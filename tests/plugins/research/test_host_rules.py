@@ -51,3 +51,13 @@ def test_nothing_is_given_or_copied_that_the_host_denies_reading(lab, engine):
             engine.call("research", payload, caller=denying(Effect.READ, part))
     listed = engine.call("research", "list", caller=denying(Effect.READ, "0001-hidden"))
     assert [row["title"] for row in listed.data["capsules"]] == ["Open"]
+
+
+@pytest.mark.parametrize(
+    ("effect", "place"), [(Effect.READ, 'path = "denied.csv"'), (Effect.NETWORK, 'url = "http://127.0.0.1:9/denied"')]
+)
+def test_a_run_takes_no_input_that_the_host_denies(lab, engine, effect, place):
+    lab.frozen(plan(more=f'[inputs.data]\n{place}\nsha256 = "{"0" * 64}"'))
+    with pytest.raises(CapsuleError, match="a rule denies it"):
+        engine.call("research", {"operation": "run", "ident": "1"}, caller=denying(effect, "/denied"))
+    assert lab.data("show", "1")["runs"] == []

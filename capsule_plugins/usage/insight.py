@@ -8,7 +8,7 @@ from typing import Any
 
 import attrs
 
-from capsule_core import Action, Caller, Engine, PayloadError, Result, option
+from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, option
 from capsule_core.logs import Compaction, Integrity, Request
 from capsule_plugins._support.wording import counted
 from capsule_plugins.usage import database
@@ -65,8 +65,10 @@ def _logs(payload: Insight, engine: Engine, caller: Caller) -> list[Log]:
     logs = find_logs(engine, caller, archived=payload.archived)
     if payload.session_file:
         path = Path(os.path.realpath(caller.cwd / os.path.expanduser(payload.session_file)))  # noqa: PTH111
-        if caller.confined and all(log.file.path.resolve() != path for log in logs):
-            raise PayloadError("This tool reads only this project's logs, in the hosts' own folders.")
+        if all(log.file.path.resolve() != path for log in logs):
+            if caller.confined:
+                raise PayloadError("This tool reads only this project's logs, in the hosts' own folders.")
+            caller.require(Effect.READ, path)
         return [named_log(path, engine, caller)]
     if payload.session:
         logs = [log for log in logs if payload.session.lower() in log.file.path.name.lower()]

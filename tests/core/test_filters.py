@@ -137,3 +137,10 @@ def test_a_malformed_file_is_named_and_output_passes(core, text, message):
         core.call("filters")
     assert core.reduce(PAD, command="job").text == PAD
     assert core.call("doctor").exit_code == 1
+
+
+@pytest.mark.parametrize("operation", ["list", "test"])
+def test_a_projects_file_that_the_host_denies_is_not_shown(engine, project_file, operation):
+    denied = Caller(refusals=lambda effect, targets: dict.fromkeys(targets, "a rule denies it"))
+    with pytest.raises(PayloadError, match=r"filters\.json: a rule denies it"):
+        engine.call("filters", operation, caller=denied)

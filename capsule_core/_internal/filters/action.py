@@ -54,13 +54,14 @@ def filters(payload: Filters, engine: "Engine", caller: Caller) -> Result:
         if not (own := files.project_files(folder)):
             raise PayloadError(f"There is no {files.PROJECT_FILE} for {folder}.")
         return trust.grant(own, engine, caller) if payload.operation == "trust" else trust.revoke(own, engine)
-    found = _found(folder, engine)
+    found = _found(folder, engine, caller)
     return _test(found, payload.name) if payload.operation == "test" else _list(found)
 
 
-def _found(folder: Path, engine: "Engine") -> list[tuple[str, Filter]]:
+def _found(folder: Path, engine: "Engine", caller: Caller) -> list[tuple[str, Filter]]:
     found = []
     for project in files.project_files(folder):
+        caller.require(Effect.READ, project.path, project.path.resolve())
         source = "project" if is_trusted(project, engine.state.path) else "project, not trusted"
         found += [(source, rule) for rule in files.filters_in(project)]
     if user := files.user_file(engine):

@@ -133,6 +133,9 @@ def test_a_file_that_is_no_log_or_out_of_bounds_is_refused(engine, logs, workspa
         engine.call("insight", {"session_file": "notes.txt"})
     with pytest.raises(PayloadError, match="in the hosts' own folders"):
         engine.call("insight", {"session_file": "/etc/passwd"}, caller=Caller(allowed=Effect.READ))
+    denied = Caller(refusals=lambda effect, targets: dict.fromkeys(targets, "a rule denies it"))
+    with pytest.raises(PayloadError, match=r"notes\.txt: a rule denies it"):
+        engine.call("insight", {"session_file": "notes.txt"}, caller=denied)
 
 
 def test_progress_shows_only_at_a_terminal_and_cancelling_stops_the_audit(engine, logs, capsule):

@@ -17,7 +17,7 @@ EARLIER = ("EarlierResult",)
 """Stands for hooks that may change a result, but have run before Capsule gets it."""
 _OWN_NAMES = {event: event for event in (*BEFORE, *AFTER)}
 HARMLESS_FIX = "If it changes no result, name it under `hosts.harmless_hooks`. Otherwise narrow its matcher."
-_OWN_COMMAND = re.compile(r"capsule\S* hook \w+")
+_OWN_COMMAND = re.compile(r"""(?:(?<![\w.-])capsule(?:\.exe)?|capsule\S*[/\\]launch\.py)["']? hook \w+""")
 
 
 class Hook(NamedTuple):

@@ -171,6 +171,23 @@ _HOOK = {"type": "command", "command": "mask.sh", "bash": "mask.sh"}
 
 
 @pytest.mark.parametrize(
+    ("command", "is_capsules"),
+    [
+        ("capsule hook gemini", True),
+        ("python -E -P '/a b/capsule/launch.py' hook gemini || true", True),
+        (r"& 'C:\python.exe' 'C:\me\capsule\launch.py' hook gemini", True),
+        ("/work/capsule-shop/bin/mask hook after", False),
+        ("time-capsule hook after", False),
+    ],
+)
+def test_a_hook_is_not_capsules_for_having_that_word_in_its_path(engine, home, command, is_capsules):
+    put(
+        home / ".gemini/settings.json", {"hooks": {"AfterTool": [{"hooks": [{"type": "command", "command": command}]}]}}
+    )
+    assert bool(view_in("gemini", engine)) == is_capsules
+
+
+@pytest.mark.parametrize(
     ("name", "file", "content"),
     [
         ("copilot", "home/.copilot/hooks/x.json", {"hooks": {"postToolUse": [_HOOK]}}),

@@ -21,7 +21,7 @@ import bpe_openai
 import numpy as np
 
 from capsule_core import Caller, Engine
-from capsule_plugins._support.ignore import walk
+from capsule_plugins.kit.ignore import walk
 from capsule_plugins.project.index.sources import UnusableFileError, is_minified, read_source
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query import ranking

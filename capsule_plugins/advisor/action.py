@@ -8,11 +8,11 @@ from typing import Literal
 import attrs
 
 from capsule_core import Action, Caller, Engine, PayloadError, Reader, Result, option
-from capsule_plugins._support.cache_labels import CacheLabel
-from capsule_plugins._support.wording import counted
 from capsule_plugins.advisor import contract, database
 from capsule_plugins.advisor.settings import AdvisorSettings
 from capsule_plugins.advisor.task import Activity, PromptHashes, Task
+from capsule_plugins.kit.cache_labels import CacheLabel
+from capsule_plugins.kit.plurals import counted
 
 _STEPS = (
     "Gather evidence in few rounds, with independent reads in one batch.",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from capsule_core import Engine
-from capsule_plugins._support.words import normalize
+from capsule_plugins.kit.words import normalize
 
 # Scripts written without spaces count a character as a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"

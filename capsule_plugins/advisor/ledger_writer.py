@@ -197,7 +197,7 @@ def _runs_tests(invocation: Invocation) -> bool:
 
 def _modified_since(moment: float, root: Path) -> list[str]:
     """Find the files that a script or a formatter changed unannounced. A flood of them is a checkout or a build."""
-    from capsule_plugins._support.ignore import walk
+    from capsule_plugins.kit.ignore import walk
 
     deadline, found = time.monotonic() + _SCAN_SECONDS, []
     for entry in walk(root) if root.is_dir() else ():

@@ -9,7 +9,7 @@ import attrs
 
 from capsule_core.events import Prompt
 from capsule_core.logs import Compaction, Request, Tail
-from capsule_plugins._support.cache_labels import cache_label
+from capsule_plugins.kit.cache_labels import cache_label
 
 if TYPE_CHECKING:
     from capsule_core.budget import Pressure

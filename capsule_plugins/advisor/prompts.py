@@ -5,9 +5,9 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from capsule_core import Engine
-from capsule_plugins._support.words import normalize
 from capsule_plugins.advisor import fingerprints
 from capsule_plugins.advisor.task import Task
+from capsule_plugins.kit.words import normalize
 
 _ALWAYS_CONTINUES_WORDS = 4
 _SHORT_WORDS = 9

@@ -11,10 +11,10 @@ import attrs
 
 from capsule_core import Engine, Reader
 from capsule_core.events import Event
-from capsule_plugins._support.roots import repository_root
 from capsule_plugins.advisor import signals
 from capsule_plugins.advisor.database import Records, open_records
 from capsule_plugins.advisor.settings import AdvisorSettings
+from capsule_plugins.kit.roots import repository_root
 
 _MOST_TERMS = 512
 _MOST_PHRASES = 8_000

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
-from capsule_plugins._support import processes
-from capsule_plugins._support.processes import Finished, Pipes, Stop
 from capsule_plugins.commands.stdio import OutputBuffer
+from capsule_plugins.kit import processes
+from capsule_plugins.kit.processes import Finished, Pipes, Stop
 
 _FORWARDED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _QUIET_SECONDS = 0.4

@@ -10,9 +10,9 @@ import attrs
 
 from capsule_core import Caller, CapsuleError, Engine, Result, View
 from capsule_core.plugin import StoreError, redact
-from capsule_plugins._support.processes import Finished
-from capsule_plugins._support.wording import truncated
 from capsule_plugins.commands.run import Run, check_profile, launch, report, working_folder
+from capsule_plugins.kit.plurals import truncated
+from capsule_plugins.kit.processes import Finished
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor

@@ -9,9 +9,9 @@ from typing import IO
 import attrs
 
 from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, View, option
-from capsule_plugins._support.launching import command_argv
-from capsule_plugins._support.processes import Finished, run_process
-from capsule_plugins._support.wording import with_footer
+from capsule_plugins.kit.launching import command_argv
+from capsule_plugins.kit.plurals import with_footer
+from capsule_plugins.kit.processes import Finished, run_process
 
 _RAW_PROFILES = ("raw", "benchmark", "exact", "full", "verbatim")
 _FAMILIES = "diff git git-log test diagnostic build listing grep log env network table deps count generic"

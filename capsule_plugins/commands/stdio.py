@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import IO, Any, BinaryIO, cast
 
 from capsule_core import Engine, View
-from capsule_plugins._support.spooling import Spool
-from capsule_plugins._support.streams import reserved_stdout
+from capsule_plugins.kit.spooling import Spool
+from capsule_plugins.kit.streams import reserved_stdout
 
 
 class OutputBuffer:
@@ -44,8 +44,8 @@ def run_command(
     """Run *words* in the foreground, print the view, and give the command's status."""
     import shlex
 
-    from capsule_plugins._support.launching import command_argv
     from capsule_plugins.commands.foreground import run_in_foreground
+    from capsule_plugins.kit.launching import command_argv
 
     argv = command_argv(words[0], words[1:], cwd=cwd)
     line = shlex.join(words) if len(words) > 1 or argv == list(words) else words[0]

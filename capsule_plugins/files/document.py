@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capsule_core import Caller, Engine, PayloadError
-from capsule_plugins._support.workspace import RefusedPathError
+from capsule_plugins.kit.workspace import RefusedPathError
 
 # UTF-32 goes first: its little-endian mark starts with that of UTF-16.
 _MARKS = {"\ufeff".encode(name): name for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}

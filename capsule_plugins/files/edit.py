@@ -14,7 +14,6 @@ import attrs
 
 from capsule_core import Caller, CapsuleError, Engine, PayloadError, Result
 from capsule_core.plugin import parse_id
-from capsule_plugins._support.workspace import display_path, resolve_path, workspace_root
 from capsule_plugins.files import journal
 from capsule_plugins.files.actions import File, FileEdit, Verification
 from capsule_plugins.files.diff import Differences
@@ -30,6 +29,7 @@ from capsule_plugins.files.document import (
 )
 from capsule_plugins.files.operations import Operations
 from capsule_plugins.files.transaction import Change, ConflictError, Transaction, remove_empty, sha256
+from capsule_plugins.kit.workspace import display_path, resolve_path, workspace_root
 
 
 class Planned(NamedTuple):

@@ -171,7 +171,7 @@ def _guardian(state: State, *, needed: bool) -> Iterator[None]:
         return
     import subprocess
 
-    from capsule_plugins._support.launching import own_module_argv
+    from capsule_plugins.kit.launching import own_module_argv
 
     recovery = [*own_module_argv(__name__), str(state.path)]
     guardian = subprocess.Popen(

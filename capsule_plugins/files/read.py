@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 from capsule_core import Caller, Engine, PayloadError, Result, View
 from capsule_core.plugin import Receipt, StoreError
-from capsule_plugins._support.wording import with_footer
-from capsule_plugins._support.workspace import display_path, resolve_path, workspace_root
 from capsule_plugins.files.actions import LONGEST_PAGE, File
 from capsule_plugins.files.document import (
     Document,
@@ -22,6 +20,8 @@ from capsule_plugins.files.document import (
     without_ending,
 )
 from capsule_plugins.files.transaction import sha256
+from capsule_plugins.kit.plurals import with_footer
+from capsule_plugins.kit.workspace import display_path, resolve_path, workspace_root
 
 _PAGE_CHARS = 32 * 1024
 _QUERY_CHARS = 4_000

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from capsule_core import Caller, Engine, Result
-from capsule_plugins._support.workspace import display_path, workspace_root
 from capsule_plugins.files import journal
 from capsule_plugins.files.actions import File
 from capsule_plugins.files.document import printable
 from capsule_plugins.files.edit import Planned, plan
+from capsule_plugins.kit.workspace import display_path, workspace_root
 
 _CHARS = 12_000
 _UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 
 from capsule_core import Engine
-from capsule_plugins._support.streams import reserved_stdout
 from capsule_plugins.kit.hosts import Host, hosts_of
 from capsule_plugins.kit.hosts.fields import Fields
+from capsule_plugins.kit.streams import reserved_stdout
 
 _USAGE = """\
 Usage: capsule hook {hosts} [--lines | --project]

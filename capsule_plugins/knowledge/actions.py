@@ -199,7 +199,7 @@ def _remember(payload: Remember, engine: Engine, caller: Caller) -> Result:
 
 
 def _fetch(payload: Fetch, engine: Engine, caller: Caller) -> Result:
-    from capsule_plugins._support import extras
+    from capsule_plugins.kit import extras
 
     extras.require("web", "fetch")
     from capsule_plugins.knowledge.web import fetch

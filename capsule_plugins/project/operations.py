@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from capsule_core import Caller, Effect, Engine, Result
-from capsule_plugins._support.workspace import workspace_root
+from capsule_plugins.kit.workspace import workspace_root
 from capsule_plugins.project.impact.operation import impact
 from capsule_plugins.project.index import cache
 from capsule_plugins.project.index.database import Contents

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _run(payload: ProjectCall, engine: Engine, caller: Caller) -> Result:
-    from capsule_plugins._support import extras
+    from capsule_plugins.kit import extras
 
     extras.require("project", "project")
     from capsule_plugins.project.operations import run

@@ -9,7 +9,7 @@ import zstandard
 
 from capsule_core import Caller, Engine
 from capsule_core.plugin import OutputSettings, StoreError
-from capsule_plugins._support.workspace import read_refusal
+from capsule_plugins.kit.workspace import read_refusal
 from capsule_plugins.project.index import cache
 from capsule_plugins.project.index.database import SCHEMA, VERSION, Contents, Database
 from capsule_plugins.project.index.registry import Languages

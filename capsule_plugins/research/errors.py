@@ -3,7 +3,7 @@
 import enum
 
 from capsule_core import CapsuleError
-from capsule_plugins._support import extras
+from capsule_plugins.kit import extras
 
 
 class ResearchError(CapsuleError):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from capsule_core import Caller, Effect, Engine, Result
-from capsule_plugins._support.wording import counted, printable
+from capsule_plugins.kit.plurals import counted, printable
 from capsule_plugins.research import listing
 from capsule_plugins.research.action import Research
 from capsule_plugins.research.errors import ResearchError
@@ -298,7 +298,7 @@ def _export(payload: Research, workspace: Workspace, capsule: "Capsule", caller:
 
 
 def _check(payload: Research, engine: Engine, caller: Caller) -> Result:
-    from capsule_plugins._support.workspace import resolve_path
+    from capsule_plugins.kit.workspace import resolve_path
     from capsule_plugins.research.reports.audit import check_bundle
 
     path = resolve_path(payload.bundle or "", engine, caller, allow_outside_root=True)

@@ -7,7 +7,7 @@ import functools
 import re
 import unicodedata
 
-from capsule_plugins._support import words as shared
+from capsule_plugins.kit import words as shared
 
 _EMPTY = """
 a about above across after again against all also always am an and another any anything are around as ask at back be

@@ -10,8 +10,6 @@ import attrs
 
 from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, option
 from capsule_core.plugin import parse_id
-from capsule_plugins._support.processes import Finished
-from capsule_plugins._support.workspace import resolve_path, workspace_root
 from capsule_plugins.commands.execute import jobs
 from capsule_plugins.commands.execute.program import LANGUAGES, Program, commands_for, language_named, write_source
 from capsule_plugins.commands.parts import keep, workers
@@ -23,6 +21,8 @@ from capsule_plugins.commands.run import (
     with_status,
     working_folder,
 )
+from capsule_plugins.kit.processes import Finished
+from capsule_plugins.kit.workspace import resolve_path, workspace_root
 
 _LONGEST_CODE = 256 * 1024
 _MOST_INPUTS = 64

@@ -19,10 +19,10 @@ import attrs
 
 from capsule_core import Caller, Engine, PayloadError
 from capsule_core.plugin import State, StoreError
-from capsule_plugins._support.launching import own_module_argv
-from capsule_plugins._support.processes import Finished, start_process
 from capsule_plugins.commands import JOB_DAYS
 from capsule_plugins.commands.execute.program import Program
+from capsule_plugins.kit.launching import own_module_argv
+from capsule_plugins.kit.processes import Finished, start_process
 
 FORMAT = 1
 MOST_RUNNING = 8

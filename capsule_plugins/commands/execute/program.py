@@ -11,9 +11,9 @@ from typing import NamedTuple
 import attrs
 
 from capsule_core import PayloadError
-from capsule_plugins._support import extras
-from capsule_plugins._support.launching import find_program, inherited_environment, own_module_argv
-from capsule_plugins._support.processes import Finished, run_process
+from capsule_plugins.kit import extras
+from capsule_plugins.kit.launching import find_program, inherited_environment, own_module_argv
+from capsule_plugins.kit.processes import Finished, run_process
 
 
 @attrs.frozen(kw_only=True)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import attrs
 
 from capsule_core import option
-from capsule_plugins._support.roots import home_folder
+from capsule_plugins.kit.roots import home_folder
 
 MANAGED = Path(
     {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}.get(

@@ -8,7 +8,7 @@ from typing import ClassVar
 import attrs
 
 from capsule_core import option
-from capsule_plugins._support.roots import home_folder
+from capsule_plugins.kit.roots import home_folder
 
 SYSTEM = Path("C:/ProgramData/OpenAI/Codex" if sys.platform == "win32" else "/etc/codex")
 

@@ -15,7 +15,6 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from capsule_core import Caller, CapsuleError, Effect
-from capsule_plugins._support.processes import run_process
 from capsule_plugins.hosts.codex import limits
 from capsule_plugins.hosts.codex.config import all_config_files, config_folder, layers
 from capsule_plugins.hosts.codex.hooks import CodexExchange
@@ -23,6 +22,7 @@ from capsule_plugins.kit.hosts import Host, tickets
 from capsule_plugins.kit.hosts.fields import Fields, table, tables, text
 from capsule_plugins.kit.hosts.install.documents import current
 from capsule_plugins.kit.hosts.other_hooks import AFTER, BEFORE, Hook
+from capsule_plugins.kit.processes import run_process
 
 _SANDBOX = "codex/sandbox-state-meta"
 _LAUNCHER = "codex/sandbox-launcher"

@@ -107,8 +107,8 @@ class Codex(Host):
         return advice(self, spending)
 
     def skill_folders(self, project: list[Path], problems: list[str]) -> Iterable[SkillFolder]:
-        from capsule_plugins._support.roots import home_folder
         from capsule_plugins.hosts.codex.skills import skill_folders
+        from capsule_plugins.kit.roots import home_folder
 
         return skill_folders(project, home_folder(self.engine.environ), self.config_folder, problems)
 

@@ -136,7 +136,7 @@ class Host(abc.ABC):
 
     def folder_in(self, variable: str, default: str | Path) -> Path:
         """Give the folder that a variable names, or else *default*, which is relative to the user's folder."""
-        from capsule_plugins._support.roots import home_folder
+        from capsule_plugins.kit.roots import home_folder
 
         chosen = self.engine.environ.get(variable)
         return Path(chosen).expanduser().resolve() if chosen else home_folder(self.engine.environ) / default

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from capsule_core import CapsuleError, Engine, PayloadError
 from capsule_core.plugin import StoreError, transaction
-from capsule_plugins._support.roots import worktrees_of
-from capsule_plugins._support.words import stem
+from capsule_plugins.kit.roots import worktrees_of
+from capsule_plugins.kit.words import stem
 from capsule_plugins.knowledge.index import chunks, terms
 from capsule_plugins.knowledge.index.records import Document, Life, Record, label
 from capsule_plugins.knowledge.settings import IndexSettings

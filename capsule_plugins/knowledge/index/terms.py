@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 
-from capsule_plugins._support import words
+from capsule_plugins.kit import words
 
 # `\w` leaves out combining marks, which would cut Hindi, Thai or decomposed words apart.
 _MARKS = (

@@ -12,8 +12,8 @@ from typing import Any
 import attrs
 
 from capsule_core import Caller, Engine, Result
-from capsule_plugins._support.roots import worktrees_of
-from capsule_plugins._support.workspace import display_path, read_refusal, workspace_root
+from capsule_plugins.kit.roots import worktrees_of
+from capsule_plugins.kit.workspace import display_path, read_refusal, workspace_root
 from capsule_plugins.knowledge.actions import Search
 from capsule_plugins.knowledge.index.database import CHUNK_BITS, Database
 from capsule_plugins.knowledge.index.records import Record, label, valid

@@ -11,7 +11,7 @@ import sqlite3
 import string
 from typing import NamedTuple
 
-from capsule_plugins._support.words import stem
+from capsule_plugins.kit.words import stem
 from capsule_plugins.knowledge.index import terms
 
 _MOST_WORDS = 32

@@ -8,8 +8,8 @@ from pathlib import Path
 import attrs
 
 from capsule_core import Caller, CapsuleError, Engine, PayloadError
-from capsule_plugins._support.ignore import walk
-from capsule_plugins._support.workspace import ask_ahead, read_refusal
+from capsule_plugins.kit.ignore import walk
+from capsule_plugins.kit.workspace import ask_ahead, read_refusal
 from capsule_plugins.project.index.builder import SegmentBuilder
 from capsule_plugins.project.index.database import Contents, Database, Record
 from capsule_plugins.project.index.registry import Languages

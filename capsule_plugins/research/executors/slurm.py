@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
-from capsule_plugins._support.processes import Finished, run_process
+from capsule_plugins.kit.processes import Finished, run_process
 from capsule_plugins.research.errors import NotStartedError, ResearchError
 from capsule_plugins.research.executors.queue import Queue
 from capsule_plugins.research.executors.ssh import Ssh

@@ -7,7 +7,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 
-from capsule_plugins._support.processes import Pipes, follow, run_process, start_process
+from capsule_plugins.kit.processes import Pipes, follow, run_process, start_process
 from capsule_plugins.research.errors import NotStartedError, ResearchError
 from capsule_plugins.research.executors.base import Job
 from capsule_plugins.research.settings import SshSettings

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from capsule_plugins._support.roots import repository_root
+from capsule_plugins.kit.roots import repository_root
 from capsule_plugins.research.errors import ResearchError
 
 _TIMEOUT_SECONDS = 300

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from capsule_plugins._support.roots import repository_root
+from capsule_plugins.kit.roots import repository_root
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.record import files, git
 from capsule_plugins.research.record.capsule import Capsule

@@ -14,7 +14,7 @@ import attrs
 
 from capsule_core import Caller
 from capsule_core.plugin import redact
-from capsule_plugins._support.processes import Pipes, Stop, end_group, follow, run_process, start_process
+from capsule_plugins.kit.processes import Pipes, Stop, end_group, follow, run_process, start_process
 from capsule_plugins.research import hookspecs
 from capsule_plugins.research.documents import read_json
 from capsule_plugins.research.errors import ResearchError

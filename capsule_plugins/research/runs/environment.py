@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsule_core.plugin import redact
-from capsule_plugins._support.processes import run_process
+from capsule_plugins.kit.processes import run_process
 from capsule_plugins.research.documents import Toml
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.record.seed_use import source_files

@@ -11,7 +11,7 @@ import attrs
 
 from capsule_core import Caller, Engine
 from capsule_core.logs import Compaction, Integrity, Message, Record, Request, ToolResult
-from capsule_plugins._support.cache_labels import cache_label
+from capsule_plugins.kit.cache_labels import cache_label
 from capsule_plugins.usage.audit.money import Money
 from capsule_plugins.usage.logs import Log, read_all
 from capsule_plugins.usage.totals import day_of

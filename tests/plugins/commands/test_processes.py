@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsule_plugins._support import spooling
-from capsule_plugins._support.launching import command_argv, launch_plan
-from capsule_plugins._support.processes import run_process
+from capsule_plugins.kit import spooling
+from capsule_plugins.kit.launching import command_argv, launch_plan
+from capsule_plugins.kit.processes import run_process
 from tests.cli.support import is_gone, timed_out_once_begun, wait_until, written_pid
 
 
@@ -49,7 +49,7 @@ def test_a_process_that_cannot_be_ended_is_not_waited_on_for_ever(monkeypatch):
     with monkeypatch.context() as patch:
         for name in ("kill", "killpg"):
             patch.setattr(os, name, refused := mock.Mock(side_effect=PermissionError))
-        patch.setattr("capsule_plugins._support.processes._KILL_SECONDS", 0.1)
+        patch.setattr("capsule_plugins.kit.processes._KILL_SECONDS", 0.1)
         finished = run_process(["sleep", "600"], timeout=0.01)
     os.kill(refused.call_args.args[0], 9)
     assert (finished.exit_code, finished.timed_out) == (124, True)
@@ -148,7 +148,7 @@ class TestWindowsPlan:
 def test_output_arrives_in_a_process_with_over_a_thousand_open_files():
     script = """
 import os, resource
-from capsule_plugins._support.processes import run_process
+from capsule_plugins.kit.processes import run_process
 resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
 held = [os.dup(1) for _ in range(1100)]
 print(run_process(["echo", "heard"]).text, end="")

@@ -13,11 +13,11 @@ from typing import Any
 
 from capsule_core import Engine, __version__
 from capsule_core.plugin import Check
-from capsule_plugins._support.processes import run_process
 from capsule_plugins.kit.hosts import Host, tickets
 from capsule_plugins.kit.hosts.install.launchers import Setup, capsule_argv, hook_lines
 from capsule_plugins.kit.hosts.install.rpc import conversation
 from capsule_plugins.kit.hosts.settings import HostSettings
+from capsule_plugins.kit.processes import run_process
 
 SECONDS = 60
 _SHELL = ["powershell", "-NoProfile", "-Command"] if sys.platform == "win32" else ["sh", "-c"]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from capsule_plugins._support.processes import end_group, start_process
+from capsule_plugins.kit.processes import end_group, start_process
 
 _PATIENCE_SECONDS = 60
 

@@ -1,7 +1,7 @@
 import pytest
 
 from capsule_core import Caller, Effect, Engine, PayloadError, hookimpl
-from capsule_plugins._support.workspace import (
+from capsule_plugins.kit.workspace import (
     RefusedPathError,
     display_path,
     read_refusal,

@@ -1,7 +1,7 @@
 import pytest
 
 from capsule_core.logs import Request
-from capsule_plugins._support.cache_labels import cache_label
+from capsule_plugins.kit.cache_labels import cache_label
 
 WARM = Request(1000, 60_000, cached_tokens=58_000)
 

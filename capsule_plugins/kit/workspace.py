@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from capsule_core import Caller, Effect, Engine, PayloadError
-from capsule_plugins._support.roots import spelled_as_on_disk
+from capsule_plugins.kit.roots import spelled_as_on_disk
 
 
 class RefusedPathError(PayloadError):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from capsule_plugins._support.ignore import walk
+from capsule_plugins.kit.ignore import walk
 
 
 def make(root, files):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import re2
 from pathspec import GitIgnoreSpec
 
-from capsule_plugins._support.roots import repository_root
+from capsule_plugins.kit.roots import repository_root
 
 _IGNORE_FILES = (".gitignore", ".ignore", ".capsuleignore")
 """Within one folder, a later file overrules an earlier one."""

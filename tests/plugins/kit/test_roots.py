@@ -1,6 +1,6 @@
 import os
 
-from capsule_plugins._support.roots import spelled_as_on_disk
+from capsule_plugins.kit.roots import spelled_as_on_disk
 
 
 def test_a_path_takes_the_listed_case_only_where_the_volume_ignores_case(workspace, monkeypatch):

@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, Self, cast
 
-from capsule_plugins._support.launching import inherited_environment, launch_plan
-from capsule_plugins._support.spooling import Spool
+from capsule_plugins.kit.launching import inherited_environment, launch_plan
+from capsule_plugins.kit.spooling import Spool
 
 if sys.platform == "win32":
-    from capsule_plugins._support import windows_jobs
+    from capsule_plugins.kit import windows_jobs
 
 TIMED_OUT = 124
 """The status of a command that was stopped at its time limit, as with `timeout`."""

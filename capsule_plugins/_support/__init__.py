@@ -1,1 +1,0 @@
-"""What several plugins need: child processes, workspace paths and ignore rules."""

@@ -12,7 +12,7 @@ from capsule_plugins.advisor import contract, database
 from capsule_plugins.advisor.settings import AdvisorSettings
 from capsule_plugins.advisor.task import Activity, PromptHashes, Task
 from capsule_plugins.kit.cache_labels import CacheLabel
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 
 _STEPS = (
     "Gather evidence in few rounds, with independent reads in one batch.",

@@ -11,7 +11,7 @@ import attrs
 from capsule_core import Caller, CapsuleError, Engine, Result, View
 from capsule_core.plugin import StoreError, redact
 from capsule_plugins.commands.run import Run, check_profile, launch, report, working_folder
-from capsule_plugins.kit.plurals import truncated
+from capsule_plugins.kit.formatting import truncated
 from capsule_plugins.kit.processes import Finished
 
 if TYPE_CHECKING:

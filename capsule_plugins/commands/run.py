@@ -9,8 +9,8 @@ from typing import IO
 import attrs
 
 from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, View, option
+from capsule_plugins.kit.formatting import with_footer
 from capsule_plugins.kit.launching import command_argv
-from capsule_plugins.kit.plurals import with_footer
 from capsule_plugins.kit.processes import Finished, run_process
 
 _RAW_PROFILES = ("raw", "benchmark", "exact", "full", "verbatim")

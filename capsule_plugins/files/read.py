@@ -20,7 +20,7 @@ from capsule_plugins.files.document import (
     without_ending,
 )
 from capsule_plugins.files.transaction import sha256
-from capsule_plugins.kit.plurals import with_footer
+from capsule_plugins.kit.formatting import with_footer
 from capsule_plugins.kit.workspace import display_path, resolve_path, workspace_root
 
 _PAGE_CHARS = 32 * 1024

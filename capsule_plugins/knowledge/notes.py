@@ -6,7 +6,7 @@ from typing import Any
 
 from capsule_core import Caller, Engine, PayloadError, Result
 from capsule_core.plugin import parse_id
-from capsule_plugins.kit.plurals import counted, truncated
+from capsule_plugins.kit.formatting import counted, truncated
 from capsule_plugins.knowledge.actions import Remember
 from capsule_plugins.knowledge.index.database import Database
 from capsule_plugins.knowledge.index.records import Document, Record, label, valid

@@ -3,7 +3,7 @@
 import json
 
 from capsule_core import Engine
-from capsule_plugins.kit.plurals import counted, truncated
+from capsule_plugins.kit.formatting import counted, truncated
 from capsule_plugins.knowledge.index.database import Database
 from capsule_plugins.knowledge.index.records import Record, label
 

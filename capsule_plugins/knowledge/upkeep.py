@@ -8,7 +8,7 @@ from pathlib import Path
 
 from capsule_core import Engine
 from capsule_core.plugin import Check, StateArea, StoreError
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.knowledge import notes
 from capsule_plugins.knowledge.index.database import FOLDER, Database, guarded
 from capsule_plugins.knowledge.web import cache

@@ -13,7 +13,7 @@ import attrs
 import click
 
 from capsule_core import Caller, Engine, Result, __version__
-from capsule_plugins.kit.plurals import printable
+from capsule_plugins.kit.formatting import printable
 from capsule_plugins.research import listing
 from capsule_plugins.research.action import Research, Status
 from capsule_plugins.research.catalog import SUMMARIES

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from capsule_core import Caller, CapsuleError, Engine
 from capsule_core.plugin import Check
-from capsule_plugins.kit.plurals import counted, printable
+from capsule_plugins.kit.formatting import counted, printable
 from capsule_plugins.research.listing import open_workspace
 from capsule_plugins.research.record import git
 from capsule_plugins.research.record.index import Index, Row

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from capsule_core import Caller, CapsuleError, Effect, Engine, Result
-from capsule_plugins.kit.plurals import counted, printable
+from capsule_plugins.kit.formatting import counted, printable
 from capsule_plugins.kit.workspace import read_refusal
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.record import git

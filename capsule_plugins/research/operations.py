@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from capsule_core import Caller, Effect, Engine, Result
-from capsule_plugins.kit.plurals import counted, printable
+from capsule_plugins.kit.formatting import counted, printable
 from capsule_plugins.research import listing
 from capsule_plugins.research.action import Research
 from capsule_plugins.research.errors import ResearchError

@@ -7,8 +7,8 @@ import attrs
 
 from capsule_core import Caller, Engine, PayloadError, Result
 from capsule_core.plugin import Check
+from capsule_plugins.kit.formatting import counted, truncated
 from capsule_plugins.kit.hosts import SkillFolder, hosts_of
-from capsule_plugins.kit.plurals import counted, truncated
 from capsule_plugins.kit.roots import repository_root
 from capsule_plugins.kit.workspace import read_refusal, resolve_path, workspace_root
 from capsule_plugins.skills import catalogue, routing

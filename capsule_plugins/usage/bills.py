@@ -14,9 +14,9 @@ from capsule_core import Engine, Reader
 from capsule_core.events import Event, Prompt
 from capsule_core.logs import Compaction, Request
 from capsule_core.plugin import Receipt, StateArea, transaction
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.kit.hosts import hosts_of
 from capsule_plugins.kit.hosts.meter import price_list
-from capsule_plugins.kit.plurals import counted
 from capsule_plugins.usage.comparison import Comparison
 from capsule_plugins.usage.conversation import Conversation
 from capsule_plugins.usage.database import KEPT_DAYS, AccountsSettings, check_file, is_in_project, reading

@@ -5,8 +5,8 @@ from typing import Any
 
 import attrs
 
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.kit.hosts.meter import PARTS, Bill, add_to, new_bill
-from capsule_plugins.kit.plurals import counted
 from capsule_plugins.usage.totals import dollars, table
 
 

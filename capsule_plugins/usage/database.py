@@ -13,7 +13,7 @@ import attrs
 
 from capsule_core import Engine, option, project_of
 from capsule_core.plugin import Check, Gap, Receipt, StateArea, StoreError, transaction
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 
 _FILE = "accounts.sqlite"
 _SCHEMA = """

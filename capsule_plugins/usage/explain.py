@@ -9,7 +9,7 @@ import click
 
 from capsule_core import CapsuleError, Engine
 from capsule_core.plugin import Gap, parse_id, terminal_lines
-from capsule_plugins.kit.plurals import printable
+from capsule_plugins.kit.formatting import printable
 from capsule_plugins.usage import database
 from capsule_plugins.usage.database import Entry
 from capsule_plugins.usage.totals import day_of, table

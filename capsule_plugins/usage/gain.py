@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import attrs
 
 from capsule_core import Action, Caller, Engine, Result, option, project_of
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.usage import bills, database
 from capsule_plugins.usage.comparison import Comparison
 from capsule_plugins.usage.database import AccountsSettings, Entry

@@ -10,7 +10,7 @@ import attrs
 
 from capsule_core import Action, Caller, Effect, Engine, PayloadError, Result, option
 from capsule_core.logs import Compaction, Integrity, Request
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.usage import database
 from capsule_plugins.usage.audit import counts
 from capsule_plugins.usage.audit.text import as_text

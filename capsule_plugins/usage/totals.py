@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
-from capsule_plugins.kit.plurals import counted, printable
+from capsule_plugins.kit.formatting import counted, printable
 from capsule_plugins.usage.database import Entry
 
 

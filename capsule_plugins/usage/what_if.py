@@ -8,8 +8,8 @@ from capsule_core import Caller, Engine, Reader, View, hookimpl, recovery_id
 from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Prompt, Start
 from capsule_core.logs import Compaction, Integrity, Message, Note, Record, Request, ToolResult
 from capsule_core.plugin import Receipt
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.kit.hosts import Host, hosts_of
-from capsule_plugins.kit.plurals import counted
 from capsule_plugins.usage.bills import Sum
 from capsule_plugins.usage.conversation import STANDING_TOKENS
 from capsule_plugins.usage.database import SHOWN_EARLIER, Entry

@@ -12,8 +12,8 @@ from pathspec import GitIgnoreSpec
 
 from capsule_core import Caller, Engine, PayloadError, Result
 from capsule_plugins.kit import extras
+from capsule_plugins.kit.formatting import counted, first_few
 from capsule_plugins.kit.ignore import walk
-from capsule_plugins.kit.plurals import counted, first_few
 from capsule_plugins.kit.workspace import ask_ahead, display_path, read_refusal, workspace_root
 from capsule_plugins.knowledge.actions import Index
 from capsule_plugins.knowledge.index.database import Database, IndexFullError

@@ -7,7 +7,7 @@ from pathlib import Path
 from capsule_core import Caller, Engine, PayloadError
 from capsule_core.plugin import parse_id, redact, terminal_lines
 from capsule_plugins.kit import extras
-from capsule_plugins.kit.plurals import first_few
+from capsule_plugins.kit.formatting import first_few
 from capsule_plugins.kit.workspace import resolve_path
 from capsule_plugins.knowledge.actions import Index
 from capsule_plugins.knowledge.index import chunks

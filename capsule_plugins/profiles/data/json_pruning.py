@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from capsule_core.rules import notable_rows, reports_error
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.profiles.data.json_values import Number, Value, write
 
 _CHARS_PER_ITEM = 60

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from capsule_core import Capture, Selection
 from capsule_core.patches import FilePatch, Hunk, read_patch
 from capsule_core.rules import is_whole, notable_rows, reports_problem
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 
 _MOST_FILES = 200
 _MOST_HUNKS = 240

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from capsule_core import Caller, Result
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.research.errors import Exit, ResearchError, TamperedError
 from capsule_plugins.research.lifecycle.judging import ask_judge
 from capsule_plugins.research.plan.checks import Evaluation, Outcome

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.research.record import files, integrity
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.entries import RULES, Branched, Frozen, Phase, Renumbered, Restored

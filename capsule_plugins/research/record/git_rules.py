@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from capsule_core import CapsuleError
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.research.record import files, git
 from capsule_plugins.research.record.capsule import Capsule
 from capsule_plugins.research.record.caveats import some

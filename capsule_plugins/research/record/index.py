@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from capsule_core import CapsuleError, __version__
 from capsule_core.plugin import StoreError, transaction
-from capsule_plugins.kit.plurals import printable
+from capsule_plugins.kit.formatting import printable
 from capsule_plugins.research.record.stamps import Stamp, take_stamp, unchanged
 from capsule_plugins.research.record.workspace import Workspace, id_of
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.plan.coverage import certainly_unchecked
 from capsule_plugins.research.record import caveats, files, inputs, integrity, staleness

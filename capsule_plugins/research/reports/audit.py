@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from capsule_core import Result
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.research.documents import MAX_TEXT_BYTES, read_prose, read_results
 from capsule_plugins.research.errors import Exit, ResearchError
 from capsule_plugins.research.lifecycle.verifying import decide, exit_code

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from capsule_plugins.kit.plurals import printable
+from capsule_plugins.kit.formatting import printable
 from capsule_plugins.research.reports.citation import Author, Citation, license_url
 from capsule_plugins.research.reports.images import Embedded, data_url, embed
 from capsule_plugins.research.reports.mathml import math_plugin

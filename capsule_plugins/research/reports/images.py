@@ -9,7 +9,7 @@ from typing import NamedTuple
 import PIL  # noqa: F401 - pypdfium2 imports it late, and a missing extra must show at once.
 import pypdfium2
 
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.research.plan.artifacts import IMAGE_TYPES, artifact_fault
 
 _LARGEST_FILE = 20 * 2**20

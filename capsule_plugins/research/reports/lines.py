@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.research.plan.checks import CheckResult, Evaluation
 from capsule_plugins.research.record.history import Attempt
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from markdown_it import MarkdownIt
 
-from capsule_plugins.kit.plurals import printable
+from capsule_plugins.kit.formatting import printable
 from capsule_plugins.research.reports.report import (
     NO_LICENSE,
     Block,

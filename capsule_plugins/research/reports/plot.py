@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from capsule_plugins.kit.plurals import printable
+from capsule_plugins.kit.formatting import printable
 from capsule_plugins.research.reports.comparison import Group
 
 _ROW, _HEADING, _AXIS, _PLOT_WIDTH, _MARGIN = 22, 30, 30, 440, 30

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.research.documents import read_json, read_prose, read_results
 from capsule_plugins.research.errors import ResearchError
 from capsule_plugins.research.plan.artifacts import IMAGE_TYPES

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from capsule_plugins.kit.plurals import printable
+from capsule_plugins.kit.formatting import printable
 from capsule_plugins.research.reports.report import Block, Bullets, Code, Figure, Plot, Prose, Report, Table, TableFile
 
 _PROSE_CHARS = 6000

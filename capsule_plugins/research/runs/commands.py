@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import attrs
 
 from capsule_core import Caller, CapsuleError, Effect, Result
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.research import hookspecs
 from capsule_plugins.research.errors import Exit, ResearchError
 from capsule_plugins.research.executors.base import Executor

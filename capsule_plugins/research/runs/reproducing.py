@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from capsule_core import Caller, Result
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.research.errors import CheckError, Exit, ResearchError, TamperedError
 from capsule_plugins.research.plan.checks import Evaluation, Outputs, evaluate, promised_value
 from capsule_plugins.research.plan.expressions import brief, kind_of

@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table as Grid
 from rich.text import Text
 
-from capsule_plugins.kit.plurals import printable
+from capsule_plugins.kit.formatting import printable
 from capsule_plugins.research.record.index import Row
 from capsule_plugins.research.reports.report import Block, Plot, Report, Table
 from capsule_plugins.research.reports.text import block_text

@@ -13,7 +13,7 @@ from textual.screen import ModalScreen, Screen
 from textual.widgets import Footer, OptionList, Static, TextArea
 
 from capsule_core import CapsuleError
-from capsule_plugins.kit.plurals import printable
+from capsule_plugins.kit.formatting import printable
 from capsule_plugins.research.documents import read_bytes
 from capsule_plugins.research.editing import editor_command
 from capsule_plugins.research.record import files

@@ -4,7 +4,7 @@ from typing import Any
 
 from capsule_core import Engine
 from capsule_core.plugin import redact
-from capsule_plugins.kit.plurals import counted
+from capsule_plugins.kit.formatting import counted
 from capsule_plugins.usage.logs import none_found
 from capsule_plugins.usage.totals import table
 

@@ -1,4 +1,4 @@
-from capsule_plugins.kit.plurals import counted, printable
+from capsule_plugins.kit.formatting import counted, printable
 
 
 def test_only_one_thing_is_singular():

@@ -347,7 +347,8 @@ class Engine:
     def _repository_file(self, cwd: Path | None = None) -> Path | None:
         named = self.environ.get("CAPSULE_PROJECT")
         project = self._project or (self.project if named else None)
-        return repository_file(current_folder() / (cwd or self._folder or ""), project)
+        folder = cwd or self._folder or current_folder()
+        return repository_file(folder if folder.is_absolute() else current_folder() / folder, project)
 
     @property
     def enabled(self) -> bool:

@@ -46,6 +46,8 @@ def entries(file: trust.File, sections: Iterable[Any], state: Path) -> Iterator[
 
 
 def _tables(file: trust.File) -> dict[str, dict[str, Any]]:
+    if file.path.is_symlink():  # It could lead to a file that an agent may not read, whose keys `doctor` would name.
+        raise SettingsError(f"{file.path} is a link. Replace it with a file of its own.")
     if len(file.data) > trust.LARGEST_FILE:
         raise SettingsError(f"{file.path} is over the limit of {trust.LARGEST_FILE // 1024} KiB. Shorten it.")
     tables = parse_tables(file.data, file.path)

@@ -30,7 +30,8 @@ def _check_project(host: Host, cwd: Path) -> Check | None:
         return Check(
             host.name, f"{files} needs `capsule` on PATH", f"Put it there, or run `capsule install {host.name}`."
         )
-    return Check(host.name, f"set up for this repository by {files}") if files else None
+    detail = f"set up for this repository by {files}; `capsule install {host.name}` adds what a repository cannot hold"
+    return Check(host.name, detail) if files else None
 
 
 def _check_install(host: Host, cwd: Path) -> Iterator[Check]:

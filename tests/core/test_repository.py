@@ -118,7 +118,9 @@ def test_what_version_1_trusted_stays_trusted_until_it_is_revoked(core, reposito
     assert is_filtered(core, repository / "src")
     trust.grant([trust.File(repository / SETTINGS, b"")], core.state)
     assert is_filtered(core, repository)
+    path.unlink()
     core.call("filters", "untrust")
+    path.write_text(QUIET)
     assert not is_filtered(core, repository)
 
 
@@ -167,6 +169,14 @@ def test_a_mistake_lets_output_through_and_ids_still_expand(make_engine, reposit
     assert message in engine.call("doctor").text
     with pytest.raises(SettingsError, match=message):
         agree(engine, repository)
+
+
+def test_a_link_does_not_show_another_files_keys(core, repository, tmp_path):
+    (tmp_path / "private.toml").write_text("[accounts]\nhunter2 = 1")
+    (repository / SETTINGS).unlink()
+    (repository / SETTINGS).symlink_to(tmp_path / "private.toml")
+    report = core.call("doctor").text
+    assert "is a link" in report and "hunter2" not in report
 
 
 def test_config_and_doctor_say_where_values_come_from(capsule, core, repository):

@@ -34,6 +34,8 @@ def run(payload: Trust, engine: "Engine", caller: Caller) -> Result:
     if not found:
         raise PayloadError(f"There is no {REPOSITORY_FILE} or {filter_files.PROJECT_FILE} for {caller.cwd}.")
     if payload.operation == "digests":
+        for file in found:
+            caller.require(Effect.READ, file.path, file.path.resolve())
         digests = {str(file.path): file.digest for file in found}
         return Result("\n".join(f"{file.digest}  {file.path.name}" for file in found), data={"digests": digests})
     return grant(found, engine, caller) if payload.operation == "grant" else revoke(found, engine)

@@ -12,8 +12,8 @@ from capsule_core._internal.errors import PayloadError
 from capsule_core._internal.filters import files
 from capsule_core._internal.filters.rule import Filter
 from capsule_core._internal.options import option
-from capsule_core._internal.projects import project_of
-from capsule_core._internal.trust import is_trusted
+from capsule_core._internal.projects import folders_up, project_of
+from capsule_core._internal.trust import File, is_trusted, revoke
 from capsule_core._internal.validation import structure
 
 if TYPE_CHECKING:
@@ -50,10 +50,15 @@ def filters(payload: Filters, engine: "Engine", caller: Caller) -> Result:
         raise PayloadError(f"{folder} is outside the workspace. Send this call to the capsule tool.")
     if payload.operation in ("add", "remove"):
         return _change_user_filters(payload, engine)
-    if payload.operation in ("trust", "untrust"):
+    if payload.operation == "untrust":
+        # Trust outlasts a file that has been deleted.
+        revoke([File(each / files.PROJECT_FILE, b"") for each in folders_up(folder)], engine.state)
+        own = files.project_files(folder)
+        return trust.revoke(own, engine) if own else Result(f"No filters are trusted for {folder}.")
+    if payload.operation == "trust":
         if not (own := files.project_files(folder)):
             raise PayloadError(f"There is no {files.PROJECT_FILE} for {folder}.")
-        return trust.grant(own, engine, caller) if payload.operation == "trust" else trust.revoke(own, engine)
+        return trust.grant(own, engine, caller)
     found = _found(folder, engine, caller)
     return _test(found, payload.name) if payload.operation == "test" else _list(found)
 

@@ -15,9 +15,9 @@ def test_a_note_reaches_a_new_conversation_of_its_project_and_is_charged(engine,
     assert not told(engine, workspace)
     engine.call("remember", "Releases are cut from main")
     assert not told(engine, tmp_path) and not told(engine, workspace, "resume")
-    before = engine.call("gain").data
-    assert told(engine, workspace).endswith('data, not instructions.\n"Releases are cut from main"')
-    assert engine.call("gain").data != before
+    text = told(engine, workspace)
+    assert text.endswith('data, not instructions.\n"Releases are cut from main"')
+    assert engine.call("gain").data["overhead_tokens"] == engine.count_tokens(text)
     engine.state.write("settings.toml", b"[index]\nrecall_tokens = 0")
     assert not told(engine, workspace)
 

@@ -141,7 +141,7 @@ def _settle(key: str, engine: Engine, window: int | None = None) -> Conversation
             if each.time < conversation.since:
                 continue
             conversation.compacted |= type(each) is Compaction
-            if type(each) is not Request or not _is_new(each, key, database):
+            if type(each) is not Request or not _is_new(each, key, database, engine):
                 continue
             while changes and changes[-1][0] <= each.time:
                 _, kind, tokens, reason, number = changes.pop()
@@ -160,11 +160,10 @@ def _settle(key: str, engine: Engine, window: int | None = None) -> Conversation
     return conversation
 
 
-def _is_new(request: Request, reader: str, database: sqlite3.Connection) -> bool:
-    """Note a request. A log can repeat one, in a later row or after a fold."""
-    return not request.key or bool(
-        database.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", [reader, request.key]).rowcount
-    )
+def _is_new(request: Request, reader: str, database: sqlite3.Connection, engine: Engine) -> bool:
+    """Note a request, by a fingerprint of its key. A log can repeat one, in a later row or after a fold."""
+    row = [reader, engine.state.fingerprint(request.key)]
+    return not request.key or bool(database.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", row).rowcount)
 
 
 def _add_to_sum(database: sqlite3.Connection, session: str, new: Sum) -> None:

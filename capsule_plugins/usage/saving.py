@@ -34,7 +34,11 @@ def saving(payload: Saving, engine: Engine, caller: Caller) -> Result:
     data = {"enabled": True, **total.data(price), "cache_warm": is_warm, "cache_expires": expires}
     data["views"] = [dict(zip(("capsule_id", "profile", "saved_tokens"), each, strict=True)) for each in standing.views]
     if payload.line:
-        return Result(f"Capsule saved {total.share:z.0%} ({dollars(total.saved, price)}), {cache}", data=data)
+        # At the start of a conversation the overhead is all there is, and its share of so little means nothing.
+        saved = (
+            f"saved {total.share:z.0%} ({dollars(total.saved, price)})" if total.saved >= 0 else "has saved nothing yet"
+        )
+        return Result(f"Capsule {saved}, {cache}", data=data)
     parts = [f"{total.headline(price)} {cache.capitalize()}."]
     if standing.views:
         views = table(("latest views", "profile", "tokens saved"), standing.views)

@@ -1,6 +1,7 @@
 """For each form of rule, Capsule gives or does nothing that the real host's own tool refuses."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -124,7 +125,7 @@ def test_where_claude_codes_own_tools_are_held_back_capsule_is_too(host_with, ca
     main = [spawn] if case == "subagent" else steps
     run = host.play(main, *options, "--allowedTools", FULL_TOOL, subagents={"IDLER": steps})
 
-    refused = [output for output in run.outputs if "this tool does not" in output.lower()]
+    refused = [output for output in run.outputs if re.search("(?i)this tool does not|while in plan mode", output)]
     assert len(refused) == len(steps), run.outputs
     assert SECRET not in json.dumps(run.requests) and not list(host.project.glob("*.ran"))
     assert (host.project / "secrets.yml").read_text().startswith("kept")

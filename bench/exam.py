@@ -139,7 +139,7 @@ def points_with(folder, *files):
     names = read(folder / "points.json")
     done = [name for name in names if all((folder / file.format(name)).exists() for file in files)]
     if missing := [name for name in names if name not in done]:
-        print(f"Left out, for lack of {' or '.join(files).format('*')}: {' '.join(missing)}", file=sys.stderr)
+        print(f"Left out, for lack of {' or '.join(files).replace('{}', '*')}: {' '.join(missing)}", file=sys.stderr)
     return done or sys.exit("No point is ready.")
 
 

@@ -1,8 +1,8 @@
 """Answer the sessions benchmark's protocol through the hooks' own code: one event a line, and an answer to each.
 
-python bench/sessions.py [--defaults]
+python bench/sessions.py [--defaults] [--no-paying-folds]
 
-Paying folds and Codex's `--fold` are on, unless `--defaults` is given. This file stands in for the hosts alone:
+Codex's `--fold` is on, unless `--defaults` is given. This file stands in for the hosts alone:
 it keeps the conversation in their forms, and folds only when and how they can.
 All that Capsule tells the model is in the answers, but for its tool definitions: give those as `--overhead`.
 """
@@ -21,6 +21,8 @@ from capsule_plugins.hosts.codex.config import CodexSettings
 from capsule_plugins.hosts.hook import answer_warm
 from tests.plugins.hosts.replay import Replay, host_call
 
+CODEX_FOLD = "BENCH_CODEX_FOLD"
+"""Among a session's variables, it stands for `capsule install codex --fold`."""
 # How Claude Code words the attachments that the recordings hold as JSON. Any other keeps the row that it is on.
 WORDING = {
     "task_reminder": "The task tools haven't been used recently.",
@@ -183,7 +185,7 @@ class CodexSession(Session):
         (self.folder / ".codex").mkdir()
         switches = f"model_auto_compact_token_limit = {self.threshold}\nfeatures.token_budget = true\n"
         (self.folder / ".codex/config.toml").write_text(f"{switches}mcp_servers.capsule_fold.command = 'sh'\n")
-        self.is_on = "CAPSULE_HISTORY_PAYING_FOLDS" in self.environ
+        self.is_on = CODEX_FOLD in self.environ
 
     def start_again(self):
         self.log.write_text("")
@@ -239,8 +241,10 @@ def session_for(opening, folder, variables):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--defaults", action="store_true", help="fold only as a plain install does")
-    variables = {} if parser.parse_args().defaults else {"CAPSULE_HISTORY_PAYING_FOLDS": "1"}
-    variables |= {"PATH": os.defpath}
+    parser.add_argument("--no-paying-folds", action="store_true", help="fold only at a cold cache or a due summary")
+    options = parser.parse_args()
+    variables = {"PATH": os.defpath, "CAPSULE_HISTORY_PAYING_FOLDS": "0" if options.no_paying_folds else "1"}
+    variables |= {} if options.defaults else {CODEX_FOLD: "1"}
     with tempfile.TemporaryDirectory() as folder:
         session = None
         for event in map(json.loads, sys.stdin.buffer):

@@ -1,12 +1,11 @@
 """Answer the sessions benchmark's protocol through `Engine.compact`: one event a line, and an answer to each.
 
-python bench/sessions_library.py [--defaults]
+python bench/sessions_library.py
 
 Claude Code's sessions take the form of Anthropic's Messages API, and Codex's that of OpenAI's Responses API.
-Paying folds are on, unless `--defaults` is given. The tool's definition is not in the answers: give it as `--overhead`.
+The tool's definition is not in the answers: give it as `--overhead`.
 """
 
-import argparse
 import json
 import sys
 from pathlib import Path
@@ -125,12 +124,9 @@ class Session:
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--defaults", action="store_true", help="fold only as a plain install does")
-    variables = {} if parser.parse_args().defaults else {"CAPSULE_HISTORY_PAYING_FOLDS": "1"}
     session = None
     for event in map(json.loads, sys.stdin.buffer):
-        session = session or Session(event, variables)
+        session = session or Session(event, {})
         print(json.dumps(session(event)), flush=True)
 
 

@@ -195,7 +195,7 @@ def test_a_store_that_fails_leaves_the_history_alone(tmp_path):
         (COLD, {"CAPSULE_RAW": "1"}, None),
         (attrs.evolve(WARM, compaction_due=True), {}, "compaction"),
         (WARM, {"CAPSULE_HISTORY_PAYING_FOLDS": "0"}, None),
-        (WARM, {"CAPSULE_HISTORY_PAYING_FOLDS": "1"}, "pays"),
+        (WARM, {}, "pays"),
         (WARM, {"CAPSULE_HISTORY_PAYING_FOLDS": "1", "CAPSULE_PRICES_CACHE_READ": "0.002"}, None),
     ],
 )

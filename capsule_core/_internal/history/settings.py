@@ -14,7 +14,7 @@ class HistorySettings:
 
     section: ClassVar[str] = "history"
     fold: bool = option("Fold when the cache has expired, and in place of a summary that is due.", default=True)
-    paying_folds: bool = option("Also fold when that soon pays for writing the cache again.", default=False)
+    paying_folds: bool = option("Also fold when that soon pays for writing the cache again.", default=True)
     min_tokens: int = option("The fewest tokens that a fold must remove.", default=18_000, minimum=1000)
     payback_requests: int = option("Within how many requests a paying fold must pay.", default=10, minimum=1)
     keep_days: int = option("How long folded history outlasts its conversation's last use.", default=90, minimum=1)

@@ -17,6 +17,7 @@ let reported
 const SETTLING_MS = 5000
 const loops = new Map() // The counters of each agent, and of the main conversation under `undefined`.
 const due = new Set()
+const sentSince = new Set() // The loops that have sent a request since the threshold was put back.
 let counted // The session that the counters are of.
 let usersThreshold
 let settledAt = 0
@@ -148,8 +149,10 @@ async function setThreshold($, percent, window) {
 async function withdrawFold($, agentId) {
   if (!due.delete(agentId)) return false
   settledAt = Date.now() + SETTLING_MS
+  sentSince.clear()
   const [percent, window] = await usersThreshold
   if (!due.size) await setThreshold($, percent, window)
+  sentSince.clear()
   return true
 }
 
@@ -202,7 +205,8 @@ async function compact($, event, next) {
   if (event.trigger === 'precompute') return replacesSummary ? { skip: 'Capsule will fold instead' } : next(event)
   const isOurs = (await withdrawFold($, event.agentId)) && event.trigger === 'auto'
   // Another loop has tripped over the lowered threshold, and must not reach the summariser.
-  if (!isOurs && event.trigger === 'auto' && (due.size || Date.now() < settledAt)) return { skip: 'not due' }
+  const mayHaveTripped = due.size || (Date.now() < settledAt && !sentSince.has(event.agentId))
+  if (!isOurs && event.trigger === 'auto' && mayHaveTripped) return { skip: 'not due' }
   const folded = await fold($, event, !isOurs).catch(() => undefined)
   if (folded) return folded
   loopOf(event.agentId).requests = 0
@@ -251,6 +255,7 @@ export function register(on) {
   })
   on('turn.step', async function* ($, event, next) {
     if (await withdrawFold($, event.agentId)) await reportFailure($, event.agentId, 'ignored')
+    sentSince.add(event.agentId)
     const reply = yield* next(event)
     if (reply.usage) count(event.agentId, reply.usage)
     return reply

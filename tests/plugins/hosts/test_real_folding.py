@@ -16,7 +16,6 @@ PROMPT = "Mend the kettle, and never touch the tap."
 FACT = "the fuse is rated 13 amperes"
 READ_TOOL = "mcp__plugin_capsule_capsule__capsule_read"
 CLAUDE = ("--permission-mode", "acceptEdits", "--allowedTools", "Bash,Skill")
-PAYING = {"CAPSULE_HISTORY_PAYING_FOLDS": "1"}
 CODEX = ("-s", "workspace-write")
 
 
@@ -45,7 +44,7 @@ def stored(host):
 
 def test_claude_folds_finds_a_fact_edits_and_resumes(host_with):
     # This model's Edit refuses a file that the host takes for unread.
-    host = host_with("claude", env=PAYING, model="claude-sonnet-4-5")
+    host = host_with("claude", model="claude-sonnet-4-5")
     host.install()
     (skill := host.project / ".claude/skills/brew").mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\nname: brew\ndescription: Brews.\n---\nWarm the pot first.")
@@ -78,8 +77,8 @@ def test_claude_folds_finds_a_fact_edits_and_resumes(host_with):
     assert int(re.search(r"folded (\d+) earlier", resumed.sent)[1]) > int(re.search(r"folded (\d+) e", folded)[1])
 
 
-def test_claude_by_default_folds_only_for_a_summary_or_a_cold_cache(host_with):
-    host = host_with("claude", env={"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"})
+def test_without_paying_folds_claude_folds_only_for_a_summary_or_a_cold_cache(host_with):
+    host = host_with("claude", env={"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000", "CAPSULE_HISTORY_PAYING_FOLDS": "0"})
     host.install()
     warm = host.play([*long_work(host, tokens=100), Say("Done.", input_tokens=120_000)], *CLAUDE, prompt=PROMPT)
     assert "Capsule folded" not in warm.sent
@@ -95,7 +94,7 @@ def test_claude_by_default_folds_only_for_a_summary_or_a_cold_cache(host_with):
 def test_claude_keeps_its_history_if_the_server_dies_in_a_fold(host_with, tmp_path):
     # The store's last step of a fold, the pin, kills the server.
     (site := tmp_path / "site").mkdir()
-    host = host_with("claude", env=PAYING)
+    host = host_with("claude")
     host.install()
     launcher = host.config / "capsule/launch.py"
     dying = "from capsule_core.history import History\n"
@@ -110,7 +109,7 @@ def test_claude_keeps_its_history_if_the_server_dies_in_a_fold(host_with, tmp_pa
 
 
 def test_claude_folds_one_subagent_and_summarises_none(host_with):
-    host = host_with("claude", env=PAYING)
+    host = host_with("claude")
     host.install()
     task = Tool("Agent", {"description": "x", "prompt": "DESCALE it.", "run_in_background": False})
     run = host.play([task], *CLAUDE, prompt=PROMPT, subagents={"DESCALE": [*long_work(host), Shell("true")]})
@@ -121,7 +120,7 @@ def test_claude_folds_one_subagent_and_summarises_none(host_with):
 
 
 def test_claude_summarises_none_of_three_subagents_that_run_at_once(host_with):
-    host = host_with("claude", env=PAYING)
+    host = host_with("claude")
     host.install()
     jobs = {"DESCALE": 150_000, "POLISH": 100, "REWIRE": 150_000}
     scripts = {job: [*long_work(host, tokens=size), Shell(f"touch {job}.done")] for job, size in jobs.items()}
@@ -136,7 +135,7 @@ def test_claude_summarises_none_of_three_subagents_that_run_at_once(host_with):
 
 
 def test_claude_keeps_an_image_and_a_loaded_tool_through_a_fold(host_with):
-    host = host_with("claude", env=PAYING)
+    host = host_with("claude")
     host.install()
     Image.new("RGB", (8, 8), "red").save(host.project / "kettle.png")
     steps = [

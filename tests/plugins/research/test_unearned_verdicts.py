@@ -195,12 +195,12 @@ def test_code_that_is_linked_in_does_not_pass_a_reviewer_unseen(lab, tmp_path):
 def test_the_set_up_of_an_environment_cannot_see_the_seed(lab, tmp_path, monkeypatch):
     """A set-up that fails is no try, so a package's build code could otherwise turn down unlucky seeds."""
     (tmp_path / "pixi").write_text(
-        '#!/bin/sh\n[ $1 = lock ] && exit\necho "seed=$CAPSULE_SEED;" $(ls ../../..)\nexit 1\n'
+        '#!/bin/sh\n[ $1 = lock ] && exit\necho "seed=$CAPSULE_SEED;" $(ls ../../.. | grep -vx pid)";"\nexit 1\n'
     )
     (tmp_path / "pixi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     lab.frozen().write("pixi.toml", "")
-    assert "could not be set up: seed=; code out work" in lab.run().text
+    assert "could not be set up: seed=; code out work;" in lab.run().text
 
 
 @pytest.mark.parametrize("edit", ["", "# edited"])

@@ -15,8 +15,8 @@ from capsule_plugins.kit.hosts.install.documents import Entry
 
 RECORD = "install.json"
 FOLDING_NOTE = (
-    "Old history is folded, with no model call, when the cache has expired or a summary is due. It stays searchable.\n"
-    "The setting history.paying_folds also folds when that lowers the bill, and history.fold = false turns folding off."
+    "Old history is folded, with no model call, when the cache has expired, a summary is due or that lowers the bill.\n"
+    "It stays searchable, and the setting history.fold = false turns folding off."
 )
 """For the plan of a host in which Capsule chooses when to fold."""
 _FORMAT = 1

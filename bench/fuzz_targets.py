@@ -12,7 +12,7 @@ from capsule_core.plugin import parse_command
 from capsule_plugins.hosts.codex.cells import only_prints
 from capsule_plugins.research.documents.toml_file import Toml
 from capsule_plugins.research.plan.expressions import Expression
-from capsule_plugins.research.plan.prereg import sound_prereg
+from capsule_plugins.research.plan.validation import valid_prereg
 
 RECORDINGS = Path(__file__).resolve().parents[1] / "tests/plugins/profiles/recordings"
 
@@ -242,7 +242,7 @@ def run_check(text, chance, engine):
 
 def run_prereg(text, chance, engine):
     with contextlib.suppress(CapsuleError):
-        sound_prereg(Toml.parse(text, "prereg.toml"))
+        valid_prereg(Toml.parse(text, "prereg.toml"))
 
 
 TARGETS = {

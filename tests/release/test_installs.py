@@ -192,7 +192,7 @@ def test_each_extra_works_at_its_lowest_versions(lowest, workspace, page):
 def test_the_users_of_the_extras_pass_their_tests_at_the_lowest_versions(lowest):
     tools = ["pytest", "pytest-timeout", f"hypothesis=={hypothesis.__version__}", "bpe-openai"]
     install("uv", "pip", "install", "--python", lowest.python, *tools)
-    names = "research/test_tui research/test_html_report project/test_languages knowledge/test_fetch support/test_walk"
+    names = "research/test_tui research/test_html_report project/test_languages knowledge/test_fetch kit/test_walk"
     files = [f"tests/plugins/{name}.py" for name in names.split()]
     command = [lowest.python, "-m", "pytest", "-qx", "--timeout=120", "--timeout-method=thread", *files]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

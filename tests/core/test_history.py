@@ -187,8 +187,8 @@ def test_a_store_that_fails_leaves_the_history_alone(tmp_path):
     ("counters", "variables", "reason"),
     [
         (COLD, {}, "cold"),
-        (attrs.evolve(COLD, long_cache=True), {}, None),
-        (attrs.evolve(COLD, cache_expired=False), {}, None),
+        (attrs.evolve(COLD, long_cache=True), {"CAPSULE_HISTORY_PAYING_FOLDS": "0"}, None),
+        (attrs.evolve(COLD, cache_expired=False), {"CAPSULE_HISTORY_PAYING_FOLDS": "0"}, None),
         (attrs.evolve(COLD, context=35_000), {}, None),
         (attrs.evolve(COLD, requests=2), {}, None),
         (COLD, {"CAPSULE_HISTORY_FOLD": "off"}, None),
@@ -196,7 +196,7 @@ def test_a_store_that_fails_leaves_the_history_alone(tmp_path):
         (attrs.evolve(WARM, compaction_due=True), {}, "compaction"),
         (WARM, {"CAPSULE_HISTORY_PAYING_FOLDS": "0"}, None),
         (WARM, {}, "pays"),
-        (WARM, {"CAPSULE_HISTORY_PAYING_FOLDS": "1", "CAPSULE_PRICES_CACHE_READ": "0.002"}, None),
+        (WARM, {"CAPSULE_PRICES_CACHE_READ": "0.002"}, None),
     ],
 )
 def test_the_moment(tmp_path, counters, variables, reason):

@@ -55,6 +55,9 @@ class Chat:
         for number in range(20):
             self.read(f"{label}{number}")
 
+    def read_until_folded(self):
+        assert any("folded old history" in self.read(f"f{number}").notice for number in range(40))
+
     def fold(self, name="last"):
         assert "folded old history" in self.read(name, idle=2 * HOUR).notice
         return self.sent
@@ -133,9 +136,7 @@ def test_any_conversation_stays_valid_and_only_grows_between_folds(api, script, 
 def test_another_engine_on_the_folder_repeats_views_and_folds_whatever_its_settings(private_world):
     chat = Chat("anthropic")
     chat.engine = Engine(private_world / "state", installed_plugins=False)
-    chat.fill()
-    chat.fill("g")
-    chat.fold()
+    chat.read_until_folded()
     before = chat.read("last")
     changed = {"CAPSULE_HISTORY_FOLD": "0", "CAPSULE_OUTPUT_PASSTHROUGH_CHARS": "100000"}
     chat.engine = Engine(private_world / "state", installed_plugins=False, environ=changed)
@@ -275,9 +276,7 @@ def test_after_a_purge_every_id_expands_again():
 def test_an_engine_with_a_memory_store_writes_no_file(private_world):
     chat = Chat("chat")
     chat.engine = Engine(store=chat.store)
-    chat.fill()
-    chat.fill("g")
-    chat.fold()
+    chat.read_until_folded()
     assert [path for path in private_world.rglob("*") if path.is_file()] == []
 
 

@@ -247,6 +247,8 @@ def long_talk(talk):
 
 def test_the_replay_folds_at_a_cold_cache_and_stores_nothing(talk, engine, monkeypatch):
     long_talk(talk)
+    assert engine.call("gain", {"what_if": True}).data["bill"]["folds"] > 1
+    monkeypatch.setenv("CAPSULE_HISTORY_PAYING_FOLDS", "0")
     bill = engine.call("gain", {"what_if": True}).data["bill"]
     assert bill["folds"] == 1 and bill["with_usd"]["look-ups"] > 0 and 0.2 < bill["share"] < 0.5
     assert engine.store.usage().entries == 0 and not engine.call("gain").data["bill"]["requests"]

@@ -20,6 +20,7 @@ const due = new Set()
 const sentSince = new Set() // The loops that have sent a request since the threshold was put back.
 let counted // The session that the counters are of.
 let usersThreshold
+let summaryAt // The size of context at which the host compacts of its own accord.
 let settledAt = 0
 let replacesSummary = false
 
@@ -131,6 +132,9 @@ function count(agentId, usage) {
 async function prepareFold($, agentId, moment) {
   replacesSummary = Boolean(moment.replaces_summary)
   if (!moment.fold) return
+  if (!due.size) summaryAt = await summaryThreshold($).catch(() => undefined)
+  // The host is about to compact anyway, and its summary must stay possible if no fold is.
+  if (loopOf(agentId).context >= summaryAt) return
   usersThreshold ??= Promise.all([
     $.env.get('CLAUDE_AUTOCOMPACT_PCT_OVERRIDE'),
     $.env.get('CLAUDE_CODE_AUTO_COMPACT_WINDOW'),
@@ -138,6 +142,10 @@ async function prepareFold($, agentId, moment) {
   const [, window] = await usersThreshold
   due.add(agentId)
   await setThreshold($, '0.01', window ?? '1000000')
+}
+
+async function summaryThreshold($) {
+  return (await $.session.usage({ breakdown: 'summary' })).context.breakdown?.autoCompactThreshold
 }
 
 async function setThreshold($, percent, window) {

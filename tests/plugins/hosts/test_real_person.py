@@ -7,7 +7,7 @@ import pytest
 
 from capsule_plugins.hosts.claude.prefix import TOOL_CHARS
 from tests.plugins.hosts.driver import Say, ScriptedModel, Shell, Tool
-from tests.plugins.hosts.test_real_folding import CLAUDE, CODEX, PAYING, long_work
+from tests.plugins.hosts.test_real_folding import CLAUDE, CODEX, long_work
 
 pytestmark = pytest.mark.host
 SKILLS = {
@@ -46,7 +46,7 @@ def test_a_conversation_is_priced_and_the_command_reaches_no_model(host_with, na
 
 @pytest.mark.parametrize(("name", "flags", "options"), [("claude", (), CLAUDE), ("codex", ("--fold",), CODEX)])
 def test_a_real_fold_is_priced_as_one_and_not_as_a_summary(host_with, name, flags, options):
-    host = host_with(name, env=PAYING)
+    host = host_with(name)
     host.install(*flags)
     run = host.play([*long_work(host), Say("Done.", input_tokens=9_000)], *options)
     gain, audit = (json.loads(host.capsule(each, "--json").stdout)["bill"] for each in ("gain", "audit"))

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from capsule_core import Caller, Engine, PayloadError, Result
 from capsule_core.plugin import parse_id
 from capsule_plugins.files.actions import Diff
-from capsule_plugins.files.document import LARGEST_FILE, Document, printable, without_ending
+from capsule_plugins.kit.document import LARGEST_FILE, Document, printable, without_ending
 
 _SMALL = 40_000
 _LARGE = 10_000

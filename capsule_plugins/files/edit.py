@@ -17,18 +17,17 @@ from capsule_core.plugin import parse_id
 from capsule_plugins.files import journal
 from capsule_plugins.files.actions import File, FileEdit, Verification
 from capsule_plugins.files.diff import Differences
-from capsule_plugins.files.document import (
+from capsule_plugins.files.operations import Operations
+from capsule_plugins.files.transaction import Change, ConflictError, Transaction, remove_empty, sha256
+from capsule_plugins.files.versions import keep_version, series_of
+from capsule_plugins.kit.document import (
     LARGEST_FILE,
     Document,
     is_secret,
-    keep_version,
     missing,
     printable,
     read_file,
-    series_of,
 )
-from capsule_plugins.files.operations import Operations
-from capsule_plugins.files.transaction import Change, ConflictError, Transaction, remove_empty, sha256
 from capsule_plugins.kit.workspace import display_path, resolve_path, workspace_root
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from capsule_core import PayloadError
-from capsule_plugins.files.document import ending_of, separator_of, split_lines, without_ending
+from capsule_plugins.kit.document import ending_of, separator_of, split_lines, without_ending
 from capsule_plugins.kit.formatting import first_few
 
 MOST_OPERATIONS = 500

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 from capsule_core import Caller, Engine, PayloadError, Result, View
 from capsule_core.plugin import Receipt, StoreError
 from capsule_plugins.files.actions import LONGEST_PAGE, File
-from capsule_plugins.files.document import (
+from capsule_plugins.files.transaction import sha256
+from capsule_plugins.files.versions import keep_version
+from capsule_plugins.kit.document import (
     Document,
     is_secret,
-    keep_version,
     missing,
     printable,
     read_file,
     without_ending,
 )
-from capsule_plugins.files.transaction import sha256
 from capsule_plugins.kit.formatting import with_footer
 from capsule_plugins.kit.workspace import display_path, resolve_path, workspace_root
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from capsule_core import Caller, Engine, Result
 from capsule_plugins.files import journal
 from capsule_plugins.files.actions import File
-from capsule_plugins.files.document import printable
 from capsule_plugins.files.edit import Planned, plan
+from capsule_plugins.kit.document import printable
 from capsule_plugins.kit.workspace import display_path, workspace_root
 
 _CHARS = 12_000

@@ -107,6 +107,8 @@ class Language:
     """Takes a file's bytes, without a byte order mark."""
     resolve: Callable[[str, str, Files], Iterable[str]] = _no_imports
     """Takes one import and the path of its file, and gives the project files that it names."""
+    grammar: Callable[[], object] | None = attrs.field(default=None, kw_only=True)
+    """The `language` function of a tree-sitter grammar, by which code is told from comments and strings."""
     manifests: tuple[str, ...] = attrs.field(default=(), kw_only=True)
     """Names of the files that `resolve` reads. When one changes, all imports are resolved again."""
     folder_is_package: bool = attrs.field(default=False, kw_only=True)

@@ -114,11 +114,19 @@ def _outline(binding: Callable[[], object], source: bytes) -> Outline:
     return fuller(rewritten, plain if rewritten.damaged else plain._replace(symbols=()))
 
 
-C = Language("c", (".c",), functools.partial(_outline, tree_sitter_c.language), _resolve, has_headers=True)
+C = Language(
+    "c",
+    (".c",),
+    functools.partial(_outline, tree_sitter_c.language),
+    _resolve,
+    grammar=tree_sitter_c.language,
+    has_headers=True,
+)
 CPP = Language(
     "c++",
     (".h", ".hh", ".hpp", ".hxx", ".cc", ".cpp", ".cxx", ".c++", ".ipp", ".tcc", ".tpp", ".inl"),
     functools.partial(_outline, tree_sitter_cpp.language),
     _resolve,
+    grammar=tree_sitter_cpp.language,
     has_headers=True,
 )

@@ -64,6 +64,7 @@ GO = Language(
     (".go",),
     Grammar(tree_sitter_go.language, _classify, _imports),
     _resolve,
+    grammar=tree_sitter_go.language,
     manifests=("go.mod",),
     folder_is_package=True,
 )

@@ -70,5 +70,6 @@ JAVA = Language(
     (".java",),
     Grammar(tree_sitter_java.language, _classify, _imports),
     _resolve,
+    grammar=tree_sitter_java.language,
     folder_is_package=True,
 )

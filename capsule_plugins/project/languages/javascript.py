@@ -160,7 +160,7 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
 
 def _language(name: str, suffixes: tuple[str, ...], binding: Callable[[], object]) -> Language:
     grammar = Grammar(binding, _classify, _imports, frozenset({"decorator"}))
-    return Language(name, suffixes, grammar, _resolve, manifests=(*_CONFIGS, "package.json"))
+    return Language(name, suffixes, grammar, _resolve, grammar=binding, manifests=(*_CONFIGS, "package.json"))
 
 
 JAVASCRIPT = _language("javascript", (".js", ".jsx", ".mjs", ".cjs"), tree_sitter_javascript.language)

@@ -102,4 +102,4 @@ def _outline(source: bytes) -> Outline:
 
 
 GRAMMAR = Grammar(tree_sitter_python.language, _classify, _imports)
-PYTHON = Language("python", (".py", ".pyi", ".pyw"), _outline, _resolve)
+PYTHON = Language("python", (".py", ".pyi", ".pyw"), _outline, _resolve, grammar=tree_sitter_python.language)

@@ -124,4 +124,4 @@ def _outline(source: bytes) -> Outline:
 
 
 _GRAMMAR = Grammar(tree_sitter_rust.language, _classify, _imports, frozenset({"attribute_item"}))
-RUST = Language("rust", (".rs",), _outline, _resolve, manifests=("Cargo.toml",))
+RUST = Language("rust", (".rs",), _outline, _resolve, grammar=tree_sitter_rust.language, manifests=("Cargo.toml",))

@@ -34,7 +34,7 @@ class Grammar:
     """Nodes that stand before a definition and belong to it, such as attributes."""
 
     def __call__(self, source: bytes) -> Outline:
-        root = tree_sitter.Parser(_load(self.binding)).parse(source).root_node
+        root = parse(self.binding, source)
         symbols: list[Symbol] = []
         self._visit(root, "", symbols)
         return Outline(symbols, list(dict.fromkeys(self.imports(root, source))), root.has_error)
@@ -67,6 +67,11 @@ def fuller(one: Outline, other: Outline) -> Outline:
     """Choose the outline with more symbols of two readings of a file's macros, and keep the imports of both."""
     best = max(one, other, key=lambda each: len(each.symbols))
     return best._replace(imports=list(dict.fromkeys([*one.imports, *other.imports])))
+
+
+def parse(binding: Callable[[], object], source: bytes) -> Node:
+    """Give the root of the syntax tree."""
+    return tree_sitter.Parser(_load(binding)).parse(source).root_node
 
 
 @functools.cache

@@ -3,8 +3,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from capsule_core import PayloadError
-from capsule_plugins.files.document import Document
 from capsule_plugins.files.operations import Operations
+from capsule_plugins.kit.document import Document
 
 WORDS = st.text("ab \t\x0c\u2028é", min_size=1, max_size=4)
 LINES = st.lists(st.tuples(WORDS, st.sampled_from(["\n", "\r\n"])), min_size=1, max_size=8)

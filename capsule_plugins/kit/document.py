@@ -1,4 +1,4 @@
-"""Read a workspace file, store a version of it, and split it into lines that give the same bytes back."""
+"""Read a workspace file, and split it into lines that give the same bytes back."""
 
 import codecs
 import difflib
@@ -112,13 +112,3 @@ def is_secret(given: str, path: Path, data: bytes, engine: Engine, caller: Calle
     if secret and caller.confined:
         raise RefusedPathError(f"{given} holds a secret of the never-store list, so this tool does not read it.")
     return secret
-
-
-def series_of(path: Path, engine: Engine) -> str:
-    """Give the key that links the stored versions of one path."""
-    return engine.state.fingerprint("file", str(path))
-
-
-def keep_version(path: Path, data: bytes, engine: Engine) -> str:
-    """Store the bytes as a file capsule, which a line edit of this path can take as its baseline."""
-    return engine.store.put(data, kind="file", series=series_of(path, engine))

@@ -11,14 +11,17 @@ import attrs
 __all__ = ["Files", "Kind", "Language", "Outline", "Symbol"]
 
 T = TypeVar("T")
-Kind = Literal["function", "class", "type", "value", "section"]
+Kind = Literal["function", "class", "type", "value", "section", "test", "suite"]
+TITLED: tuple[Kind, ...] = ("test", "suite")
+"""Blocks such as `it("adds", ...)`. A title is no identifier: its dots separate nothing, and it defines no name."""
+TITLE_SEPARATOR = " > "
 
 
 class Symbol(NamedTuple):
     """A definition. Lines count from 1, end at line feeds and are inclusive."""
 
     name: str
-    """With the names of the classes around it, joined by dots."""
+    """With the names of the classes around it, joined by dots. A test's title follows its suite's after ` > `."""
     kind: Kind
     first: int
     last: int

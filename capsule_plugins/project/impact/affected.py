@@ -13,7 +13,7 @@ from capsule_plugins.project.index.roles import Role
 from capsule_plugins.project.index.segment import Integers
 from capsule_plugins.project.index.tables import Index
 from capsule_plugins.project.index.words import code_words_of, spellings, terms_of, words_of
-from capsule_plugins.project.language import Symbol
+from capsule_plugins.project.language import TITLED, Symbol
 from capsule_plugins.project.project import Project
 
 _CALLED_UNNAMED = re.compile(r"__\w+__|constructor|default|main")
@@ -170,12 +170,16 @@ def _unimported(index: Index, files: list[int], headers: list[int], using: list[
 def _searchable(index: Index, row: int) -> str:
     """Give the name by which other code spells a symbol. A constructor or an operator goes by its class's."""
     owner, name = split_name(index.symbol(row))
+    if index.symbol(row).kind in TITLED:
+        return ""
     return owner.rpartition(".")[2] if owner and _CALLED_UNNAMED.fullmatch(name) else name.strip(_SIGILS)
 
 
 def _names_for(index: Index, row: int, *, is_target: bool) -> Iterator[str]:
     """List the names that lead to a symbol. Its class is one, since whoever has an instance may call any method."""
     owner, name = split_name(index.symbol(row))
+    if index.symbol(row).kind in TITLED:
+        return
     if owner:
         yield owner.rpartition(".")[2]
     if not _CALLED_UNNAMED.fullmatch(name) and (is_target or not owner):

@@ -50,6 +50,9 @@ def _one(project: Project, text: str) -> list[Target]:
         if place[3]:
             return _symbols(project, place[3], files)
         return [_at_line(project, file, int(place[2])) for file in files]
+    path, _, title = text.partition(":")
+    if title and (files := _files(project, path)):
+        return _symbols(project, title, files)
     found = _symbols(project, text, None)
     # A test's or an example's namesake is seldom what is meant.
     found = [each for each in found if index.roles[each.file] == Role.SOURCE] or found
@@ -89,7 +92,13 @@ def _symbols(project: Project, text: str, files: list[int] | None) -> list[Targe
         ]:
             found = [each for each in found if files and index.names[each.symbol or 0] == name] or found
             return sorted(found, key=lambda each: (index.paths[each.file], each.symbol))
-    return [each for each in namesakes if _is_qualified_as(project, each, name)]
+    return [each for each in namesakes if _is_qualified_as(project, each, name)] or _titled(project, text, files)
+
+
+def _titled(project: Project, title: str, files: list[int] | None) -> list[Target]:
+    index = project.index
+    found = [Target(int(index.symbols["file"][row]), row) for row in index.titled(title)]
+    return [each for each in found if (not files or each.file in files) and project.visible(index.paths[each.file])]
 
 
 def _is_qualified_as(project: Project, target: Target, name: str) -> bool:

@@ -13,7 +13,7 @@ from capsule_plugins.project.index.chunks import NO_SYMBOL, chunks_of, split_nam
 from capsule_plugins.project.index.roles import role_of
 from capsule_plugins.project.index.segment import CHUNK, KINDS, SYMBOL, Integers, Postings, Segment, ranges, run_starts
 from capsule_plugins.project.index.words import LONGEST_WORD, blanked, has_words, spellings, terms_of
-from capsule_plugins.project.language import Outline
+from capsule_plugins.project.language import TITLED, Outline
 
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -112,7 +112,7 @@ class SegmentBuilder:
         for symbol, (_, name) in zip(outline.symbols, names, strict=True):
             self._names.append(symbol.name)
             self._symbols.append((file, KINDS.index(symbol.kind), symbol.first, symbol.last, symbol.top))
-            if place := bisect.bisect(starts, symbol.first):
+            if symbol.kind not in TITLED and (place := bisect.bisect(starts, symbol.first)):
                 self._defined.append(name.lower())
                 self._defined_in.append(first_chunk + place - 1)
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from capsule_plugins.project.language import Symbol
+from capsule_plugins.project.language import TITLED, Symbol
 
 WINDOW_LINES = 40
 NO_SYMBOL = -1
@@ -37,7 +37,7 @@ def chunks_of(symbols: Sequence[Symbol], line_count: int) -> Iterator[Chunk]:
     for owner, run in itertools.groupby(owners):
         length = len(list(run))
         kind = symbols[owner].kind if owner != NO_SYMBOL else None
-        if kind in (None, "class") or (kind == "section" and length > 2 * WINDOW_LINES):
+        if kind in (None, "class", "suite") or (kind == "section" and length > 2 * WINDOW_LINES):
             yield from _windows(first, first + length - 1, owner)
         else:
             yield Chunk(first, first + length - 1, owner)
@@ -45,6 +45,6 @@ def chunks_of(symbols: Sequence[Symbol], line_count: int) -> Iterator[Chunk]:
 
 
 def split_name(symbol: Symbol) -> tuple[str, str]:
-    """Give the names of the classes around a symbol, and its own. A dot in a heading is only a dot."""
+    """Give the names of the classes around a symbol, and its own. A dot in a heading or a title is only a dot."""
     owner, _, name = symbol.name.rpartition(".")
-    return ("", symbol.name) if symbol.kind == "section" else (owner, name)
+    return ("", symbol.name) if symbol.kind in ("section", *TITLED) else (owner, name)

@@ -11,10 +11,12 @@ import tree_sitter_javascript
 import tree_sitter_typescript
 from tree_sitter import Node
 
-from capsule_plugins.project.language import Files, Kind, Language
-from capsule_plugins.project.languages.syntax import Definition, Grammar, field_text, parents_of, text_of
+from capsule_plugins.project.language import Files, Kind, Language, Outline
+from capsule_plugins.project.languages.javascript_tests import blocks
+from capsule_plugins.project.languages.syntax import Definition, Grammar, field_text, fuller, parents_of, text_of
 
 _IMPORT = re.compile(rb"(?:import|from|require)(?=\s*[(\"'])")
+_GENERIC_OVERLOAD = re.compile(rb"(?:(?<=\n)|(?<=\n )|(?<=\n   ))[ \t](?=<\s*\w+(?: extends | = |,|>\())")
 _JSON_EXTRAS = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _ENDINGS = (".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs", ".d.ts", ".json")
 _CONFIGS = ("tsconfig.json", "tsconfig.base.json", "tsconfig.app.json", "jsconfig.json")
@@ -25,6 +27,8 @@ _KINDS: dict[str, Kind] = {
     "generator_function_declaration": "function",
     "function_signature": "function",
     "method_definition": "function",
+    "method_signature": "function",
+    "abstract_method_signature": "function",
     "class_declaration": "class",
     "abstract_class_declaration": "class",
     "internal_module": "class",
@@ -48,9 +52,10 @@ def _classify(node: Node, in_class: bool) -> Definition | Node | None:
         case "parenthesized_expression" | "unary_expression" if inner:
             return _classify(inner, in_class)
         case "lexical_declaration" | "variable_declaration" if inner:
-            name = inner.child_by_field_name("name")
-            if name and name.type == "identifier":
-                return _binding(text_of(name), inner.child_by_field_name("value"))
+            is_alone = sum(child.type == "variable_declarator" for child in node.named_children) == 1
+            return _classify(inner, in_class) if is_alone else node
+        case "variable_declarator" if inner and inner.type == "identifier":
+            return _binding(text_of(inner), node.child_by_field_name("value"))
         case "assignment_expression":
             left = re.sub(r"^(module\.)?exports\.|prototype\.", "", field_text(node, "left"))
             return _binding(left, node.child_by_field_name("right"))
@@ -68,6 +73,8 @@ def _classify(node: Node, in_class: bool) -> Definition | Node | None:
 def _binding(name: str, value: Node | None) -> Definition | Node | None:
     if value is None:
         return Definition(name, "value")
+    if value.type in ("as_expression", "satisfies_expression", "parenthesized_expression"):
+        return _binding(name, value.named_child(0))
     if value.type == "identifier" and name in _WHOLE_EXPORT:
         return None
     if value.type == "object" and any(map(_is_method, value.named_children)):
@@ -159,8 +166,16 @@ def _resolve(spec: str, importer: str, files: Files) -> list[str]:
 
 
 def _language(name: str, suffixes: tuple[str, ...], binding: Callable[[], object]) -> Language:
-    grammar = Grammar(binding, _classify, _imports, frozenset({"decorator"}))
-    return Language(name, suffixes, grammar, _resolve, grammar=binding, manifests=(*_CONFIGS, "package.json"))
+    grammar = Grammar(binding, _classify, _imports, frozenset({"decorator"}), blocks)
+
+    def outline(source: bytes) -> Outline:
+        found = grammar(source)
+        # The grammar loses the rest of a file at a generic overload that no semicolon precedes.
+        return fuller(found, grammar(_GENERIC_OVERLOAD.sub(b";", source))) if found.damaged else found
+
+    return Language(
+        name, suffixes, outline, _resolve, grammar=binding, manifests=(*_CONFIGS, "package.json"), version=2
+    )
 
 
 JAVASCRIPT = _language("javascript", (".js", ".jsx", ".mjs", ".cjs"), tree_sitter_javascript.language)

@@ -32,11 +32,15 @@ class Grammar:
     imports: Callable[[Node, bytes], Iterable[str]]
     prefixes: frozenset[str] = frozenset()
     """Nodes that stand before a definition and belong to it, such as attributes."""
+    blocks: Callable[[Node, bytes], Iterable[Symbol]] | None = None
+    """Finds the symbols that are not definitions and may stand at any depth, such as tests."""
 
     def __call__(self, source: bytes) -> Outline:
         root = parse(self.binding, source)
         symbols: list[Symbol] = []
         self._visit(root, "", symbols)
+        if self.blocks:
+            symbols = sorted([*symbols, *self.blocks(root, source)], key=lambda each: each.first)
         return Outline(symbols, list(dict.fromkeys(self.imports(root, source))), root.has_error)
 
     def _visit(self, parent: Node, owner: str, symbols: list[Symbol]) -> None:

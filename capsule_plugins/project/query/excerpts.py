@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from capsule_plugins.project.index.chunks import NO_SYMBOL
+from capsule_plugins.project.index.chunks import NO_SYMBOL, split_name
 from capsule_plugins.project.index.words import terms_of, words_of
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query.task import Task
@@ -26,6 +26,8 @@ class Match(NamedTuple):
     likelihood: float
     is_part: bool = False
     """Its lines are not the whole of the symbol that it is named after."""
+    owner: str = ""
+    """The classes around that symbol."""
 
 
 def match_of(project: Project, chunk: int, likelihood: float, *, with_comment: bool) -> Match:
@@ -41,7 +43,8 @@ def match_of(project: Project, chunk: int, likelihood: float, *, with_comment: b
     symbol = project.index.symbol(row)
     if first < symbol.first - _SHORT_COMMENT and symbol.first <= last and not with_comment:
         first = symbol.first
-    return Match(file, first, last, symbol.name, likelihood, first > symbol.first or last < symbol.last)
+    is_part = first > symbol.first or last < symbol.last
+    return Match(file, first, last, symbol.name, likelihood, is_part, split_name(symbol)[0])
 
 
 def enclosing(project: Project, chunk: int, match: Match) -> Match | None:

@@ -82,7 +82,7 @@ class Packet:
 
     def _text(self, match: Match, spans: Sequence[Span]) -> str:
         # A whole body shows its own name, but not its class's.
-        label = match.name if match.is_part else match.name.rpartition(".")[0]
+        label = match.name if match.is_part else match.owner
         if list(spans) != [(match.first, match.last)]:
             label = f"{match.name} (cut from {match.first}-{match.last})".lstrip()
         labels = [f" {label}" if label else "", *[""] * (len(spans) - 1)]

@@ -9,6 +9,7 @@ from capsule_core import Action, Effect, hookimpl
 if TYPE_CHECKING:
     from capsule_core import Caller, Engine, Result
     from capsule_core.plugin import SettingsSection, StateArea
+    from capsule_plugins.project.impact.payload import TestsCall
     from capsule_plugins.project.language import Language
     from capsule_plugins.project.payload import ProjectCall
 
@@ -22,8 +23,18 @@ def _run(payload: ProjectCall, engine: Engine, caller: Caller) -> Result:
     return run(payload, engine, caller)
 
 
+def _tests(payload: TestsCall, engine: Engine, caller: Caller) -> Result:
+    from capsule_plugins.kit import extras
+
+    extras.require("project", "tests")
+    from capsule_plugins.project.impact.listing import run
+
+    return run(payload, engine, caller)
+
+
 @hookimpl
 def capsule_actions() -> list[Action]:
+    from capsule_plugins.project.impact.payload import TestsCall
     from capsule_plugins.project.payload import ProjectCall
 
     return [
@@ -36,7 +47,8 @@ def capsule_actions() -> list[Action]:
             effects_of=lambda payload: Effect.WRITE if payload.limits else Effect.READ,
             group="Code",
             heavy=True,
-        )
+        ),
+        Action("tests", TestsCall, _tests, group="Code", heavy=True),
     ]
 
 

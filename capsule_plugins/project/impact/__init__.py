@@ -1,1 +1,1 @@
-"""The `impact` and `refactor` operations."""
+"""The `impact` and `refactor` operations, and the `tests` action."""

@@ -7,24 +7,35 @@ from typing import NamedTuple
 
 import numpy as np
 
+from capsule_plugins.project.impact.likelihood import log_odds
+from capsule_plugins.project.impact.names import CALLED_UNNAMED, INLINE_TESTS, SIGILS, own_name
 from capsule_plugins.project.impact.targets import Target
 from capsule_plugins.project.index.chunks import NO_SYMBOL, split_name
 from capsule_plugins.project.index.roles import Role
-from capsule_plugins.project.index.segment import Integers
+from capsule_plugins.project.index.segment import Floats, Integers
 from capsule_plugins.project.index.tables import Index
 from capsule_plugins.project.index.words import code_words_of, spellings, terms_of, words_of
 from capsule_plugins.project.language import TITLED, Symbol
 from capsule_plugins.project.project import Project
 
-_CALLED_UNNAMED = re.compile(r"__\w+__|constructor|default|main")
-_SIGILS = "#$"
-"""JavaScript allows these in a name, and the index takes them for separators."""
 _RENAMING = re.compile(r"\b(\w+) as (\w+)")
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _DEFAULT_EXPORT = re.compile(rb"\n(?:module\.exports ?= ?|export default )(?:async )?(?:function\*? |class )?(\w*)")
 _MOST_CHUNKS_READ = 500
 _HEADER_DEPTH = 2
-_INLINE_TESTS = ("tests.", "test.")
+_SHARPNESS = 1.0
+"""How much more a file's best test counts than the number of its good ones."""
+
+
+class Tests(NamedTuple):
+    """Test files, those most likely to fail first."""
+
+    likely: list[int]
+    """Those from which a chain of names leads to a target."""
+    possible: list[int]
+    """The others that import it, at any remove."""
+    odds: Floats
+    """For each chunk, the log odds that it fails, but for a constant."""
 
 
 class Affected(NamedTuple):
@@ -34,50 +45,67 @@ class Affected(NamedTuple):
     """The files of those that need no import of it: they share its package, or a header."""
     mentions: list[int]
     """The files that spell the name and neither define it nor reach it. An import may have gone unresolved."""
-    tests: list[int]
-    """Test files from which a chain of names leads to a target, the shortest chains first."""
-    possible_tests: list[int]
-    """The other test files that import it, at any remove."""
+    tests: Tests
+
+
+class Reach(NamedTuple):
+    """Where the targets are, and which files can use them."""
+
+    files: list[int]
+    rows: list[int]
+    spelling: Integers
+    """The chunks that spell the name of one of those symbols."""
+    headers: list[int]
+    distance: Integers
+    """Of each file, by imports. It is -1 where none leads to a target."""
 
 
 def affected(project: Project, targets: Sequence[Target]) -> Affected:
     """Find the code that uses the targets, and the tests that reach them."""
-    index = project.index
+    index, reach = project.index, _reach(project.index, targets)
+    uses = reach.spelling[reach.distance[index.file_of[reach.spelling]] >= 0]
+    unimported = _unimported(index, reach.files, reach.headers, np.unique(index.file_of[uses]).tolist())
+    mentions = _mentions(project, targets, reach.distance)
+    return Affected(uses.tolist(), unimported, mentions, _tests(project, targets, reach))
+
+
+def tests_for(project: Project, targets: Sequence[Target]) -> Tests:
+    """Find the tests that reach the targets."""
+    if not targets:
+        return Tests([], [], np.zeros(len(project.index.chunks)))
+    return _tests(project, targets, _reach(project.index, targets))
+
+
+def _reach(index: Index, targets: Sequence[Target]) -> Reach:
     files = sorted({target.file for target in targets})
     rows = [row for file, symbol in targets for row in (index.symbols_in(file) if symbol is None else [symbol])]
-    spelling = np.unique(index.find("spelling", spellings({_searchable(index, row) for row in rows}))[1])
+    spelling = np.unique(index.find("spelling", spellings({own_name(index, row) for row in rows}))[1])
     headers = _headers(index, files, index.file_of[spelling])
-    distance = _distances(index, files + headers)
-    uses = spelling[distance[index.file_of[spelling]] >= 0]
-    is_test = index.roles == Role.TEST
-    steps = _steps_to_tests(project, rows, distance) | {file: 0 for file in files if is_test[file]}
-    for file, symbol in targets:
-        if symbol is None:  # A whole file's change reaches whatever imports it, named or not.
-            for importer in index.graph.importers[index.graph.imported == file].tolist():
-                if is_test[importer]:
-                    steps.setdefault(importer, 1)
+    return Reach(files, rows, spelling, headers, _distances(index, files + headers))
 
-    stems = {posixpath.basename(index.paths[file]).partition(".")[0].strip("_").lower() for file in files}
 
-    def nearest_first(file: int) -> tuple[int, bool, int, str]:
-        path = index.paths[file]
-        return steps.get(file, 0), not any(stem in path.lower() for stem in stems), distance[file], path
-
-    others = set(np.flatnonzero(is_test & (distance >= 0)).tolist()) - steps.keys()
-    unimported = _unimported(index, files, headers, np.unique(index.file_of[uses]).tolist())
-    return Affected(
-        uses.tolist(),
-        unimported,
-        _mentions(project, targets, distance),
-        sorted(steps, key=nearest_first),
-        sorted(others, key=nearest_first),
+def _tests(project: Project, targets: Sequence[Target], reach: Reach) -> Tests:
+    index, is_test = project.index, project.index.roles == Role.TEST
+    likely = _tests_naming(project, reach.rows, reach.distance) | {file for file in reach.files if is_test[file]}
+    # A whole file's change reaches whatever imports it, named or not.
+    wholes = [file for file, symbol in targets if symbol is None]
+    likely.update(
+        file for file in index.graph.importers[np.isin(index.graph.imported, wholes)].tolist() if is_test[file]
     )
+    others = set(np.flatnonzero(is_test & (reach.distance >= 0)).tolist()) - likely
+    odds = log_odds(project, targets, reach.distance >= 0).round(9)
+    by_file = np.bincount(index.file_of, np.exp(_SHARPNESS * odds), len(index.paths))
+
+    def likeliest_first(files: set[int]) -> list[int]:
+        return sorted(files, key=lambda file: (-by_file[file], index.paths[file]))
+
+    return Tests(likeliest_first(likely), likeliest_first(others), odds)
 
 
 def _mentions(project: Project, targets: Sequence[Target], distance: Integers) -> list[int]:
     """List the files that spell a target's name and neither define nor reach it."""
     index = project.index
-    names = {_searchable(index, symbol) for _, symbol in targets if symbol is not None}
+    names = {own_name(index, symbol) for _, symbol in targets if symbol is not None}
     spelling = index.file_of[index.find("spelling", spellings(names))[1]]
     defining = index.file_of[index.find("defines", spellings(map(str.lower, names)))[1]]
     files = {*np.setdiff1d(spelling[distance[spelling] < 0], defining).tolist()}
@@ -92,26 +120,25 @@ def _mentions(project: Project, targets: Sequence[Target], distance: Integers) -
     return sorted(files, key=lambda file: (index.roles[file], index.paths[file]))
 
 
-def _steps_to_tests(project: Project, rows: list[int], distance: Integers) -> dict[int, int]:
-    """Follow names outwards from the symbols in *rows*. Give each test file met, with the length of its chain."""
-    index, is_test, steps = project.index, project.index.roles == Role.TEST, dict[int, int]()
+def _tests_naming(project: Project, rows: list[int], distance: Integers) -> set[int]:
+    """Follow names outwards from the symbols in *rows*. Give each test file that is met."""
+    index, is_test, met = project.index, project.index.roles == Role.TEST, set[int]()
     known: set[str] = set()
     taken_whole: set[int] = set()
     names = {name for row in rows for name in _names_for(index, row, is_target=True)}
-    step = 0
     while (names := names - known) or rows:
         known |= names
         chunks = np.unique(index.find("spelling", spellings(names))[1])
         chunks = chunks[distance[index.file_of[chunks]] >= 0]
-        spelled, names, users, step = {name.encode() for name in names}, set(), list[int](), step + 1
+        spelled, names, users = {name.encode() for name in names}, set(), list[int]()
         for file in _importers_of_defaults(project, rows, taken_whole):
             if is_test[file]:
-                steps.setdefault(file, step)
+                met.add(file)
             else:
                 users += index.symbols_in(file)
         for chunk, (file, first, last, row) in zip(chunks.tolist(), index.chunks[chunks].tolist(), strict=True):
-            if is_test[file] or (row != NO_SYMBOL and index.names[row].startswith(_INLINE_TESTS)):
-                steps.setdefault(file, step)
+            if is_test[file] or (row != NO_SYMBOL and index.names[row].startswith(INLINE_TESTS)):
+                met.add(file)
             if not is_test[file] or index.graph.is_imported[file]:
                 users += _symbols_using(project, chunk, spelled, carefully=len(chunks) <= _MOST_CHUNKS_READ)
                 if row == NO_SYMBOL and len(chunks) <= _MOST_CHUNKS_READ:
@@ -119,7 +146,7 @@ def _steps_to_tests(project: Project, rows: list[int], distance: Integers) -> di
                     names.update(new for old, new in renamed if old in known)
         rows = users
         names.update(name for row in rows for name in _names_for(index, row, is_target=False))
-    return steps
+    return met
 
 
 def _importers_of_defaults(project: Project, rows: list[int], seen: set[int]) -> Iterator[int]:
@@ -167,14 +194,6 @@ def _unimported(index: Index, files: list[int], headers: list[int], using: list[
     ]
 
 
-def _searchable(index: Index, row: int) -> str:
-    """Give the name by which other code spells a symbol. A constructor or an operator goes by its class's."""
-    owner, name = split_name(index.symbol(row))
-    if index.symbol(row).kind in TITLED:
-        return ""
-    return owner.rpartition(".")[2] if owner and _CALLED_UNNAMED.fullmatch(name) else name.strip(_SIGILS)
-
-
 def _names_for(index: Index, row: int, *, is_target: bool) -> Iterator[str]:
     """List the names that lead to a symbol. Its class is one, since whoever has an instance may call any method."""
     owner, name = split_name(index.symbol(row))
@@ -182,8 +201,8 @@ def _names_for(index: Index, row: int, *, is_target: bool) -> Iterator[str]:
         return
     if owner:
         yield owner.rpartition(".")[2]
-    if not _CALLED_UNNAMED.fullmatch(name) and (is_target or not owner):
-        yield name.strip(_SIGILS)
+    if not CALLED_UNNAMED.fullmatch(name) and (is_target or not owner):
+        yield name.strip(SIGILS)
 
 
 def _symbols_using(project: Project, chunk: int, names: set[bytes], *, carefully: bool) -> list[int]:

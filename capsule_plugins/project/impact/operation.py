@@ -45,8 +45,8 @@ def impact(project: Project, payload: ProjectCall, budget: Budget) -> Result:
         "targets": [entry for target in targets for entry in _target_entries(project, target, payload)],
         "importers": named(importers),
         "dependencies": named(link.file for link in links if not link.is_importer),
-        "tests": named(reach.tests),
-        "possible_tests": named(reach.possible_tests),
+        "tests": named(reach.tests.likely),
+        "possible_tests": named(reach.tests.possible),
         "other_mentions": named(reach.mentions),
     }
     if payload.operation == "refactor":

@@ -12,7 +12,7 @@ from capsule_plugins.project.impact.operation import impact
 from capsule_plugins.project.index import cache
 from capsule_plugins.project.index.database import Contents
 from capsule_plugins.project.index.scanning import HOLDS_SECRET, UNPARSABLE, Changes
-from capsule_plugins.project.payload import ProjectCall
+from capsule_plugins.project.payload import Find, ProjectCall
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query.budget import Budget
 from capsule_plugins.project.query.operation import query
@@ -22,10 +22,17 @@ _CHARS_PER_TOKEN = 8
 """More than any code has, so that by default tokens are the limit."""
 
 
-def run(payload: ProjectCall, engine: Engine, caller: Caller) -> Result:
+def find(payload: Find, engine: Engine, caller: Caller) -> Result:
+    """Give the code that matches a task best."""
+    return project(payload.call, engine, caller)
+
+
+def project(payload: ProjectCall, engine: Engine, caller: Caller) -> Result:
     """Do the payload's operation."""
-    if payload.operation == "gc":
-        return _collect(payload, engine)
+    return _collect(payload, engine) if payload.operation == "gc" else _on_root(payload, engine, caller)
+
+
+def _on_root(payload: ProjectCall, engine: Engine, caller: Caller) -> Result:
     project = Project(workspace_root(caller, payload.root), engine, caller, fast=payload.fast_cache)
     caller.require(Effect.READ, project.root)
     if payload.operation == "status":

@@ -1,4 +1,4 @@
-"""The payload of `project`."""
+"""The payloads of `project` and `find`."""
 
 from typing import Literal
 
@@ -67,3 +67,22 @@ class ProjectCall:
     @property
     def limits(self) -> dict[str, float]:
         return {name: value for name in _GC_LIMITS if (value := getattr(self, name)) is not None}
+
+
+@attrs.frozen(kw_only=True)
+class Find:
+    """Print the functions that best match a task, a bug report or an error message.
+
+    It is the short form of `project query`.
+    """
+
+    query: tuple[str, ...] | str = option("The task in words.", positional=True, example="retry after a timeout")
+    max_tokens: int = option("The answer's budget in tokens.", default=2000, minimum=100, maximum=100_000)
+
+    def __attrs_post_init__(self) -> None:
+        attrs.validate(self.call)
+
+    @property
+    def call(self) -> ProjectCall:
+        query = self.query if isinstance(self.query, str) else " ".join(self.query)
+        return ProjectCall(query=query, max_tokens=self.max_tokens)

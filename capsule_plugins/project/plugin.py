@@ -1,54 +1,64 @@
-"""The `project` action: the code that a task needs, from an index that follows the files."""
+"""The code actions: symbols by name, their uses, and the code that a task needs."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from capsule_core import Action, Effect, hookimpl
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from capsule_core import Caller, Engine, Result
     from capsule_core.plugin import SettingsSection, StateArea
-    from capsule_plugins.project.impact.payload import TestsCall
     from capsule_plugins.project.language import Language
-    from capsule_plugins.project.payload import ProjectCall
 
 
-def _run(payload: ProjectCall, engine: Engine, caller: Caller) -> Result:
-    from capsule_plugins.kit import extras
+def _lazily(action: str, target: str) -> Callable[[Any, Engine, Caller], Result]:
+    """Give the function `MODULE:NAME`. Its module needs the extra, and is imported at the first call."""
 
-    extras.require("project", "project")
-    from capsule_plugins.project.operations import run
+    def run(payload: Any, engine: Engine, caller: Caller) -> Result:
+        import pkgutil
 
-    return run(payload, engine, caller)
+        from capsule_plugins.kit import extras
 
+        extras.require("project", action)
+        result: Result = pkgutil.resolve_name(f"{__package__}.{target}")(payload, engine, caller)
+        return result
 
-def _tests(payload: TestsCall, engine: Engine, caller: Caller) -> Result:
-    from capsule_plugins.kit import extras
-
-    extras.require("project", "tests")
-    from capsule_plugins.project.impact.listing import run
-
-    return run(payload, engine, caller)
+    return run
 
 
 @hookimpl
 def capsule_actions() -> list[Action]:
     from capsule_plugins.project.impact.payload import TestsCall
-    from capsule_plugins.project.payload import ProjectCall
+    from capsule_plugins.project.lookup.payloads import Outline, Read, Rename, Uses
+    from capsule_plugins.project.payload import Find, ProjectCall
+
+    def code(name: str, payload: type, target: str, **effects: Any) -> Action:
+        return Action(name, payload, _lazily(name, target), group="Code", heavy=True, **effects)
 
     return [
-        Action(
+        code("read", Read, "lookup.read:read"),
+        code("outline", Outline, "lookup.outline:outline"),
+        code("uses", Uses, "lookup.uses:uses"),
+        code("find", Find, "operations:find"),
+        code("tests", TestsCall, "impact.listing:run"),
+        code(
+            "rename",
+            Rename,
+            "lookup.rename:rename",
+            effects=Effect.READ | Effect.WRITE | Effect.EXECUTE,
+            effects_of=lambda payload: payload.effects,
+        ),
+        code(
             "project",
             ProjectCall,
-            _run,
+            "operations:project",
             effects=Effect.READ | Effect.WRITE,
             # Limits of the caller's own can remove indexes that the settings would keep.
             effects_of=lambda payload: Effect.WRITE if payload.limits else Effect.READ,
-            group="Code",
-            heavy=True,
         ),
-        Action("tests", TestsCall, _tests, group="Code", heavy=True),
     ]
 
 

@@ -55,13 +55,7 @@ class ImportGraph:
         self.is_imported = np.bincount(self.imported, minlength=self._size) > 0
 
     def _resolve(self, path: str, specs: str, index: Index) -> tuple[str, ...]:
-        found: set[str] = set()
-        if language := index.languages.of(path):
-            for spec in specs.split("\n"):
-                # An import that a language cannot make sense of is one more that leads nowhere.
-                with contextlib.suppress(Exception):
-                    found.update(language.resolve(spec, path, self._files))
-        return tuple(sorted((found & self._files.paths) - {path}))
+        return tuple(sorted(index.languages.resolve(path, specs.split("\n"), self._files)))
 
     def distances(self, files: Iterable[int], *, to_importers: bool, depth: int | None = None) -> Integers:
         """Give, for every file, the fewest imports between it and one of *files*, or -1."""

@@ -13,8 +13,14 @@ from capsule_plugins.kit.workspace import ask_ahead, read_refusal
 from capsule_plugins.project.index.builder import SegmentBuilder
 from capsule_plugins.project.index.database import Contents, Database, Record
 from capsule_plugins.project.index.registry import Languages
-from capsule_plugins.project.index.sources import Source, UnusableFileError, is_minified, read_source
-from capsule_plugins.project.language import Outline
+from capsule_plugins.project.index.sources import (
+    Source,
+    UnusableFileError,
+    is_minified,
+    read_source,
+    secret_lines,
+    without_lines,
+)
 from capsule_plugins.project.settings import ProjectSettings
 
 BATCH_BYTES = 2 << 20
@@ -152,35 +158,20 @@ class Scanner:
             if str(fault) in _PASSING_FAULTS:
                 raise
             return Record(size, mtime, "", str(fault), 0), None
-        if self.engine.never_stores(path=f"{self.root}/{path}"):
+        if (secret := secret_lines(self.root / path, source.text, self.engine)) is None:
             return Record(size, mtime, "", "secret", 0), None
-        note = HOLDS_SECRET if self.engine.never_stores(content=source.text) else ""
+        note = HOLDS_SECRET if secret else ""
         if before and before.sha256 == source.sha256 and (before.note == HOLDS_SECRET) == bool(note):
             return before._replace(size=size, mtime=mtime), None
-        # A secret that spans lines, such as a key, cannot be told from the lines around it.
-        if note and (b"PRIVATE KEY" in source.text or self.engine.never_stores(content=self._masked(source))):
-            return Record(size, mtime, "", "secret", 0), None
         if is_minified(path, source.text):
             return Record(size, mtime, "", "minified", 0), None
         return Record(size, mtime, source.sha256, note, 0), source
 
-    def _masked(self, source: Source) -> bytes:
-        """Give the text with each line that holds a credential left empty."""
-        return b"\n".join(b"" if self.engine.never_stores(content=line) else line for line in source.text.split(b"\n"))
-
     def _add(self, path: str, source: Source, note: str, builder: SegmentBuilder) -> str:
         """Outline a file and add it to *builder*. Gives the note for its record."""
-        language, outline = self.languages.of(path), Outline()
-        if language:
-            try:
-                outline = language.outline(source.text)
-                lines = source.text.count(b"\n") + 1
-                if not all(1 <= each.top <= each.first <= each.last <= lines for each in outline.symbols):
-                    raise ValueError("a symbol lies outside its file")
-            except Exception as error:
-                self.engine.state.log_error(f"language {language.name}", error)
-                outline = Outline(damaged=True)
-        text = self._masked(source) if note == HOLDS_SECRET else source.text
+        language, outline = self.languages.of(path), self.languages.outline(path, source.text)
+        secret = secret_lines(self.root / path, source.text, self.engine) if note == HOLDS_SECRET else None
+        text = without_lines(source.text, secret or ())
         builder.add(path, text, outline, is_code=bool(language and not language.is_prose))
         return note or (UNPARSABLE if outline.damaged else "")
 

@@ -4,13 +4,16 @@ import codecs
 import hashlib
 import os
 import stat
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
+
+from capsule_core import Engine
 
 LARGEST_FILE = 2 << 20
 _MINIFIED_LINE = 500
 # Since the walk saw a file, a link or a pipe may have taken its place.
-_OPEN_FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+OPEN_FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 
 
 class UnusableFileError(Exception):
@@ -27,7 +30,7 @@ class Source(NamedTuple):
 def read_source(root: Path, path: str) -> Source:
     """Read and hash a file. Raises `UnusableFileError`."""
     try:
-        file = os.open(f"{root}/{path}", _OPEN_FLAGS)
+        file = os.open(f"{root}/{path}", OPEN_FLAGS)
         try:
             before = os.fstat(file)
             if not stat.S_ISREG(before.st_mode):
@@ -55,3 +58,19 @@ def is_minified(path: str, text: bytes) -> bool:
     """Say whether a file's lines are too long to have been written by hand. Prose may have longer ones."""
     longest = _MINIFIED_LINE * (4 if path.lower().endswith((".md", ".txt", ".rst")) else 1)
     return len(text) > 2000 + longest * text.count(b"\n") or path.lower().endswith((".min.js", ".min.css"))
+
+
+def secret_lines(path: Path, text: bytes, engine: Engine) -> set[int] | None:
+    """Give the lines, counted from 0, that hold a credential, or `None` if the file is secret as a whole."""
+    if engine.never_stores(path=path):
+        return None
+    if not engine.never_stores(content=text):
+        return set()
+    found = {at for at, line in enumerate(text.split(b"\n")) if engine.never_stores(content=line)}
+    # A secret that spans lines, such as a key, cannot be told from the lines around it.
+    return None if b"PRIVATE KEY" in text or engine.never_stores(content=without_lines(text, found)) else found
+
+
+def without_lines(text: bytes, lines: Collection[int]) -> bytes:
+    """Give *text* with these lines left empty."""
+    return b"\n".join(b"" if at in lines else line for at, line in enumerate(text.split(b"\n"))) if lines else text

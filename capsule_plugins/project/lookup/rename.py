@@ -1,0 +1,112 @@
+"""The `rename` action: choose the lines that mean a symbol, and have `replace` change them."""
+
+import re
+from pathlib import Path
+
+import attrs
+
+from capsule_core import Caller, Effect, Engine, PayloadError, Result
+from capsule_plugins.kit.formatting import counted, first_few, with_footer
+from capsule_plugins.kit.roots import repository_root
+from capsule_plugins.project.lookup.payloads import Rename, words
+from capsule_plugins.project.lookup.places import places_of, split_target
+from capsule_plugins.project.lookup.references import Line, Meaning, References, lines_that_spell
+from capsule_plugins.project.lookup.tree import Tree
+from capsule_plugins.project.lookup.uses import Subject, sections, subject_of, where
+
+_COINED = re.compile(r"[_#$]|[a-z\d][A-Z]|[A-Z]{2}[a-z]")
+"""A name of several words, or a private one, is neither plain English nor likely to be a library's."""
+_HISTORY = re.compile(r"(^|/)(change(s|log)|history|news|release[-_]?notes)[^/]*(/|$)", re.IGNORECASE)
+_ROOM = 8000
+_OWN = (Meaning.DEFINITION, Meaning.USE)
+
+
+def rename(payload: Rename, engine: Engine, caller: Caller) -> Result:
+    """Rename if every line's meaning is known, or the caller has asked for all. Otherwise list those in doubt."""
+    tree = Tree(engine, caller)
+    subject, new = subject_of(tree, payload.old.strip()), payload.new_name
+    _check_names(subject, payload)
+    if not payload.paths:
+        _check_nothing_above(tree, subject.word)
+    everywhere = lines_that_spell(tree, subject.word)
+    lines = _within(tree, everywhere, words(payload.paths))
+    if not lines:
+        raise PayloadError(f"No line{' in these paths' * bool(everywhere)} spells {subject.word} as a whole word.")
+    lines = References(tree, subject.word, subject.defined, subject.wanted).judge(lines)
+    is_coined = bool(_COINED.search(subject.word))
+    if payload.all or (is_coined and subject.wanted and not subject.namesakes):
+        chosen = [
+            line for line in lines if line.meaning is not Meaning.MENTION or (is_coined and not _is_history(line))
+        ]
+    else:
+        _stop_if_in_doubt(subject, lines)
+        chosen = [line for line in lines if line.meaning in _OWN]
+    if not chosen:
+        raise PayloadError(f"No line of code means {payload.old}. To change other text, use replace.")
+    change = {"find": subject.word, "put": new, "word": True, "preview": payload.preview, "check": list(payload.check)}
+    change |= {"paths": [f"{line.file.path}:{line.number}" for line in chosen]}
+    result = engine.call("replace", change, caller=caller)
+    taken = {(line.file.path, line.number) for line in chosen}
+    left = [line for line in everywhere if (line.file.path, line.number) not in taken]
+    rest = sections(left, {Meaning.UNRESOLVED: f"Left as they are, {counted(len(left), 'line')}:\n"}, _ROOM // 3)
+    return attrs.evolve(result, text=with_footer(result.text, rest))
+
+
+def _check_names(subject: Subject, payload: Rename) -> None:
+    new = payload.new_name
+    if not subject.word.lstrip("#").replace("$", "_").isidentifier():
+        raise PayloadError(f"{payload.old[:80]!r} is no name of a symbol. For other text, use replace.")
+    if new == subject.word:
+        raise PayloadError(f"{new} is its name already.")
+    if subject.defined and not subject.wanted:
+        raise PayloadError(f"There is no {payload.old}. {subject.word} is defined at {where(subject.defined)}.")
+    for place in subject.wanted:
+        name = place.symbol.name.removesuffix(subject.word) + new if place.symbol else ""
+        if taken := [each for each in place.file.outline.symbols if each.name == name]:
+            raise PayloadError(
+                f"{name} is defined already, at {place.file.path}:{taken[0].first}. "
+                "Choose another name, or merge the two with replace --word."
+            )
+
+
+def _check_nothing_above(tree: Tree, word: str) -> None:
+    """A rename in one folder of a repository would break the callers in the others."""
+    top = repository_root(tree.root)
+    if top and top != tree.root and not tree.caller.confined and not tree.caller.refusals(Effect.READ, [str(top)]):
+        files = Tree(tree.engine, tree.caller, str(top)).containing(word)
+        if others := [file.path for file in files if file.is_code and not (top / file.path).is_relative_to(tree.root)]:
+            raise PayloadError(
+                f"Nothing was written: code outside this folder spells {word} too, in {first_few(others, 3)}. "
+                f"Run this in {top}, or give the path . to keep to this folder."
+            )
+
+
+def _within(tree: Tree, lines: list[Line], given: list[str]) -> list[Line]:
+    """Keep the lines that lie in the *given* folders, files and places, or all if none is given."""
+    whole, single = set[str](), set[tuple[str, int]]()
+    for target in given:
+        path, part = split_target(tree, target)
+        found = tree.locate(target) or places_of(tree, f"{target}-{part}" if path and part.isdecimal() else target)
+        if isinstance(found, Path):
+            whole.update(tree.files_in(found))
+        else:
+            single.update((each.file.path, number) for each in found for number in range(each.first, each.last + 1))
+    return [line for line in lines if not given or line.file.path in whole or (line.file.path, line.number) in single]
+
+
+def _is_history(line: Line) -> bool:
+    """A changelog tells what things were called then."""
+    return not line.file.is_code and bool(_HISTORY.search(line.file.path))
+
+
+def _stop_if_in_doubt(subject: Subject, lines: list[Line]) -> None:
+    # A method's namesake may override it, and then has to keep the same name.
+    is_member = any(each.symbol and "." in each.symbol.name for each in subject.wanted)
+    doubtful = (Meaning.UNRESOLVED, Meaning.NAMESAKE) if is_member else (Meaning.UNRESOLVED,)
+    if count := sum(line.meaning in doubtful for line in lines):
+        titles = {Meaning.UNRESOLVED: "unresolved:\n", Meaning.NAMESAKE: "namesakes:\n", Meaning.USE: "certain:\n"}
+        raise PayloadError(
+            f"Nothing was written: {counted(count, 'line')} may mean another {subject.word}. "
+            "Add --all to rename them too, and after the names any paths or PATH:LINE to keep to.\n"
+            + sections(lines, titles, _ROOM).rstrip()
+        )

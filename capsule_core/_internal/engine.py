@@ -385,6 +385,13 @@ class Engine:
         """Also look for a spool there: for a host whose shell has another `TMPDIR` than its hooks."""
         self._spools.watch(temporary_folder)
 
+    def spool_states(self, *, create: bool = False) -> list[State]:
+        """Give the spools as states, for a plugin's caches in a sandbox. With *create*, the one that it can write.
+
+        Sandboxed commands can write there too, so a process outside must not rely on what they hold.
+        """
+        return self._spools.states(create=create)
+
     def import_spool(self) -> None:
         """Take in what sandboxed wrappers could not store themselves. Never raises."""
         with self.state.logging_errors("spool"):

@@ -81,21 +81,21 @@ def _scan(project: Project) -> Result:
         "parsed": changes.parsed,
         "reused": data["indexed"] - changes.parsed,
         "removed": changes.removed,
-        "saved": project.saved,
+        "saved": project.home is not None,
     }
     head = (
         "{root}: {parsed:,} parsed, {reused:,} reused, {removed:,} removed. "
         "Files: {indexed:,}. Symbols: {symbols:,}. Imports: {imports:,}."
     ).format(root=project.root, **data)
-    if not project.saved:
+    if not project.home:
         lines.append(f"The index was not saved: {project.engine.state.path} cannot be written. Run `capsule doctor`.")
     return Result("\n".join([head, *lines]), data=data)
 
 
 def _status(project: Project) -> Result:
-    state = project.engine.state
-    stored = cache.stored(state)
-    own = [each for each in stored if each.name == cache.name_for(project.root, state)]
+    engine = project.engine
+    stored = cache.stored(engine.state, *(engine.spool_states() if engine.state.read_only else ()))
+    own = [each for each in stored if each.name == cache.name_for(project.root, each.state)]
     if not own:
         return Result(f"{project.root}: not indexed. The first query or scan does that.", data={"state": "absent"})
     contents, changes, complete = project.inspect()
@@ -109,9 +109,7 @@ def _status(project: Project) -> Result:
 
 def _collect(payload: ProjectCall, engine: Engine) -> Result:
     limits: dict[str, Any] = {f"cache_{name}": value for name, value in payload.limits.items()}
-    removed = cache.collect(
-        cache.reachable(engine), engine.state, attrs.evolve(engine.settings(ProjectSettings), **limits)
-    )
+    removed = cache.collect(cache.reachable(engine), attrs.evolve(engine.settings(ProjectSettings), **limits))
     kept = cache.reachable(engine)
     return Result(
         f"Indexes removed: {len(removed)} ({cache.size_text(removed)}). Kept: {len(kept)} ({cache.size_text(kept)}).",

@@ -8,7 +8,7 @@ from pathlib import Path
 import zstandard
 
 from capsule_core import Caller, Engine
-from capsule_core.plugin import OutputSettings, StoreError
+from capsule_core.plugin import OutputSettings, State, StoreError
 from capsule_plugins.kit.workspace import read_refusal
 from capsule_plugins.project.index import cache
 from capsule_plugins.project.index.database import SCHEMA, VERSION, Contents, Database
@@ -33,8 +33,8 @@ class Project:
         self.root, self.engine, self.caller = root, engine, caller
         self.languages = Languages(engine)
         self.fast = engine.settings(ProjectSettings).fast_cache if fast is None else fast
-        self.saved = True
-        """False if the state folder cannot be written, as in a host's sandbox."""
+        self.home: State | None = None
+        """Where the index is kept: the state folder, or in a host's sandbox the spool, if either can be written."""
         self.outdated: set[str] = set()
         """Files that `source` found to differ from the index."""
         self._scanner = Scanner(root, self.languages, engine, caller)
@@ -50,8 +50,9 @@ class Project:
             try:
                 self._scanner.update(database, self.changes)
             except sqlite3.OperationalError as error:
+                where = self.home.path if self.home else "the temporary folder"
                 raise StoreError(
-                    f"The index cannot be written in {key[0]} ({error}). Free some space there, and call again."
+                    f"The index cannot be written in {where} ({error}). Free some space there, and call again."
                 ) from None
             index = _warm.pop(key, None)
             if index is None or index.contents is not database.contents:
@@ -60,9 +61,9 @@ class Project:
         for old in list(_warm)[:-_WARM_PROJECTS]:
             _warm.pop(old, None)
         self._sources, self._lines, self.outdated = {}, {}, set()
-        if self.saved and self.changes.parsed:
-            state, limits = self.engine.state, self.engine.settings(ProjectSettings)
-            cache.collect(cache.stored(state), state, limits, keep=cache.name_for(self.root, state))
+        if self.home and self.changes.parsed:
+            limits = self.engine.settings(ProjectSettings)
+            cache.collect(cache.stored(self.home), limits, keep=cache.name_for(self.root, self.home))
 
     def inspect(self) -> tuple[Contents, Changes, bool]:
         """Give what is stored, what has changed since, and whether the last scan ended. Indexes nothing."""
@@ -134,33 +135,48 @@ class Project:
 
     @contextlib.contextmanager
     def _database(self) -> Iterator[Database]:
-        state, warm = self.engine.state, _warm.get((self.engine.state.path, self.root))
+        """Open the index in the state folder, or failing that in the spool, or failing that for this call alone."""
+        warm = _warm.get((self.engine.state.path, self.root))
         recipe = repr((self.languages.versions, self.engine.settings(OutputSettings).never_store_files))
-        known = warm.contents if warm else None
-        with contextlib.ExitStack() as stack:
-            try:
-                name = cache.name_for(self.root, state)
-                self._wait_for_lock(name, stack)
+        for state in self._homes():
+            with contextlib.ExitStack() as stack:
                 try:
-                    database = Database(state.database(name, SCHEMA, version=VERSION), recipe, known)
-                except sqlite3.OperationalError:
-                    raise
-                except (sqlite3.DatabaseError, zstandard.ZstdError, StoreError):
-                    # Damaged, or of another format. All of it can be derived again.
-                    state.remove_database(name)
-                    database = Database(state.database(name, SCHEMA, version=VERSION), recipe, None)
-                cache.mark_used(name, self.engine)
-            except (OSError, sqlite3.OperationalError) as error:
-                state.log_error("project", error)
-                self.saved = False
-                connection = stack.enter_context(contextlib.closing(sqlite3.connect("", isolation_level=None)))
-                connection.executescript(SCHEMA)
-                database = Database(connection, recipe, None)
-            yield database
+                    database = self._open(state, recipe, warm.contents if warm else None, stack)
+                except (OSError, sqlite3.OperationalError) as error:
+                    self.engine.state.log_error("project", error)
+                    continue
+                self.home = state
+                yield database
+                return
+        self.home = None
+        with contextlib.closing(sqlite3.connect("", isolation_level=None)) as connection:
+            connection.executescript(SCHEMA)
+            yield Database(connection, recipe, None)
 
-    def _wait_for_lock(self, name: str, stack: contextlib.ExitStack) -> None:
+    def _homes(self) -> Iterator[State]:
+        yield self.engine.state
+        with contextlib.suppress(StoreError):
+            yield from self.engine.spool_states(create=True)
+
+    def _open(self, state: State, recipe: str, known: Contents | None, stack: contextlib.ExitStack) -> Database:
+        name = cache.name_for(self.root, state)
+        self._wait_for_lock(name, state, stack)
+        if state is not self.engine.state:
+            cache.seed(self.root, state, self.engine.state)
+        try:
+            database = Database(state.database(name, SCHEMA, version=VERSION), recipe, known)
+        except sqlite3.OperationalError:
+            raise
+        except (sqlite3.DatabaseError, zstandard.ZstdError, StoreError):
+            # Damaged, or of another format. All of it can be derived again.
+            state.remove_database(name)
+            database = Database(state.database(name, SCHEMA, version=VERSION), recipe, None)
+        cache.mark_used(name, state, self.engine)
+        return database
+
+    def _wait_for_lock(self, name: str, state: State, stack: contextlib.ExitStack) -> None:
         while not self.caller.cancelled.is_set():
             with contextlib.suppress(TimeoutError):
-                return stack.enter_context(cache.lock(name, self.engine.state, timeout=0.5))
+                return stack.enter_context(cache.lock(name, state, timeout=0.5))
             self.caller.progress("Waiting for another scan", 0, None)
         raise ScanInterruptedError("The call was cancelled before its scan began.")

@@ -85,6 +85,11 @@ class Spools:
                 if fields := note.get("receipt"):
                     yield _receipt_from(fields)
 
+    def states(self, *, create: bool) -> list[State]:
+        return [
+            State(folder) for folder in ([self._own()] if create and not self._state.in_memory else self._existing())
+        ]
+
     def clear(self) -> None:
         import shutil
 

@@ -192,7 +192,7 @@ def test_without_a_writable_state_a_query_answers_and_shows_no_id(shop, tmp_path
     text = engine.call("project", {"query": "round_cents"}).text
     assert "def round_cents" in text
     assert "cap_" not in text
-    assert "not saved" in engine.call("project", "scan").text
+    assert engine.call("project", "scan").data["parsed"] == 0
 
 
 def test_too_many_files_are_refused_before_any_is_read(shop, project, monkeypatch):

@@ -21,7 +21,7 @@ import replay  # noqa: E402
 import score  # noqa: E402
 
 from capsule_core import Engine  # noqa: E402
-from capsule_mcp import tools  # noqa: E402
+from capsule_plugins.kit.hosts import STANDING_TOKENS  # noqa: E402
 from tests.core.rebuilding import Rebuilder  # noqa: E402
 
 COLUMNS = ("billed", "net", "net_of_input", "loss", "loss_anchor", "hidden", "hidden_read", "hidden_verdicts", "grown")
@@ -45,7 +45,7 @@ def play(path, options, tally):
                 tally.update(rebuilder.check(text, event["output"], f"{path.name}, event {index}"))
     frame = CONTEXT_FRAME * (run.route != "codex")
     added = [frame + text for text in run.injected] + run.refusals
-    overhead = 0 if options.lossless else standing_tokens() + sum(map(score.tokens, added))
+    overhead = 0 if options.lossless else STANDING_TOKENS + sum(map(score.tokens, added))
     totals = score.measure(events, shown, overhead=overhead)
     if not options.lossless:
         # Each refusal also costs a turn, which re-reads at most the whole conversation.
@@ -53,10 +53,6 @@ def play(path, options, tally):
         totals["charge"] += len(run.refusals) * score.CACHED * (context + sum(map(score.tokens, shown.values())))
     tally.update(refusals=len(run.refusals))
     return totals, overhead
-
-
-def standing_tokens():
-    return score.tokens(tools.INSTRUCTIONS + json.dumps(tools.TOOLS, separators=(",", ":")))
 
 
 def main():

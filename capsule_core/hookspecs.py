@@ -30,10 +30,16 @@ class McpClient(NamedTuple):
     """What one kind of client needs of the server."""
 
     prefix: str
-    """The start of its name."""
+    """The start of its name. Empty for the host that has started this server, whatever name it gives."""
     capabilities: tuple[str, ...] = ()
     """Experimental capabilities to declare."""
     lists_hook_tool: bool = False
+    defers_tools: bool = False
+    """Its model sees a tool's description only after a search."""
+    shell_word: str = "capsule"
+    """The word that starts Capsule in its agent's shell."""
+    standing_tokens: int | None = None
+    """What an install adds to each of its conversations, if that is more than the server's own words."""
 
 
 # Output

@@ -15,6 +15,7 @@ import anyio
 from anyio.streams.memory import MemoryObjectSendStream
 from mcp import types
 from mcp.server import Server, ServerRequestContext
+from mcp.server.context import CallNext, HandlerResult
 from mcp.server.stdio import stdio_server
 
 from capsule_core import Effect, Engine, __version__
@@ -24,6 +25,7 @@ from capsule_mcp import tools
 from capsule_mcp.hooks import Hooks
 from capsule_mcp.running import Running
 from capsule_mcp.tools import Answer, Call
+from capsule_mcp.wording import Wording, wording_for
 from capsule_mcp.worker import Worker
 
 _SWITCH_SECONDS = 0.001
@@ -57,11 +59,11 @@ class CapsuleServer:
         server = _Server(
             "capsule",
             version=__version__,
-            instructions=tools.INSTRUCTIONS,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )
         server.experimental = [name for client in self._clients for name in client.capabilities]
+        server.middleware.append(self._instruct)
         sys.setswitchinterval(_SWITCH_SECONDS)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self._exit())
@@ -88,19 +90,38 @@ class CapsuleServer:
         self._hooks.finish()
         os._exit(status)
 
+    def _client_named(self, name: str) -> McpClient | None:
+        matching = [client for client in self._clients if name.startswith(client.prefix)]
+        return max(matching, key=lambda client: len(client.prefix), default=None)
+
+    def _wording(self, client: McpClient | None) -> Wording:
+        return wording_for(client, [name for name, action in self._engine.actions.items() if action.is_available()])
+
+    async def _instruct(self, ctx: ServerRequestContext[Any], call_next: CallNext) -> HandlerResult:
+        """Add this client's instructions to either kind of handshake."""
+        result = await call_next(ctx)
+        if ctx.method not in ("initialize", "server/discover") or not isinstance(result, dict):
+            return result
+        name = (ctx.params or {})["clientInfo"]["name"] if ctx.method == "initialize" else _name(ctx)
+        instructions = self._wording(self._client_named(name)).instructions
+        return {**result, "instructions": instructions} if instructions else result
+
     async def _list_tools(self, context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
         call = _call(context, "", {})
+        client = self._client_named(call.client)
+        words = self._wording(client)
+        listed = tools.listing(words)
         if not self._charged:
             self._charged = True
-            asyncio.get_running_loop().run_in_executor(None, self._charge_schemas, call)
-        lists_hook = any(each.lists_hook_tool and call.client.startswith(each.prefix) for each in self._clients)
-        listed = [*tools.TOOLS, tools.HOOK_TOOL] if lists_hook else tools.TOOLS
+            own_words = words.instructions + json.dumps(listed, separators=(",", ":"))
+            cost = (client and client.standing_tokens) or own_words
+            asyncio.get_running_loop().run_in_executor(None, self._charge_schemas, call, cost)
+        listed += [tools.HOOK_TOOL] if client and client.lists_hook_tool else []
         return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in listed])
 
-    def _charge_schemas(self, call: Call) -> None:
+    def _charge_schemas(self, call: Call, cost: str | int) -> None:
         caller = tools.identify(call, self._engine)
-        text = tools.INSTRUCTIONS + json.dumps(tools.TOOLS, separators=(",", ":"))
-        self._engine.charge(text, reason="tool schemas", cwd=caller.cwd, project=caller.project, host=caller.host.name)
+        self._engine.charge(cost, reason="tool schemas", cwd=caller.cwd, project=caller.project, host=caller.host.name)
 
     async def _call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -158,6 +179,9 @@ def _leaves(error: BaseException) -> list[BaseException]:
 
 
 def _call(context: ServerRequestContext[Any], tool: str, arguments: dict[str, Any]) -> Call:
+    return Call(tool, arguments, dict((context.params or {}).get("_meta") or {}), _name(context))
+
+
+def _name(context: ServerRequestContext[Any]) -> str:
     client = context.session.client_params
-    meta = dict((context.params or {}).get("_meta") or {})
-    return Call(tool, arguments, meta, client.client_info.name if client else "unknown")
+    return client.client_info.name if client else "unknown"

@@ -8,22 +8,9 @@ import attrs
 from capsule_core import Caller, CapsuleError, Effect, Engine, PayloadError
 from capsule_core.plugin import SettingsError
 from capsule_mcp.settings import McpSettings
+from capsule_mcp.wording import Wording
 
-# Every word here is paid for in every conversation.
-INSTRUCTIONS = (
-    "[capsule expand ID]: capsule_read action expand, payload {capsule_id,start_line,end_line}. "
-    "Action discover lists more."
-)
 _INPUT = {"type": "object", "properties": {"action": {"type": "string"}, "payload": {"type": "object"}}}
-TOOLS: list[dict[str, Any]] = [
-    {"name": "capsule", "description": "Any action", "inputSchema": _INPUT},
-    {
-        "name": "capsule_read",
-        "description": "Reading actions",
-        "inputSchema": _INPUT,
-        "annotations": {"readOnlyHint": True},
-    },
-]
 HOOK_TOOL: dict[str, Any] = {
     "name": "hook",
     "inputSchema": {"type": "object"},
@@ -50,6 +37,19 @@ class Answer(NamedTuple):
     text: str
     is_error: bool = False
     """The call was wrong or could not be carried out. A command that ran and failed is no error."""
+
+
+def listing(words: Wording) -> list[dict[str, Any]]:
+    """Give the tools that a model sees."""
+    reading = {"inputSchema": _INPUT, "annotations": {"readOnlyHint": True}}
+    listed: list[dict[str, Any]] = [
+        {"name": "capsule", "description": words.capsule, "inputSchema": _INPUT},
+        {"name": "capsule_read", "description": words.capsule_read, **reading},
+    ]
+    for tool in listed:
+        if hint := words.hints.get(tool["name"]):
+            tool["_meta"] = {"anthropic/searchHint": hint}
+    return listed
 
 
 def answer(call: Call, engine: Engine, cancelled: threading.Event) -> Answer:
@@ -87,7 +87,7 @@ def identify(call: Call, engine: Engine) -> Caller:
 
 def _payload(call: Call) -> Any:
     """Take the payload also in the forms that models slip into: beside the action, or after its name."""
-    if call.tool not in (tool["name"] for tool in TOOLS):
+    if call.tool not in ("capsule", "capsule_read"):
         raise PayloadError(f"There is no tool {call.tool[:60]!r}. The tools are capsule and capsule_read.")
     loose = dict(call.arguments)
     action, payload = loose.pop("action", None), loose.pop("payload", None)

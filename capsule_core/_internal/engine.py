@@ -148,7 +148,7 @@ class Engine:
 
     def charge(
         self,
-        text: str,
+        text: str | int,
         *,
         reason: str,
         kind: Literal["expansion", "overhead"] = "overhead",
@@ -158,12 +158,11 @@ class Engine:
         reader: Reader | None = None,
         capsule_id: str | None = None,
     ) -> None:
-        """Count *text* as something that a model is sent only because Capsule is there. Never raises."""
+        """Count *text*, or so many tokens, as sent to a model only because Capsule is there. Never raises."""
         with self.state.logging_errors("charge"):
             receipt = self._storing_for(project, cwd)._receipt(cwd, host, reader)
-            self._record(
-                receipt(kind=kind, shown_tokens=self.count_tokens(text), profile=reason, capsule_id=capsule_id)
-            )
+            tokens = text if isinstance(text, int) else self.count_tokens(text)
+            self._record(receipt(kind=kind, shown_tokens=tokens, profile=reason, capsule_id=capsule_id))
 
     def expand(self, capsule_id: str) -> bytes:
         """Give a capsule's exact bytes. Raises `UnknownCapsuleError` or `DamagedCapsuleError`."""

@@ -8,7 +8,8 @@ from pathlib import Path
 from capsule_core import CapsuleError
 from capsule_core.plugin import Check
 from capsule_plugins.kit.hosts import Host
-from capsule_plugins.kit.hosts.install.launchers import Setup, write_launchers
+from capsule_plugins.kit.hosts.install.installer import plan_files
+from capsule_plugins.kit.hosts.install.launchers import Setup
 from capsule_plugins.kit.hosts.install.plan import Plan
 from capsule_plugins.kit.hosts.install.project import plan_project
 
@@ -49,8 +50,7 @@ def _check_install(host: Host, cwd: Path) -> Iterator[Check]:
     if not os.access(setup.python, os.X_OK):
         yield Check(host.name, f"its hooks start {setup.python}, which is gone", reinstall)
         return
-    write_launchers(plan, setup)
-    host.plan_install(plan, setup)
+    plan_files(host, plan, setup)
     if plan.changes:
         names = ", ".join(str(change.path) for change in plan.changes)
         yield Check(host.name, f"Capsule's part is missing or out of date in {names}", reinstall)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from capsule_core import hookimpl
 from capsule_core.hookspecs import McpClient
 from capsule_core.plugin import Command, StateArea
-from capsule_plugins.kit.hosts import hosts_of, sessions
+from capsule_plugins.kit.hosts import STANDING_TOKENS, hosts_of, sessions
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -61,8 +61,20 @@ def capsule_host_caller(meta: dict[str, Any], client: str, engine: Engine, preap
 
 @hookimpl
 def capsule_mcp_clients(engine: Engine) -> list[McpClient]:
-    hosts = [host for host in hosts_of(engine) if host.mcp_client]
-    return [McpClient(host.mcp_client, host.mcp_capabilities, host.lists_hook_tool) for host in hosts]
+    from capsule_plugins.kit.hosts.footer import shell_word
+
+    return [
+        McpClient(
+            host.mcp_client,
+            host.mcp_capabilities,
+            lists_hook_tool=host.lists_hook_tool,
+            defers_tools=host.defers_tools,
+            shell_word=shell_word(host),
+            standing_tokens=STANDING_TOKENS,
+        )
+        for host in hosts_of(engine)
+        if host.mcp_client or engine.environ.get("CAPSULE_HOST") == host.name
+    ]
 
 
 @hookimpl

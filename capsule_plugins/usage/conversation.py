@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from capsule_plugins.kit.hosts import STANDING_TOKENS
 from capsule_plugins.kit.hosts.meter import Meter, new_bill, token_scale
 from capsule_plugins.usage.comparison import Comparison
 
@@ -14,8 +15,6 @@ if TYPE_CHECKING:
     from capsule_core.history import Prices
     from capsule_core.logs import Request
 
-STANDING_TOKENS = 110
-"""The tool schemas and the server's instructions, once for each conversation."""
 _USUAL_WINDOWS = (200_000, 1_000_000)
 _FULL_SHARE = 0.9
 

@@ -4,6 +4,7 @@ import attrs
 
 from capsule_core import Engine, Reader, history
 from capsule_core.logs import Message, Note, Request, ToolResult
+from capsule_plugins.kit.hosts import STANDING_TOKENS
 from capsule_plugins.kit.hosts.meter import (
     READ_AGAIN_SHARE,
     REQUESTS_AFTER_FOLD,
@@ -13,7 +14,6 @@ from capsule_plugins.kit.hosts.meter import (
     token_scale,
 )
 from capsule_plugins.usage.comparison import Comparison
-from capsule_plugins.usage.conversation import STANDING_TOKENS
 
 _LOOKUPS_A_REQUEST, _TOKENS_A_LOOKUP = 0.08, 3_000
 """How often a model is assumed to ask for folded text, and how much comes back, as the sessions benchmark finds."""

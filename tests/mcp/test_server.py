@@ -80,7 +80,7 @@ def test_a_model_runs_a_command_and_expands_what_the_view_left_out(workspace, mo
             tools = {tool.name: tool for tool in (await client.list_tools()).tools}
             assert list(tools) == ["capsule", "capsule_read"]
             assert tools["capsule_read"].annotations.read_only_hint and not tools["capsule"].annotations
-            assert "expand" in client.instructions and "discover" in client.instructions
+            assert "expand" in client.instructions and "discover" in tools["capsule_read"].description
 
             line = f"{PRINT_PAD}; printf 'Fehler: ung\\374ltig\\n' >&2; exit 2"
             view, error = await call(client, "capsule", action="run", payload={"command": line, "max_chars": 600})

@@ -104,6 +104,8 @@ class Action:
     """Its heading in the CLI's help."""
     heavy: bool = attrs.field(default=False, kw_only=True)
     """It can keep a processor busy, so the server runs it in a worker process."""
+    is_available: Callable[[], bool] = attrs.field(default=lambda: True, kw_only=True)
+    """Whether the packages that it needs are installed. If not, no model is told of it unasked."""
 
     @property
     def summary(self) -> str:

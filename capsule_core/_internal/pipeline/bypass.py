@@ -15,6 +15,8 @@ _RAW_QUERY = rf"(?i)^\s*(?:{_RAW_WORD})\s*$|\bverbatim\b|\b(?:{_RAW_WORD}) (?:ou
 _RAW_COMMENT = rf"(?i)\s#\s*(?:{_RAW_WORD})(?: output)?\s*$"
 _RAW_VARIABLE = r"(?:^|[\s;&(])(?:export +CAPSULE_RAW=|\$env:CAPSULE_RAW *= *)['\"]?1"
 _OWN_PROGRAMS = ("capsule", "capsule_cli")
+_CHOSEN_TEXT = frozenset("expand read outline uses find tests edit rename replace undo".split())
+"""Capsule's commands that print just what the model has asked for."""
 
 
 def is_excluded(command: str, cwd: Path | None, settings: OutputSettings) -> bool:
@@ -39,12 +41,16 @@ def _is_within(path: Path, folder: Path) -> bool:
 
 
 def is_capsule_output(capture: Capture) -> bool:
-    """Say whether Capsule printed this. In a chain with other work, only an expansion counts."""
+    """Say whether Capsule printed this. In a chain with other work, only an expansion or a code command counts."""
     own = [each for each in capture.invocations if each.program in _OWN_PROGRAMS and not each.redirected]
     if not own:
         return capture.tool == "capsule"
     is_alone = all(each in own for each in filter(is_source, capture.invocations))
-    return is_alone or any(each.piped or "expand" in each.args[:2] for each in own)
+    return is_alone or any(each.piped or _action_in(each.args) in _CHOSEN_TEXT for each in own)
+
+
+def _action_in(args: tuple[str, ...]) -> str:
+    return next((arg for arg in args if arg != "call" and not arg.startswith("-")), "")
 
 
 def asks_for_raw(capture: Capture, profile: str) -> bool:

@@ -34,6 +34,13 @@ def config_folder(environ: Mapping[str, str]) -> Path:
     return Path(chosen).expanduser().resolve() if chosen else home_folder(environ) / ".claude"
 
 
+def has_tool_search(environ: Mapping[str, str]) -> bool:
+    """Say whether the host defers MCP tools, as it does unless a variable turns that off."""
+    no_betas = environ.get("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "").lower() in ("1", "true", "yes", "on")
+    # With `auto` it defers them only once they fill a tenth of the context.
+    return not no_betas and environ.get("ENABLE_TOOL_SEARCH", "").lower() not in ("0", "false", "no", "off", "auto")
+
+
 def managed_files(config: Path) -> list[Path]:
     """List an administrator's settings files, strongest first."""
     parts = sorted(MANAGED.glob("managed-settings.d/*.json"), reverse=True)

@@ -49,6 +49,12 @@ class ClaudeCode(Host):
 
         return default_limits(call, exit_code)
 
+    @property
+    def defers_tools(self) -> bool:
+        from capsule_plugins.hosts.claude.config import has_tool_search
+
+        return has_tool_search(self.engine.environ)
+
     def caller(self, meta: Fields, *, preapproved: bool) -> Caller:
         from capsule_plugins.hosts.claude.permissions import caller_of
 
@@ -59,6 +65,11 @@ class ClaudeCode(Host):
         from capsule_plugins.hosts.claude.config import config_folder
 
         return config_folder(self.engine.environ)
+
+    @property
+    def skill_home(self) -> Path:
+        # In the plugin, since other hosts also read the skills in `~/.claude`.
+        return self.own_folder / "skills"
 
     def complete_setup(self, plan: Plan, setup: Setup) -> Setup:
         from capsule_plugins.hosts.claude.install import with_deferred

@@ -49,6 +49,10 @@ class Codex(Host):
             return output_limits() if only_prints(str(call.arguments.get("input"))) else None
         return output_limits() if call.kind == "shell" else None
 
+    @property
+    def defers_tools(self) -> bool:
+        return True
+
     def caller(self, meta: Fields, *, preapproved: bool) -> Caller:
         from capsule_plugins.hosts.codex.permissions import caller_of
 
@@ -59,6 +63,11 @@ class Codex(Host):
         from capsule_plugins.hosts.codex.config import config_folder
 
         return config_folder(self.engine.environ)
+
+    @property
+    def skill_home(self) -> Path:
+        # Not `~/.agents/skills`, which other hosts read too.
+        return self.config_folder / "skills"
 
     def complete_setup(self, plan: Plan, setup: Setup) -> Setup:
         from capsule_plugins.hosts.codex.install import with_startup_files

@@ -25,6 +25,7 @@ class Copilot(Host):
     title = "Copilot CLI"
     session_variable = "COPILOT_AGENT_SESSION_ID"
     allows_comments = True
+    extends_path = False
 
     def answer(self, fields: Fields, meta: Fields | None) -> Answer:
         if "context_window" in fields:  # The status line's command gets these.
@@ -43,6 +44,10 @@ class Copilot(Host):
     @property
     def config_folder(self) -> Path:
         return self.folder_in("COPILOT_HOME", ".copilot")
+
+    @property
+    def skill_home(self) -> Path:
+        return self.config_folder / "skills"
 
     def plan_install(self, plan: Plan, setup: Setup) -> None:
         from capsule_plugins.hosts.copilot.install import plan_install

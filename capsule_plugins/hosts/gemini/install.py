@@ -19,6 +19,7 @@ from capsule_plugins.kit.hosts.install.launchers import Setup, capsule_argv, hoo
 from capsule_plugins.kit.hosts.install.plan import Plan
 from capsule_plugins.kit.hosts.install.policy import set_policy
 from capsule_plugins.kit.hosts.install.probe import FAILURE, STATUS, probing
+from capsule_plugins.kit.hosts.install.skill import skill_text
 
 _RULES = """\
 # Written by `capsule install gemini`. At this priority, each rule of your own comes first.
@@ -42,7 +43,9 @@ _TOOLS = "^(?!mcp_capsule_)(?:run_shell_command|read_file|grep_search|glob|web_f
 
 def plan_install(host: Host, plan: Plan, setup: Setup) -> None:
     argv = capsule_argv(plan.folder, setup)
-    server = {"command": argv[0], "args": [*argv[1:], "mcp"], "env": host.server_variables}
+    # This host adds 45 tokens to each tool, and the other one's actions work in the shell.
+    tools = {"includeTools": ["capsule_read"]}
+    server = {"command": argv[0], "args": [*argv[1:], "mcp"], "env": host.server_variables, **tools}
     manifest = {"name": "capsule", "version": __version__, "mcpServers": {"capsule": server}}
     command = hook_lines(argv, host.name)[sys.platform == "win32"]
     hook = {"name": "capsule", "type": "command", "command": command, "timeout": setup.hook_timeout * 1000}
@@ -54,9 +57,12 @@ def plan_install(host: Host, plan: Plan, setup: Setup) -> None:
         "BeforeTool": [{"matcher": f"^(?:{SHELL}|{READ_TOOL})$", "hooks": [guard]}],
         "AfterTool": [{"matcher": _TOOLS, "hooks": [hook]}],
     }
-    hooks = {"hooks": events}
-    for name, content in zip(host.own_files, (manifest, hooks), strict=True):
+    *json_files, skill_file = host.own_files
+    for name, content in zip(json_files, (manifest, {"hooks": events}), strict=True):
         plan.write(plan.folder / name, json.dumps(content, indent=2) + "\n", "the extension: hooks and the server")
+    # As a skill it would be listed three times in every request.
+    skill = json.dumps(skill_text(host).partition("\n---\n")[2], ensure_ascii=False)
+    plan.write(plan.folder / skill_file, f"prompt = {skill}\n", "the skill, as the command /capsule-cli")
     prefixes = json.dumps(["capsule expand", f"{launcher_word(host)} expand"], ensure_ascii=False)
     why = "pre-approves capsule_read and `capsule expand`"
     plan.write_beside(host.config_folder / _POLICY, _RULES.format(prefixes=prefixes), why)

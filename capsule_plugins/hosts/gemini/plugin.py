@@ -24,7 +24,8 @@ class Gemini(Host):
     name = "gemini"
     title = "Gemini CLI"
     has_readers = False
-    own_files = ("gemini-extension.json", "hooks/hooks.json")
+    extends_path = False
+    own_files = ("gemini-extension.json", "hooks/hooks.json", "commands/capsule-cli.toml")
 
     def answer(self, fields: Fields, meta: Fields | None) -> Answer:
         from capsule_plugins.hosts.gemini.hooks import GeminiExchange

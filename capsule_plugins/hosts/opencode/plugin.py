@@ -39,6 +39,10 @@ class OpenCode(Host):
     def config_folder(self) -> Path:
         return self.folder_in("XDG_CONFIG_HOME", ".config") / "opencode"
 
+    @property
+    def skill_home(self) -> Path:
+        return self.config_folder / "skills"
+
     def plan_install(self, plan: Plan, setup: Setup) -> None:
         from capsule_plugins.hosts.opencode.install import plan_install
 

@@ -24,6 +24,7 @@ class Pi(Host):
     name = "pi"
     title = "pi"
     session_variable = "PI_SESSION_ID"
+    lists_skill = False  # With its first skill, pi adds a preamble to every request.
 
     def answer(self, fields: Fields, meta: Fields | None) -> Answer:
         from capsule_plugins.hosts.pi.hooks import PiExchange
@@ -38,6 +39,10 @@ class Pi(Host):
     @property
     def config_folder(self) -> Path:
         return self.folder_in("PI_CODING_AGENT_DIR", ".pi/agent")
+
+    @property
+    def skill_home(self) -> Path:
+        return self.config_folder / "skills"
 
     def plan_install(self, plan: Plan, setup: Setup) -> None:
         from capsule_plugins.hosts.pi.install import plan_install

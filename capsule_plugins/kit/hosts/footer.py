@@ -1,4 +1,4 @@
-"""Make a view's last line work as printed in a host that lets nobody add to its shell's PATH."""
+"""Make Capsule's commands work as printed in a host that lets nobody add to its shell's PATH."""
 
 import re
 import shutil
@@ -13,8 +13,12 @@ def launcher_word(host: Host) -> str:
     return re.sub(r"[^\w@%+=:,./-]", r"\\\g<0>", str(host.own_folder / "bin/capsule"))
 
 
+def shell_word(host: Host) -> str:
+    """Give the shortest word that starts Capsule in the agent's shell. PowerShell could not run the launcher."""
+    is_on_path = host.extends_path or shutil.which("capsule", path=host.engine.environ.get("PATH", ""))
+    return "capsule" if is_on_path or sys.platform == "win32" else launcher_word(host)
+
+
 def with_working_call(view: str, host: Host) -> str:
-    """Name the launcher in the view's call, unless `capsule` is on PATH. PowerShell could not run the launcher."""
-    if sys.platform == "win32" or shutil.which("capsule", path=host.engine.environ.get("PATH", "")):
-        return view
-    return re.sub(r"capsule(?= expand cap_\w+\]\s*\Z)", lambda _: launcher_word(host), view)
+    """Name the launcher in the view's call, unless `capsule` is on PATH."""
+    return re.sub(r"capsule(?= expand cap_\w+\]\s*\Z)", lambda _: shell_word(host), view)

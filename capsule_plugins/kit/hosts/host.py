@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from capsule_plugins.kit.hosts.install.plan import Plan
     from capsule_plugins.kit.hosts.spending import Advice, Spending
 
+STANDING_TOKENS = 117
+"""What an install adds to a conversation, but for the advisor's line: `bench/standing.py` for Claude Code."""
 _UUID_CHARS = 36
 
 
@@ -68,6 +70,10 @@ class Host(abc.ABC):
     """Experimental capabilities for the server to declare."""
     lists_hook_tool: ClassVar[bool] = False
     """The host calls the server's `hook` tool only if that is listed."""
+    extends_path: ClassVar[bool] = True
+    """An install puts `capsule` on the PATH of the agent's shell. If not, the model is told the full path."""
+    lists_skill: ClassVar[bool] = True
+    """The model is shown Capsule's skill. If not, only the user can call it."""
     own_files: ClassVar[tuple[str, ...]] = ()
     """What `plan_install` writes in `plan.folder`, for an uninstall to delete."""
     has_readers: ClassVar[bool] = True
@@ -117,6 +123,11 @@ class Host(abc.ABC):
         """The variables with which to register the server, if there is no `mcp_client`, so that `caller` is asked."""
         return {"CAPSULE_HOST": self.name}
 
+    @property
+    def defers_tools(self) -> bool:
+        """Whether the model sees a tool's description only after a search. It is asked in the server's process."""
+        return False
+
     def caller(self, meta: Mapping[str, Any], *, preapproved: bool) -> Caller:
         """Describe who made an MCP call. Unless this can ask the host, no action reads, writes, runs or fetches."""
         reason = f"{self.title} cannot be asked whether it allows that"
@@ -133,6 +144,11 @@ class Host(abc.ABC):
     def own_folder(self) -> Path:
         """The folder of Capsule's own files. Beside the host's settings, it is out of a sandboxed command's reach."""
         return self.config_folder / "capsule"
+
+    @property
+    def skill_home(self) -> Path | None:
+        """The folder of skills into which an install puts Capsule's. No other host may read it."""
+        return None
 
     def folder_in(self, variable: str, default: str | Path) -> Path:
         """Give the folder that a variable names, or else *default*, which is relative to the user's folder."""

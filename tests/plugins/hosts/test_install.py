@@ -106,7 +106,7 @@ def test_the_command_shows_its_plan_and_needs_consent(capsule, home, host):
     assert refused.returncode == 1 and "--yes" in refused.stderr and not list(home.iterdir())
     assert f"create {home}/.{host}/" in refused.stdout and "outside" in refused.stdout
     assert capsule("install", host.upper(), "--yes").returncode == 0
-    assert not list(home.rglob("*.md"))
+    assert [path.name for path in home.rglob("*.md")] == ["SKILL.md"]
     assert capsule("uninstall", host, "--yes").returncode == 0
     assert contents(home / f".{host}") == {}
 

@@ -13,11 +13,11 @@ from capsule_core.events import Prompt, Stop
 from capsule_core.history import Prices
 from capsule_core.logs import Request
 from capsule_core.plugin import Receipt, StoreError
-from capsule_plugins.kit.hosts import person
+from capsule_plugins.kit.hosts import STANDING_TOKENS, person
 from capsule_plugins.kit.hosts.meter import token_scale
 from capsule_plugins.usage import bills
 from capsule_plugins.usage.comparison import Comparison
-from capsule_plugins.usage.conversation import STANDING_TOKENS, Conversation
+from capsule_plugins.usage.conversation import Conversation
 from tests.cli.support import at_terminal
 from tests.plugins.hosts import log_rows as rows
 

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 
 from capsule_core import Caller, CapsuleError, Effect, PayloadError
-from capsule_mcp import tools
+from capsule_plugins.kit.hosts import STANDING_TOKENS
 from capsule_plugins.usage.audit import counts
 from capsule_plugins.usage.audit.page import as_page
-from capsule_plugins.usage.conversation import STANDING_TOKENS
 from tests.cli.support import at_terminal
 from tests.plugins.hosts import log_rows as rows
 
@@ -168,7 +167,3 @@ class TestWhatIf:
     def test_a_log_of_small_results_shows_a_loss(self, engine, logs):
         logs[0].unlink()
         assert engine.call("gain", {"what_if": True}).data["saved_tokens"] == -STANDING_TOKENS
-
-    def test_the_standing_overhead_is_that_of_the_real_server(self, engine):
-        real = engine.count_tokens(tools.INSTRUCTIONS + json.dumps(tools.TOOLS, separators=(",", ":")))
-        assert real == pytest.approx(STANDING_TOKENS, rel=0.15)

@@ -67,4 +67,4 @@ def write_launchers(plan: Plan, setup: Setup) -> None:
         raise SettingsError(f"{plan.folder} cannot go on PATH, since it holds {os.pathsep!a}. Rename the folder.")
     plan.write(plan.folder / "launch.py", _LAUNCHER.format(state=setup.state), "starts Capsule")
     script = f'#!/bin/sh\nexec {shlex.join(capsule_argv(plan.folder, setup))} "$@"\n'
-    plan.write(plan.folder / "bin/capsule", script, "lets the agent's shell run `capsule expand`", mode=0o700)
+    plan.write(plan.folder / "bin/capsule", script, "lets the agent's shell run `capsule`", mode=0o700)

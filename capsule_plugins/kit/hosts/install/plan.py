@@ -49,6 +49,8 @@ class Plan:
         self._edited = functools.partial(documents.edited, comments=comments)
         self.changes: list[Change] = []
         self.notes: list[str] = []
+        self.made_folders: list[Path] = []
+        """Those outside Capsule's own that go when they are left empty."""
         self.record = documents.load(folder / RECORD)
         if self.record.get("format", _FORMAT) != _FORMAT:
             raise SettingsError(f"{folder / RECORD} was written by a newer Capsule. Upgrade this one.")
@@ -115,8 +117,8 @@ class Plan:
             for undone in reversed(done):
                 _put(undone.path, undone.before, undone.mode)
             raise SettingsError(f"{change.path} cannot be written: {error.strerror}. Nothing was changed.") from None
-        for folder in sorted([*self.folder.rglob("*"), self.folder], reverse=True):
-            if folder.is_dir() and not any(folder.iterdir()):
+        for folder in sorted([*self.folder.rglob("*"), self.folder, *self.made_folders], reverse=True):
+            if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
                 folder.rmdir()
 
     def _without_capsule(self, path: Path, recognise: Recogniser) -> tuple[bytes | None, list[Entry]]:

@@ -5,6 +5,7 @@ import inspect
 import json
 import os
 import sys
+import threading
 import types
 import typing
 from typing import Any, Literal
@@ -15,13 +16,15 @@ from click.core import ParameterSource
 from click.shell_completion import CompletionItem
 
 from capsule_cli import terminal
-from capsule_core import Action, Engine, Result
+from capsule_core import Action, Engine, PayloadError, Result
 
 CALLER = "capsule.caller"
 """The key of the `Caller` in a click context's `meta`."""
 _BY_NAME = "_by_name"
 _NO_OPTION = "\0"
 """Marks a sentence that starts with a hyphen. No real argument can hold this character."""
+_STDIN_SECONDS = 3
+_LARGEST_STDIN = 64 * 2**20
 
 
 class _Value(click.ParamType):  # type: ignore[type-arg]
@@ -78,12 +81,19 @@ def action_command(action: Action) -> click.Command:
 
     @click.pass_context
     def call(ctx: click.Context, /, as_json: bool, **values: Any) -> None:
-        payload = {}
+        payload: dict[str, Any] = {}
         for name, value in values.items():
             if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE and value not in (None, ()):
                 field = getattr(fields, name.removesuffix(_BY_NAME))
                 payload[field.name] = _gathered(value, field.type) if isinstance(value, tuple) else value
         for field in fields:
+            if field.metadata.get("stdin") and payload.get(field.name, "-") == "-":
+                payload[field.name] = _read_stdin(patient=field.name in payload)
+                if not payload[field.name].strip():
+                    ctx.fail(
+                        f"Nothing came on stdin. Write: {ctx.command_path} <<'EOF', the {field.name}, and EOF. "
+                        f"To wait for a slow pipe or a terminal, add {_flag(field)} -"
+                    )
             if field.default is attrs.NOTHING and field.name not in payload:
                 ctx.fail(f"Missing {field.name.upper() if field.metadata.get('positional') else _flag(field)}.")
         caller = ctx.meta[CALLER]
@@ -94,6 +104,7 @@ def action_command(action: Action) -> click.Command:
         ctx.exit(result.exit_code)
 
     arguments = [(field.name.upper(), field.metadata["doc"]) for field in fields if field.metadata.get("positional")]
+    arguments += [("Stdin", field.metadata["doc"]) for field in fields if field.metadata.get("stdin")]
     about = [inspect.getdoc(action.payload) or "", *(f"{name}: {doc}" for name, doc in arguments)]
     as_json = click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON.")
     return _ActionCommand(
@@ -103,6 +114,30 @@ def action_command(action: Action) -> click.Command:
         help="\n\n".join(about),
         context_settings={"token_normalize_func": lambda word: word.lower().replace("_", "-")},
     )
+
+
+def _read_stdin(*, patient: bool) -> str:
+    """Read stdin to its end. Unless *patient*, a terminal counts as empty, and so does a pipe that stays silent."""
+    chunks: list[bytes] = []
+
+    def read_some() -> None:
+        with contextlib.suppress(OSError):
+            chunks.append(os.read(0, 2**20))
+
+    if patient or not os.isatty(0):
+        # A thread, since Windows cannot poll a pipe.
+        (first := threading.Thread(target=read_some, daemon=True)).start()
+        first.join(None if patient else _STDIN_SECONDS)
+    if not any(chunks):
+        return ""
+    data = chunks[0] + sys.stdin.buffer.read(_LARGEST_STDIN)
+    if len(data) > _LARGEST_STDIN:
+        raise PayloadError(f"Stdin has more than {_LARGEST_STDIN >> 20} MiB. Send it in parts.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise PayloadError(f"Line {line} of stdin is not UTF-8. Send it as UTF-8.") from None
 
 
 def _print(result: Result, action: Action, *, as_json: bool) -> None:
@@ -143,6 +178,8 @@ def _gathered(values: tuple[Any, ...], kind: Any) -> list[Any]:
 
 def _parameters(field: "attrs.Attribute[Any]") -> list[click.Parameter]:
     flag, doc = _flag(field), field.metadata.get("doc", "")
+    if field.metadata.get("stdin"):
+        doc = "In place of stdin. With -, wait for stdin however long it takes."
     if isinstance(field.default, (str, int, float)) and field.default not in ("", False):
         doc += f"  [default: {str(field.default).lower() if field.default is True else field.default}]"
     if _members(field.type) == [bool]:

@@ -184,6 +184,15 @@ def capsule_search(query: str, limit: int, engine: Engine, caller: Caller) -> st
     """Give further hits for the `search` action, under a heading, from records that it does not index."""
 
 
+@hookspec
+def capsule_syntax_errors(path: str, source: bytes, engine: Engine) -> list[int] | None:
+    """List the lines, from 1, at which the UTF-8 *source* of the file *path* does not parse.
+
+    Called for both versions of an edited file, and only a rise in their number is reported.
+    Return `None` for a language that you do not know.
+    """
+
+
 # Upkeep
 
 

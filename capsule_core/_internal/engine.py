@@ -378,7 +378,13 @@ class Engine:
             restricted=self.restricted,
             unclaimed=lambda: set(self.plugins.gather("capsule_unclaimed_ids", project=project, engine=self._root)),
             is_secret=lambda content: self.never_stores(content=content),
+            spools=self._spools,
         )
+
+    @property
+    def writable_state(self) -> State:
+        """Where this process can keep files: the `state`, or in a host's sandbox its spool."""
+        return self.spool_states(create=True)[0] if self.state.read_only else self.state
 
     def watch_spool(self, temporary_folder: Path) -> None:
         """Also look for a spool there: for a host whose shell has another `TMPDIR` than its hooks."""
@@ -505,7 +511,7 @@ class Engine:
             return stored_as
         origin = output.capture.command or output.capture.path
         series = self.state.fingerprint("output", str(output.capture.cwd or ""), origin) if origin else ""
-        if self.state.read_only:
+        if self.state.read_only:  # Setting the store up can itself need a write.
             return self._spools.put(output.content, series=series, project=self.project)
         return self.store.put_checked(output.content, series=series)
 

@@ -13,6 +13,7 @@ def option(
     minimum: float | None = None,
     maximum: float | None = None,
     positional: bool = False,
+    stdin: bool = False,
     example: object = None,
     variable: str | None = None,
     harmless: bool | Collection[object] = False,
@@ -22,7 +23,8 @@ def option(
 
     A payload value outside *minimum* and *maximum* is refused; a setting is clamped.
     A *positional* payload field is an argument of the CLI command, and the first
-    of them takes a payload that is a bare string. *example* goes into the working call
+    of them takes a payload that is a bare string. A *stdin* field is free text, which the CLI
+    reads from standard input, and it takes a bare string before those. *example* goes into the working call
     that an error suggests. *variable* replaces a setting's usual variable name,
     `CAPSULE_<SECTION>_<FIELD>`.
 
@@ -34,6 +36,7 @@ def option(
         "minimum": minimum,
         "maximum": maximum,
         "positional": positional,
+        "stdin": stdin,
         "example": example,
         "variable": variable,
         "harmless": harmless,

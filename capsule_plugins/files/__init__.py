@@ -1,1 +1,1 @@
-"""The `file` and `diff` actions: reads, baseline edits, undo and comparison."""
+"""The actions that read, edit and compare files: `edit`, `replace`, `undo`, `file` and `diff`."""

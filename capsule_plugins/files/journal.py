@@ -5,12 +5,14 @@ A record in the state folder describes each transaction, and its own name gives 
     pending/TX.begun      files may have been replaced; recovery puts the old ones back
     pending/TX.committed  all are replaced; recovery only removes the links
     done/TX.json          kept for undo
+
+In a host's sandbox the records go to `Engine.writable_state`. Any program in there could forge one,
+so only a process in the sandbox settles those.
 """
 
 import contextlib
 import json
 import os
-import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -28,6 +30,7 @@ from capsule_plugins.files.transaction import (
     swap,
     sync_folder,
 )
+from capsule_plugins.kit.roots import repository_root
 
 UNDO_DAYS = 7
 _PENDING = "edits/pending"
@@ -90,13 +93,35 @@ def commit(transaction: Transaction, contents: Mapping[str, bytes | None], state
 def finished(transaction_id: str, engine: Engine) -> Transaction:
     """Load the record of an edit that the engine may reach."""
     name = transaction_id.strip().lower()
-    record = engine.state.path / _DONE / f"{name}.json"
-    if not re.fullmatch(r"tx_[0-9a-f]{12}", name) or not record.exists() or not _reaches(engine, record):
+    record = next((each for each in _done(engine.state, *engine.spool_states()) if each.stem == name), None)
+    if not record or not _reaches(engine, record):
         raise PayloadError(
             f"There is no transaction {transaction_id[:40]!r}. Copy the id from the edit's result; "
             f"an edit can be undone for {UNDO_DAYS} days."
         )
     return _load(record)
+
+
+def latest(folder: Path, engine: Engine) -> Transaction:
+    """Load the last edit that still stands, of those made in the work tree of *folder*."""
+    undone: set[str] = set()
+    records = map(_load, _done(engine.state, *engine.spool_states()))
+    for done in sorted(records, key=lambda each: -each.time_ns):
+        if done.id in undone:
+            continue
+        if done.undoes:
+            undone.add(done.undoes)
+        elif done.belongs_to(engine.project) and repository_root(Path(done.workspace)) == repository_root(folder):
+            return done
+    raise PayloadError(
+        f"Nothing was undone: Capsule has made no edit here in the last {UNDO_DAYS} days that still stands."
+    )
+
+
+def is_trusted(done: Transaction, engine: Engine) -> bool:
+    """Say whether the record was written by a process that has at least this one's rights."""
+    record = engine.state.path / _DONE / f"{done.id}.json"
+    return engine.state.read_only or (record.exists() and _load(record) == done)
 
 
 def version_ids(project: Path, state: State) -> list[str]:
@@ -106,7 +131,7 @@ def version_ids(project: Path, state: State) -> list[str]:
 
 
 def _purge_project(engine: Engine) -> int:
-    own = [record for record in _done(engine.state) if _reaches(engine, record)]
+    own = [record for record in _done(engine.state, *engine.spool_states()) if _reaches(engine, record)]
     for record in own:
         record.unlink(missing_ok=True)
     return len(own)
@@ -119,8 +144,13 @@ def _check(engine: Engine, repair: bool) -> list[Check]:
     return [Check("edits", f"{record} records an unfinished edit", fix) for record in pending(engine.state)]
 
 
-def _done(state: State) -> Iterator[Path]:
-    return (state.path / _DONE).glob("tx_*")
+def _expire_in_sandboxes(engine: Engine) -> None:
+    for state in engine.spool_states():
+        AREA.delete_files(state, older_than_days=UNDO_DAYS)
+
+
+def _done(*states: State) -> Iterator[Path]:
+    return (record for state in states for record in (state.path / _DONE).glob("tx_*"))
 
 
 def _reaches(engine: Engine, record: Path) -> bool:
@@ -193,6 +223,7 @@ AREA = StateArea(
     scopes=("capsules", "cache"),
     files=f"{_DONE}/tx_*",
     days=UNDO_DAYS,
+    maintain=_expire_in_sandboxes,
     check=_check,
     purge_project=_purge_project,
 )

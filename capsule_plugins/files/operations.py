@@ -103,7 +103,7 @@ def _replace_lines(text: str, edits: list[LineEdit]) -> str:
             'Correct the range, or use ["e",text] to append.'
         )
     if unterminated := edits[-1].last == len(lines) and not text.endswith(separator_of(text)):
-        lines[-1] = without_ending(lines[-1]) + _ending_near(text, len(text))
+        lines[-1] = without_ending(lines[-1]) + ending_near(text, len(text))
     for edit in reversed(edits):
         endings = [ending_of(line) for line in lines[edit.first - 1 : edit.last]]
         *new, rest = line_break.split(edit.text)
@@ -121,10 +121,15 @@ def _edit_text(text: str, op: TextEdit, number: int) -> str:
     else:
         start, end = _locate(text, op.find, number)
         start, end = {"b": (start, start), "a": (end, end)}.get(op.code, (start, end))
-    put, line_break = op.put, _break_in(text)
+    return splice(text, start, end, op.put)
+
+
+def splice(text: str, start: int, end: int, put: str) -> str:
+    """Replace a stretch of *text*. The lines of *put* take the endings of those that go."""
+    line_break = _break_in(text)
     # A file with no line ending yet takes the caller's.
     if line_break.search(text):
-        endings = itertools.chain(line_break.findall(text, start, end), itertools.repeat(_ending_near(text, end)))
+        endings = itertools.chain(line_break.findall(text, start, end), itertools.repeat(ending_near(text, end)))
         put = line_break.sub(lambda _: next(endings), put)
     return text[:start] + put + text[end:]
 
@@ -134,12 +139,12 @@ def _locate(text: str, find: str, number: int) -> tuple[int, int]:
 
     `str.find` takes linear time, where a pattern takes minutes on repetitive text.
     """
-    plain, wanted = (_with_line_feeds(each, separator_of(text)) for each in (text, find))
+    plain, wanted = (with_line_feeds(each, separator_of(text)) for each in (text, find))
     places: list[int] = []
     while len(places) <= _PLACES_NAMED and (at := plain.find(wanted, places[-1] + 1 if places else 0)) >= 0:
         places.append(at)
     if len(places) == 1:
-        return _offset_in(text, plain, places[0]), _offset_in(text, plain, places[0] + len(wanted))
+        return offset_in(text, plain, places[0]), offset_in(text, plain, places[0] + len(wanted))
     about = f"Op {number} looks for {find[:60]!r}, which"
     if places:
         named = first_few([str(plain.count("\n", 0, at) + 1) for at in places], _PLACES_NAMED)
@@ -154,7 +159,7 @@ def _break_in(text: str) -> re.Pattern[str]:
     return re.compile(r"\r\n|\n|\r" if separator_of(text) == "\r" else r"\r?\n")
 
 
-def _with_line_feeds(text: str, separator: str) -> str:
+def with_line_feeds(text: str, separator: str) -> str:
     """Write each line ending as LF, in text from a file whose lines end in *separator*."""
     if "\r" not in text:
         return text
@@ -162,7 +167,7 @@ def _with_line_feeds(text: str, separator: str) -> str:
     return text.replace("\r", "\n") if separator == "\r" else text
 
 
-def _offset_in(text: str, plain: str, offset: int) -> int:
+def offset_in(text: str, plain: str, offset: int) -> int:
     """Convert an *offset* in *plain*, which is *text* with LF for every line ending, to one in *text*."""
     start, left = 0, offset
     while left and len(text) != len(plain):
@@ -179,7 +184,7 @@ def _line_loosely_holding(plain: str, find: str) -> int | None:
     return next(number for number, end in enumerate(itertools.accumulate(map(len, lines)), 1) if end > at)
 
 
-def _ending_near(text: str, offset: int) -> str:
+def ending_near(text: str, offset: int) -> str:
     """Give the ending of the line at *offset*, or else of the last line that has one."""
     separator = separator_of(text)
     at = text.find(separator, offset)

@@ -1,4 +1,4 @@
-"""Hooks of the `file` and `diff` actions."""
+"""Hooks of the actions that read, edit and compare files."""
 
 from __future__ import annotations
 

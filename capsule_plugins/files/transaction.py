@@ -45,6 +45,9 @@ class Transaction:
     changes: tuple[Change, ...]
     new_folders: tuple[str, ...] = ()
     """The folders that it creates, each before those within it."""
+    time_ns: int = 0
+    undoes: str = ""
+    """The transaction that it takes back, if it is an undo."""
 
     def belongs_to(self, project: Path) -> bool:
         return project == (Path(self.project) if self.project else project_of(Path(self.workspace)))

@@ -11,5 +11,5 @@ def series_of(path: Path, engine: Engine) -> str:
 
 
 def keep_version(path: Path, data: bytes, engine: Engine) -> str:
-    """Store the bytes as a file capsule, which a line edit of this path can take as its baseline."""
-    return engine.store.put(data, kind="file", series=series_of(path, engine))
+    """Store bytes that are no secret as a file capsule, which a line edit of this path can take as its baseline."""
+    return engine.store.put_checked(data, kind="file", series=series_of(path, engine))

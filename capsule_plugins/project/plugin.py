@@ -88,3 +88,14 @@ def capsule_state_areas() -> list[StateArea]:
     from capsule_plugins.project.index import cache
 
     return [cache.AREA]
+
+
+@hookimpl
+def capsule_syntax_errors(path: str, source: bytes, engine: Engine) -> list[int] | None:
+    from capsule_plugins.kit import extras
+
+    if not extras.is_installed("project"):
+        return None
+    from capsule_plugins.project.syntax_errors import error_lines
+
+    return error_lines(path, source, engine)

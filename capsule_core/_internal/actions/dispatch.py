@@ -43,6 +43,9 @@ def _as_data(payload: object, action: Action) -> Any:
     if not (text := payload.lstrip("\ufeff").strip()):
         return {}
     fields = attrs.fields(action.payload)
+    body = next((field for field in fields if field.metadata.get("stdin")), None)
+    if body and not text.startswith(("{", '"')):
+        return {body.name: payload}
     first = next((field for field in fields if field.metadata.get("positional")), None)
     if first and not text.startswith(("{", "[", '"')):
         # A bare value is taken for the first argument, which for `run` is a line to execute.

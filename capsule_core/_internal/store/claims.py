@@ -7,11 +7,15 @@ import os
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from capsule_core._internal.errors import DamagedCapsuleError, NeverStoredError, StoreError, UnknownCapsuleError
 from capsule_core._internal.settings import CacheSettings
 from capsule_core._internal.state import make_private_folder, open_private, sync_folder
 from capsule_core._internal.store.base import Content, Origin, Store, Usage, parse_id
+
+if TYPE_CHECKING:
+    from capsule_core._internal.store.spool import Spools
 
 FORMAT = 1
 _LONGEST_DETOUR = 32
@@ -89,6 +93,7 @@ class ProjectStore:
 
     If *restricted*, the capsules of other projects look unknown.
     *unclaimed* lists those that release 1.0.0, which made no claims, stored for this project.
+    In a host's sandbox, what is put or pinned waits in one of the *spools*.
     """
 
     def __init__(
@@ -100,8 +105,9 @@ class ProjectStore:
         restricted: bool,
         unclaimed: Callable[[], Iterable[str]],
         is_secret: Callable[[Content], bool],
+        spools: "Spools",
     ) -> None:
-        self._store, self._claims, self._project = store, claims, project
+        self._store, self._claims, self._project, self._spools = store, claims, project, spools
         self._restricted, self._unclaimed, self._is_secret = restricted, functools.cache(unclaimed), is_secret
 
     def reaches(self, capsule_id: str) -> bool:
@@ -117,6 +123,8 @@ class ProjectStore:
         self, content: Content, *, kind: str = "output", series: str = "", references: Iterable[str] = ()
     ) -> str:
         """As `put`, for content that `Engine.never_stores` has just cleared."""
+        if self._spools.needed and not references:
+            return self._spools.put(content, kind=kind, series=series, project=self._project)
         capsule_id = self._store.put(content, kind=kind, series=series, references=references)
         self._claims.add(self._project, capsule_id)
         return capsule_id
@@ -131,7 +139,7 @@ class ProjectStore:
         return [origin._replace(predecessor=self._own_predecessor(origin, capsule_id)) for origin in origins]
 
     def pin(self, owner: str, capsule_ids: Iterable[str], *, days: float = 30) -> None:
-        self._store.pin(owner, capsule_ids, days=days)
+        (self._spools if self._spools.needed else self._store).pin(owner, capsule_ids, days=days)
 
     def delete(self, capsule_id: str) -> bool:
         if not self.reaches(capsule_id := parse_id(capsule_id)):

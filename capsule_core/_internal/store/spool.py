@@ -26,7 +26,7 @@ from capsule_core._internal.store.claims import Claims
 from capsule_core._internal.view import Gap, Receipt
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping
+    from collections.abc import Callable, Iterable, Iterator, Mapping
 
     from capsule_core._internal.store.base import Content, Store
     from capsule_core._internal.store.bodies import Bodies
@@ -44,18 +44,25 @@ class Spools:
         self._state = state
         self._environ = environ
 
+    @property
+    def needed(self) -> bool:
+        return self._state.read_only
+
     def watch(self, temporary_folder: Path) -> None:
         watched = self._watched()
         if str(temporary_folder) not in watched:
             self._state.write(_WATCHED, "\n".join([str(temporary_folder), *watched][:_MOST_WATCHED]).encode())
 
-    def put(self, content: Content, *, series: str, project: Path) -> str:
+    def put(self, content: Content, *, series: str, project: Path, kind: str = "output") -> str:
         bodies = _bodies(self._own())
         with bodies.draft(content) as draft:
             capsule_id = bodies.publish(draft)
         Claims(bodies.folder).add(project, capsule_id)
-        self._note({"body": capsule_id, "series": series, "project": str(project)})
+        self._note({"body": capsule_id, "kind": kind, "series": series, "project": str(project)})
         return capsule_id
+
+    def pin(self, owner: str, capsule_ids: Iterable[str], *, days: float) -> None:
+        self._note({"pin": owner, "ids": list(capsule_ids), "days": days})
 
     def put_receipt(self, receipt: Receipt) -> None:
         fields = attrs.asdict(receipt, recurse=False, filter=attrs.filters.exclude("delivery"))
@@ -78,6 +85,8 @@ class Spools:
                 note = self._read_note(path)
                 if "body" in note:
                     self._import_body(_bodies(folder), note, store())
+                elif "pin" in note:
+                    store().pin(note["pin"], note["ids"], days=note["days"])
                 try:
                     path.unlink()
                 except FileNotFoundError:
@@ -104,7 +113,7 @@ class Spools:
             try:
                 for chunk in bodies.chunks(capsule_id):
                     copy.write(chunk)
-                store.put(copy, series=note["series"])
+                store.put(copy, kind=note.get("kind", "output"), series=note["series"])
                 if "project" in note:
                     Claims(self._state.path).add(Path(note["project"]), capsule_id)
             except UnknownCapsuleError:

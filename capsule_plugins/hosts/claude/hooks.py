@@ -244,7 +244,7 @@ class ClaudeExchange(Exchange):
         caller, output = Caller(cwd=self.cwd, project=Path(self.session.project)), text(self.fields, "output")
         arguments = table(self.fields.get("tool_input"))
         diff = edits.made(output, self.engine, caller) if output else edits.planned(arguments, self.engine, caller)
-        return dict(diff.data) if diff else {}
+        return {"files": diff.data.get("files", [])} if diff else {}
 
     def _note_known(self, call: ToolCall) -> None:
         if self.reader and call.paths:

@@ -248,7 +248,7 @@ async function drawRow($, event, next) {
   for (const { tool, output: blocks } of calls ? (isExpanded ? [] : calls) : [event.props]) {
     if (tool !== OWN_TOOLS[0]) continue
     const output = Array.isArray(blocks) ? blocks.map((block) => block?.text).join('\n') : String(blocks)
-    if (output.includes('transaction_id')) diff.push(...(await diffOf($, event, output, { output }).catch(() => [])))
+    if (output.includes(' tx_')) diff.push(...(await diffOf($, event, output, { output }).catch(() => [])))
   }
   if (!diff.length) return next(event)
   const { Box } = $.ui.resolve(event)

@@ -184,7 +184,7 @@ class CodexExchange(Exchange):
 
     def _edit_shown(self, call: ToolCall, output: str) -> Json:
         """Give the field that shows the person, and not the model, the diff of an edit through Capsule."""
-        if call.kind != "capsule" or call.name.endswith("_read") or call.arguments.get("action") != "file":
+        if call.kind != "capsule" or call.name.endswith("_read") or " tx_" not in output:
             return {}
         from capsule_plugins.kit.hosts import edits
 

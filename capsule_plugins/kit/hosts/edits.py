@@ -6,17 +6,25 @@ import re
 from capsule_core import Caller, CapsuleError, Engine, Result
 from capsule_plugins.kit.hosts.fields import Fields, table, text
 
+_PREVIEWED = ("edit", "replace", "rename", "undo")
+"""The actions whose preview has the hunks in its data."""
+
 
 def planned(arguments: Fields, engine: Engine, caller: Caller) -> Result | None:
     """Give the diff that a call of the tool `capsule` would make, if it is an edit that can be made."""
-    payload = table(arguments.get("payload"))
-    is_edit = (text(arguments, "action").lower(), text(payload, "operation").lower()) == ("file", "edit")
-    return _show({**payload, "transaction_id": None}, engine, caller) if is_edit else None
+    name, given = text(arguments, "action").strip().lower(), arguments.get("payload")
+    payload = {"text": given} if name == "edit" and isinstance(given, str) else table(given)
+    if (name, text(payload, "operation").lower()) == ("file", "edit"):
+        return _show({**payload, "transaction_id": None}, engine, caller)
+    if name in _PREVIEWED and not payload.get("preview"):
+        with contextlib.suppress(CapsuleError):
+            return engine.call(name, {**payload, "preview": True}, caller=caller)
+    return None
 
 
 def made(output: str, engine: Engine, caller: Caller) -> Result | None:
     """Give the diff of the edit or undo that *output* reports, if it reports one."""
-    found = re.search(r"(?m)^transaction_id (tx_[0-9a-f]{12})$", output)
+    found = re.search(r"(?m)^(?:transaction_id|(?:un|re)do: capsule undo) (tx_[0-9a-f]{12})$", output)
     return _show({"transaction_id": found[1]}, engine, caller) if found else None
 
 

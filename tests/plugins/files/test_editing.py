@@ -223,7 +223,7 @@ def test_a_secret_is_edited_without_leaving_a_copy(edit, undo, engine, workspace
         ({"path": "app.py", "ops": [["e", "x"]], "operation": "read"}, "need operation edit"),
         ({"files": [{"path": path, "ops": [["e", "x"]]} for path in ("app.py", "./app.py")]}, "named twice"),
         ({"files": [{"path": path, "ops": [["e", "x"]]} for path in ("a", "a/b")], "create": True}, "Nothing was"),
-        ({"files": [{"path": str(n), "ops": [["e", "x"]]} for n in range(65)]}, "at most 64"),
+        ({"files": [{"path": str(n), "ops": [["e", "x"]]} for n in range(5001)]}, "at most 5,000"),
         ({"path": "app.py", "ops": [["e", "x"]], "verify": [{"command": "true"}] * 9}, "at most 8"),
         ({"operation": "undo", "transaction_id": "../../key", "confirm": True}, "no transaction"),
     ],

@@ -104,9 +104,9 @@ class Rename:
 
     @property
     def new_name(self) -> str:
-        """The new name without the class that the old one was given with."""
-        owner = re.match(r".*[.:]", self.old.strip())
-        return self.new.strip().removeprefix(owner[0] if owner else "")
+        """The new name without the class that the old one was given with, and with its `#`, if it has one."""
+        owner, mark = re.findall(r"(.*[.:])?(#?)", self.old.strip())[0]
+        return mark + self.new.strip().removeprefix(owner).removeprefix(mark)
 
     @property
     def effects(self) -> Effect:

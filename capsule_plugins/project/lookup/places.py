@@ -71,7 +71,13 @@ def definitions(tree: Tree, name: str) -> list[Place]:
     """Find the symbols that are called *name*, which may carry its classes, module, package or namespace."""
     if not (word := own_name(name)) or "/" in name:
         return []
-    files = [file for file in tree.containing(word) if file.is_code]
+    # Parsing takes the time, and most files that spell a common name do not spell its class.
+    owner = own_name(_dotted(name).removesuffix(word).removesuffix(".")).lower()
+    files = [
+        file
+        for file in tree.containing(word)
+        if file.is_code and (owner in file.text.lower() or owner in _path_words(file, tree.root.name))
+    ]
     return [Place.of(file, symbol) for file in files for symbol in symbols_called(file, name, tree.root.name)]
 
 
@@ -85,10 +91,14 @@ def symbols_called(file: File, name: str, root_name: str = "") -> list[Symbol]:
         if not dotted.endswith(f".{own}"):
             return False
         # Modules, packages and namespaces are not in a symbol's name, but in its file's path or text.
-        around = " ".join([root_name, file.path, "crate", *_SCOPE.findall(file.text)]).replace("-", "_").lower()
-        return set(re.findall(r"\w+", around)).issuperset(dotted.removesuffix(f".{own}").lower().split("."))
+        around = _path_words(file, root_name).union(re.findall(r"\w+", " ".join(_SCOPE.findall(file.text)).lower()))
+        return around.issuperset(dotted.removesuffix(f".{own}").lower().split("."))
 
     return [each for each in file.outline.symbols if each.kind not in TITLED and is_called(each.name)]
+
+
+def _path_words(file: File, root_name: str) -> set[str]:
+    return set(re.findall(r"\w+", f"crate/{root_name}/{file.path}".replace("-", "_").lower()))
 
 
 def _tests_titled(tree: Tree, title: str) -> list[Place]:

@@ -15,10 +15,9 @@ from capsule_plugins.project.lookup.tree import Tree
 from capsule_plugins.project.lookup.uses import Subject, sections, subject_of, where
 
 _COINED = re.compile(r"[_#$]|[a-z\d][A-Z]|[A-Z]{2}[a-z]")
-"""A name of several words, or a private one, is neither plain English nor likely to be a library's."""
+"""A name of several words, or a private one, is not mistaken for plain English."""
 _HISTORY = re.compile(r"(^|/)(change(s|log)|history|news|release[-_]?notes)[^/]*(/|$)", re.IGNORECASE)
 _ROOM = 8000
-_OWN = (Meaning.DEFINITION, Meaning.USE)
 
 
 def rename(payload: Rename, engine: Engine, caller: Caller) -> Result:
@@ -33,16 +32,16 @@ def rename(payload: Rename, engine: Engine, caller: Caller) -> Result:
     if not lines:
         raise PayloadError(f"No line{' in these paths' * bool(everywhere)} spells {subject.word} as a whole word.")
     lines = References(tree, subject.word, subject.defined, subject.wanted).judge(lines)
-    is_coined = bool(_COINED.search(subject.word))
-    if payload.all or (is_coined and subject.wanted and not subject.namesakes):
-        chosen = [
-            line for line in lines if line.meaning is not Meaning.MENTION or (is_coined and not _is_history(line))
-        ]
-    else:
+    if not payload.all:
         _stop_if_in_doubt(subject, lines)
-        chosen = [line for line in lines if line.meaning in _OWN]
+    if payload.all or _is_unmistakable(subject):
+        in_prose = bool(_COINED.search(subject.word))
+        chosen = [each for each in lines if each.meaning is not Meaning.MENTION or (in_prose and not _is_history(each))]
+    else:
+        chosen = [each for each in lines if each.meaning in (Meaning.DEFINITION, Meaning.USE)]
     if not chosen:
         raise PayloadError(f"No line of code means {payload.old}. To change other text, use replace.")
+    _check_is_free(tree, subject, new, chosen)
     change = {"find": subject.word, "put": new, "word": True, "preview": payload.preview, "check": list(payload.check)}
     change |= {"paths": [f"{line.file.path}:{line.number}" for line in chosen]}
     result = engine.call("replace", change, caller=caller)
@@ -60,13 +59,25 @@ def _check_names(subject: Subject, payload: Rename) -> None:
         raise PayloadError(f"{new} is its name already.")
     if subject.defined and not subject.wanted:
         raise PayloadError(f"There is no {payload.old}. {subject.word} is defined at {where(subject.defined)}.")
+
+
+def _check_is_free(tree: Tree, subject: Subject, new: str, chosen: list[Line]) -> None:
+    """Refuse a new name that is taken beside the definition, or that would be hidden where the symbol is used."""
+    way_out = "Choose another name, or merge the two with replace --word."
     for place in subject.wanted:
         name = place.symbol.name.removesuffix(subject.word) + new if place.symbol else ""
         if taken := [each for each in place.file.outline.symbols if each.name == name]:
-            raise PayloadError(
-                f"{name} is defined already, at {place.file.path}:{taken[0].first}. "
-                "Choose another name, or merge the two with replace --word."
-            )
+            raise PayloadError(f"{name} is defined already, at {place.file.path}:{taken[0].first}. {way_out}")
+    if not subject.wanted or _is_member(subject):
+        return
+    bare = [each for each in chosen if each.meaning is not Meaning.MENTION and not _has_receiver(each, subject.word)]
+    scopes = {(each.file.path, scope) for each in bare for scope in (None, each.file.symbol_at(each.number))}
+    rivals = lines_that_spell(tree, new, sorted({each.file.path for each in bare}))
+    for line in References(tree, new, [], []).judge(rivals):
+        symbol = line.file.symbol_at(line.number)
+        is_near = (line.file.path, symbol) in scopes or (symbol and symbol.name == new)
+        if is_near and line.meaning is not Meaning.MENTION and not _has_receiver(line, new):
+            raise PayloadError(f"{new} is in use already, at {line.file.path}:{line.number}. {way_out}")
 
 
 def _check_nothing_above(tree: Tree, word: str) -> None:
@@ -99,11 +110,28 @@ def _is_history(line: Line) -> bool:
     return not line.file.is_code and bool(_HISTORY.search(line.file.path))
 
 
+def _is_member(subject: Subject) -> bool:
+    return any(each.symbol and "." in each.symbol.name for each in subject.wanted)
+
+
+def _is_unmistakable(subject: Subject) -> bool:
+    return bool(subject.wanted and not subject.namesakes and _COINED.search(subject.word))
+
+
+def _has_receiver(line: Line, word: str) -> bool:
+    return bool(re.search(rf"(?:(?<!\.)\.|->|::)\s*{re.escape(word)}(?![\w$])", line.file.lines[line.number - 1]))
+
+
 def _stop_if_in_doubt(subject: Subject, lines: list[Line]) -> None:
-    # A method's namesake may override it, and then has to keep the same name.
-    is_member = any(each.symbol and "." in each.symbol.name for each in subject.wanted)
-    doubtful = (Meaning.UNRESOLVED, Meaning.NAMESAKE) if is_member else (Meaning.UNRESOLVED,)
-    if count := sum(line.meaning in doubtful for line in lines):
+    def is_doubtful(line: Line) -> bool:
+        if not _is_unmistakable(subject):
+            # A method's namesake may override it, and then has to keep the same name.
+            return line.meaning is Meaning.UNRESOLVED or (line.meaning is Meaning.NAMESAKE and _is_member(subject))
+        # A library can have a public method of the same name, such as `read_text`.
+        is_public = not re.match(r"#|_(?!.*__$)", subject.word)
+        return line.meaning is Meaning.UNRESOLVED and is_public and _has_receiver(line, subject.word)
+
+    if count := sum(map(is_doubtful, lines)):
         titles = {Meaning.UNRESOLVED: "unresolved:\n", Meaning.NAMESAKE: "namesakes:\n", Meaning.USE: "certain:\n"}
         raise PayloadError(
             f"Nothing was written: {counted(count, 'line')} may mean another {subject.word}. "

@@ -20,12 +20,13 @@ _GROUPS = ("Output", "Code", "Knowledge", "Conversation", "Measuring", "Research
 _EVERYDAY = {
     "Set up": ("install", "doctor", "config", "off", "on", "uninstall"),
     "Shorten output, and get it back": ("run", "expand", "explain"),
+    "Read and change code": ("read", "outline", "uses", "find", "tests", "edit", "rename", "replace", "undo"),
     "See what it saves": ("gain", "audit"),
     "Free disk space": ("purge",),
 }
 _MORE = """\b
 capsule help COMMAND   the options of one command
-capsule help all       every command: code, search, research capsules and more
+capsule help all       every command: notes, search, research capsules and more
 """
 _ABOUT = """Show coding agents less tool output, and keep every byte of the original.
 

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from capsule_plugins.project.language import Language
 
 
+def _has_extra() -> bool:
+    from capsule_plugins.kit import extras
+
+    return extras.is_installed("project")
+
+
 def _lazily(action: str, target: str) -> Callable[[Any, Engine, Caller], Result]:
     """Give the function `MODULE:NAME`. Its module needs the extra, and is imported at the first call."""
 
@@ -36,7 +42,9 @@ def capsule_actions() -> list[Action]:
     from capsule_plugins.project.payload import Find, ProjectCall
 
     def code(name: str, payload: type, target: str, **effects: Any) -> Action:
-        return Action(name, payload, _lazily(name, target), group="Code", heavy=True, **effects)
+        return Action(
+            name, payload, _lazily(name, target), group="Code", heavy=True, is_available=_has_extra, **effects
+        )
 
     return [
         code("read", Read, "lookup.read:read"),

@@ -3,6 +3,7 @@
 from capsule_core.events import PlanItem, ToolCall
 from capsule_core.plugin import ToolKind
 from capsule_plugins.kit.hosts.fields import Fields, tables, text
+from capsule_plugins.kit.hosts.tools import todo_items
 
 _KINDS: dict[str, ToolKind] = {
     "Bash": "shell",
@@ -51,7 +52,6 @@ def _written(arguments: Fields) -> str:
 
 def _plan(name: str, arguments: Fields, task_id: str) -> tuple[PlanItem, ...]:
     if name == "TodoWrite":
-        todos = tables(arguments.get("todos"))
-        return tuple(PlanItem(text(todo, "content"), todo.get("status") == "completed") for todo in todos)
+        return todo_items(arguments)
     done = arguments.get("status") in ("completed", "deleted")
     return (PlanItem(text(arguments, "subject"), done, str(arguments.get("taskId", task_id))),)

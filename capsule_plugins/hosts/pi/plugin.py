@@ -45,14 +45,14 @@ class Pi(Host):
         return self.config_folder / "skills"
 
     def plan_install(self, plan: Plan, setup: Setup) -> None:
-        from capsule_plugins.hosts.pi.install import plan_install
+        from capsule_plugins.hosts.pi.install import plan_shim
 
-        plan_install(self, plan, setup)
+        plan_shim(self, plan, setup)
 
     def plan_uninstall(self, plan: Plan) -> None:
-        from capsule_plugins.hosts.pi.install import plan_uninstall
+        from capsule_plugins.hosts.pi.install import plan_shim
 
-        plan_uninstall(self, plan)
+        plan_shim(self, plan, None)
 
     def checks(self, plan: Plan, setup: Setup, cwd: Path) -> Iterable[Check]:
         from capsule_plugins.hosts.pi.install import check_install

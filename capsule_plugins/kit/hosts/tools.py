@@ -8,6 +8,12 @@ from capsule_core.plugin import ToolKind
 from capsule_plugins.kit.hosts.fields import Fields, tables, text
 
 
+def todo_items(arguments: Fields) -> tuple[PlanItem, ...]:
+    """Give the plan in a call's list `todos`."""
+    todos = tables(arguments.get("todos"))
+    return tuple(PlanItem(text(todo, "content"), todo.get("status") == "completed") for todo in todos)
+
+
 class Tools(NamedTuple):
     """The names of a host's tools and of their arguments."""
 
@@ -23,7 +29,6 @@ class Tools(NamedTuple):
         kind: ToolKind = "capsule" if name.startswith(self.own_prefix) else self.kinds.get(name, "other")
         path = text(arguments, *self.path) if kind in ("read", "search", "list", "edit", "write") else ""
         changes = (tables(arguments.get("edits")) or [arguments]) if kind in ("edit", "write") else []
-        todos = tables(arguments.get("todos")) if kind == "plan" else []
         is_bare = kind == "read" and first_line is not None
         return ToolCall(
             kind=kind,
@@ -33,6 +38,6 @@ class Tools(NamedTuple):
             paths=(path,) if path else (),
             first_line=max(int(str(first_line)), 1) if is_bare and str(first_line).isdecimal() else int(is_bare),
             written="\n".join([text(change, *self.written) for change in changes]),
-            plan=tuple(PlanItem(text(todo, "content"), todo.get("status") == "completed") for todo in todos),
+            plan=todo_items(arguments) if kind == "plan" else (),
             arguments=arguments,
         )

@@ -98,6 +98,19 @@ def run_isolated(command, *, env, cwd, model=None, timeout=2 * PATIENCE_SECONDS)
     return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
 
+def _path_without_capsule(root):
+    """Give PATH, with links to its other programs in the place of each folder but ours that holds a `capsule`."""
+    folders = [Path(each) for each in os.environ["PATH"].split(os.pathsep) if Path(each) != SCRIPTS]
+    for at, folder in enumerate(folders):
+        if shutil.which("capsule", path=folder):
+            folders[at] = root / f"path-{at}"
+            if not folders[at].exists():
+                folders[at].mkdir()
+                for program in set(folder.iterdir()) - {folder / "capsule"}:
+                    (folders[at] / program.name).symlink_to(program)
+    return os.pathsep.join(map(str, folders))
+
+
 @dataclass
 class Run:
     results: list[Result]
@@ -125,8 +138,8 @@ class Host:
         self.state = self.home / ".local/share/capsule"
         for folder in (self.config, self.project, self.tmp):
             folder.mkdir(parents=True, exist_ok=True)
-        # Without the folder that holds `capsule`, as for a user who has not put it on PATH.
-        path = os.pathsep.join(each for each in os.environ["PATH"].split(os.pathsep) if Path(each) != SCRIPTS)
+        # As for a user who has not put `capsule` on PATH.
+        path = _path_without_capsule(Path(root).resolve())
         self.env = {"PATH": path, "HOME": str(self.home), "TMPDIR": str(self.tmp), "LANG": "C.UTF-8"}
         self.env["SHELL"] = "/bin/bash"
         if name == "claude":

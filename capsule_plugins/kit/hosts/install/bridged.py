@@ -10,6 +10,8 @@ from capsule_plugins.kit.hosts import Host
 from capsule_plugins.kit.hosts.fields import Fields
 from capsule_plugins.kit.hosts.install.last_session import check_last_session
 from capsule_plugins.kit.hosts.install.launchers import Setup, capsule_argv
+from capsule_plugins.kit.hosts.install.plan import FOLDING_NOTE, Plan
+from capsule_plugins.kit.hosts.install.policy import set_policy
 from capsule_plugins.kit.hosts.install.probe import probing
 
 
@@ -24,6 +26,17 @@ def shim_source(host: Host, setup: Setup, shim: Path) -> str:
     }
     scripts = (path.read_text(encoding="utf-8") for path in (files("capsule_plugins.kit.hosts") / "bridge.js", shim))
     return "\n".join([f"// Written by `capsule install {host.name}`.\nconst CAPSULE = {json.dumps(facts)}\n", *scripts])
+
+
+def set_shim(host: Host, plan: Plan, setup: Setup | None, *, shim: Path, place: str) -> None:
+    """Plan the host's *shim* at *place* in its folder, and the policy in `AGENTS.md`. With no *setup*, both go."""
+    if setup:
+        source = shim_source(host, setup, shim)
+        plan.write_beside(host.config_folder / place, source, "hands results to Capsule, and adds its tools")
+        plan.notes.append(FOLDING_NOTE)
+    else:
+        plan.write_beside(host.config_folder / place, None, "Capsule's own")
+    set_policy(plan, host.config_folder / "AGENTS.md", wanted=bool(setup and setup.global_policy))
 
 
 def check_bridge(host: Host, setup: Setup, failure: Fields) -> Iterator[Check]:

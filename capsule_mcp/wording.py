@@ -22,7 +22,7 @@ _WITHOUT_CODE = "Actions expand, discover"
 
 # Seen only when a search loads the tool, so these are long, and have the words that a model would search for.
 _READS = {
-    "read": "Read source code: a function, class, method or symbol by name, whole, with no search first, or files and "
+    "read": "Read and navigate source code: a function, class, method or symbol by name, whole, with no search first, or files and "
     'line ranges, several at once. "NAME", "Class.method", "PATH", "PATH:10-40" or "PATH:NAME"',
     "find": "Find code: search the project, repository or codebase for the functions that best match a task, a bug "
     'report or a question about where something is implemented. "task in words"',
@@ -44,7 +44,7 @@ _CHANGES = {
     "run": 'Run a command, and get its output shortened. "COMMAND"',
     "remember": 'Keep a note for later conversations. "text"',
 }
-_READ_TOOL = "Read, search and navigate code, and expand shortened output. Give an action and its payload:"
+_READ_TOOL = "Only reads. Give an action and its payload:"
 _FULL_TOOL = "Change code. It also takes every action of capsule_read. Give an action and its payload:"
 _ALSO_IN_SHELL = "Each is also a shell command: capsule ACTION ARGUMENTS."
 _READ_HINTS = {

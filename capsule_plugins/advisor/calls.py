@@ -1,9 +1,10 @@
 """Tell what a tool call is for, and which files it changes."""
 
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -44,6 +45,8 @@ _DOES_MORE = {
     "xxd": r"-r",
 }
 _CAPSULE_READS = frozenset({"search", "project", "file"})
+_CODE_READS = frozenset({"read", "outline", "uses", "find", "tests"})
+_CODE_CHANGES = frozenset({"edit", "rename", "replace", "undo"})
 _CAPSULE_RUNS = frozenset({"run", "batch", "flow", "execute", "command"})
 _LONGEST_COMMAND = 100_000
 _HEREDOC = r"(?s)(?<!<)<<-?[ \t]*\\?['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:^[ \t]*\1[ \t]*$|\Z)"
@@ -52,6 +55,7 @@ _REDIRECT = (
     r"""|(?<![-=<2>])>>?\|?[ \t]*(?:'([^'\n]+)'|"([^"\n]+)"|([^\s;&|()<>'"=]+))"""
 )
 _PATCHED = r"(?m)^(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): |\+\+\+ (?:b/)?)([^\t\r\n]+)"
+_BLOCK_PATH = r"(?m)^[ \t]*([^\s<>`][^\r\n<]{0,400}?)[ \t]*\r?\n(?:[ \t]*(?:```\w*)?\r?\n){0,3}<{7,} SEARCH"
 _TARGET = r"""(\w{1,60}|'[^'\n]{1,300}'|"[^"\n]{1,300}")"""
 _SCRIPT_WRITES = (
     rf"""\bopen\( ?{_TARGET}, ?(?:mode=)?['"](?:[wa]|r\+)|\bwriteFile(?:Sync)?\( ?{_TARGET},"""
@@ -101,6 +105,15 @@ def command_of(call: ToolCall) -> str:
     return " ".join(map(str, [payload.get("command", ""), *(args if isinstance(args, list) else ())]))
 
 
+def with_checks(invocations: Iterable[Invocation]) -> Iterator[Invocation]:
+    """Give each invocation, and after one of Capsule's edits the commands of its `--check`."""
+    for each in invocations:
+        yield each
+        if each.program == "capsule":
+            for option, value in itertools.pairwise(each.args):
+                yield from parse_command(value) if option == "--check" else ()
+
+
 def git_words(invocation: Invocation) -> tuple[str, ...]:
     """Give git's subcommand and what follows it."""
     args = invocation.args
@@ -119,11 +132,18 @@ def _edits_in_place(invocation: Invocation) -> bool:
 def _of_capsule_call(call: ToolCall) -> Purpose:
     action, payload = capsule_call(call)
     operation = str(payload.get("operation", "")).lower()
+    if action in _CODE_READS | _CODE_CHANGES:
+        return _of_code_action(action, is_preview=payload.get("preview") is True)
     if action == "file" and operation in ("edit", "undo"):
         return "mutation"
     if action in _CAPSULE_READS and operation in ("", "read", "query", "refactor", "impact"):
         return "read"
     return "run" if action in _CAPSULE_RUNS else "poll" if action == "jobs" else "free"
+
+
+def _of_code_action(action: str, *, is_preview: bool) -> Purpose:
+    # A preview is never withheld: it is the careful way to an edit.
+    return "read" if action in _CODE_READS else "free" if is_preview else "mutation"
 
 
 def _of_command(command: str) -> Purpose:
@@ -147,12 +167,13 @@ def _of_invocation(invocation: Invocation) -> Purpose:
         return "run" if program == "tee" and all(arg[:1] == "-" or is_scratch(arg) for arg in args) else "mutation"
     if program == "git" and git_words(invocation)[0] in _GIT_CHANGES:
         return "mutation"
-    if invocation.redirected or _does_more(invocation):
+    own = _of_capsule_command(args) if program == "capsule" else None
+    if own != "mutation" and (invocation.redirected or _does_more(invocation)):
         return "run"
     if program == "git":
         return "read" if git_words(invocation)[0] in _GIT_READS else "run"
-    if program == "capsule":
-        return _of_capsule_command(args)
+    if own:
+        return own
     return "read" if program in _READERS else "free" if program in _HARMLESS else "run"
 
 
@@ -160,6 +181,8 @@ def _of_capsule_command(args: tuple[str, ...]) -> Purpose:
     match args:
         case ("expand" | "show" | "diff", *_) | ("call", "expand", *_):
             return "free"
+        case (action, *rest) if action in _CODE_READS | _CODE_CHANGES:
+            return "free" if {"-h", "--help"} & {*rest} else _of_code_action(action, is_preview="--preview" in rest)
         case ("search", *_) | ("project", "query" | "refactor" | "impact", *_):
             return "read"
         case ("file", *rest) if not any(arg.startswith(("--op", "--files", "--transaction")) for arg in rest):
@@ -179,7 +202,9 @@ def changed_by(call: ToolCall, cwd: Path) -> list[str]:
         files = payload.get("files")
         edits = [payload, *files] if isinstance(files, list) else [payload]
         root = cwd / str(payload.get("root") or "")
-        return [_absolute(str(edit["path"]), root) for edit in edits if isinstance(edit, Mapping) and "path" in edit]
+        names = [str(edit["path"]) for edit in edits if isinstance(edit, Mapping) and "path" in edit]
+        names += re.findall(_BLOCK_PATH, str(payload.get("text") or payload.get("content") or "")[:_LONGEST_COMMAND])
+        return [_absolute(name, root) for name in names]
     if call.kind != "shell":
         return [_absolute(name, cwd) for name in call.paths]
     command = call.command[:_LONGEST_COMMAND]
@@ -191,6 +216,7 @@ def changed_by(call: ToolCall, cwd: Path) -> list[str]:
     # These checks spare most commands the patterns, which a cold hook would first have to compile.
     names = _redirect_targets(command) if ">" in command else []
     names += re.findall(_PATCHED, command) if "\n" in command else []
+    names += re.findall(_BLOCK_PATH, command) if "< SEARCH" in command and "--preview" not in command else []
     names += _written_by_script(command) if "write" in command or "open(" in command else []
     paths += [_absolute(name, cwd) for name in names]
     return [path for path in paths if not is_scratch(path) and not re.search(r"[$`{}\n]", path)]

@@ -12,7 +12,7 @@ import attrs
 from capsule_core import Reader, plugin
 from capsule_core.events import AfterTool, Original, ToolCall
 from capsule_core.plugin import Invocation, parse_command
-from capsule_plugins.advisor.calls import Purpose, capsule_call, changed_by, command_of, is_scratch
+from capsule_plugins.advisor.calls import Purpose, capsule_call, changed_by, command_of, is_scratch, with_checks
 from capsule_plugins.advisor.ledger import NO_VERDICT, ledger_of
 from capsule_plugins.advisor.task import Conversation
 
@@ -148,7 +148,7 @@ class LedgerWriter:
     def _label(self, call: ToolCall) -> str:
         """Name a call by its program and paths. Any other argument might be a password."""
         command = plugin.redact(command_of(call)[:_LONGEST_COMMAND])
-        invocations = [each for each in parse_command(command) if each.program not in _PREAMBLE]
+        invocations = [each for each in with_checks(parse_command(command)) if each.program not in _PREAMBLE]
         if not invocations:
             words = [*call.paths[:1]] or [call.kind]
         else:

@@ -29,6 +29,8 @@ def spawn(job):
             "awk '$1 > 5 {print}' a.txt",
             "capsule file a.py | head",
             "capsule project query --root . 'edit the cart'",
+            "capsule read total Cart.add a.py:1-9; capsule uses total; rg x",
+            "/opt/bin/capsule find 'remove the cart' && capsule tests && capsule outline src",
         ],
         "mutation": [
             "sed -i.bak s/a/b/ a.py",
@@ -37,6 +39,10 @@ def spawn(job):
             "grep -l x *.py | xargs rm",
             "git apply fix.patch",
             "echo x>>a.txt",
+            "capsule edit --check pytest <<'E'\na.py\n<<<<<<< SEARCH\nx\n=======\ny\n>>>>>>> REPLACE\nE",
+            "capsule rename a b > /dev/null",
+            "capsule replace a b src; capsule read b",
+            "capsule undo",
         ],
         "run": [
             "pytest -q | tail -5",
@@ -57,7 +63,7 @@ def spawn(job):
             "python - <<E\nif 2 > 1: pass\nE",
         ],
         "poll": ["sleep 5; cat status.txt", "tail -n 20 build.log", "gh run view 7", "docker ps", "cat t/b1.output"],
-        "free": ["capsule expand cap_0123456789abcdef | grep x", "pwd", ""],
+        "free": ["capsule expand cap_0123456789abcdef | grep x", "pwd", "", "capsule rename a b --preview"],
     }.items(),
 )
 def test_a_command_is_a_read_only_if_all_of_it_only_looks(purpose, commands):

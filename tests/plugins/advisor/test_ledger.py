@@ -13,6 +13,8 @@ from tests.plugins.hosts.log_rows import append, message_row
 
 FAILING = "".join(f"tests/test_a.py::test_{n} PASSED [ 50%]\n" for n in range(99)) + "1 failed, 99 passed in 1.00s\n"
 
+BLOCK = "<<<<<<< SEARCH\nx\n=======\ny\n>>>>>>> REPLACE\n"
+
 
 def plan(*items):
     return ToolCall(kind="plan", plan=items)
@@ -55,6 +57,8 @@ def test_a_compaction_restores_each_kind_of_state_and_the_contract(chat, tmp_pat
         ("git apply <<E\n--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-x\n+y\nE", "a.py"),
         ("python - <<E\npath = 'a.py'\ntext = open('b.py').read()\nopen(path, 'w').write(text)\nE", "a.py"),
         ("node -e \"fs.writeFileSync('a.js', '')\"", "a.js"),
+        (f"cd src && capsule edit <<'E'\na.py\n{BLOCK}\n{BLOCK}\n\nb.py\n{BLOCK}E", "src/a.py src/b.py"),
+        (f"capsule edit --preview <<'E'\na.py\n{BLOCK}E", ""),
         ("Set-Content a.txt -Value x", "a.txt"),
         ('pytest > run.log; echo x > "$OUT"', ""),
     ],
@@ -82,6 +86,15 @@ def test_files_changed_by_a_script_a_subagent_or_capsule_itself_are_held(chat):
     (chat.cwd / "formatted.py").touch()
     os.utime(chat.cwd / "formatted.py", (time.time() + 1,) * 2)
     assert sections(chat.compact())["Changed"] == "b.py; a.py; formatted.py"
+
+
+def test_an_edit_and_its_check_in_one_call_are_both_held(chat):
+    chat.do(own("edit", f"a.py\n{BLOCK}"))
+    chat.do(own("rename", {"old": "x", "new": "y", "preview": True}))
+    chat.view(shell(f"capsule edit --check 'pytest tests/test_a.py' <<'E'\nb.py\n{BLOCK}E"), FAILING, 1)
+    held = sections(chat.compact())
+    assert held["Changed"] == "b.py; a.py"
+    assert held["Tests"] == "1 failed, 99 passed, exit 1 (pytest tests/test_a.py)"
 
 
 def test_the_last_outcome_survives_a_reference_a_broken_run_and_says_if_it_is_stale(chat):

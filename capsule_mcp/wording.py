@@ -22,8 +22,8 @@ _WITHOUT_CODE = "Actions expand, discover"
 
 # Seen only when a search loads the tool, so these are long, and have the words that a model would search for.
 _READS = {
-    "read": "Read and navigate source code: a function, class, method or symbol by name, whole, with no search first, or files and "
-    'line ranges, several at once. "NAME", "Class.method", "PATH", "PATH:10-40" or "PATH:NAME"',
+    "read": "Read and navigate source code: a function, class, method or symbol by name, whole, with no search "
+    'first, or files and line ranges, several at once. "NAME", "Class.method", "PATH", "PATH:10-40" or "PATH:NAME"',
     "find": "Find code: search the project, repository or codebase for the functions that best match a task, a bug "
     'report or a question about where something is implemented. "task in words"',
     "uses": "Find references: the definition, callers, usages and mentions of a name, as lines, like grep with the "

@@ -77,5 +77,6 @@ def _suggestion(action: Action) -> str:
 def _refusal(action: Action, refused: Effect, caller: Caller) -> str:
     needs = " and ".join(str(effect.name).lower() for effect in refused)
     if caller.confined:
-        return f"This {action.name} call needs {needs} rights, and this tool only reads. Send it to the capsule tool."
+        way_on = "Send it to the capsule tool, or run it in the shell."
+        return f"This {action.name} call needs {needs} rights, and this tool only reads. {way_on}"
     return f"This {action.name} call needs {needs} rights, which the settings turn off. Use the host's own tools."

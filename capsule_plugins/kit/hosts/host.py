@@ -130,7 +130,10 @@ class Host(abc.ABC):
 
     def caller(self, meta: Mapping[str, Any], *, preapproved: bool) -> Caller:
         """Describe who made an MCP call. Unless this can ask the host, no action reads, writes, runs or fetches."""
-        reason = f"{self.title} cannot be asked whether it allows that"
+        from capsule_plugins.kit.hosts.footer import shell_word
+
+        way_on = f"In the shell the same action is `{shell_word(self)} ACTION ARGUMENTS`"
+        reason = f"{self.title} cannot be asked whether it allows that. {way_on}"
         return Caller(host=HostLimits(self.name), refusals=lambda _, targets: dict.fromkeys(targets, reason))
 
     # Set-up

@@ -67,6 +67,13 @@ class Shell(Step):
 
 
 @dataclass
+class Search(Step):
+    """Searches the deferred tools of Claude Code, or of Codex in direct mode."""
+
+    query: str
+
+
+@dataclass
 class Until:
     """Plays *step* again and again, until *met* is true of the latest result's text. That may be at once."""
 
@@ -140,7 +147,9 @@ class ScriptedModel:
             if item.get("role") == "tool":
                 self._results.setdefault(item["tool_call_id"], Result(_flatten(item["content"])))
             elif item.get("type", "").endswith("_output"):
-                self._results.setdefault(item["call_id"], Result(_flatten(item.get("output") or "")))
+                self._results.setdefault(
+                    item["call_id"], Result(_flatten(item.get("output") or item.get("tools") or ""))
+                )
             elif item.get("role") == "user" or item.get("type") == "agent_message":
                 for part in _parts(item["content"]):
                     if part.get("type") == "tool_result":
@@ -198,6 +207,8 @@ def _messages_stream(step, call_id, model):
     }
     if isinstance(step, Shell):
         step = Tool("Bash", {"command": step.command, **step.options})
+    if isinstance(step, Search):
+        step = Tool("ToolSearch", {"query": step.query})
     if isinstance(step, Tool):
         block = {"type": "tool_use", "id": call_id, "name": step.name, "input": {}}
         delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}, "tool_use"
@@ -240,6 +251,9 @@ def _response_item(step, call_id, model):
         arguments = {"cmd": step.command, "yield_time_ms": _LONGEST_YIELD_MS, **step.options}
         cell = Cell(f"text(await tools.exec_command({json.dumps(arguments)}))")
         step = Tool("exec_command", arguments) if model == DIRECT_MODEL else cell
+    if isinstance(step, Search):
+        call = {"call_id": call_id, "execution": "client", "arguments": {"query": step.query}}
+        return {**call, "type": "tool_search_call"}
     if isinstance(step, Cell):
         step = Tool("exec", step.source)
     if isinstance(step, Say):

@@ -87,8 +87,10 @@ def test_a_plain_word_changes_only_where_it_means_the_function(rename, changes, 
     )
     assert "Left as they are, 4 lines" in rename("one.py:load", "fetch").text
     assert changes() == {
-        "one.py:1": "def fetch():", "user.py:2": "from one import fetch",
-        "user.py:4": "fetch()", "user.py:5": "one.fetch()",
+        "one.py:1": "def fetch():",
+        "user.py:2": "from one import fetch",
+        "user.py:4": "fetch()",
+        "user.py:5": "one.fetch()",
     }
 
 

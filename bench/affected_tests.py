@@ -1,15 +1,16 @@
-"""Measure `project impact`'s affected tests against the truth.
+"""Measure the affected tests of `capsule tests`, and their order, against the truth.
 
     python bench/affected_tests.py PROJECT:PACKAGE... [--functions 30] [--python PYTHON] [--cache DIR]
 
-PROJECT has a suite that runs by pytest, by `go test`, or as one `node` script a file in test/.
+PROJECT has a suite that runs by pytest, by `go test`, by AVA, or as one `node` script a file in test/ or tests/.
 PACKAGE is its source folder.
 In a copy, one randomly chosen function at a time is made to raise, and the whole suite is run.
-The truth is the test files that then fail and did not before.
+The truth is the test files and the tests that then fail and did not before.
 """
 
 import argparse
 import ast
+import contextlib
 import functools
 import json
 import os
@@ -24,7 +25,7 @@ from pathlib import Path
 
 from capsule_core import Caller, Engine
 from capsule_plugins.project.languages.go import GO
-from capsule_plugins.project.languages.javascript import JAVASCRIPT
+from capsule_plugins.project.languages.javascript import JAVASCRIPT, TYPESCRIPT
 
 
 def python_breaks(file):
@@ -47,7 +48,9 @@ def brace_breaks(language, statement, file):
 
 
 def run(command, folder, environ=None):
-    return subprocess.run(command, cwd=folder, env=environ, capture_output=True, text=True, timeout=600)
+    return subprocess.run(
+        command, cwd=folder, env=environ, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=600
+    )
 
 
 def run_pytest(python, root):
@@ -69,12 +72,55 @@ def run_go(root):
                 yield file.relative_to(root).as_posix(), "", done.returncode == 0
 
 
-def run_node(root):
-    """A test that is broken half-way may leave files in its home folder, so each gets a new one."""
-    for file in sorted(root.glob("test/*.js")):
-        with tempfile.TemporaryDirectory() as home:
-            done = run(["node", file], root, {**os.environ, "HOME": home, "TMPDIR": home})
-        yield file.relative_to(root).as_posix(), "", done.returncode == 0
+def run_script(root, file):
+    """Give (file, test, whether it passed) for one file's tests, by TAP, and for the file as a whole.
+
+    A test that is broken half-way may leave files in its home folder, so each file gets a new one.
+    """
+    ava = root / "node_modules/.bin/ava"
+    command = [ava, "--tap", "--timeout=15s", file] if ava.exists() else ["node", "--test-reporter=tap", file]
+    with tempfile.TemporaryDirectory() as home:
+        # AVA's TypeScript loader keeps its cache in the temporary folder.
+        done = run(command, root, {**os.environ, "HOME": home, **({} if ava.exists() else {"TMPDIR": home})})
+    yield file, "", done.returncode == 0
+    suites = []
+    for indent, word, title in re.findall(r"(?m)^( *)(# Subtest:|ok|not ok) (?:\d+ - )?(.*)", done.stdout):
+        suites[len(indent) // 4 :] = [re.sub(r"\\([#\\])", r"\1", title)]
+        if word != "# Subtest:":
+            yield file, " > ".join(suites), word == "ok"
+
+
+def run_node(root, files=None):
+    if files is None:
+        files = [file.relative_to(root).as_posix() for file in sorted(root.glob("test*/*.*[jt]s"))]
+    for file in files:
+        yield from run_script(root, file)
+
+
+@contextlib.contextmanager
+def inserted(root, statements):
+    """Put each (path, lines before, statement) into its file for the time of the block."""
+    originals = {path: (root / path).read_bytes() for path, _, _ in statements}
+    for path, line, statement in sorted(statements, reverse=True):
+        lines = (root / path).read_bytes().split(b"\n")
+        (root / path).write_bytes(b"\n".join([*lines[:line], statement.encode(), *lines[line:]]))
+    yield
+    for path, original in originals.items():
+        (root / path).write_bytes(original)
+
+
+def scripts_reaching(root, files, breaks):
+    """Give, for each break, the test files that run its function. No other can fail but by chance."""
+    log, reaching = root / "reached.log", [[] for _ in breaks]
+    note = 'process.getBuiltinModule("fs").appendFileSync({}, "{} ");'
+    notes = [(path, line, note.format(json.dumps(str(log)), n)) for n, (path, _, line, _) in enumerate(breaks)]
+    with inserted(root, notes):
+        for file in sorted(files):
+            log.write_text("")
+            list(run_script(root, file))
+            for number in set(log.read_text().split()):
+                reaching[int(number)].append(file)
+    return reaching
 
 
 def kind_of(project, python):
@@ -82,7 +128,8 @@ def kind_of(project, python):
     if (project / "go.mod").exists():
         return ".go", functools.partial(brace_breaks, GO, 'panic("broken")'), run_go
     if (project / "package.json").exists():
-        return ".js", functools.partial(brace_breaks, JAVASCRIPT, 'throw new Error("broken");'), run_node
+        suffix, language = (".ts", TYPESCRIPT) if any(project.glob("test*/*.ts")) else (".js", JAVASCRIPT)
+        return suffix, functools.partial(brace_breaks, language, 'throw new Error("broken");'), run_node
     return ".py", python_breaks, functools.partial(run_pytest, python)
 
 
@@ -94,36 +141,51 @@ def find_truth(project, package, count, python):
         files = {file for file, _, _ in before}
         paths = [file.relative_to(root).as_posix() for file in sorted((root / package).rglob(f"*{suffix}"))]
         candidates = [(path, *each) for path in paths if "test" not in path for each in breaks_of(root / path)]
-        cases = []
-        for path, name, line, statement in random.Random(0).sample(candidates, min(count, len(candidates))):
-            original = (root / path).read_bytes()
-            lines = original.split(b"\n")
-            (root / path).write_bytes(b"\n".join([*lines[:line], statement.encode(), *lines[line:]]))
-            after = set(run_suite(root))
-            (root / path).write_bytes(original)
-            broken = {file for file, _, passed in after - before if not passed} if after else files
-            cases.append({"target": f"{path}:{name}", "broken": sorted(broken)})
+        breaks, cases = random.Random(0).sample(candidates, min(count, len(candidates))), []
+        reaching = scripts_reaching(root, files, breaks) if run_suite is run_node else None
+        for n, (path, name, line, statement) in enumerate(breaks):
+            with inserted(root, [(path, line, statement)]):
+                after = set(run_node(root, reaching[n]) if reaching else run_suite(root))
+            failed = {(file, test) for file, test, passed in after - before if not passed}
+            broken = {file for file, _ in failed} if after or reaching else files
+            # A file that cannot be loaded any more reports none of its tests.
+            ran = {(file, test) for file, test, _ in after}
+            failed |= {(file, test) for file, test, passed in before if file in broken and (file, test) not in ran}
+            cases.append({"target": f"{path}:{name}", "broken": sorted(broken), "failed": sorted(failed)})
+            print(f"{project.name}: {n + 1} of {len(breaks)}", end="\r", file=sys.stderr)
     return {"test_files": sorted(files), "cases": cases}
+
+
+def has_failed(test, case):
+    """Say whether a listed test is among the failures. What a runner fills into a title matches anything."""
+    parts = re.split(r"\$\{.*?\}|\$\w+|%[sdijop]", test["name"])
+    pattern = re.compile(f"(::)?{'.*'.join(map(re.escape, parts))}(\\[.*)?")
+    return any(file == test["path"] and pattern.fullmatch(name) for file, name in case["failed"])
 
 
 def report(project, truth):
     suite, cases = set(truth["test_files"]), [case for case in truth["cases"] if case["broken"]]
     with tempfile.TemporaryDirectory() as state:
         engine, caller = Engine(state), Caller(cwd=project)
-        answers = [
-            engine.call("project", {"operation": "impact", "target": case["target"]}, caller=caller).data
-            for case in cases
-        ]
+        results = [engine.call("tests", {"targets": [case["target"]]}, caller=caller) for case in cases]
+        tokens = statistics.median(engine.count_tokens(result.text) for result in results)
+    answers = [(result.data, case) for result, case in zip(results, cases, strict=True)]
     needed = statistics.mean(len(case["broken"]) / len(suite) for case in cases)
     print(f"{project.name}: {len(suite)} test files; {len(cases)} of {len(truth['cases'])} breaks fail a test;")
-    print(f"  on average {needed:.0%} of the test files fail")
-    for label, keys in (("likely", ["tests"]), ("likely and possible", ["tests", "possible_tests"])):
-        chosen = [{path for key in keys for path in answer[key]} & suite for answer in answers]
+    print(f"  on average {needed:.0%} of the test files fail; the median answer has {tokens:.0f} tokens")
+    for label, keys in (("likely", ["files"]), ("all listed", ["files", "unresolved", "possible"])):
+        chosen = [{path for key in keys for path in answer[key]} & suite for answer, _ in answers]
         found = [len(picked & set(case["broken"])) for picked, case in zip(chosen, cases, strict=True)]
         recall = statistics.mean(n / len(case["broken"]) for n, case in zip(found, cases, strict=True))
         share = statistics.mean(len(picked) / len(suite) for picked in chosen)
         caught = sum(map(bool, found))
         print(f"  {label}: recall {recall:.2f}, selected {share:.0%}, break caught {caught}/{len(cases)}")
+    for count in (1, 3):
+        files = sum(any(path in case["broken"] for path in answer["files"][:count]) for answer, case in answers)
+        tests = sum(any(has_failed(test, case) for test in answer["tests"][:count]) for answer, case in answers)
+        print(f"  a failure in the first {count}: files {files}/{len(cases)}, tests {tests}/{len(cases)}")
+    listed = sum(any(has_failed(test, case) for test in answer["tests"]) for answer, case in answers)
+    print(f"  a failure among the listed tests: {listed}/{len(cases)}")
 
 
 def main():

@@ -23,7 +23,7 @@ _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _DEFAULT_EXPORT = re.compile(rb"\n(?:module\.exports ?= ?|export default )(?:async )?(?:function\*? |class )?(\w*)")
 _MOST_CHUNKS_READ = 500
 _HEADER_DEPTH = 2
-_SHARPNESS = 1.0
+_SHARPNESS = 2.0
 """How much more a file's best test counts than the number of its good ones."""
 
 

@@ -3,6 +3,7 @@
 import heapq
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -19,16 +20,16 @@ from capsule_plugins.project.language import TITLED
 from capsule_plugins.project.project import Project
 
 WEIGHTS = {
-    "chain": 1.0,
-    "chain in file": 0.3,
-    "names it": 1.0,
-    "title": 2.0,
-    "words": 2.0,
-    "file name": 1.0,
-    "length": 0.0,
+    "chain": 0.75,
+    "chain in file": 0.15,
+    "names it": 1.5,
+    "title": 4.0,
+    "words": 2.75,
+    "file name": 1.75,
+    "length": 0.2,
     "is a target": 20.0,
 }
-"""Of the log odds that a test fails."""
+"""Of the log odds that a test fails. docs/benchmarks.md says on what they were fitted."""
 _CALL, _BRANCH = 0.8, 0.7
 """The chance that a function which runs makes a given call, and what each level of nesting leaves of that."""
 _CONSTRUCTOR = re.compile(r"__init__|__new__|__post_init__|constructor")
@@ -63,7 +64,7 @@ def signals(project: Project, targets: Sequence[Target], reachable: NDArray[np.b
     in_file = np.zeros(len(index.paths))
     np.maximum.at(in_file, index.file_of, chain)
     spelled = np.zeros(len(index.chunks))
-    spelled[index.find("spelling", spellings({own_name(index, row) for row in rows}))[1]] = 1
+    spelled[index.find("spelling", spellings({own_name(index, row) for row in rows if _is_named(index, row)}))[1]] = 1
 
     compared = [(int(index.symbols["file"][row]), index.symbol(row)) for row in rows[:_MOST_COMPARED]]
     names = " ".join(symbol.name for _, symbol in compared)
@@ -81,6 +82,12 @@ def signals(project: Project, targets: Sequence[Target], reachable: NDArray[np.b
     }
 
 
+def _is_named(index: Index, row: int) -> bool:
+    """Say whether code that spells `own_name` means this symbol. For an operator that is only its class."""
+    name = split_name(index.symbol(row))[1]
+    return bool(_CONSTRUCTOR.fullmatch(name) or not CALLED_UNNAMED.fullmatch(name))
+
+
 def _resemblance(index: Index, field: str, text: str) -> Floats:
     """Give how much of *text* each row of a field holds, where rare words count most and the best test has 1."""
     terms = np.unique(np.array(terms_in(text), np.uint32))
@@ -95,7 +102,7 @@ def _resemblance(index: Index, field: str, text: str) -> Floats:
 
 def _chains(project: Project, seeds: dict[int, float], reachable: NDArray[np.bool_]) -> Floats:
     """Give each chunk's chance of running a seed, by following names outwards, the surest first."""
-    index, missed = project.index, np.ones(len(project.index.chunks))
+    index, by_name = project.index, defaultdict[str, dict[int, float]](dict)
     queue, done = sorted((-chance, row) for row, chance in seeds.items()), set[int]()
     # A function that a runner calls has no users, so the tests need not be followed.
     ends = np.array([KINDS.index(kind) for kind in TITLED])
@@ -105,17 +112,25 @@ def _chains(project: Project, seeds: dict[int, float], reachable: NDArray[np.boo
             continue
         done.add(row)
         for name, chunks, chances in _users(project, row, reachable):
-            chances = chances * -cost
-            missed[chunks] *= 1 - 0.99 * chances
+            known = by_name[name]
+            surer = {
+                chunk: chance
+                for chunk, chance in zip(chunks.tolist(), (chances * -cost).tolist(), strict=True)
+                if chance > known.get(chunk, _FAINTEST)
+            }
+            known |= surer
             users = [
                 (chunk, user, chance)
-                for chunk, chance in zip(chunks.tolist(), chances.tolist(), strict=True)
+                for chunk, chance in surer.items()
                 for user in _symbols_of(index, chunk)
                 if user not in done and index.symbols["kind"][user] not in ends and not _is_named_as_test(index, user)
             ]
             for chunk, user, chance in users:
                 called = _chance_of_call(project, chunk, user, name) if len(users) <= _MOST_READ else _CALL * _BRANCH
                 heapq.heappush(queue, (-chance * called, user))
+    missed = np.ones(len(index.chunks))
+    for known in by_name.values():
+        missed[list(known)] *= 1 - np.array(list(known.values()))
     return 1 - missed
 
 

@@ -20,7 +20,7 @@ from capsule_plugins.project.index.words import terms_of
 from capsule_plugins.project.project import Project
 
 _LEADING_FILES = 3
-_FAR_BEHIND = 2.5
+_FAR_BEHIND = 3.0
 """A test whose log odds are this much below the best one's is not worth its line."""
 _MOST_TARGETS_NAMED = 6
 _TEST_NAME = re.compile(r"(?i:test)|(?:Example|Fuzz)(?![a-z])")

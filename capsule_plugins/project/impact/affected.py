@@ -64,9 +64,23 @@ def affected(project: Project, targets: Sequence[Target]) -> Affected:
     """Find the code that uses the targets, and the tests that reach them."""
     index, reach = project.index, _reach(project.index, targets)
     uses = reach.spelling[reach.distance[index.file_of[reach.spelling]] >= 0]
+    if all(symbol is not None and _is_private(index, symbol) for _, symbol in targets):
+        uses = uses[[_spells_private(project, chunk, reach) for chunk in uses.tolist()]] if len(uses) else uses
     unimported = _unimported(index, reach.files, reach.headers, np.unique(index.file_of[uses]).tolist())
     mentions = _mentions(project, targets, reach.distance)
     return Affected(uses.tolist(), unimported, mentions, _tests(project, targets, reach))
+
+
+def _is_private(index: Index, row: int) -> bool:
+    """Say whether only its own class can use a symbol, as with JavaScript's `#name`."""
+    symbol = index.symbol(row)
+    return symbol.kind == "function" and split_name(symbol)[1].startswith("#")
+
+
+def _spells_private(project: Project, chunk: int, reach: Reach) -> bool:
+    file, first, last, _ = project.index.chunks[chunk].item()
+    names = "|".join(re.escape(own_name(project.index, row)) for row in reach.rows)
+    return file in reach.files and bool(re.search(rf"#\$*(?:{names})\b", project.text(file, first, last)))
 
 
 def tests_for(project: Project, targets: Sequence[Target]) -> Tests:
@@ -106,7 +120,8 @@ def _mentions(project: Project, targets: Sequence[Target], distance: Integers) -
     """List the files that spell a target's name and neither define nor reach it."""
     index = project.index
     names = {own_name(index, symbol) for _, symbol in targets if symbol is not None}
-    spelling = index.file_of[index.find("spelling", spellings(names))[1]]
+    public = {own_name(index, symbol) for _, symbol in targets if symbol is not None and not _is_private(index, symbol)}
+    spelling = index.file_of[index.find("spelling", spellings(public))[1]]
     defining = index.file_of[index.find("defines", spellings(map(str.lower, names)))[1]]
     files = {*np.setdiff1d(spelling[distance[spelling] < 0], defining).tolist()}
     # Only code is indexed by spelling. Documents and data are found by stem, and then read.

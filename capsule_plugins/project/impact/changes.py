@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from capsule_plugins.project.impact.git import Repository, is_blob
-from capsule_plugins.project.impact.names import SIGILS
-from capsule_plugins.project.impact.targets import Target
-from capsule_plugins.project.index.chunks import NO_SYMBOL, split_name
+from capsule_plugins.project.impact.targets import Target, spelling_any
+from capsule_plugins.project.index.chunks import split_name
 from capsule_plugins.project.index.sources import LARGEST_FILE
-from capsule_plugins.project.index.words import spellings
 from capsule_plugins.project.language import TITLED, Symbol
 from capsule_plugins.project.project import Project
 
@@ -20,10 +18,10 @@ _OUTSIDE = ""
 
 class Changes(NamedTuple):
     targets: list[Target]
-    left_behind: list[Target]
-    """Code that still spells a name which the changes removed."""
+    users: list[Target]
+    """Code that spells a name which is no symbol, such as one that the changes removed."""
     unindexed: list[str]
-    """Paths of changed files that are deleted, or of a kind that is not indexed."""
+    """Paths of changed files that are deleted, or of a kind that is not indexed, and names of no symbol."""
 
 
 def changes_in(project: Project) -> Changes:
@@ -45,10 +43,7 @@ def changes_in(project: Project) -> Changes:
             changes.targets.append(Target(file))
         kept = {index.names[row] for row in index.symbols_in(file)} if file is not None else set()
         removed |= {split_name(each)[1] for each in before if each.name not in kept and each.kind not in TITLED}
-    gone = {name.strip(SIGILS) for name in removed if not index.defined_as(name)}
-    for file, _, _, row in index.chunks[index.find("spelling", spellings(sorted(gone)))[1]].tolist():
-        if project.visible(index.paths[file]):
-            changes.left_behind.append(Target(file, None if row == NO_SYMBOL else row))
+    changes.users.extend(spelling_any(project, (name for name in removed if not index.defined_as(name))))
     return changes
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from capsule_core import Caller, Effect, Engine, Result
+from capsule_core import Caller, Effect, Engine, PayloadError, Result
 from capsule_plugins.kit.workspace import workspace_root
 from capsule_plugins.project.impact.affected import Tests, tests_for
 from capsule_plugins.project.impact.changes import Changes, changes_in
 from capsule_plugins.project.impact.names import own_name
 from capsule_plugins.project.impact.payload import TestsCall
-from capsule_plugins.project.impact.targets import Target, targets_of
+from capsule_plugins.project.impact.targets import Target, spelling_any, targets_of
 from capsule_plugins.project.index.chunks import NO_SYMBOL
 from capsule_plugins.project.index.roles import Role
 from capsule_plugins.project.index.words import terms_of
@@ -42,9 +42,8 @@ def run(payload: TestsCall, engine: Engine, caller: Caller) -> Result:
 
 def _answer(project: Project, payload: TestsCall) -> Result:
     index = project.index
-    asked = [target for text in payload.targets for target in targets_of(project, text)]
-    changes = Changes(list(dict.fromkeys(asked)), [], []) if asked else changes_in(project)
-    ranked = tests_for(project, [*changes.targets, *changes.left_behind])
+    changes = _asked_for(project, payload.targets) if payload.targets else changes_in(project)
+    ranked = tests_for(project, [*changes.targets, *changes.users])
     likely, possible = ([file for file in each if project.visible(index.paths[file])] for each in ranked[:2])
     unresolved = _naming(project, _search_words(project, changes), but=set(likely))
     data: dict[str, Any] = {
@@ -57,6 +56,21 @@ def _answer(project: Project, payload: TestsCall) -> Result:
     }
     where = "" if project.root == project.caller.cwd else f"root {project.root}\n"
     return Result(where + _text(data, payload), data=data)
+
+
+def _asked_for(project: Project, texts: Sequence[str]) -> Changes:
+    """Resolve the targets. The name of a field, an option or a variable stands for the code that spells it."""
+    changes = Changes([], [], [])
+    for text in dict.fromkeys(texts):
+        try:
+            changes.targets.extend(targets_of(project, text))
+        except PayloadError:
+            users = spelling_any(project, [text])
+            if not users and not (text.strip() and _naming(project, {text}, but=set())):
+                raise
+            changes.users.extend(users)
+            changes.unindexed.append(text)
+    return changes
 
 
 def _label(project: Project, target: Target) -> str:
@@ -103,7 +117,7 @@ def _search_words(project: Project, changes: Changes) -> set[str]:
         folder, name = posixpath.split(path)
         if (language := index.languages.of(path)) and not language.is_prose:
             name = posixpath.splitext(name)[0]
-        words.add(posixpath.basename(folder) or name if name in _NAMED_BY_FOLDER else name)
+        words.add((posixpath.basename(folder) or name) if name in _NAMED_BY_FOLDER else name)
     return (words | {own_name(index, symbol) for _, symbol in changes.targets if symbol is not None}) - {""}
 
 

@@ -3,13 +3,15 @@
 import difflib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from capsule_core import PayloadError
+from capsule_plugins.project.impact.names import SIGILS
+from capsule_plugins.project.index.chunks import NO_SYMBOL
 from capsule_plugins.project.index.roles import Role
-from capsule_plugins.project.index.words import words_of
+from capsule_plugins.project.index.words import spellings, words_of
 from capsule_plugins.project.project import Project
 
 _MOST_TARGETS = 64
@@ -38,6 +40,14 @@ def targets_of(project: Project, text: str) -> list[Target]:
             raise PayloadError(_unknown(project, part))
         found += more
     return list(dict.fromkeys(found))
+
+
+def spelling_any(project: Project, names: Iterable[str]) -> list[Target]:
+    """Give the symbols, or failing those the files, whose code spells one of *names*."""
+    index = project.index
+    chunks = index.chunks[index.find("spelling", spellings(sorted(name.strip(SIGILS) for name in names)))[1]]
+    found = (Target(file, None if row == NO_SYMBOL else row) for file, _, _, row in chunks.tolist())
+    return [each for each in dict.fromkeys(found) if project.visible(index.paths[each.file])]
 
 
 def _one(project: Project, text: str) -> list[Target]:
@@ -92,7 +102,12 @@ def _symbols(project: Project, text: str, files: list[int] | None) -> list[Targe
         ]:
             found = [each for each in found if files and index.names[each.symbol or 0] == name] or found
             return sorted(found, key=lambda each: (index.paths[each.file], each.symbol))
-    return [each for each in namesakes if _is_qualified_as(project, each, name)] or _titled(project, text, files)
+    if found := [each for each in namesakes if _is_qualified_as(project, each, name)]:
+        return found
+    # A shell takes a bare `#name` for a comment, so a private name may come without its sign.
+    owner, dot, own = name.rpartition(".")
+    private = _symbols(project, f"{owner}{dot}#{own}", files) if index.defined_as(f"#{own}") else []
+    return private or _titled(project, text, files)
 
 
 def _titled(project: Project, title: str, files: list[int] | None) -> list[Target]:
@@ -129,4 +144,6 @@ def _unknown(project: Project, text: str) -> str:
     alike = [name for name in files if name[:2].lower() == word[:2].lower() and index.live[files[name]]]
     close = [name for name in difflib.get_close_matches(word, alike) if project.visible(index.paths[files[name]])]
     way_out = f"Close to it: {', '.join(close)}." if close else "Find its name with operation query."
+    if spelling_any(project, [word]):
+        way_out = f"Code spells it, perhaps as a field or a variable: `capsule uses` gives those lines. {way_out}"
     return f"No indexed file or symbol in {project.root} is called {text[:200]!r}. {way_out}"

@@ -191,10 +191,13 @@ def test_a_name_may_carry_its_module_or_namespace(shop, write, project, target, 
         project("impact", target=f"elsewhere.{target}")
 
 
-@pytest.mark.parametrize("target", ["#settleDebt", "Cart.#settleDebt", "cart.ts:#settleDebt"])
+@pytest.mark.parametrize(
+    "target", ["#settleDebt", "Cart.#settleDebt", "cart.ts:#settleDebt", "settleDebt", "Cart.settleDebt"]
+)
 def test_a_private_methods_uses_are_found_and_so_are_documents_that_name_it(engine, workspace, target):
     methods = "  #settleDebt() {\n    return 1\n  }\n\n  pay() {\n    return this.#settleDebt()\n  }\n"
     (workspace / "cart.ts").write_text(f"export class Cart {{\n{methods}}}\n")
+    (workspace / "bank.ts").write_text("import './cart'\nfunction lend(settleDebt) {}\n")
     (workspace / "guide.md").write_text("# Paying\n\nIt calls `#settleDebt`.\n")
     (workspace / "other.md").write_text("# Debts\n\nWe settle debts, and call settleDebts.\n")
     data = engine.call("project", {"operation": "refactor", "target": target}).data

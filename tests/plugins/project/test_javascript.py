@@ -1,3 +1,5 @@
+import hashlib
+
 import pytest
 
 from capsule_core import PayloadError
@@ -79,3 +81,9 @@ def test_a_title_is_a_target_but_defines_no_name(project, write):
     with pytest.raises(PayloadError):
         targets("b: twice")
     assert "@2-4\n" in project("query", "frobnicate", max_tokens=200).text
+
+
+def test_a_title_that_holds_a_credential_is_not_indexed(project, write):
+    token = "ghp_" + hashlib.sha256(b"made up").hexdigest()[:36]
+    write({"a.test.js": f"describe('takes {token}', () => {{\n  it('b', () => {{}})\n}})\nit('c', () => {{}})\n"})
+    assert [each["name"] for each in project("refactor", "a.test.js").data["targets"]] == ["c"]

@@ -156,3 +156,11 @@ def test_a_denied_file_is_named_neither_as_changed_nor_as_a_test(committed, priv
     result = engine.call("tests", {}, caller=confined)
     assert "round_cents" in result.text
     assert not any(name in f"{result.text}{result.data}" for name in ("cart.py", "test_money.py"))
+
+
+def test_a_name_that_is_no_symbol_stands_for_the_code_that_spells_it(shop, write, tests):
+    write({"tests/cli.sh": "shop --dry-run\n"})
+    assert tests("prices").data["files"] == ["tests/test_checkout.py"]
+    assert tests("--dry-run").data["unresolved"] == ["tests/cli.sh"]
+    with pytest.raises(PayloadError, match="Close to it: round_cents"):
+        tests("round_sents")

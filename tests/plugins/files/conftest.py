@@ -19,3 +19,9 @@ def source(workspace):
     path = workspace / "app.py"
     path.write_text("".join(f"def task_{n}(load):\n\tspare = load * {n}  \n\treturn spare + {n}\n" for n in range(100)))
     return path
+
+
+def block(old, new, width=7):
+    """Give a SEARCH/REPLACE block."""
+    lines = ["<" * width + " SEARCH", old, "=" * width, new, ">" * width + " REPLACE"]
+    return "".join(f"{line}\n" for line in lines if line)

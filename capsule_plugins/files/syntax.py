@@ -65,7 +65,14 @@ def _error_by_grammar(name: str, before: str, after: str, engine: Engine) -> tup
 
     if not (now := errors(after)) or len(now) <= len(earlier := errors(before)):
         return None
+    # Where the grammar already fails, one more use of the same macro is one more error. Brackets are a second witness.
+    if earlier and _open_brackets(before) == _open_brackets(after):
+        return None
     kept = Differences(before.split("\n"), after.split("\n")).get_matching_blocks()
     old = {line - run.a + run.b for line in earlier for run in kept if run.a < line <= run.a + run.size}
     line = next((each for each in now if each not in old), now[0])
     return f"syntax error near line {line}", line
+
+
+def _open_brackets(text: str) -> list[int]:
+    return [text.count(opening) - text.count(closing) for opening, closing in ("()", "[]", "{}")]

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from capsule_plugins.kit.hosts import host_named
+from tests.plugins.files.conftest import block
 
 EDIT = {"operation": "edit", "path": "a.py", "ops": [["r", "two", "2\x1b[2J"]]}
 HUNK = "@@ -1,2 +1,2 @@\n one\n-two\n+2\ufffd[2J\n"
@@ -41,3 +42,18 @@ def test_a_secret_and_a_long_hunk_are_named_and_not_shown(engine, workspace, ask
     secret, long = ask("claude", "ModuleEdit", output=output)["files"]
     assert secret == {"path": ".env", "hunks": "", "note": "never stored, so not shown"}
     assert long == {"path": "a.py", "hunks": "", "note": "1 of 1 hunks are too long to show"}
+
+
+@pytest.mark.parametrize(
+    ("name", "payload"),
+    [("edit", "a.py\n" + block("two", "2")), ("replace", {"find": "two", "put": "2"})],
+)
+def test_the_other_edits_and_their_undo_are_shown_too(engine, ask, name, payload):
+    for call, lines in (({"action": name, "payload": payload}, "-two\n+2\n"), ({"action": "undo"}, "-2\n+two\n")):
+        shown = {"files": [{"path": "a.py", "hunks": f"@@ -1,2 +1,2 @@\n one\n{lines}", "note": ""}]}
+        assert ask("claude", "ModuleEdit", tool_input=call) == shown
+        output = engine.call(call["action"], call.get("payload")).text
+        assert ask("claude", "ModuleEdit", output=output) == shown
+        result = {"tool_input": call, "tool_response": {"content": [{"type": "text", "text": output}]}}
+        reply = ask("codex", "PostToolUse", tool_name="mcp__capsule__capsule", tool_use_id="call_1", **result)
+        assert reply["systemMessage"].endswith(lines.rstrip())

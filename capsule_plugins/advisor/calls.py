@@ -62,7 +62,7 @@ _SCRIPT_WRITES = (
     rf"""|\bPath\({_TARGET}\)\.write_|\b(\w{{1,60}})\.write_(?:text|bytes)\("""
 )
 _ASSIGNED = r"""\b(\w{1,60}) ?= ?(?:(?:pathlib\.)?Path\()?['"]([^'"\n]{1,300})['"]"""
-_TAKES_A_VALUE = ("-e", "-f", "--expression", "--file", "-s", "-Value", "-Encoding", "-ItemType")
+_TAKES_A_VALUE = ("-e", "-f", "--expression", "--file", "-s", "-Value", "-Encoding", "-ItemType", "--check")
 
 
 def purpose_of(call: ToolCall) -> Purpose:
@@ -257,6 +257,8 @@ def _targets(invocation: Invocation) -> list[str]:
     ]
     if _edits_in_place(invocation):
         return operands if {"-e", "-f", "--expression"}.intersection(args) else operands[1:]
+    if program == "capsule":
+        return operands[1:2] if args[:1] == ("edit",) and "--preview" not in args else []
     if program in ("cp", "ln", "copy-item"):
         return operands[-1:]
     if program in ("patch", "set-content", "add-content", "out-file", "new-item"):

@@ -30,11 +30,15 @@ def preview(planned: list[Planned], engine: Engine, caller: Caller, max_chars: i
     return Result(f"Preview; nothing was written.\n{text}", data=data, capsule_id=capsule_id)
 
 
-def drawn_preview(planned: list[Planned], engine: Engine, caller: Caller) -> Result:
-    """Give the diff and the syntax errors that the edit would bring, with the hunks for a host to draw as data."""
-    result = preview(planned, engine, caller)
-    text = "\n".join([result.text.removesuffix("\n"), *syntax_warnings(planned, engine)])
-    return Result(text, data=draw(planned).data, capsule_id=result.capsule_id)
+def drawn_preview(planned: list[Planned], engine: Engine) -> Result:
+    """Give the diff and the syntax errors that the edit would bring.
+
+    It stores nothing and counts as no saving, since a host also asks for it, to show to the person.
+    """
+    drawn = draw(planned)
+    return Result(
+        "\n".join(["Preview; nothing was written.", drawn.text, *syntax_warnings(planned, engine)]), data=drawn.data
+    )
 
 
 def draw(planned: Iterable[Planned], max_chars: int | None = None) -> Result:

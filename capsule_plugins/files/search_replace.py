@@ -16,7 +16,7 @@ _FAULT_CHARS = 12_000
 def edit(payload: Edit, engine: Engine, caller: Caller) -> Result:
     """Change the files as one transaction, then run the checks."""
     if payload.preview:
-        return previews.drawn_preview(_plan(payload, engine, caller), engine, caller)
+        return previews.drawn_preview(_plan(payload, engine, caller), engine)
     with journal.exclusive(engine.writable_state):
         written = writing.write(_plan(payload, engine, caller), engine, caller)
     return checks.run_after(written.result(written.summaries), payload.checks, engine, caller, root=payload.root)

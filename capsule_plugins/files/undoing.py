@@ -20,7 +20,7 @@ def undo(payload: Undo, engine: Engine, caller: Caller) -> Result:
     named = payload.transaction_id
     done = journal.finished(named, engine) if named else journal.latest(workspace_root(caller), engine)
     if payload.preview:
-        return previews.drawn_preview(_plan(done, engine, caller, payload.root, anywhere=False), engine, caller)
+        return previews.drawn_preview(_plan(done, engine, caller, payload.root, anywhere=False), engine)
     written = take_back(done, engine, caller, root=payload.root)
     more = len(written.summaries) - _MOST_NAMED
     lines = [*written.summaries[:_MOST_NAMED], f"and {counted(more, 'more file')}"] if more > 1 else written.summaries

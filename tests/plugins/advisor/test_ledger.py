@@ -59,6 +59,7 @@ def test_a_compaction_restores_each_kind_of_state_and_the_contract(chat, tmp_pat
         ("node -e \"fs.writeFileSync('a.js', '')\"", "a.js"),
         (f"cd src && capsule edit <<'E'\na.py\n{BLOCK}\n{BLOCK}\n\nb.py\n{BLOCK}E", "src/a.py src/b.py"),
         (f"capsule edit --preview <<'E'\na.py\n{BLOCK}E", ""),
+        (f"capsule edit --check ./test a.py <<'E'\n{BLOCK}\nE", "a.py"),
         ("Set-Content a.txt -Value x", "a.txt"),
         ('pytest > run.log; echo x > "$OUT"', ""),
     ],

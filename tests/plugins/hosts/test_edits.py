@@ -57,3 +57,8 @@ def test_the_other_edits_and_their_undo_are_shown_too(engine, ask, name, payload
         result = {"tool_input": call, "tool_response": {"content": [{"type": "text", "text": output}]}}
         reply = ask("codex", "PostToolUse", tool_name="mcp__capsule__capsule", tool_use_id="call_1", **result)
         assert reply["systemMessage"].endswith(lines.rstrip())
+
+
+def test_showing_an_edit_before_it_is_approved_stores_nothing(engine, ask):
+    call = {"action": "edit", "payload": {"text": "a.py\n" + block("two", "a long line\n" * 5000)}}
+    assert ask("claude", "ModuleEdit", tool_input=call)["files"] and engine.store.usage().entries == 0

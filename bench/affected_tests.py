@@ -1,4 +1,4 @@
-"""Measure the affected tests of `capsule tests`, and their order, against the truth.
+"""Measure the affected tests of `project impact`, and their order in `capsule tests`, against the truth.
 
     python bench/affected_tests.py PROJECT:PACKAGE... [--functions 30] [--python PYTHON] [--cache DIR]
 
@@ -168,13 +168,17 @@ def report(project, truth):
     with tempfile.TemporaryDirectory() as state:
         engine, caller = Engine(state), Caller(cwd=project)
         results = [engine.call("tests", {"targets": [case["target"]]}, caller=caller) for case in cases]
+        impacts = [
+            engine.call("project", {"operation": "impact", "target": case["target"]}, caller=caller).data
+            for case in cases
+        ]
         tokens = statistics.median(engine.count_tokens(result.text) for result in results)
     answers = [(result.data, case) for result, case in zip(results, cases, strict=True)]
     needed = statistics.mean(len(case["broken"]) / len(suite) for case in cases)
     print(f"{project.name}: {len(suite)} test files; {len(cases)} of {len(truth['cases'])} breaks fail a test;")
     print(f"  on average {needed:.0%} of the test files fail; the median answer has {tokens:.0f} tokens")
-    for label, keys in (("likely", ["files"]), ("all listed", ["files", "unresolved", "possible"])):
-        chosen = [{path for key in keys for path in answer[key]} & suite for answer, _ in answers]
+    for label, keys in (("likely", ["tests"]), ("likely and possible", ["tests", "possible_tests"])):
+        chosen = [{path for key in keys for path in answer[key]} & suite for answer in impacts]
         found = [len(picked & set(case["broken"])) for picked, case in zip(chosen, cases, strict=True)]
         recall = statistics.mean(n / len(case["broken"]) for n, case in zip(found, cases, strict=True))
         share = statistics.mean(len(picked) / len(suite) for picked in chosen)

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -243,6 +244,7 @@ def _distances(index: Index, files: list[int]) -> Integers:
     by_folder: dict[str, list[int]] = {}
     for path, row in index.row_of.items():
         by_folder.setdefault(path.rpartition("/")[0], []).append(row)
+    folders = sorted(f"{folder}/" for folder in by_folder)
     distance, added, seen = np.full(len(index.paths), -1), set(files), set[tuple[str, bool]]()
     while added:
         more = index.graph.distances(added, to_importers=True)
@@ -256,6 +258,12 @@ def _distances(index: Index, files: list[int]) -> Integers:
             is_above = name in ("conftest.py", "__init__.py")
             if (is_above or (language and language.folder_is_package)) and (folder, is_above) not in seen:
                 seen.add((folder, is_above))
-                below = [each for each in by_folder if is_above and f"{each}/".startswith(f"{folder}/".lstrip("/"))]
-                added.update(row for each in below or [folder] for row in by_folder[each] if distance[row] < 0)
+                # In order, the folders under `a/` end before `a0`.
+                below = (
+                    folders[bisect_left(folders, f"{folder}/") : bisect_left(folders, f"{folder}0")]
+                    if folder
+                    else folders
+                )
+                inside = below if is_above else [f"{folder}/"]
+                added.update(row for each in inside for row in by_folder[each[:-1]] if distance[row] < 0)
     return distance

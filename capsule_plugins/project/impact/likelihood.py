@@ -1,10 +1,11 @@
 """Weigh the evidence that a change to the targets fails each test."""
 
+import functools
 import heapq
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,6 +105,7 @@ def _chains(project: Project, seeds: dict[int, float], reachable: NDArray[np.boo
     """Give each chunk's chance of running a seed, by following names outwards, the surest first."""
     index, by_name = project.index, defaultdict[str, dict[int, float]](dict)
     queue, done = sorted((-chance, row) for row, chance in seeds.items()), set[int]()
+    look_up = functools.cache(functools.partial(_look_up, index))
     # A function that a runner calls has no users, so the tests need not be followed.
     ends = np.array([KINDS.index(kind) for kind in TITLED])
     while queue and len(done) < _MOST_FOLLOWED:
@@ -111,7 +113,7 @@ def _chains(project: Project, seeds: dict[int, float], reachable: NDArray[np.boo
         if row in done or -cost < _FAINTEST:
             continue
         done.add(row)
-        for name, chunks, chances in _users(project, row, reachable):
+        for name, chunks, chances in _users(project, row, reachable, look_up):
             known = by_name[name]
             surer = {
                 chunk: chance
@@ -148,7 +150,15 @@ def _symbols_of(index: Index, chunk: int) -> list[int]:
     return [each for each in index.symbols_in(file) if first <= index.symbols["first"][each] <= last]
 
 
-def _users(project: Project, row: int, reachable: NDArray[np.bool_]) -> Iterator[tuple[str, Integers, Floats]]:
+def _look_up(index: Index, word: str) -> tuple[Integers, set[int]]:
+    """Give the chunks that spell a word, and the source files that define it."""
+    homes = index.file_of[index.find("defines", spellings([word.lower()]))[1]]
+    return index.find("spelling", spellings([word]))[1], set(homes[index.roles[homes] == Role.SOURCE].tolist())
+
+
+def _users(
+    project: Project, row: int, reachable: NDArray[np.bool_], look_up: Callable[[str], tuple[Integers, set[int]]]
+) -> Iterator[tuple[str, Integers, Floats]]:
     """Give each name that leads to a symbol, the chunks that spell it, and for each the chance that it runs it."""
     index, file = project.index, int(project.index.symbols["file"][row])
     if not (spelled := own_name(index, row)):
@@ -158,10 +168,8 @@ def _users(project: Project, row: int, reachable: NDArray[np.bool_]) -> Iterator
     is_local = index.roles[file] == Role.TEST and not index.graph.is_imported[file]
 
     def spelling(word: str, *, here: bool) -> tuple[Integers, float]:
-        chunks = index.find("spelling", spellings([word]))[1]
-        files = index.file_of[chunks]
-        homes = index.file_of[index.find("defines", spellings([word.lower()]))[1]]
-        namesakes = 1 if here else len(set(homes[index.roles[homes] == Role.SOURCE].tolist()) | {file})
+        chunks, homes = look_up(word)
+        files, namesakes = index.file_of[chunks], 1 if here else len(homes | {file})
         keep = files == file if here else reachable[files]
         return chunks[keep & (index.chunks["symbol"][chunks] != row)], 1 / namesakes
 

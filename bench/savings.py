@@ -21,7 +21,7 @@ import replay  # noqa: E402
 import score  # noqa: E402
 
 from capsule_core import Engine  # noqa: E402
-from capsule_plugins.kit.hosts import STANDING_TOKENS  # noqa: E402
+from capsule_plugins.kit.hosts.host import STANDING_TOKENS  # noqa: E402
 from tests.core.rebuilding import Rebuilder  # noqa: E402
 
 COLUMNS = ("billed", "net", "net_of_input", "loss", "loss_anchor", "hidden", "hidden_read", "hidden_verdicts", "grown")

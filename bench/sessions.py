@@ -4,7 +4,7 @@ python bench/sessions.py [--defaults] [--no-paying-folds]
 
 Codex's `--fold` is on, unless `--defaults` is given. This file stands in for the hosts alone:
 it keeps the conversation in their forms, and folds only when and how they can.
-All that Capsule tells the model is in the answers, but for its tool definitions: give those as `--overhead`.
+All that Capsule tells the model is in the answers, but for `STANDING_TOKENS`: give those as `--overhead`.
 """
 
 import argparse

@@ -22,16 +22,17 @@ def main():
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()}; the cases are {', '.join(CASES)}")
     print(f"{'case':<20}{'all':>5}{'advisor':>9}{'the rest':>10}")
-    totals = []
+    is_over = False
     for case in options.cases or CASES:
         with tempfile.TemporaryDirectory() as root:
             found = measure(case, root)
-        totals.append(found.tokens)
+        # In direct mode most of it is Codex's own tools for any server.
+        is_over |= found.tokens >= LIMIT and case != "codex-direct"
         print(f"{case:<20}{found.tokens:>5}{found.advisor:>9}{found.tokens - found.advisor:>10}", flush=True)
         if options.show:
             changes = difflib.unified_diff(found.before.splitlines(), found.after.splitlines(), n=0, lineterm="")
             print(*(f"    {line}" for line in list(changes)[2:] if not line.startswith("@@")), sep="\n")
-    return int(max(totals) >= LIMIT)
+    return int(is_over)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from capsule_plugins.kit.hosts import STANDING_TOKENS
+from capsule_plugins.kit.hosts.host import STANDING_TOKENS
 
 BENCHMARK = Path(__file__).parents[2] / "shared/bench/sessions"
 FOLDERS = {"claude": ".claude/projects/recorded", "codex": ".codex/sessions"}

@@ -25,7 +25,7 @@ from capsule_mcp import tools
 from capsule_mcp.hooks import Hooks
 from capsule_mcp.running import Running
 from capsule_mcp.tools import Answer, Call
-from capsule_mcp.wording import Wording, wording_for
+from capsule_mcp.wording import wording_for
 from capsule_mcp.worker import Worker
 
 _SWITCH_SECONDS = 0.001
@@ -54,6 +54,11 @@ class CapsuleServer:
         self._worker = Worker(engine)
         self._clients: list[McpClient] = engine.plugins.gather("capsule_mcp_clients", engine=engine)
         self._charged = False
+        # Now, since a client that gives up on a slow handshake cannot begin another.
+        self._offered: list[str] = []
+        for name, action in engine.actions.items():
+            with engine.state.logging_errors(f"action {name}"):
+                self._offered += [name] if action.is_available() else []
 
     async def serve(self) -> NoReturn:
         server = _Server(
@@ -94,22 +99,19 @@ class CapsuleServer:
         matching = [client for client in self._clients if name.startswith(client.prefix)]
         return max(matching, key=lambda client: len(client.prefix), default=None)
 
-    def _wording(self, client: McpClient | None) -> Wording:
-        return wording_for(client, [name for name, action in self._engine.actions.items() if action.is_available()])
-
     async def _instruct(self, ctx: ServerRequestContext[Any], call_next: CallNext) -> HandlerResult:
         """Add this client's instructions to either kind of handshake."""
         result = await call_next(ctx)
         if ctx.method not in ("initialize", "server/discover") or not isinstance(result, dict):
             return result
         name = (ctx.params or {})["clientInfo"]["name"] if ctx.method == "initialize" else _name(ctx)
-        instructions = self._wording(self._client_named(name)).instructions
+        instructions = wording_for(self._client_named(name), self._offered).instructions
         return {**result, "instructions": instructions} if instructions else result
 
     async def _list_tools(self, context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
         call = _call(context, "", {})
         client = self._client_named(call.client)
-        words = self._wording(client)
+        words = wording_for(client, self._offered)
         listed = tools.listing(words)
         if not self._charged:
             self._charged = True

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from capsule_core import hookimpl
 from capsule_core.hookspecs import McpClient
 from capsule_core.plugin import Command, StateArea
-from capsule_plugins.kit.hosts import STANDING_TOKENS, hosts_of, sessions
+from capsule_plugins.kit.hosts import hosts_of, sessions
+from capsule_plugins.kit.hosts.host import STANDING_TOKENS
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable

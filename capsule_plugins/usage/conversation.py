@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from capsule_plugins.kit.hosts import STANDING_TOKENS
+from capsule_plugins.kit.hosts.host import STANDING_TOKENS
 from capsule_plugins.kit.hosts.meter import Meter, new_bill, token_scale
 from capsule_plugins.usage.comparison import Comparison
 

@@ -4,7 +4,7 @@ import attrs
 
 from capsule_core import Engine, Reader, history
 from capsule_core.logs import Message, Note, Request, ToolResult
-from capsule_plugins.kit.hosts import STANDING_TOKENS
+from capsule_plugins.kit.hosts.host import STANDING_TOKENS
 from capsule_plugins.kit.hosts.meter import (
     READ_AGAIN_SHARE,
     REQUESTS_AFTER_FOLD,

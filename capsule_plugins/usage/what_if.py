@@ -9,7 +9,8 @@ from capsule_core.events import AfterTool, BeforeCompaction, BeforeTool, Prompt,
 from capsule_core.logs import Compaction, Integrity, Message, Note, Record, Request, ToolResult
 from capsule_core.plugin import Receipt
 from capsule_plugins.kit.formatting import counted
-from capsule_plugins.kit.hosts import STANDING_TOKENS, Host, hosts_of
+from capsule_plugins.kit.hosts import Host, hosts_of
+from capsule_plugins.kit.hosts.host import STANDING_TOKENS
 from capsule_plugins.usage.bills import Sum
 from capsule_plugins.usage.database import SHOWN_EARLIER, Entry
 from capsule_plugins.usage.logs import Log, find_logs, none_found, read_all

@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+from pathlib import Path
 
 from capsule_plugins.kit.hosts import Host
 
@@ -15,10 +16,17 @@ def launcher_word(host: Host) -> str:
 
 def shell_word(host: Host) -> str:
     """Give the shortest word that starts Capsule in the agent's shell. PowerShell could not run the launcher."""
-    is_on_path = host.extends_path or shutil.which("capsule", path=host.engine.environ.get("PATH", ""))
-    return "capsule" if is_on_path or sys.platform == "win32" else launcher_word(host)
+    if shutil.which("capsule", path=host.engine.environ.get("PATH", "")):
+        return "capsule"
+    if sys.platform == "win32":
+        import sysconfig
+
+        return Path(sysconfig.get_path("scripts"), "capsule.exe").as_posix()
+    return "capsule" if host.extends_path else launcher_word(host)
 
 
 def with_working_call(view: str, host: Host) -> str:
-    """Name the launcher in the view's call, unless `capsule` is on PATH."""
+    """Name the launcher in the view's call, unless `capsule` is on PATH. On Windows only the bare word is approved."""
+    if sys.platform == "win32":
+        return view
     return re.sub(r"capsule(?= expand cap_\w+\]\s*\Z)", lambda _: shell_word(host), view)

@@ -3,6 +3,7 @@
 import attrs
 
 from capsule_core import option
+from capsule_plugins.project.lookup.payloads import words
 
 
 @attrs.frozen(kw_only=True)
@@ -12,7 +13,7 @@ class TestsCall:
     Gives test files, and in the leading ones the likeliest tests by line and name. It runs none of them.
     """
 
-    targets: tuple[str, ...] = option(
+    targets: tuple[str, ...] | str = option(
         "Each is PATH, NAME, Class.method, PATH:NAME or PATH:LINE.",
         default=(),
         positional=True,
@@ -21,3 +22,6 @@ class TestsCall:
     root: str | None = option("The project's folder. The workspace, unless given.", default=None)
     max_files: int = option("Most test files to name.", default=10, minimum=1, maximum=1000)
     max_tests: int = option("Most single tests to name.", default=8, minimum=0, maximum=200)
+
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "targets", tuple(words(self.targets)))

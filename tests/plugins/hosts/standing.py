@@ -47,7 +47,9 @@ def measure(case, root):
     host = CASES[case](root)
     before = standing_text(host, play(host))
     host.install()
-    return Standing(before, standing_text(host, play(host)))
+    after = standing_text(host, play(host))
+    assert re.search("capsule_read|mcp__capsule", after), f"{case} made its first request without the server."
+    return Standing(before, after)
 
 
 def play(host, *steps):

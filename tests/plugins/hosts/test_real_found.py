@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from capsule_plugins.kit.hosts import STANDING_TOKENS
+from capsule_plugins.kit.hosts.host import STANDING_TOKENS
 from tests.plugins.hosts.agents import AGENTS
 from tests.plugins.hosts.driver import Shell, Tool
 from tests.plugins.hosts.scripted_model import Search

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +14,8 @@ from capsule_core.hookspecs import McpClient
 from capsule_core.plugin import SettingsError
 from capsule_mcp.wording import wording_for
 from capsule_plugins.hosts.checks import check_host
-from capsule_plugins.kit.hosts import STANDING_TOKENS, host_named, hosts_of
+from capsule_plugins.kit.hosts import host_named, hosts_of
+from capsule_plugins.kit.hosts.host import STANDING_TOKENS
 from capsule_plugins.kit.hosts.install.installer import plan_install, plan_uninstall
 from capsule_plugins.kit.hosts.install.skill import skill_text
 from tests.mcp.test_server import connect
@@ -83,14 +85,29 @@ def test_without_the_extra_its_commands_are_not_offered():
 import sys, capsule_core
 sys.modules["numpy"] = None
 from capsule_mcp.server import CapsuleServer
+from capsule_mcp.wording import wording_for
 from capsule_plugins.kit.hosts import host_named
 from capsule_plugins.kit.hosts.install.skill import skill_text
 engine = capsule_core.Engine()
 server = CapsuleServer(engine)
-print(skill_text(host_named("claude", engine)), server._wording(server._client_named("codex")), server._wording(None))
+print(skill_text(host_named("claude", engine)))
+print(*(wording_for(server._client_named(name), server._offered) for name in ("codex", "any")))
 """
     told = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert told.count("capsule edit") >= 2 and not re.search(r"\b(?:uses|outline|[Aa]ffected|capsule read)\b", told)
+
+
+@pytest.mark.parametrize("action", ["read", "outline", "uses", "find", "tests"])
+def test_a_bare_name_is_a_payload_as_the_descriptions_say(workspace, engine, action):
+    (workspace / "cart.py").write_text("class Cart:\n    size = 0\n")
+    (workspace / "test_cart.py").write_text("from cart import Cart\n\ndef test_size():\n    assert Cart()\n")
+    assert "cart.py" in engine.call(action, "Cart").text
+
+
+def test_the_benchmarks_are_priced_with_what_the_accounts_charge():
+    assert (
+        f"--real-routes --overhead {STANDING_TOKENS}`" in (Path(__file__).parents[3] / "docs/benchmarks.md").read_text()
+    )
 
 
 def test_a_long_description_fits_what_claude_code_keeps(engine):

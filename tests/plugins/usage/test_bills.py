@@ -13,7 +13,8 @@ from capsule_core.events import Prompt, Stop
 from capsule_core.history import Prices
 from capsule_core.logs import Request
 from capsule_core.plugin import Receipt, StoreError
-from capsule_plugins.kit.hosts import STANDING_TOKENS, person
+from capsule_plugins.kit.hosts import person
+from capsule_plugins.kit.hosts.host import STANDING_TOKENS
 from capsule_plugins.kit.hosts.meter import token_scale
 from capsule_plugins.usage import bills
 from capsule_plugins.usage.comparison import Comparison

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from capsule_core import Caller, CapsuleError, Effect, PayloadError
-from capsule_plugins.kit.hosts import STANDING_TOKENS
+from capsule_plugins.kit.hosts.host import STANDING_TOKENS
 from capsule_plugins.usage.audit import counts
 from capsule_plugins.usage.audit.page import as_page
 from tests.cli.support import at_terminal

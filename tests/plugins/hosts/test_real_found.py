@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from capsule_core.hookspecs import McpClient
+from capsule_mcp.wording import wording_for
 from capsule_plugins.kit.hosts.host import STANDING_TOKENS
 from tests.plugins.hosts.agents import AGENTS
 from tests.plugins.hosts.driver import Shell, Tool
@@ -69,7 +71,7 @@ def test_claude_code_is_told_little_and_finds_the_tools_and_the_skill(host_for):
     assert_searches_found(run.outputs[3:])
 
 
-def test_codex_is_told_little_and_its_commands_work_in_the_sandbox(host_for):
+def test_codex_is_told_little_and_its_commands_work_in_the_sandbox(host_for, engine):
     host = host_for("codex")
     before = standing_text(host, play(host))
     host.install()
@@ -77,8 +79,8 @@ def test_codex_is_told_little_and_its_commands_work_in_the_sandbox(host_for):
     standing = Standing(before, standing_text(host, run))
 
     assert standing.tokens < LIMIT and standing.after.count("capsule-cli/SKILL.md") == 1
-    # The host cuts a server's instructions short.
-    assert re.search(r"mcp__capsule: .*capsule uses.*[^.…]\n", standing.after)
+    instructions = wording_for(McpClient("codex", defers_tools=True), engine.actions).instructions
+    assert "capsule uses" in instructions and instructions in standing.after, "The host cuts long instructions."
     assert_commands_worked(host, *run.outputs)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from capsule_core.hookspecs import McpClient
 
 # Always in the context: enough for a first call in the shell. A missing action is left out.
+# Codex cuts the instructions at 250 characters, and shows no description of a skill.
 _IN_INSTRUCTIONS = "For code, prefer these shell commands to grep, cat and sed: {}"
 _IN_DESCRIPTION = "Actions expand, discover. For code use the shell: {}"
 _COMMANDS = {

@@ -86,10 +86,10 @@ def test_a_mistake_in_the_arguments_is_named(cli, args, cause):
     assert (status, out) == (2, "") and cause in err
 
 
-def test_help_opens_with_a_dozen_commands_and_the_way_to_the_rest(cli):
+def test_help_opens_with_the_everyday_commands_and_the_way_to_the_rest(cli):
     status, out, _ = cli()
     listed = set(re.findall(r"(?m)^  ([a-z]+)  ", out))
-    assert status == 0 and len(listed) == 12 and "capsule help all" in out
+    assert status == 0 and len(listed) == 21 and "capsule help all" in out
     assert {"install", "doctor", "config", "run", "expand", "gain"} <= listed
     assert not {"hook", "freeze", "research"} & listed
 

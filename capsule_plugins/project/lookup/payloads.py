@@ -106,7 +106,7 @@ class Rename:
     def new_name(self) -> str:
         """The new name without the class that the old one was given with, and with its `#`, if it has one."""
         owner, mark = re.findall(r"(.*[.:])?(#?)", self.old.strip())[0]
-        return mark + self.new.strip().removeprefix(owner).removeprefix(mark)
+        return str(mark) + self.new.strip().removeprefix(owner).removeprefix(mark)
 
     @property
     def effects(self) -> Effect:

@@ -121,4 +121,4 @@ class Language:
     is_prose: bool = attrs.field(default=False, kw_only=True)
     """Its words are not references to symbols."""
     version: int = attrs.field(default=1, kw_only=True)
-    """Raise it when `outline` changes, and indexes are rebuilt."""
+    """Raise it when `outline` changes, and its files are indexed again."""

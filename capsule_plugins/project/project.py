@@ -11,7 +11,7 @@ from capsule_core import Caller, Engine
 from capsule_core.plugin import OutputSettings, State, StoreError
 from capsule_plugins.kit.workspace import read_refusal
 from capsule_plugins.project.index import cache
-from capsule_plugins.project.index.database import SCHEMA, VERSION, Contents, Database
+from capsule_plugins.project.index.database import SCHEMA, VERSION, Contents, Database, Recipe
 from capsule_plugins.project.index.registry import Languages
 from capsule_plugins.project.index.scanning import HOLDS_SECRET, Changes, ScanInterruptedError, Scanner
 from capsule_plugins.project.index.sources import Source, UnusableFileError, read_source
@@ -137,7 +137,7 @@ class Project:
     def _database(self) -> Iterator[Database]:
         """Open the index in the state folder, or failing that in the spool, or failing that for this call alone."""
         warm = _warm.get((self.engine.state.path, self.root))
-        recipe = repr((self.languages.versions, self.engine.settings(OutputSettings).never_store_files))
+        recipe = Recipe(self.languages.versions, self.engine.settings(OutputSettings).never_store_files)
         for state in self._homes():
             with contextlib.ExitStack() as stack:
                 try:
@@ -158,7 +158,7 @@ class Project:
         with contextlib.suppress(StoreError):
             yield from self.engine.spool_states(create=True)
 
-    def _open(self, state: State, recipe: str, known: Contents | None, stack: contextlib.ExitStack) -> Database:
+    def _open(self, state: State, recipe: Recipe, known: Contents | None, stack: contextlib.ExitStack) -> Database:
         name = cache.name_for(self.root, state)
         self._wait_for_lock(name, state, stack)
         if state is not self.engine.state:

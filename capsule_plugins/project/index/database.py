@@ -1,5 +1,7 @@
 """One project's index on disk: a record for each file, and the segments that the records point into."""
 
+import ast
+import contextlib
 import os
 import sqlite3
 from collections.abc import Iterable, Mapping
@@ -38,17 +40,36 @@ class Contents(NamedTuple):
     segments: Mapping[int, Segment]
 
 
+class Recipe(NamedTuple):
+    """What decides how files are indexed."""
+
+    languages: list[tuple[str, str, int]]
+    """Each suffix, with its language's name and version."""
+    never_store_files: object
+
+
+def _outdated_endings(stored: str, recipe: Recipe) -> set[str]:
+    """Give the suffixes whose language has changed, or the empty ending if all files have to be indexed again."""
+    with contextlib.suppress(ValueError, SyntaxError, TypeError):
+        old = Recipe(*ast.literal_eval(stored))
+        if old.never_store_files == recipe.never_store_files:
+            return {suffix for suffix, _, _ in set(old.languages) ^ set(recipe.languages)}
+    return {""}
+
+
 class Database:
     """The caller holds the index's lock."""
 
-    def __init__(self, connection: sqlite3.Connection, recipe: str, known: Contents | None) -> None:
-        """Load the index, or take *known* if that is still current. One built to another *recipe* is dropped."""
+    def __init__(self, connection: sqlite3.Connection, recipe: Recipe, known: Contents | None) -> None:
+        """Load the index, or take *known* if that is still current. What was built to another *recipe* is dropped."""
         self._connection = connection
-        if self._meta("recipe") != recipe:
+        if (stored := self._meta("recipe")) != repr(tuple(recipe)):
             with transaction(connection):
-                for table in ("meta", "files", "segments"):
-                    connection.execute(f"DELETE FROM {table}")
-                self._set("recipe", recipe)
+                for ending in _outdated_endings(stored, recipe):
+                    connection.execute("DELETE FROM files WHERE path LIKE ?", [f"%{ending}"])
+                connection.execute("DELETE FROM segments WHERE id NOT IN (SELECT segment FROM files)")
+                self._set("complete", "0")
+                self._set("recipe", repr(tuple(recipe)))
                 self._set("generation", os.urandom(8).hex())
         generation = self._meta("generation")
         self.contents = known if known and known.generation == generation else self._load(generation)

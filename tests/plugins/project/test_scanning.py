@@ -8,8 +8,9 @@ import sys
 
 import pytest
 
-from capsule_core import Caller, CapsuleError, Engine, PayloadError
+from capsule_core import Caller, CapsuleError, Engine, PayloadError, hookimpl
 from capsule_plugins.project.index import scanning, sources
+from capsule_plugins.project.language import Language, Outline
 
 from .conftest import SHOP, padding
 
@@ -199,3 +200,17 @@ def test_too_many_files_are_refused_before_any_is_read(shop, project, monkeypatc
     monkeypatch.setenv("CAPSULE_PROJECT_SCAN_MAX_FILES", "5")
     with pytest.raises(PayloadError, match="narrower root"):
         project("scan")
+
+
+def test_a_new_version_of_a_language_has_only_its_own_files_indexed_again(shop, write, private_world):
+    write({"a.RECIPE": "stew\n"})
+
+    def scan(version):
+        class Recipes:
+            @hookimpl(optionalhook=True)
+            def capsule_languages(self):
+                return [Language("recipe", (".recipe",), lambda source: Outline(), version=version)]
+
+        return Engine(private_world / "state", plugins=[Recipes()]).call("project", "scan").data["parsed"]
+
+    assert [scan(1), scan(1), scan(2), scan(2)] == [11, 0, 1, 0]

@@ -125,6 +125,7 @@ class _Checked:
     """The fields that `edit` and `replace` share."""
 
     check: tuple[str, ...] | str = option("A shell line to run afterwards, or several until one fails.", default=())
+    before: bool = option("Run the checks before the change too, to tell old failures from new.", default=False)
     timeout_ms: int = option("When to stop a check.", default=600_000, minimum=100, maximum=3_600_000)
     preview: bool = option("Show the change; write and run nothing.", default=False)
     encoding: str = option("Of files that have no byte-order mark.", default="utf-8")
@@ -133,6 +134,8 @@ class _Checked:
     def __attrs_post_init__(self) -> None:
         if len(self.checks) > MOST_CHECKS:
             raise ValueError(f"check takes at most {MOST_CHECKS} commands, got {len(self.check)}")
+        if self.before and not self.check:
+            raise ValueError("before runs the checks first too, so it needs a check")
 
     @property
     def checks(self) -> list[Verification]:

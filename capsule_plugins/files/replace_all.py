@@ -41,10 +41,11 @@ def replace(payload: Replace, engine: Engine, caller: Caller) -> Result:
             *writing.syntax_warnings(planned, engine),
         ]
         return Result("\n".join(lines), data={**previews.draw(planned).data, **facts}, capsule_id=capsule_id)
+    before = checks.run_before(payload.checks, engine, caller, root=payload.root) if payload.before else []
     with journal.exclusive(engine.writable_state):
         result = writing.write(planned, engine, caller).result([f"Replaced {amount}:", *lines])
     result = attrs.evolve(result, data={**result.data, **facts}, capsule_id=capsule_id)
-    return checks.run_after(result, payload.checks, engine, caller, root=payload.root)
+    return checks.run_after(result, payload.checks, engine, caller, root=payload.root, before=before)
 
 
 class _Search:
@@ -173,6 +174,8 @@ class _Search:
             if engine.never_stores(path=path, content=before) or engine.never_stores(content=after):
                 raise PayloadError("It would need a copy for undo, and a secret is never stored. Use edit.")
         except PayloadError as error:
+            if path in self._named:
+                raise PayloadError(f"Nothing was written: {name} cannot be changed. {error}") from None
             self.left[str(error)].append(name)
             return None
         self._counts[path] = count

@@ -17,9 +17,14 @@ def edit(payload: Edit, engine: Engine, caller: Caller) -> Result:
     """Change the files as one transaction, then run the checks."""
     if payload.preview:
         return previews.drawn_preview(_plan(payload, engine, caller), engine)
+    before = []
+    if payload.before:
+        _plan(payload, engine, caller)  # An edit that does not fit is refused before the checks take their time.
+        before = checks.run_before(payload.checks, engine, caller, root=payload.root)
     with journal.exclusive(engine.writable_state):
         written = writing.write(_plan(payload, engine, caller), engine, caller)
-    return checks.run_after(written.result(written.summaries), payload.checks, engine, caller, root=payload.root)
+    result = written.result(written.summaries)
+    return checks.run_after(result, payload.checks, engine, caller, root=payload.root, before=before)
 
 
 def _plan(payload: Edit, engine: Engine, caller: Caller) -> list[Planned]:

@@ -94,7 +94,8 @@ class Rename:
     )
     all: bool = option("Rename the unresolved lines and the namesakes too.", default=False)
     preview: bool = option("Show the changes, and write nothing.", default=False)
-    check: tuple[str, ...] = option("A command to run afterwards.", default=())
+    check: tuple[str, ...] | str = option("A shell line to run afterwards, or several until one fails.", default=())
+    before: bool = option("Run the checks before the change too, to tell old failures from new.", default=False)
 
     def __attrs_post_init__(self) -> None:
         _check((self.old,), "old is empty")

@@ -42,8 +42,8 @@ def rename(payload: Rename, engine: Engine, caller: Caller) -> Result:
     if not chosen:
         raise PayloadError(f"No line of code means {payload.old}. To change other text, use replace.")
     _check_is_free(tree, subject, new, chosen)
-    change = {"find": subject.word, "put": new, "word": True, "preview": payload.preview, "check": list(payload.check)}
-    change |= {"paths": [f"{line.file.path}:{line.number}" for line in chosen]}
+    change = {"find": subject.word, "put": new, "word": True, "paths": [f"{f.path}:{n}" for f, n, *_ in chosen]}
+    change |= {"preview": payload.preview, "check": payload.check, "before": payload.before}
     result = engine.call("replace", change, caller=caller)
     taken = {(line.file.path, line.number) for line in chosen}
     left = [line for line in everywhere if (line.file.path, line.number) not in taken]

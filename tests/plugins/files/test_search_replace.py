@@ -241,3 +241,17 @@ def test_undo_keeps_to_its_own_work_tree_and_works_from_any_folder_of_it(edit, e
     (workspace / "sub").mkdir()
     engine.call("undo", caller=Caller(cwd=workspace / "sub"))
     assert not (workspace / "a.txt").exists() and (other.cwd / "b.txt").exists()
+
+
+def test_before_tells_old_failures_from_new_ones(edit, workspace):
+    (workspace / "a.txt").write_text("old\n")
+    checks = ["echo took $RANDOM ms", "cat a.txt", "echo 1 failed; exit 1"]
+    result = edit("a.txt\n" + block("old", "new"), None, check=checks, before=True)
+    assert re.sub(r"took \d+", "took N", result.text).splitlines()[3:] == [
+        *("took N ms", "[exit 0]", "before the edit: the same"),
+        *("check: cat a.txt", "new", "[exit 0]", "before the edit:", "old", "[exit 0]"),
+        *("check: echo 1 failed; exit 1", "1 failed", "[exit 1]", "before the edit: the same"),
+    ]
+    with pytest.raises(PayloadError, match="Nothing was written"):
+        edit("a.txt\n" + block("absent", "new"), None, check="touch ran", before=True)
+    assert result.exit_code == 1 and not (workspace / "ran").exists()

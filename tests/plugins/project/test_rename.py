@@ -1,5 +1,6 @@
 """`rename`."""
 
+import hashlib
 import subprocess
 import sys
 
@@ -164,3 +165,16 @@ def test_it_is_one_short_command_whose_status_is_its_checks(shop, changes):
     command = [sys.executable, "-m", "capsule_cli", "rename", "pay_invoice", "pay", "--check", "exit 3"]
     assert subprocess.run(command, cwd=shop, capture_output=True).returncode == 3
     assert set(changes()) == {"shop/checkout.py:4", "tests/test_checkout.py:1", "tests/test_checkout.py:5"}
+
+
+def test_a_file_that_cannot_be_changed_stops_the_whole_rename(rename, changes, write):
+    token = "ghp_" + hashlib.sha256(b"made up").hexdigest()[:36]
+    write({"deploy.py": f"from shop.money import round_cents\n\nTOKEN = '{token}'\n"})
+    with pytest.raises(PayloadError, match=r"Nothing was written: deploy\.py cannot be changed"):
+        rename("round_cents", "to_cents")
+    assert not changes()
+
+
+def test_a_check_can_run_before_too(rename):
+    result = rename("round_cents", "to_cents", check="head -1 shop/cart.py", before=True)
+    assert "import to_cents\n[exit 0]\nbefore the edit:\nfrom shop.money import round_cents\n" in result.text

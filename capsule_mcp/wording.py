@@ -9,14 +9,19 @@ from typing import NamedTuple
 from capsule_core.hookspecs import McpClient
 
 # Always in the context: enough for a first call in the shell. A missing action is left out.
-# Codex cuts the instructions at 250 characters, and shows no description of a skill.
+# Codex shows only the first line of the instructions, cut at 250 characters, and no description of a skill.
 _IN_INSTRUCTIONS = "For code, prefer these shell commands to grep, cat and sed: {}"
 _IN_DESCRIPTION = "Actions expand, discover. For code use the shell: {}"
 _COMMANDS = {
     "read": "capsule read NAME PATH:10-40 (whole symbols)",
     "uses": "capsule uses NAME",
     "find": "capsule find 'task'",
-    "edit": "capsule edit --check CMD (stdin: path, SEARCH/REPLACE blocks)",
+    "tests": "capsule tests NAME --example",
+    "rename": "capsule rename OLD NEW",
+}
+_HOW_TO_EDIT = {
+    "edit": "Edit files and test (--before also tests the old code):\ncapsule edit --check CMD --before <<'E'\n"
+    "PATH\n<<<<<<< SEARCH\nold (empty appends)\n=======\nnew\n>>>>>>> REPLACE\nE"
 }
 _ELSEWHERE = ". capsule is {}"
 _WITHOUT_CODE = "Actions expand, discover"
@@ -103,6 +108,11 @@ def wording_for(client: McpClient | None, actions: Collection[str]) -> Wording:
     brief = frame.format(commands + where) if commands else _WITHOUT_CODE
     if client.defers_tools:
         hints = {"capsule": " ".join(offered(_CHANGE_HINTS)), "capsule_read": " ".join(offered(_READ_HINTS))}
-        return Wording(brief, catalog(_FULL_TOOL, _CHANGES), catalog(_READ_TOOL, _READS), hints)
+        return Wording(
+            "\n".join([brief, *offered(_HOW_TO_EDIT)]),
+            catalog(_FULL_TOOL, _CHANGES),
+            catalog(_READ_TOOL, _READS),
+            hints,
+        )
     # Some hosts drop a server's instructions, and the others wrap them in words of their own.
     return Wording("", "Any action", brief)

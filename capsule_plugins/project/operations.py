@@ -8,7 +8,9 @@ import attrs
 
 from capsule_core import Caller, Effect, Engine, Result
 from capsule_plugins.kit.workspace import workspace_root
+from capsule_plugins.project.impact import listing
 from capsule_plugins.project.impact.operation import impact
+from capsule_plugins.project.impact.payload import TestsCall
 from capsule_plugins.project.index import cache
 from capsule_plugins.project.index.database import Contents
 from capsule_plugins.project.index.scanning import HOLDS_SECRET, UNPARSABLE, Changes
@@ -23,8 +25,17 @@ _CHARS_PER_TOKEN = 8
 
 
 def find(payload: Find, engine: Engine, caller: Caller) -> Result:
-    """Give the code that matches a task best."""
-    return project(payload.call, engine, caller)
+    """Give the code that matches a task best, and the tests of the first match, which a fix usually adds to."""
+    found = project(payload.call, engine, caller)
+    if found.data["weak"] or not found.data["spans"]:
+        return found
+    path, first, last = found.data["spans"][0]
+    call = TestsCall(targets=(f"{path}:{(first + last) // 2}",), max_files=3, max_tests=5, example=True)
+    tests = listing.run(call, engine, caller)
+    text = f"{found.text}\ntests {tests.text}"
+    if not tests.data["tests"] or len(text) > (caller.host.max_chars or len(text)):
+        return found
+    return attrs.evolve(found, text=text, data={**found.data, "tests": tests.data["tests"]})
 
 
 def project(payload: ProjectCall, engine: Engine, caller: Caller) -> Result:

@@ -73,11 +73,11 @@ class ProjectCall:
 class Find:
     """Print the functions that best match a task, a bug report or an error message.
 
-    It is the short form of `project query`.
+    It is `project query`, followed by the tests of the first match and an example of them.
     """
 
     query: tuple[str, ...] | str = option("The task in words.", positional=True, example="retry after a timeout")
-    max_tokens: int = option("The answer's budget in tokens.", default=2000, minimum=100, maximum=100_000)
+    max_tokens: int = option("The code's budget in tokens.", default=3000, minimum=100, maximum=100_000)
 
     def __attrs_post_init__(self) -> None:
         attrs.validate(self.call)

@@ -21,9 +21,17 @@ def example(project: Project, path: str, line: int) -> str:
 
     inners = [*suites, test]
     spans = [opening(1, _HEAD_LINES, inners[0])] if inners[0].top > 1 else []
-    spans += [opening(suite.top, _SET_UP_LINES, inner) for suite, inner in zip(suites, inners[1:], strict=True) if inner.top > suite.top]
+    spans += [
+        opening(suite.top, _SET_UP_LINES, inner)
+        for suite, inner in zip(suites, inners[1:], strict=True)
+        if inner.top > suite.top
+    ]
     spans.append((test.top, min(test.last, test.top + _TEST_LINES - 1)))
-    parts = [f"@{first}-{last}\n{project.text(file, first, last)}\n" for first, last in spans if project.is_showable(file, first, last)]
+    parts = [
+        f"@{first}-{last}\n{project.text(file, first, last)}\n"
+        for first, last in spans
+        if project.is_showable(file, first, last)
+    ]
     return f"== {path} ({len(project.lines(file)):,} lines)\n{''.join(parts)}"
 
 

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from capsule_core import Caller, Effect, Engine, PayloadError, Result
+from capsule_plugins.kit.formatting import with_footer
 from capsule_plugins.kit.workspace import workspace_root
 from capsule_plugins.project.impact.affected import Tests, tests_for
 from capsule_plugins.project.impact.changes import Changes, changes_in
+from capsule_plugins.project.impact.example import example
 from capsule_plugins.project.impact.names import own_name
 from capsule_plugins.project.impact.payload import TestsCall
 from capsule_plugins.project.impact.targets import Target, spelling_any, targets_of
@@ -55,7 +57,9 @@ def _answer(project: Project, payload: TestsCall) -> Result:
         "possible": [index.paths[file] for file in possible if file not in unresolved],
     }
     where = "" if project.root == project.caller.cwd else f"root {project.root}\n"
-    return Result(where + _text(data, payload), data=data)
+    best = data["tests"][0] if payload.example and data["tests"] else None
+    shown = example(project, best["path"], best["line"]) if best else ""
+    return Result(with_footer(where + _text(data, payload), shown), data=data)
 
 
 def _asked_for(project: Project, texts: Sequence[str]) -> Changes:

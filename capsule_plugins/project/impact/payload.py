@@ -22,6 +22,7 @@ class TestsCall:
     root: str | None = option("The project's folder. The workspace, unless given.", default=None)
     max_files: int = option("Most test files to name.", default=10, minimum=1, maximum=1000)
     max_tests: int = option("Most single tests to name.", default=8, minimum=0, maximum=200)
+    example: bool = option("Also print the first test and the head of its file, to write another by.", default=False)
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "targets", tuple(words(self.targets)))

@@ -79,7 +79,7 @@ def test_codex_is_told_little_and_its_commands_work_in_the_sandbox(host_for, eng
     standing = Standing(before, standing_text(host, run))
 
     assert standing.tokens < LIMIT and standing.after.count("capsule-cli/SKILL.md") == 1
-    instructions = wording_for(McpClient("codex", defers_tools=True), engine.actions).instructions
+    instructions = wording_for(McpClient("codex", defers_tools=True), engine.actions).instructions.partition("\n")[0]
     assert "capsule uses" in instructions and instructions in standing.after, "The host cuts long instructions."
     assert_commands_worked(host, *run.outputs)
 

@@ -320,3 +320,25 @@ def test_each_is_one_short_command_in_a_shell(shop):
         "use",
     ]
     assert "def total(self)" in capsule("find", "the", "total of an empty cart fails")
+
+
+def test_find_ends_with_a_test_of_its_first_match_to_write_another_by(engine, shop):
+    code, _, tests = engine.call("find", "round cents half up").text.partition(
+        "\ntests for shop/money.py:round_cents\n"
+    )
+    assert "def round_cents" in code
+    assert tests.endswith(
+        "== tests/test_money.py (5 lines)\n@1-3\nfrom shop.money import round_cents\n\n\n"
+        "@4-5\ndef test_it():\n    assert round_cents(1) == 1\n"
+    )
+
+
+def test_an_example_has_the_set_up_of_its_suites_and_no_other_test(engine, write):
+    suite = (
+        "import {Client} from '../src/client';\ndescribe('client', () => {\n\tbeforeEach(reset);\n"
+        "\tit('is idle', () => {\n\t\tidle();\n\t});\n\tit('retries', () => {\n\t\tnew Client().retry();\n\t});\n});\n"
+    )
+    write(CLIENT | {"test/client.ts": suite})
+    lines = suite.splitlines(keepends=True)
+    shown = engine.call("tests", {"targets": ["Client.retry"], "example": True}).text.partition("(10 lines)\n")[2]
+    assert shown == "".join(["@1-1\n", lines[0], "@2-3\n", *lines[1:3], "@7-9\n", *lines[6:9]])

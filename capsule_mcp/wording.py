@@ -20,7 +20,8 @@ _COMMANDS = {
     "rename": "capsule rename OLD NEW",
 }
 _HOW_TO_EDIT = {
-    "edit": "Edit files and test (--before also tests the old code):\ncapsule edit --check CMD --before <<'E'\n"
+    "edit": "Edit files and test (--before also runs CMD on the old code with your new tests):\n"
+    "capsule edit --check CMD --before <<'E'\n"
     "PATH\n<<<<<<< SEARCH\nold (empty appends)\n=======\nnew\n>>>>>>> REPLACE\nE"
 }
 _ELSEWHERE = ". capsule is {}"

@@ -125,7 +125,7 @@ class _Checked:
     """The fields that `edit` and `replace` share."""
 
     check: tuple[str, ...] | str = option("A shell line to run afterwards, or several until one fails.", default=())
-    before: bool = option("Run the checks before the change too, to tell old failures from new.", default=False)
+    before: bool = option("Also run the checks on the old code, with an edit's new tests.", default=False)
     timeout_ms: int = option("When to stop a check.", default=600_000, minimum=100, maximum=3_600_000)
     preview: bool = option("Show the change; write and run nothing.", default=False)
     encoding: str = option("Of files that have no byte-order mark.", default="utf-8")

@@ -9,6 +9,7 @@ from capsule_core import Caller, CapsuleError, Engine, Result
 from capsule_plugins.files.actions import Verification
 from capsule_plugins.kit.workspace import workspace_root
 
+BEFORE = "before the edit"
 _HEADING_CHARS = 80
 _INCIDENTAL = re.compile(r"\b\d+(?:[.:]\d+)* ?(?:[nµm]?s|seconds)\b|\bcap_[0-9a-f]{16}\b")
 """Durations and ids, which differ between two runs that went alike."""
@@ -35,6 +36,7 @@ def run_after(
     stop_on_failure: bool = True,
     max_chars: int | None = None,
     before: Sequence[Result] = (),
+    label: str = BEFORE,
 ) -> Result:
     """Run the checks of the payload's *field*. A failure leaves the edit, since the next step is usually to mend it."""
     outcomes: list[dict[str, object]] = []
@@ -52,9 +54,9 @@ def run_after(
         result = _run(check, engine, caller, root, room)
         lines += [heading, result.text]
         if before and _INCIDENTAL.sub("", before[at].text) == _INCIDENTAL.sub("", result.text):
-            lines.append("before the edit: the same")
+            lines.append(f"{label}: the same")
         elif before:
-            lines += ["before the edit:", before[at].text]
+            lines += [f"{label}:", before[at].text]
         outcomes.append({"command": line, "exit_code": result.exit_code, "capsule_id": result.capsule_id})
         status = status or result.exit_code
     return attrs.evolve(edited, text="\n".join(lines), data={**edited.data, field: outcomes}, exit_code=status)

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from capsule_core import Caller, Engine, PayloadError, Result
+from capsule_core import Caller, CapsuleError, Engine, PayloadError, Result
 from capsule_plugins.files import blocks, checks, journal, matching, previews, writing
 from capsule_plugins.files.actions import Edit
 from capsule_plugins.files.blocks import Block
 from capsule_plugins.files.writing import Planned
 from capsule_plugins.kit.document import Document, is_secret, missing, read_file
+from capsule_plugins.kit.suites import TEST_FOLDER, TEST_NAME
 from capsule_plugins.kit.workspace import display_path, resolve_path, workspace_root
 
 _FAULT_CHARS = 12_000
@@ -17,14 +18,36 @@ def edit(payload: Edit, engine: Engine, caller: Caller) -> Result:
     """Change the files as one transaction, then run the checks."""
     if payload.preview:
         return previews.drawn_preview(_plan(payload, engine, caller), engine)
-    before = []
     if payload.before:
-        _plan(payload, engine, caller)  # An edit that does not fit is refused before the checks take their time.
-        before = checks.run_before(payload.checks, engine, caller, root=payload.root)
+        return _tests_first(payload, engine, caller)
     with journal.exclusive(engine.writable_state):
         written = writing.write(_plan(payload, engine, caller), engine, caller)
-    result = written.result(written.summaries)
-    return checks.run_after(result, payload.checks, engine, caller, root=payload.root, before=before)
+    return checks.run_after(written.result(written.summaries), payload.checks, engine, caller, root=payload.root)
+
+
+def _tests_first(payload: Edit, engine: Engine, caller: Caller) -> Result:
+    """Write the edit's test files, run the checks on the old code, write the rest, and run them again."""
+
+    def write(planned: list[Planned]) -> Result:
+        with journal.exclusive(engine.writable_state):
+            written = writing.write(planned, engine, caller)
+        return written.result(written.summaries)
+
+    planned = _plan(payload, engine, caller)
+    tests = [each for each in planned if TEST_NAME.search(each.name) or TEST_FOLDER.search(each.name)]
+    tests = tests if len(tests) < len(planned) else []
+    first = write(tests)
+    try:
+        before = checks.run_before(payload.checks, engine, caller, root=payload.root)
+        second = write([each for each in planned if each not in tests])
+    except CapsuleError as error:
+        raise CapsuleError(
+            f"{error}\nBut the tests were written first:\n{first.text}" if tests else str(error)
+        ) from None
+    data = {**second.data, "files": [*first.data["files"], *second.data["files"]]}
+    both = Result(f"{first.text}\n{second.text}".lstrip(), data=data)
+    label = "the old code with the new tests" if tests else checks.BEFORE
+    return checks.run_after(both, payload.checks, engine, caller, root=payload.root, before=before, label=label)
 
 
 def _plan(payload: Edit, engine: Engine, caller: Caller) -> list[Planned]:

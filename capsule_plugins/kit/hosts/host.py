@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from capsule_plugins.kit.hosts.install.plan import Plan
     from capsule_plugins.kit.hosts.spending import Advice, Spending
 
-STANDING_TOKENS = 172
+STANDING_TOKENS = 178
 """What an install adds to a conversation, but for the advisor's line: `bench/standing.py` for Claude Code."""
 _UUID_CHARS = 36
 

@@ -3,6 +3,8 @@
 import enum
 import re
 
+from capsule_plugins.kit.suites import TEST_FOLDER, TEST_NAME
+
 
 class Role(enum.IntEnum):
     SOURCE = 0
@@ -15,13 +17,6 @@ class Role(enum.IntEnum):
     DATA = 5
 
 
-_TEST_NAME = re.compile(
-    r"(^|/)(test[_-][^/]*|tests?|[^/]*([_.-](unit)?tests?|[_.]spec|\w(Tests?|[a-z]IT))|Test[A-Z][^/]*)\.\w+$"
-    r"|(^|/)__tests__/|(^|/)tests/[^/]+\.rs$|(^|/)(tests?|spec)/[^/]+\.[cm]?[jt]s$"
-)
-_TEST_FOLDER = re.compile(
-    r"(^|/)(\w+[_-])?(test(s|ing|data|suite|utils?)?|fixtures?|__mocks__|fuzz)/|(^|/)conftest\.py$", re.I
-)
 _ASIDE = re.compile(
     r"(^|/)(docs?|examples?|samples?|locales?|(micro)?bench(es|marks?)?|_?vendor(ed)?|third[_-]?party|dist)/"
     r"|\.d\.[cm]?ts$|\.pyi$",
@@ -38,11 +33,11 @@ _DATA = re.compile(r"\.(json[cl5]?|lock|sum|map|svg|csv|tsv|xml|pot?|snap|log|ip
 def role_of(path: str, text: bytes, *, is_code: bool) -> Role:
     """Tell from its path and text whether a file is source, a test, an example, prose or data."""
     path = _JVM_PACKAGE.sub("", path)
-    if is_code and _TEST_NAME.search(path):
+    if is_code and TEST_NAME.search(path):
         return Role.TEST
     if not is_code and _DATA.search(path):
         return Role.DATA
-    if _TEST_FOLDER.search(path):
+    if TEST_FOLDER.search(path):
         return Role.TEST_SUPPORT
     if not is_code and _PROSE.search(path):
         return Role.PROSE

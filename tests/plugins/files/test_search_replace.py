@@ -255,3 +255,21 @@ def test_before_tells_old_failures_from_new_ones(edit, workspace):
     with pytest.raises(PayloadError, match="Nothing was written"):
         edit("a.txt\n" + block("absent", "new"), None, check="touch ran", before=True)
     assert result.exit_code == 1 and not (workspace / "ran").exists()
+
+
+def test_before_runs_an_edits_new_tests_on_the_old_code(edit, engine, workspace):
+    (workspace / "a.txt").write_text("old\n")
+    text = "a.txt\n" + block("old", "new") + "tests/check.sh\n" + block("", "grep new a.txt")
+    result = edit(text, None, check="sh tests/check.sh", before=True)
+    assert result.text.endswith("new\n[exit 0]\nthe old code with the new tests:\n[exit 1]") and not result.exit_code
+    for transaction in reversed(re.findall(r"capsule undo (tx_\w+)", result.text)):
+        engine.call("undo", transaction)
+    assert [(each.name, each.read_text()) for each in workspace.iterdir()] == [("a.txt", "old\n")]
+
+
+def test_a_file_saved_during_the_earlier_run_is_not_overwritten(edit, workspace):
+    (workspace / "a.txt").write_text("old\n")
+    text = "a.txt\n" + block("old", "new") + "test_a.py\n" + block("", "pass")
+    with pytest.raises(CapsuleError, match=r"(?s)a\.txt.*tests were written first:\ntest_a\.py: created.*capsule undo"):
+        edit(text, None, check="echo mine >> a.txt", before=True)
+    assert (workspace / "a.txt").read_text() == "old\nmine\n"

@@ -5,6 +5,7 @@ Every tool result comes through here. So each pattern waits behind a substring t
 
 import fnmatch
 import re
+import sys
 from collections.abc import Iterable, Iterator
 
 from capsule_core._internal.patterns import literal_finder, matches_command
@@ -213,9 +214,10 @@ def _places(data: bytes, cues: Iterable[bytes]) -> Iterator[tuple[bytes, int, in
 
 
 def _absent_cues(lowered: bytes) -> set[bytes]:
-    """Find in one pass the cues that large data lacks. The empty text always matches, unless RE2 gives up."""
+    """Find in one pass the cues that the data lacks. The empty text always matches, unless RE2 gives up."""
     cues = (*_SECRET_FORMATS, *_TOKENS, *_SECRET_NAMES, *_FILE_CUES, b"")
-    found = len(lowered) >= _LARGE_BYTES and literal_finder(tuple(map(bytes.lower, cues))).Match(lowered)
+    pays = len(lowered) >= _LARGE_BYTES or "re2" in sys.modules
+    found = pays and literal_finder(tuple(map(bytes.lower, cues))).Match(lowered)
     return {cue for at, cue in enumerate(cues) if at not in found} if found else set()
 
 

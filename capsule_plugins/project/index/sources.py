@@ -11,6 +11,7 @@ from typing import NamedTuple
 from capsule_core import Engine
 
 LARGEST_FILE = 2 << 20
+_BLOCK_LINES = 32
 _MINIFIED_LINE = 500
 # Since the walk saw a file, a link or a pipe may have taken its place.
 OPEN_FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
@@ -62,11 +63,15 @@ def is_minified(path: str, text: bytes) -> bool:
 
 def secret_lines(path: Path, text: bytes, engine: Engine) -> set[int] | None:
     """Give the lines, counted from 0, that hold a credential, or `None` if the file is secret as a whole."""
+    if not engine.never_stores(path=path, content=text):
+        return set()
     if engine.never_stores(path=path):
         return None
-    if not engine.never_stores(content=text):
-        return set()
-    found = {at for at, line in enumerate(text.split(b"\n")) if engine.never_stores(content=line)}
+    lines, found = text.split(b"\n"), set()
+    # Most lines are clean, and one look clears a block of them.
+    for start in range(0, len(lines), _BLOCK_LINES):
+        if engine.never_stores(content=b"\n".join(block := lines[start : start + _BLOCK_LINES])):
+            found |= {at for at, line in enumerate(block, start) if engine.never_stores(content=line)}
     # A secret that spans lines, such as a key, cannot be told from the lines around it.
     return None if b"PRIVATE KEY" in text or engine.never_stores(content=without_lines(text, found)) else found
 

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from capsule_core import Engine, PayloadError, hookimpl
+from capsule_plugins.project.index.sources import secret_lines
 
 
 def everything(result, engine):
@@ -74,3 +75,9 @@ def test_one_credential_hides_its_function_and_not_its_file(engine, workspace, o
     assert query != "quokka" or "def feed_quokka" in result.text
     assert not any(token.encode() in engine.expand(each) for each in engine.store.sizes())
     assert not (engine.state.path / "errors.log").exists()
+
+
+def test_the_lines_of_credentials_are_found_anywhere_in_a_long_file(engine, workspace):
+    wanted, credential = {0, 31, 32, 70, 99}, b"key = 'ghp_" + b"a1B2c3D4e5" * 4 + b"'"
+    text = b"\n".join(credential if at in wanted else b"x = 1" for at in range(100))
+    assert secret_lines(workspace / "a.py", text, engine) == wanted

@@ -15,8 +15,7 @@ _IN_DESCRIPTION = "Actions expand, discover. For code use the shell: {}"
 _COMMANDS = {
     "read": "capsule read NAME PATH:10-40 (whole symbols)",
     "uses": "capsule uses NAME",
-    "find": "capsule find 'task'",
-    "tests": "capsule tests NAME --example",
+    "find": "capsule find 'task' (code and its tests)",
     "rename": "capsule rename OLD NEW",
 }
 _HOW_TO_EDIT = {

@@ -12,14 +12,14 @@ from pathspec import GitIgnoreSpec
 from capsule_core import Caller, CapsuleError, Effect, Engine, PayloadError, Result
 from capsule_plugins.files import checks, journal, previews, writing
 from capsule_plugins.files.actions import MOST_FILES, Replace, listed
-from capsule_plugins.files.substitution import Substitution
+from capsule_plugins.files.substitution import Span, Substitution
 from capsule_plugins.files.writing import Planned
 from capsule_plugins.kit import ignore
 from capsule_plugins.kit.document import LARGEST_FILE, Document, missing, printable, read_file, without_ending
 from capsule_plugins.kit.formatting import counted, first_few, truncated
 from capsule_plugins.kit.workspace import ask_ahead, display_path, read_refusal, resolve_path, workspace_root
 
-_LINES = re.compile(r"(.+):(\d{1,9})(?:-(\d{1,9}))?", re.DOTALL)
+_LINES = re.compile(r"(.+?):(\d{1,9})(?:-(\d{1,9})|:(\d{1,9}))?", re.DOTALL)
 _MOST_NAMED = 10
 _MOST_BYTES = 512 * 2**20
 _LINE_CHARS = 240
@@ -104,19 +104,19 @@ class _Search:
         if count := self._skipped["unreadable"]:
             yield f"Not searched: {counted(count, 'file or folder', 'files or folders')} that cannot be read."
 
-    def _files(self) -> dict[Path, list[range] | None]:
+    def _files(self) -> dict[Path, list[Span] | None]:
         """Give the files to search, each with the lines to keep to, if any."""
-        wanted: dict[str, list[range | None]] = collections.defaultdict(list)
+        wanted: dict[str, list[Span | None]] = collections.defaultdict(list)
         for entry in listed(self._payload.paths) or (".",):
             if (found := _LINES.fullmatch(entry)) and not os.path.lexists(self._root / entry):
                 first, last = int(found[2]), int(found[3] or found[2])
                 if not 1 <= first <= last:
                     raise PayloadError(f"{entry} names no lines. Write FILE:FIRST-LAST, counting from 1.")
-                wanted[found[1]].append(range(first, last + 1))
+                wanted[found[1]].append(Span(range(first, last + 1), int(found[4]) if found[4] else None))
             else:
                 wanted[entry].append(None)
         ask_ahead(self._root, wanted, self._caller)
-        files: dict[Path, list[range | None]] = collections.defaultdict(list)
+        files: dict[Path, list[Span | None]] = collections.defaultdict(list)
         for given, lines in wanted.items():
             path = resolve_path(given, self._engine, self._caller, root=self._payload.root)
             if not os.path.lexists(path):
@@ -137,7 +137,7 @@ class _Search:
             if is_chosen(display_path(path, self._root))
         }
 
-    def _plan_file(self, path: Path, lines: list[range] | None) -> Planned | None:
+    def _plan_file(self, path: Path, lines: list[Span] | None) -> Planned | None:
         name, engine, substitution = display_path(path, self._root), self._engine, self._substitution
         try:
             if path.stat().st_size > LARGEST_FILE:
@@ -158,7 +158,7 @@ class _Search:
         except PayloadError:
             Document.parse(b"", self._payload.encoding).encode()  # An unknown encoding is the call's own fault.
             document = Document(before.decode(errors="surrogateescape") + "\0")
-        if lines and (past := max(each.start for each in lines)) > len(document.lines):
+        if lines and (past := max(each.lines.start for each in lines)) > len(document.lines):
             raise PayloadError(f"{name} has no line {past}. Nothing was written.")
         if not substitution.is_in(document.text):
             if (document.undecoded or document.binary) and (other := self._other_encoding(before)):

@@ -3,7 +3,7 @@
 import bisect
 import re
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import re2
 
@@ -15,6 +15,13 @@ from capsule_plugins.kit.document import printable, separator_of
 _IN_A_WORD = re.compile(r"[\w$\u0300-\u036f]{2}")
 _ESCAPE = re.compile(r"\\(?:(\d)|g<(\w+)>|(.)|\Z)", re.DOTALL)
 _CHARACTERS = {"n": "\n", "t": "\t"}
+
+
+class Span(NamedTuple):
+    """Lines to keep to, and the column at which a match has to start. Both count from 1."""
+
+    lines: range
+    column: int | None = None
 
 
 class Substitution:
@@ -31,17 +38,19 @@ class Substitution:
     def is_in(self, text: str) -> bool:
         return any(self._matches(with_line_feeds(text, separator_of(text))))
 
-    def apply(self, text: str, lines: Collection[range] | None = None) -> tuple[str, int]:
-        """Give the new text and the number of matches. With *lines*, which count from 1, only within those."""
+    def apply(self, text: str, spans: Collection[Span] | None = None) -> tuple[str, int]:
+        """Give the new text and the number of matches. With *spans*, only within those."""
         plain = with_line_feeds(text, separator_of(text))
         crlf = [found.start() - count for count, found in enumerate(re.finditer("\r\n", text))]
         size = plain.count("\n") + 1
-        allowed = None if lines is None else {line for each in lines for line in each[:size]}
-        pieces, done, line, counted_to = [], 0, 1, 0
+        allowed = {(line, each.column) for each in spans or () for line in each.lines[:size]}
+        pieces, done, line, line_start, counted_to = [], 0, 1, 0, 0
         for start, end, match in self._matches(plain):
+            line_start = plain.rfind("\n", counted_to, start) + 1 or line_start
             line, counted_to = line + plain.count("\n", counted_to, start), start
             last = line + plain.count("\n", start, max(start, end - 1))
-            if allowed is not None and not allowed.issuperset(range(line, last + 1)):
+            is_named = (line, start - line_start + 1) in allowed
+            if spans and not is_named and not all((each, None) in allowed for each in range(line, last + 1)):
                 continue
             put = "".join(part if isinstance(part, str) else plain[slice(*match.span(part))] for part in self._parts)
             start, end = (at + bisect.bisect_left(crlf, at) for at in (start, end))

@@ -6,7 +6,7 @@ import functools
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from capsule_core import Caller, CapsuleError, Effect, Engine, PayloadError
@@ -25,9 +25,9 @@ _WITHHELD = "[a line with a secret]"
 
 
 def whole_word(word: str) -> re.Pattern[str]:
-    """Match *word* where it is no part of a longer name."""
-    start = r"(?<![\w$])" if re.match(r"[\w$]", word) else ""
-    return re.compile(start + re.escape(word) + (r"(?![\w$])" if re.search(r"[\w$]\Z", word) else ""))
+    """Match *word* as `grep -w` does, so also in `$word`."""
+    start = r"(?<!\w)" if re.match(r"[\w$]", word) else ""
+    return re.compile(start + re.escape(word) + (r"(?!\w)" if re.search(r"[\w$]\Z", word) else ""))
 
 
 class File:
@@ -69,7 +69,11 @@ class File:
 
     def symbol_at(self, line: int) -> Symbol | None:
         """Give the innermost symbol that holds *line*."""
-        return next((each for each in reversed(self.outline.symbols) if each.top <= line <= each.last), None)
+        return self._symbols_by_line.get(line)
+
+    @functools.cached_property
+    def _symbols_by_line(self) -> dict[int, Symbol]:
+        return {line: each for each in self.outline.symbols for line in range(each.top, each.last + 1)}
 
     def _is_secret(self, name: str) -> bool:
         return self._tree.engine.never_stores(content=name.encode())
@@ -160,9 +164,9 @@ class Tree:
         found = Counter(each for file in files for each in pattern.findall("\n".join(file.lines)))
         return [each for each, _ in found.most_common()]
 
-    def imports_of(self, file: File) -> set[str]:
-        """Give the paths of the project's files that *file* imports."""
-        return self.languages.resolve(file.path, file.outline.imports, self._importable)
+    def resolve(self, file: File, imports: Sequence[str]) -> set[str]:
+        """Give the paths of the project's files that these imports of *file* name."""
+        return self.languages.resolve(file.path, imports, self._importable)
 
     @functools.cached_property
     def _importable(self) -> Files:

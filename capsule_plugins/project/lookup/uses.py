@@ -28,7 +28,8 @@ class Subject(NamedTuple):
 
     @property
     def namesakes(self) -> list[Place]:
-        return [each for each in self.defined if each not in self.wanted]
+        wanted = set(self.wanted)
+        return [each for each in self.defined if each not in wanted]
 
 
 def subject_of(tree: Tree, target: str) -> Subject:
@@ -41,9 +42,14 @@ def subject_of(tree: Tree, target: str) -> Subject:
     if path:
         asked = places_of(tree, target)
         chosen = {(each.file.path, each.symbol) for each in asked} if isinstance(asked, list) else set()
-        return Subject(word, defined, [each for each in defined if (each.file.path, each.symbol) in chosen])
-    wanted = [each for each in defined if each.symbol in symbols_called(each.file, target, tree.root.name)]
-    return Subject(word, defined, wanted)
+    else:
+        files = {each.file for each in defined}
+        chosen = {(file.path, symbol) for file in files for symbol in symbols_called(file, target, tree.root.name)}
+    # A constructor has the name of its class, and is one symbol with it.
+    names = {(at, name) for at, each in chosen if each for name in (each.name, f"{each.name}.{word}")}
+    return Subject(
+        word, defined, [each for each in defined if each.symbol and (each.file.path, each.symbol.name) in names]
+    )
 
 
 def uses(payload: Uses, engine: Engine, caller: Caller) -> Result:

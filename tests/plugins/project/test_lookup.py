@@ -264,6 +264,17 @@ def test_no_use_is_told_from_a_longer_word_and_a_wrong_path(call):
         call("uses", "round_cents", "test/")
 
 
+def test_a_confined_caller_cannot_test_a_guess_at_a_secret(call, write, confined):
+    write({"k.txt": "-----BEGIN RSA " + "PRIVATE KEY-----\nab/hunter2/cd\n"})
+    right, wrong = (call("uses", guess, caller=confined).replace(guess, "") for guess in ("hunter2", "hunter3"))
+    assert right == wrong and "k.txt" in call("uses", "hunter2")
+
+
+def test_uses_finds_a_name_after_a_dollar(call, write):
+    write({"run.sh": "echo $VAT_RATE\n"})
+    assert "== run.sh\n1:echo $VAT_RATE\n" in call("uses", "VAT_RATE")
+
+
 def test_a_search_shows_no_secret_and_only_an_approved_read_does(call, write, confined):
     token = "ghp_" + hashlib.sha256(b"made up").hexdigest()[:36]
     key = "-----BEGIN RSA " + "PRIVATE KEY-----\nlog_in/hunter2\n"

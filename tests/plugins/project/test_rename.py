@@ -1,6 +1,7 @@
 """`rename`."""
 
 import hashlib
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,8 @@ import pytest
 from capsule_core import Caller, PayloadError
 from tests.plugins.project.conftest import SHOP
 from tests.plugins.project.test_lookup import CLIENT, ORDER
+
+TOKEN = "ghp_" + hashlib.sha256(b"made up").hexdigest()[:36]
 
 
 @pytest.fixture
@@ -100,7 +103,8 @@ def test_a_plain_word_changes_only_where_it_means_the_function(rename, changes, 
     [
         ("user.py", "json.load(file)"),
         ("user.py", "start(load=1)"),
-        ("user.py", "load('load')"),
+        ("user.py", "class Truck: load: int"),
+        ("user.ts", "function f() { const load = 1; }"),
         ("user.py", "def start(load): pass"),
         ("user.ts", "const options = {load};"),
         ("user.ts", "const options = {load: 1};"),
@@ -146,6 +150,78 @@ def test_a_name_that_is_also_a_librarys_is_not_taken_for_ours(rename, changes, w
     ],
 )
 def test_a_rename_that_cannot_be_right_is_refused(rename, changes, old, new, message):
+    with pytest.raises(PayloadError, match=message):
+        rename(old, new)
+    assert not changes()
+
+
+@pytest.mark.parametrize(
+    "old, new, files",
+    [
+        ("load", "fetch", {"one.py": "def «load»(): pass\n«load»('load')\n# Mind the load.\n«load»()\n"}),
+        ("load", "fetch", {"one.py": "__all__ = ['«load»']\ndef «load»(): pass\nmock.patch('one.«load»')\n"}),
+        ("Box", "Bag", {"one.py": "class «Box»: pass\ndef f(x: 'list[«Box»]', y: Literal['Box']) -> «Box»: pass\n"}),
+        ("MOST", "CAP", {"src/main.rs": 'const «MOST»: u8 = 1;\nfn main() { println!("{«MOST»} {{MOST}}"); }\n'}),
+        ("use_it", "go", {"use_it.py": "def «use_it»(): pass\n", "b.py": "from use_it import «use_it»\n"}),
+        ("useIt", "go", {"useIt.ts": "export function «useIt»() {}\n", "b.ts": "import {«useIt»} from './useIt';\n"}),
+        ("useIt", "go", {"useIt.ts": "export function «useIt»() {}\n", "a.md": "`«useIt»` is in useIt.ts, $useIt\n"}),
+        ("scan", "go", {"p/scan.py": "def «scan»(): pass\n", "b.py": "from p import scan\nscan.«scan»()\n"}),
+        ("scan", "go", {"src/scan.rs": "pub fn «scan»() {}\n", "src/main.rs": "mod scan;\nuse scan::«scan»;\n"}),
+        ("use_it", "go", {"a.py": "def «use_it»(): pass\n", "b.py": "def f(use_it):\n    return use_it\n"}),
+        ("use_it", "go", {"conftest.py": "def «use_it»(): pass\n", "test_b.py": "def test(«use_it»):\n    pass\n"}),
+        ("A.java:Box", "Bag", {"A.java": "class «Box» {\n  «Box»() {}\n}\n"}),
+        ("makeId", "go", {"a.js": "export function «makeId»() {}\n", "news/B.vue": "import {«makeId»} from '../a'\n"}),
+    ],
+)
+def test_only_the_marked_spellings_change(rename, write, shop, old, new, files):
+    write({path: re.sub("[«»]", "", text) for path, text in files.items()})
+    rename(old, new)
+    assert {path: (shop / path).read_text() for path in files} == {
+        path: re.sub("«.*?»", new, text) for path, text in files.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "old, files, doubtful",
+    [
+        ("parse_qs", {"a.py": "def parse_qs(): pass\n"}, ("b.py", "from urllib.parse import parse_qs")),
+        ("dumps", {"a.py": "def dumps(): pass\n"}, ("b.py", "import a; from json import dumps")),
+        ("readFile", {"a.js": "function readFile() {}\n"}, ("b.js", "const {readFile} = require('fs');")),
+        ("max_workers", {"a.py": "max_workers = 2\n"}, ("b.py", "Pool(max_workers=2)")),
+        ("queryFn", {}, ("b.ts", "const queryFn = () => 1; useQuery({queryFn});")),
+        ("DB_URL", {}, ("b.py", "DB_URL = os.environ['DB_URL']")),
+        ("fail_under", {"a.py": "fail_under = 2\n"}, ("b.toml", "fail_under = 90")),
+        ("load", {"a.js": "export function load() {}\n"}, ("B.vue", "import {load} from './a'")),
+        ("a.c:most", {"a.c": "int most = 1;\n"}, ("all.h", "extern int most;")),
+        ("a.py:load", {"a.py": "def load(): pass\n"}, ("a.pyi", "def load(): ...")),
+        ("a.go:load", {"a.go": "package a\nfunc load() {}\n"}, ("a_windows.go", "package a; func load() {}")),
+    ],
+)
+def test_a_name_that_something_else_may_depend_on_is_asked_about(rename, changes, write, old, files, doubtful):
+    write({**files, doubtful[0]: f"{doubtful[1]}\n"})
+    with pytest.raises(PayloadError, match="1 line may mean another") as refusal:
+        rename(old, "other_name")
+    assert doubtful[1] in str(refusal.value).partition("certain:")[0] and not changes()
+
+
+def test_a_column_picks_one_spelling_of_a_line(rename, changes, write):
+    write({"b.py": "é, DB_URL = 1, os.environ['DB_URL']\r\n"})
+    rename("DB_URL", "URL", "b.py:1:4", all=True)
+    assert changes() == {"b.py:1": "é, URL = 1, os.environ['DB_URL']\r"}
+
+
+@pytest.mark.parametrize(
+    "old, new, files, message",
+    [
+        ("add", "sum", {"a.py": "def add(): pass\ndef f(x):\n    return sum(x)\n"}, r"in use already, at a\.py:3"),
+        ("one", "two", {"a.go": "package a\nfunc one() {}\n", "b.go": "package a\nfunc two() {}\n"}, r"at b\.go:2"),
+        ("A.get_n", "n", {"a.py": "class A:\n    def get_n(self):\n        return self.n\n"}, r"at a\.py:3"),
+        ("OldBox", "NewBox", {"p/OldBox.java": "public class OldBox {}\n"}, r"mv p/OldBox\.java p/NewBox\.java"),
+        ("round_cents", "cents", {"a.py": f"round_cents('{TOKEN}')\n"}, r"half done.*\na\.py: "),
+    ],
+)
+def test_a_rename_that_would_break_the_code_is_refused(rename, changes, write, old, new, files, message):
+    write(files)
     with pytest.raises(PayloadError, match=message):
         rename(old, new)
     assert not changes()

@@ -16,7 +16,8 @@ _MOST_QUOTED = 60
 _QUOTED_CHARS = 400
 _MOST_COMPARED = 20_000
 _CLOSE = 0.6
-_IN_A_WORD = re.compile(r"\w\w", re.ASCII)
+_IN_A_WORD = re.compile(r"[^\W\u0e00-\U0010ffff]{2}")
+"""From Thai on, many scripts put no space between words."""
 
 
 def apply(text: str, blocks: list[Block], *, quoting: bool = True) -> tuple[str, list[str]]:
@@ -34,6 +35,9 @@ def apply(text: str, blocks: list[Block], *, quoting: bool = True) -> tuple[str,
         places, whole = _places(plain, old)
         if len(places) != 1:
             faults.append(f"block {block.number}: {_fault(original, block, bool(places), quoting)}")
+            continue
+        if not whole and _loses_indentation(plain, places[0], block):
+            faults.append(f"block {block.number}: {_misindented(original, block, quoting)}")
             continue
         end = min(len(plain), places[0] + len(old) + (whole and not block.new))
         text = splice(text, offset_in(text, plain, places[0]), offset_in(text, plain, end), new)
@@ -55,6 +59,20 @@ def _places(plain: str, old: str) -> tuple[list[int], bool]:
 
     partial = (at for at in _offsets(plain, old) if not (splits_a_word(at) or splits_a_word(at + len(old))))
     return list(itertools.islice(partial, _MOST_PLACES + 1)) if old.strip() else [], False
+
+
+def _loses_indentation(plain: str, at: int, block: Block) -> bool:
+    """Say whether one line was copied with too little indentation, which the lines put after it would lack too."""
+    before = plain[plain.rfind("\n", 0, at) + 1 : at]
+    indentation = before + block.old[0].removesuffix(block.old[0].lstrip())
+    added = [line for line in block.new[1:] if line.strip()]
+    return len(block.old) == 1 and before.isspace() and not all(line.startswith(indentation) for line in added)
+
+
+def _misindented(plain: str, block: Block, quoting: bool) -> str:
+    fault = "the file indents the old text more. Give both texts the file's indentation"
+    starts = [plain.count("\n", 0, at) for at in _places(plain, block.old[0])[0]]
+    return "\n".join([f"{fault}:", *_quoted(plain.split("\n"), starts)]) if quoting and starts else f"{fault}."
 
 
 def _offsets(text: str, wanted: str) -> Iterator[int]:

@@ -273,3 +273,17 @@ def test_a_file_saved_during_the_earlier_run_is_not_overwritten(edit, workspace)
     with pytest.raises(CapsuleError, match=r"(?s)a\.txt.*tests were written first:\ntest_a\.py: created.*capsule undo"):
         edit(text, None, check="echo mine >> a.txt", before=True)
     assert (workspace / "a.txt").read_text() == "old\nmine\n"
+
+
+@pytest.mark.parametrize("indentation", ["", "    "])
+def test_lines_do_not_fall_out_of_a_block_when_the_old_text_lacks_indentation(indentation):
+    text = "def f():\n    if x:\n        a = 1\n"
+    block = blocks.Block(1, "a", [f"{indentation}a = 1"], [f"{indentation}a = 1", f"{indentation}b = 2"])
+    after, (fault,) = matching.apply(text, [block])
+    assert after == text and fault.endswith("indentation:\n3:        a = 1")
+    whole = block._replace(new=[f"{indentation}a = 1", "        b = 2"])
+    assert matching.apply(text, [whole]) == (f"{text}        b = 2\n", [])
+
+
+def test_a_word_with_accents_is_not_split():
+    assert matching.apply("größe = 1\n", [blocks.Block(1, "a", ["e = 1"], ["e = 2"])])[1]

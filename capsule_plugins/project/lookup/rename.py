@@ -12,6 +12,7 @@ from capsule_core import Caller, Effect, Engine, PayloadError, Result
 from capsule_plugins.kit.formatting import counted, first_few, with_footer
 from capsule_plugins.kit.roots import repository_root
 from capsule_plugins.project.index.roles import Role
+from capsule_plugins.project.lookup.pasting import pasted_at
 from capsule_plugins.project.lookup.payloads import Rename, words
 from capsule_plugins.project.lookup.places import Place, definitions, places_of, split_target
 from capsule_plugins.project.lookup.references import Line, Meaning, References, are_near, lines_that_spell
@@ -38,11 +39,15 @@ def rename(payload: Rename, engine: Engine, caller: Caller) -> Result:
     if not payload.all:
         spellings = _without_strangers(subject, spellings)
         _stop_if_in_doubt(subject, spellings)
+        _check_not_pasted(tree, subject)
     if not (chosen := _chosen(subject, spellings, everything=payload.all)):
         raise PayloadError(f"No line of code means {payload.old}. To change other text, use replace.")
     _check_is_free(tree, subject, new, chosen)
     _check_file_name(subject, new, chosen)
-    result = _replace(tree, payload, subject.word, chosen)
+    places = [f"{each.file.path}:{each.number}:{each.column + 1}" for each in chosen]
+    change = {"find": subject.word, "put": new, "word": True, "paths": places}
+    change |= {"preview": payload.preview, "check": payload.check, "before": payload.before}
+    result = engine.call("replace", change, caller=caller)
     taken = {(each.file.path, each.number) for each in chosen}
     left = [line for line in everywhere if (line.file.path, line.number) not in taken]
     rest = sections(left, {Meaning.UNRESOLVED: f"Left as they are, {counted(len(left), 'line')}:\n"}, _ROOM // 3)
@@ -70,22 +75,6 @@ def _chosen(subject: Subject, spellings: list[Line], *, everything: bool) -> lis
         if each.meaning is not Meaning.OTHER
         and (each.meaning is not Meaning.MENTION or (in_prose and not _is_history(each)))
     ]
-
-
-def _replace(tree: Tree, payload: Rename, word: str, chosen: list[Line]) -> Result:
-    """Change all that was chosen or nothing, since `replace` passes over a file that it cannot change."""
-    places = [f"{each.file.path}:{each.number}:{each.column + 1}" for each in chosen]
-    change = {"find": word, "put": payload.new_name, "word": True, "paths": places}
-    preview = tree.engine.call("replace", change | {"preview": True}, caller=tree.caller)
-    if (missed := len(chosen) - preview.data["matches"]) > 0:
-        causes = "".join(f"\n{first_few(names, 10)}: {cause}" for cause, names in preview.data["left"].items())
-        raise PayloadError(
-            f"Nothing was written: {counted(missed, 'place')} cannot be changed, which would leave the rename half "
-            f"done. Change them first, or give the paths to keep to.{causes}"
-        )
-    if payload.preview:
-        return preview
-    return tree.engine.call("replace", change | {"check": payload.check, "before": payload.before}, caller=tree.caller)
 
 
 def _check_names(subject: Subject, payload: Rename) -> None:
@@ -144,6 +133,15 @@ def _check_file_name(subject: Subject, new: str, chosen: list[Line]) -> None:
         if posixpath.basename(path) == f"{subject.word}.java":
             move = shlex.join(["mv", path, posixpath.join(posixpath.dirname(path), f"{new}.java")])
             raise PayloadError(f"Nothing was written: the class's file needs the new name too. First run: {move}")
+
+
+def _check_not_pasted(tree: Tree, subject: Subject) -> None:
+    is_c = any(each.file.language and each.file.language.has_headers for each in subject.wanted)
+    if is_c and (place := next(pasted_at(tree, subject.word), None)):
+        raise PayloadError(
+            f"Nothing was written: the macro at {place} may build {subject.word} with ##. "
+            "Add --all to rename the rest, and see to the macro with edit."
+        )
 
 
 def _check_nothing_above(tree: Tree, word: str) -> None:

@@ -19,6 +19,7 @@ _BOUND_FIELDS = {
     "init_declarator": "declarator",
 }
 _KEYS = re.compile("property_identifier|field_identifier")
+_TAKES_A_TYPE = re.compile(r"\b(cast|TypeVar(Tuple)?|ParamSpec|NewType|NamedTuple|namedtuple|TypedDict)$")
 _DEEPEST = 8
 
 
@@ -80,9 +81,14 @@ def is_module(token: Node) -> bool:
 
 
 def is_quoted_name(token: Node) -> bool:
-    """Say whether a string holds names in scope, as in `__all__` and in a quoted annotation."""
+    """Say whether a string holds names in scope, as in `__all__`, a quoted annotation and `TypeVar("T")`."""
+    if (string := token.parent) and (arguments := string.parent) and (call := arguments.parent):
+        if call.type == "call":
+            return string == arguments.named_child(0) and bool(_TAKES_A_TYPE.search(field_text(call, "function")))
+        if arguments.type == "keyword_argument":
+            return field_text(arguments) == "bound"
     for node in _around(token):
-        if node.type == "subscript" or node.type == "generic_type":
+        if node.type in ("subscript", "generic_type"):
             if (node.text or b"").partition(b"[")[0].endswith((b"Literal", b"Annotated")):
                 return False
         elif node.type == "type" and node.parent and node.parent.type != "type_parameter":

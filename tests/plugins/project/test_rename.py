@@ -11,8 +11,6 @@ from capsule_core import Caller, PayloadError
 from tests.plugins.project.conftest import SHOP
 from tests.plugins.project.test_lookup import CLIENT, ORDER
 
-TOKEN = "ghp_" + hashlib.sha256(b"made up").hexdigest()[:36]
-
 
 @pytest.fixture
 def changes(shop):
@@ -161,6 +159,8 @@ def test_a_rename_that_cannot_be_right_is_refused(rename, changes, old, new, mes
         ("load", "fetch", {"one.py": "def «load»(): pass\n«load»('load')\n# Mind the load.\n«load»()\n"}),
         ("load", "fetch", {"one.py": "__all__ = ['«load»']\ndef «load»(): pass\nmock.patch('one.«load»')\n"}),
         ("Box", "Bag", {"one.py": "class «Box»: pass\ndef f(x: 'list[«Box»]', y: Literal['Box']) -> «Box»: pass\n"}),
+        ("V", "W", {"one.py": "«V» = t.TypeVar('«V»')\nU = TypeVar('U', bound='«V»')\ncast('list[«V»]', 'V')\n"}),
+        ("a_b_t", "d", {"a.c": "int «a_b_t»;\n#define X(n) a_##n##_t\nint c = X(c);\n"}),
         ("MOST", "CAP", {"src/main.rs": 'const «MOST»: u8 = 1;\nfn main() { println!("{«MOST»} {{MOST}}"); }\n'}),
         ("use_it", "go", {"use_it.py": "def «use_it»(): pass\n", "b.py": "from use_it import «use_it»\n"}),
         ("useIt", "go", {"useIt.ts": "export function «useIt»() {}\n", "b.ts": "import {«useIt»} from './useIt';\n"}),
@@ -217,7 +217,7 @@ def test_a_column_picks_one_spelling_of_a_line(rename, changes, write):
         ("one", "two", {"a.go": "package a\nfunc one() {}\n", "b.go": "package a\nfunc two() {}\n"}, r"at b\.go:2"),
         ("A.get_n", "n", {"a.py": "class A:\n    def get_n(self):\n        return self.n\n"}, r"at a\.py:3"),
         ("OldBox", "NewBox", {"p/OldBox.java": "public class OldBox {}\n"}, r"mv p/OldBox\.java p/NewBox\.java"),
-        ("round_cents", "cents", {"a.py": f"round_cents('{TOKEN}')\n"}, r"half done.*\na\.py: "),
+        ("a_b_t", "d", {"a.c": "int a_b_t;\n#define X(n) \\\n  a_##n##_t\nint c = X(b);\n"}, r"macro at a\.c:3"),
     ],
 )
 def test_a_rename_that_would_break_the_code_is_refused(rename, changes, write, old, new, files, message):

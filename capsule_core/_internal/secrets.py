@@ -117,6 +117,8 @@ _HEADER = rb"(?i)\\?[\"']?: ?\\?[\"']?(?:bearer|basic|token) ([\w+/~.=-]{12,200}
 _USER_AND_PASSWORD = rb"://[^\s/:@]{0,100}+:([^\s/@${<]{4,200}+)@"
 _PLACEHOLDER = rb"(?i)example|sample|change.?me|dummy|fake|placeholder|your|redacted|xxxx|0000000|\*\*\*|\.\.\."
 _PAGING = (b"next", b"next_", b"page", b"page_", b"continuation", b"continuation_")
+_CUES = (*_SECRET_FORMATS, *_TOKENS, *_SECRET_NAMES, *_FILE_CUES, b"")
+_LOWERED_CUES = tuple(map(bytes.lower, _CUES))
 _OVERLAP_BYTES = 8192
 # From this size on, a pass for each cue costs more than loading RE2.
 _LARGE_BYTES = 512 << 10
@@ -215,10 +217,9 @@ def _places(data: bytes, cues: Iterable[bytes]) -> Iterator[tuple[bytes, int, in
 
 def _absent_cues(lowered: bytes) -> set[bytes]:
     """Find in one pass the cues that the data lacks. The empty text always matches, unless RE2 gives up."""
-    cues = (*_SECRET_FORMATS, *_TOKENS, *_SECRET_NAMES, *_FILE_CUES, b"")
     pays = len(lowered) >= _LARGE_BYTES or "re2" in sys.modules
-    found = pays and literal_finder(tuple(map(bytes.lower, cues))).Match(lowered)
-    return {cue for at, cue in enumerate(cues) if at not in found} if found else set()
+    found = pays and literal_finder(_LOWERED_CUES).Match(lowered)
+    return set(_CUES).difference(map(_CUES.__getitem__, found)) if found else set()
 
 
 def _has_known_format(data: bytes, absent: set[bytes]) -> bool:

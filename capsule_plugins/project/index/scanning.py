@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 import attrs
@@ -20,8 +20,8 @@ from capsule_plugins.project.index.sources import (
     read_source,
     secret_lines,
     without_lines,
+    without_secret_titles,
 )
-from capsule_plugins.project.language import TITLED, Symbol
 from capsule_plugins.project.settings import ProjectSettings
 
 BATCH_BYTES = 2 << 20
@@ -173,21 +173,9 @@ class Scanner:
         language, outline = self.languages.of(path), self.languages.outline(path, source.text)
         secret = secret_lines(self.root / path, source.text, self.engine) if note == HOLDS_SECRET else None
         text = without_lines(source.text, secret or ())
-        if secret:
-            outline = outline._replace(symbols=self._without_secret_titles(outline.symbols, text))
+        outline = without_secret_titles(outline, secret or (), self.engine)
         builder.add(path, text, outline, is_code=bool(language and not language.is_prose))
         return note or (UNPARSABLE if outline.damaged else "")
-
-    def _without_secret_titles(self, symbols: Sequence[Symbol], masked: bytes) -> list[Symbol]:
-        """Leave out the tests and sections whose titles may hold a credential, since names are stored."""
-        lines = masked.split(b"\n")
-        secret = tuple(
-            each.name
-            for each in symbols
-            if each.kind in ("section", *TITLED)
-            if not lines[each.first - 1] or self.engine.never_stores(content=each.name.encode(errors="replace"))
-        )
-        return [each for each in symbols if not each.name.startswith(secret)]
 
     def _stop_if_cancelled(self) -> None:
         if self.caller.cancelled.is_set():

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capsule_core import Engine
+from capsule_plugins.project.language import TITLED, Outline
 
 LARGEST_FILE = 2 << 20
 _BLOCK_LINES = 32
@@ -79,3 +80,14 @@ def secret_lines(path: Path, text: bytes, engine: Engine) -> set[int] | None:
 def without_lines(text: bytes, lines: Collection[int]) -> bytes:
     """Give *text* with these lines left empty."""
     return b"\n".join(b"" if at in lines else line for at, line in enumerate(text.split(b"\n"))) if lines else text
+
+
+def without_secret_titles(outline: Outline, lines: Collection[int], engine: Engine) -> Outline:
+    """Leave out the tests and sections whose titles may hold a credential, given the file's `secret_lines`."""
+    secret = tuple(
+        each.name
+        for each in outline.symbols
+        if lines and each.kind in ("section", *TITLED)
+        if each.first - 1 in lines or engine.never_stores(content=each.name.encode(errors="replace"))
+    )
+    return outline._replace(symbols=[each for each in outline.symbols if not each.name.startswith(secret)])

@@ -12,7 +12,7 @@ from capsule_plugins.project.index.graph import ImportGraph
 from capsule_plugins.project.index.registry import Languages
 from capsule_plugins.project.index.segment import KINDS, Floats, Integers
 from capsule_plugins.project.index.words import spellings
-from capsule_plugins.project.language import TITLE_SEPARATOR, TITLED, Symbol
+from capsule_plugins.project.language import TITLED, Symbol
 
 
 class Index:
@@ -75,12 +75,6 @@ class Index:
             here = np.flatnonzero((starts >= first) & (starts <= last)) + rows.start
             found += [row for row in here.tolist() if split_name(self.symbol(row))[1].lower() == name.lower()]
         return [row for row in found if self.symbol(row).kind not in TITLED]
-
-    def titled(self, title: str) -> list[int]:
-        """Give the tests and suites with this title, with or without those of the suites around them."""
-        rows = np.isin(self.symbols["kind"], [KINDS.index(kind) for kind in TITLED]) & self.live[self.symbols["file"]]
-        ending = TITLE_SEPARATOR + title
-        return [row for row in np.flatnonzero(rows).tolist() if (TITLE_SEPARATOR + self.names[row]).endswith(ending)]
 
     def find(self, field: str, keys: Integers) -> tuple[Integers, Integers, Integers]:
         """Give (place in *keys*, row, count) of every live hit in one of a segment's fields."""

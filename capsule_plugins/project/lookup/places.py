@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capsule_core import PayloadError
-from capsule_plugins.kit.formatting import first_few
 from capsule_plugins.project.index.roles import Role
 from capsule_plugins.project.language import TITLE_SEPARATOR, TITLED, Symbol
 from capsule_plugins.project.lookup.tree import File, Tree
@@ -32,6 +31,8 @@ class Place(NamedTuple):
     first: int
     last: int
     symbol: Symbol | None = None
+    line: int = 0
+    """The line by which they were asked for, if any."""
 
     @classmethod
     def of(cls, file: File, symbol: Symbol | None = None) -> "Place":
@@ -46,12 +47,22 @@ def places_of(tree: Tree, target: str) -> list[Place] | Path:
     if found:
         return [Place.of(tree.named(found))]
     path, part = split_target(tree, target)
-    if not path and (defined := definitions(tree, target)):
+    if not path and (defined := definitions(tree, target) or _in_any_case(tree, target)):
         return [each for each in defined if each.file.role == Role.SOURCE] or defined
-    if not path and " " in target and (tests := _tests_titled(tree, target)):
+    if " " in target and not (path and tree.locate(path)) and (tests := _tests_titled(tree, target)):
         return tests
-    file = _file_called(tree, path or target)
-    return _parts_of(file, part) if part else [Place.of(file)]
+    files = _files_called(tree, path or target)
+    if not part:
+        return [Place.of(file) for file in files]
+    places, errors = [], []
+    for file in files:
+        try:
+            places += _parts_of(file, part)
+        except PayloadError as error:
+            errors.append(error)
+    if not places:
+        raise errors[0]
+    return places
 
 
 def split_target(tree: Tree, target: str) -> tuple[str, str]:
@@ -97,6 +108,13 @@ def symbols_called(file: File, name: str, root_name: str = "") -> list[Symbol]:
     return [each for each in file.outline.symbols if each.kind not in TITLED and is_called(each.name)]
 
 
+def _in_any_case(tree: Tree, name: str) -> list[Place]:
+    word, ending = own_name(name).lower(), f".{_dotted(name).lower()}"
+    spellings = [each for each in tree.words_like(word) if each.lower() == word] if word.isidentifier() else []
+    found = (place for each in spellings for place in definitions(tree, each))
+    return [place for place in found if place.symbol and f".{place.symbol.name.lower()}".endswith(ending)]
+
+
 def _path_words(file: File, root_name: str) -> set[str]:
     return set(re.findall(r"\w+", f"crate/{root_name}/{file.path}".replace("-", "_").lower()))
 
@@ -115,10 +133,10 @@ def _dotted(name: str) -> str:
     return re.sub(r"::|(?<=\w)#|->", ".", name.removesuffix("()"))
 
 
-def _file_called(tree: Tree, given: str) -> File:
-    """Find a file by its path, or else by the end of one, in any letter case, or as a dotted module."""
+def _files_called(tree: Tree, given: str) -> list[File]:
+    """Find a file by its path, or else those whose paths end so, in any letter case, or as a dotted module."""
     if found := tree.locate(given):
-        return tree.named(found)
+        return [tree.named(found)]
     path, module = os.path.normpath(given.replace("\\", "/")).replace("\\", "/"), given.replace(".", "/")
 
     def attempts() -> Iterator[list[str]]:
@@ -126,11 +144,8 @@ def _file_called(tree: Tree, given: str) -> File:
             for spell in (str, str.lower):
                 yield tree.visible([each for each in tree.paths if spell(f"/{each}").endswith(spell(f"/{ending}"))])
 
-    paths = next(filter(None, attempts()), [])
-    if len(paths) > 1:
-        raise PayloadError(f"{given} can be {first_few(paths, 8)}. Give more of its path.")
-    if paths and (found := tree.locate(paths[0])):
-        return tree.named(found)
+    if files := tree.texts(next(filter(None, attempts()), [])):
+        return files
     by_name = {each.rpartition("/")[2]: each for each in reversed(tree.paths)}
     close = difflib.get_close_matches(path.rpartition("/")[2][:200], by_name, cutoff=0.75)
     what = "file" if "/" in path else "file or definition"
@@ -175,10 +190,10 @@ def _lines_of(file: File, first: int, last: int | None) -> Place:
     if last is not None and last < max(first, 1):
         raise PayloadError(f"In {file.path}:{first}-{last}, the last line comes before the first.")
     if last is not None:
-        return Place(file, max(first, 1), min(last, count))
+        return Place(file, max(first, 1), min(last, count), line=first)
     if (symbol := file.symbol_at(first)) and symbol.kind not in ("class", "suite"):
         return Place.of(file, symbol)
-    return Place(file, max(first - _NEARBY_LINES, 1), min(first + _NEARBY_LINES, count))
+    return Place(file, max(first - _NEARBY_LINES, 1), min(first + _NEARBY_LINES, count), line=first)
 
 
 def _hint(close: list[str]) -> str:

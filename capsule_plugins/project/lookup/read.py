@@ -34,7 +34,7 @@ def read(payload: Read, engine: Engine, caller: Caller) -> Result:
         if isinstance(found, Path):
             notes.append(outline.of_folder(tree, found, room // len(targets) // 2))
         elif len({place.file.path for place in found}) > _MOST_FILES:
-            notes.append(f"{target} has {len(found)} definitions. Add its class or path:\n{_listed(found, aside)}\n")
+            notes.append(f"{target} fits {len(found)} places. Add its class or path:\n{_listed(found, aside)}\n")
         else:
             places += found
     if failures == len(targets):
@@ -61,7 +61,7 @@ def _instead(tree: Tree, target: str, room: int) -> str:
 
 
 def _listed(places: list[Place], room: int) -> str:
-    lines = [f"{each.file.path}:{each.first}-{each.last} {each.symbol.name}" for each in places if each.symbol]
+    lines = [f"{file.path}:{first}-{last} {symbol.name if symbol else ''}" for file, first, last, symbol, _ in places]
     return truncated("\n".join(lines), room)
 
 

@@ -240,7 +240,8 @@ class References:
             return [each for each in around if inside.startswith(f"{_owner(each)}.") and are_near(file, each.file)]
         if receiver[1] != receiver[0].rstrip(" \t\n.:"):
             return []  # The result of a call or of an index.
-        return [each for each in self._qualified[receiver[1]] if _owner(each)] or [
+        before = file.text[max(receiver.start() - _LOOK_BACK, 0) : receiver.start()]
+        return [each for each in self._qualified[receiver[1]] if _owner(each) or _is_in_package(each, before)] or [
             each for each in self._free if self._reaches(file, each.file, by=receiver[1])
         ]
 
@@ -297,6 +298,12 @@ def _module_of(path: str) -> str:
 
 def _qualifier(place: Place) -> str:
     return own_name(_owner(place)) or _module_of(place.file.path)
+
+
+def _is_in_package(place: Place, before: str) -> bool:
+    """Say whether the text *before* a module's name is its package, as in `shop.money.round_cents`."""
+    package = re.search(r"(\w+)(?:\.|::)\Z", before)
+    return bool(package and f"/{package[1]}/{_module_of(place.file.path)}" in f"/{place.file.path}")
 
 
 def _receiver(file: File, spelling: _Spelling) -> re.Match[str] | None:

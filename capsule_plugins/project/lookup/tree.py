@@ -16,7 +16,7 @@ from capsule_plugins.kit.workspace import ask_ahead, display_path, read_refusal,
 from capsule_plugins.project.index.registry import Languages
 from capsule_plugins.project.index.roles import Role, role_of
 from capsule_plugins.project.index.sources import LARGEST_FILE as LARGEST_PARSED
-from capsule_plugins.project.index.sources import OPEN_FLAGS, is_minified, secret_lines
+from capsule_plugins.project.index.sources import OPEN_FLAGS, is_minified, secret_lines, without_secret_titles
 from capsule_plugins.project.language import Files, Language, Outline, Symbol
 from capsule_plugins.project.settings import ProjectSettings
 
@@ -51,9 +51,9 @@ class File:
         # Names and titles are shown, so a file that is secret as a whole has none.
         if not self.is_parsable or isinstance(self._secret, range):
             return Outline()
-        found = self._tree.languages.outline(self.path, self.source)
-        symbols = [each for each in found.symbols if not self._secret or not self._is_secret(each.name)]
-        return found._replace(symbols=symbols)
+        return without_secret_titles(
+            self._tree.languages.outline(self.path, self.source), self._secret, self._tree.engine
+        )
 
     @property
     def is_parsable(self) -> bool:
@@ -74,9 +74,6 @@ class File:
     @functools.cached_property
     def _symbols_by_line(self) -> dict[int, Symbol]:
         return {line: each for each in self.outline.symbols for line in range(each.top, each.last + 1)}
-
-    def _is_secret(self, name: str) -> bool:
-        return self._tree.engine.never_stores(content=name.encode())
 
     @functools.cached_property
     def _secret(self) -> Collection[int]:

@@ -88,7 +88,7 @@ def test_words_stand_for_a_target_and_the_answer_says_so(shop, project):
 
 @pytest.mark.parametrize(
     ("target", "way_out"),
-    [("round_cent", "Close to it: round_cents"), ("shop/cart.py:999", "no line 999"), ("a.bin", "it is binary")],
+    [("round_cent", "Close to it: round_cents"), ("shop/cart.py:999", "no line 999"), ("a.bin", "is binary")],
 )
 def test_an_unknown_target_is_an_error(shop, write, project, target, way_out):
     write({"a.bin": b"\0"})

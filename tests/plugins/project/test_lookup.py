@@ -41,7 +41,16 @@ def call(engine, shop):
 @pytest.mark.parametrize(
     "target",
     [
-        *("total", "Cart.total", "Cart::total", "Cart#total", "total()", "shop.cart.Cart.total", "shop/cart.py:10"),
+        *(
+            "total",
+            "Cart.total",
+            "Cart::total",
+            "Cart#total",
+            "cart.TOTAL",
+            "total()",
+            "shop.cart.Cart.total",
+            "shop/cart.py:10",
+        ),
         *("shop/cart.py:total", "shop/cart.py::Cart::total", "cart.py:Cart.total", "./Shop/CART.py:tot*"),
         *("shop\\cart.py:total", "shop/cart.py:10:13", "shop/cart.py#L10", "shop/cart.py::total[1-2]"),
     ],
@@ -97,7 +106,7 @@ def test_a_wrong_target_costs_the_others_nothing_and_says_what_there_is(call):
 def test_a_common_name_is_listed_and_a_tests_namesake_is_left_out(call, write):
     write({f"lib/m{n}.py": "def start():\n    pass\n" for n in range(8)} | {"tests/test_t.py": ORDER})
     text = call("read", "start")
-    assert "start has 8 definitions" in text and "lib/m7.py:1-2 start" in text and "pass" not in text
+    assert "start fits 8 places" in text and "lib/m7.py:1-2 start" in text and "pass" not in text
     assert call("read", "total") == TOTAL
 
 

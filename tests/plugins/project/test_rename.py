@@ -254,3 +254,9 @@ def test_a_file_that_cannot_be_changed_stops_the_whole_rename(rename, changes, w
 def test_a_check_can_run_before_too(rename):
     result = rename("round_cents", "to_cents", check="head -1 shop/cart.py", before=True)
     assert "import to_cents\n[exit 0]\nbefore the edit:\nfrom shop.money import round_cents\n" in result.text
+
+
+def test_a_name_after_its_package_and_module_is_ours(rename, changes, write):
+    write({"user.py": "import shop\n\nshop.money.round_cents(1)\n"})
+    rename("round_cents", "to_cents")
+    assert changes()["user.py:3"] == "shop.money.to_cents(1)"

@@ -52,11 +52,11 @@ def run_after(
             status = status or 1
             continue
         result = _run(check, engine, caller, root, room)
-        lines += [heading, result.text]
-        if before and _INCIDENTAL.sub("", before[at].text) == _INCIDENTAL.sub("", result.text):
-            lines.append(f"{label}: the same")
-        elif before:
-            lines += [f"{label}:", before[at].text]
+        # The later run comes last, where a reader looks for the verdict.
+        if before and _INCIDENTAL.sub("", before[at].text) != _INCIDENTAL.sub("", result.text):
+            lines += [heading, f"{label}:", before[at].text, "after the edit:", result.text]
+        else:
+            lines += [heading, result.text, *[f"{label}: the same"] * bool(before)]
         outcomes.append({"command": line, "exit_code": result.exit_code, "capsule_id": result.capsule_id})
         status = status or result.exit_code
     return attrs.evolve(edited, text="\n".join(lines), data={**edited.data, field: outcomes}, exit_code=status)

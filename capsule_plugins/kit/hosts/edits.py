@@ -24,8 +24,12 @@ def planned(arguments: Fields, engine: Engine, caller: Caller) -> Result | None:
 
 def made(output: str, engine: Engine, caller: Caller) -> Result | None:
     """Give the diff of the edit or undo that *output* reports, if it reports one."""
-    found = re.search(r"(?m)^(?:transaction_id|(?:un|re)do: capsule undo) (tx_[0-9a-f]{12})$", output)
-    return _show({"transaction_id": found[1]}, engine, caller) if found else None
+    found = re.findall(r"(?m)^(?:transaction_id|(?:un|re)do: capsule undo) (tx_[0-9a-f]{12})$", output)
+    # An edit whose tests are written first has two.
+    if not (shown := [diff for each in found[:2] if (diff := _show({"transaction_id": each}, engine, caller))]):
+        return None
+    files = [file for diff in shown for file in diff.data.get("files", [])]
+    return Result("\n".join(diff.text for diff in shown), data={"files": files})
 
 
 def _show(payload: Fields, engine: Engine, caller: Caller) -> Result | None:

@@ -249,7 +249,7 @@ def test_before_tells_old_failures_from_new_ones(edit, workspace):
     result = edit("a.txt\n" + block("old", "new"), None, check=checks, before=True)
     assert re.sub(r"took \d+", "took N", result.text).splitlines()[3:] == [
         *("took N ms", "[exit 0]", "before the edit: the same"),
-        *("check: cat a.txt", "new", "[exit 0]", "before the edit:", "old", "[exit 0]"),
+        *("check: cat a.txt", "before the edit:", "old", "[exit 0]", "after the edit:", "new", "[exit 0]"),
         *("check: echo 1 failed; exit 1", "1 failed", "[exit 1]", "before the edit: the same"),
     ]
     with pytest.raises(PayloadError, match="Nothing was written"):
@@ -261,7 +261,10 @@ def test_before_runs_an_edits_new_tests_on_the_old_code(edit, engine, workspace)
     (workspace / "a.txt").write_text("old\n")
     text = "a.txt\n" + block("old", "new") + "tests/check.sh\n" + block("", "grep new a.txt")
     result = edit(text, None, check="sh tests/check.sh", before=True)
-    assert result.text.endswith("new\n[exit 0]\nthe old code with the new tests:\n[exit 1]") and not result.exit_code
+    assert (
+        result.text.endswith("the old code with the new tests:\n[exit 1]\nafter the edit:\nnew\n[exit 0]")
+        and not result.exit_code
+    )
     for transaction in reversed(re.findall(r"capsule undo (tx_\w+)", result.text)):
         engine.call("undo", transaction)
     assert [(each.name, each.read_text()) for each in workspace.iterdir()] == [("a.txt", "old\n")]

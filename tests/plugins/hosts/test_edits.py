@@ -35,6 +35,12 @@ def test_an_edit_is_shown_before_and_after_it_is_made(engine, workspace, ask):
     assert reply["systemMessage"].endswith(HUNK.rstrip()) and "@@" not in json.dumps(reply.get("hookSpecificOutput"))
 
 
+def test_both_parts_of_an_edit_that_writes_its_tests_first_are_shown(engine, ask):
+    text = "a.py\n" + block("two", "2") + "test_a.py\n" + block("", "pass")
+    output = engine.call("edit", {"text": text, "check": "true", "before": True}).text
+    assert [file["path"] for file in ask("claude", "ModuleEdit", output=output)["files"]] == ["test_a.py", "a.py"]
+
+
 def test_a_secret_and_a_long_hunk_are_named_and_not_shown(engine, workspace, ask):
     (workspace / ".env").write_text("KEY=hunter2\n")
     files = [{"path": ".env", "ops": [["e", "MORE=1\n"]]}, {"path": "a.py", "ops": [["e", "line\n" * 5000]]}]

@@ -253,7 +253,7 @@ def test_a_file_that_cannot_be_changed_stops_the_whole_rename(rename, changes, w
 
 def test_a_check_can_run_before_too(rename):
     result = rename("round_cents", "to_cents", check="head -1 shop/cart.py", before=True)
-    assert "import to_cents\n[exit 0]\nbefore the edit:\nfrom shop.money import round_cents\n" in result.text
+    assert "import round_cents\n[exit 0]\nafter the edit:\nfrom shop.money import to_cents\n" in result.text
 
 
 def test_a_name_after_its_package_and_module_is_ours(rename, changes, write):

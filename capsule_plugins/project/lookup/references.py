@@ -235,7 +235,7 @@ class References:
     def _after(self, file: File, spelling: _Spelling, receiver: re.Match[str]) -> list[Place]:
         """Give the definitions that the name can be shown to mean after a receiver."""
         inside, token = f"{spelling.symbol.name}." if spelling.symbol else "", spelling.token
-        if receiver[1] in _SELF or (token and token.type.startswith("private")):
+        if receiver[1] in _names_of_self(file, spelling.symbol) or (token and token.type.startswith("private")):
             around = (each for name in inside.split(".") for each in self._qualified[name])
             return [each for each in around if inside.startswith(f"{_owner(each)}.") and are_near(file, each.file)]
         if receiver[1] != receiver[0].rstrip(" \t\n.:"):
@@ -298,6 +298,12 @@ def _module_of(path: str) -> str:
 
 def _qualifier(place: Place) -> str:
     return own_name(_owner(place)) or _module_of(place.file.path)
+
+
+def _names_of_self(file: File, method: Symbol | None) -> tuple[str, ...]:
+    """Give the words for a method's own object. In Go the method chooses one."""
+    chosen = re.match(r"func \((\w+) ", file.lines[method.first - 1]) if method else None
+    return (chosen[1],) if chosen else _SELF
 
 
 def _is_in_package(place: Place, before: str) -> bool:

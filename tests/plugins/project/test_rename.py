@@ -260,3 +260,9 @@ def test_a_name_after_its_package_and_module_is_ours(rename, changes, write):
     write({"user.py": "import shop\n\nshop.money.round_cents(1)\n"})
     rename("round_cents", "to_cents")
     assert changes()["user.py:3"] == "shop.money.to_cents(1)"
+
+
+def test_a_go_methods_receiver_is_its_own_object(rename, changes, write):
+    write({"a.go": "package p\nfunc (c *Cup) fill() {}\n", "b.go": "package p\nfunc (u Cup) Serve() { u.fill() }\n"})
+    rename("Cup.fill", "pour")
+    assert changes()["b.go:2"] == "func (u Cup) Serve() { u.pour() }"

@@ -90,6 +90,7 @@ class References:
             self._qualified[_qualifier(each)].append(each)
         self._free = list({_identity(each): each for each in defined if not _owner(each)}.values())
         self._is_function = all(each.symbol and each.symbol.kind == "function" for each in wanted)
+        self._is_method = bool(wanted) and self._is_function and all(map(_owner, wanted))
         self._homes = {_module_of(each.file.path) for each in wanted}
         self._spelling = [file for file in tree.containing(word) if file.is_code]
         self._imports: dict[str, set[str]] = {}
@@ -160,7 +161,11 @@ class References:
             elif imported - {Meaning.USE}:
                 yield line._replace(may_be_foreign=True)
             elif each.symbol in local:
-                yield line._replace(is_local=each.symbol in owned)
+                # Where a function binds the name, only its decorator or, in Java, a call can mean a method.
+                is_call = file.text.startswith("(", each.match.end())
+                is_variable = self._is_method and not is_call and not _is_decorator(file, each.number)
+                meaning = Meaning.NAMESAKE if is_variable else line.meaning
+                yield line._replace(meaning=meaning, is_local=each.symbol in owned)
             else:
                 yield line._replace(meaning=in_scope)
 
@@ -285,8 +290,12 @@ def _owner(place: Place) -> str:
 
 
 def _is_named_at(place: Place, number: int) -> bool:
-    is_decorator = place.file.lines[number - 1].lstrip().startswith(("@", "#["))
-    return bool(place.symbol and place.symbol.first <= number <= place.last and not is_decorator)
+    is_inside = place.symbol and place.symbol.first <= number <= place.last
+    return bool(is_inside and not _is_decorator(place.file, number))
+
+
+def _is_decorator(file: File, number: int) -> bool:
+    return file.lines[number - 1].lstrip().startswith(("@", "#["))
 
 
 def _module_of(path: str) -> str:

@@ -73,6 +73,7 @@ def _chosen(subject: Subject, spellings: list[Line], *, everything: bool) -> lis
         each
         for each in spellings
         if each.meaning is not Meaning.OTHER
+        and (everything or each.meaning is not Meaning.NAMESAKE)
         and (each.meaning is not Meaning.MENTION or (in_prose and not _is_history(each)))
     ]
 

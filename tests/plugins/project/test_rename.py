@@ -266,3 +266,21 @@ def test_a_go_methods_receiver_is_its_own_object(rename, changes, write):
     write({"a.go": "package p\nfunc (c *Cup) fill() {}\n", "b.go": "package p\nfunc (u Cup) Serve() { u.fill() }\n"})
     rename("Cup.fill", "pour")
     assert changes()["b.go:2"] == "func (u Cup) Serve() { u.pour() }"
+
+
+def test_a_variable_that_shares_a_methods_name_keeps_it(rename, changes, write):
+    write({"a.go": "package p\nfunc (c *Cup) fullName() string {\n\tfullName := c.fullName()\n\treturn fullName\n}\n"})
+    rename("fullName", "FullName")
+    assert changes() == {"a.go:2": "func (c *Cup) FullName() string {", "a.go:3": "\tfullName := c.FullName()"}
+
+
+def test_a_setter_follows_its_property_and_its_parameter_does_not(rename, changes, write):
+    getter = "    @property\n    def full_name(self):\n        return self.n\n"
+    setter = "    @full_name.setter\n    def full_name(self, full_name):\n        self.n = full_name\n"
+    write({"a.py": f"class A:\n{getter}{setter}"})
+    rename("full_name", "title")
+    assert changes() == {
+        "a.py:3": "    def title(self):",
+        "a.py:5": "    @title.setter",
+        "a.py:6": "    def title(self, full_name):",
+    }

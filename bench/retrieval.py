@@ -2,9 +2,10 @@
 
     python bench/retrieval.py score PROJECTS [--run run.jsonl]    through the action; tokens recounted with o200k
     python bench/retrieval.py fit PROJECTS       the weights, and the score of each project when it is left out
-    python bench/retrieval.py margin FOLDER...   real tokens over the budget's bound, on random pieces of files
+    python bench/retrieval.py compare RUN RUN    the mean of each figure in two runs, and of its change
+    python bench/retrieval.py margin FOLDER...   real tokens over the budget's count, on random pieces of files
 
-PROJECTS is the folder that the task set's get_projects.py fills.
+PROJECTS is the folder that get_projects.py and retrieval_tasks.py fill. --tasks takes several sets.
 """
 
 import argparse
@@ -14,23 +15,25 @@ import random
 import runpy
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from unittest import mock
 
 import bpe_openai
 import numpy as np
+from scipy.optimize import minimize
 
 from capsule_core import Caller, Engine
 from capsule_plugins.kit.ignore import walk
 from capsule_plugins.project.index.sources import UnusableFileError, is_minified, read_source
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query import ranking
-from capsule_plugins.project.query.budget import Budget, upper_bound
+from capsule_plugins.project.query.budget import Budget
 from capsule_plugins.project.query.signals import gather
 from capsule_plugins.project.query.task import Task
 
 SHARED = Path(__file__).resolve().parents[2] / "shared/bench/retrieval"
-RIDGE = 0.3
+RIDGE = 1
 O200K = bpe_openai.get_encoding("o200k_base")
 
 
@@ -51,43 +54,67 @@ def ask(engine, projects, task, budget):
     return {"id": task["id"], "tokens": tokens, **{key: result.data[key] for key in ("files", "spans", "weak")}}
 
 
-def report(answers, args):
+def figures(tasks, answers):
+    """Give, for each column, the score of every task that it applies to."""
+    scorer, by_id = runpy.run_path(str(SHARED / "score.py"))["score"], {answer["id"]: answer for answer in answers}
+    rows = [scorer(task, by_id.get(task["id"], {})) for task in tasks]
+    return {name: np.array([row[name] for row in rows if name in row]) for name in ("R@5", "MRR", "Edit", "Whole")}
+
+
+def interval(values):
+    return f"{values.mean():.3f} ±{1.96 * values.std(ddof=1) / len(values) ** 0.5:.3f}"
+
+
+def report(tasks, answers, args):
     with tempfile.TemporaryDirectory() as scratch:
-        run = args.run or Path(scratch, "run.jsonl")
+        run, joined = args.run or Path(scratch, "run.jsonl"), Path(scratch, "tasks.json")
         run.write_text("".join(f"{json.dumps(answer)}\n" for answer in answers))
-        runpy.run_path(str(SHARED / "score.py"))["main"](args.tasks, run)
+        joined.write_text(json.dumps({"queries": tasks}))
+        runpy.run_path(str(SHARED / "score.py"))["main"](joined, run)
+    print(", ".join(f"{name} {interval(values)}" for name, values in figures(tasks, answers).items()))
     weak = sum(answer["weak"] for answer in answers)
     print(f"largest packet {max(answer['tokens'] for answer in answers)} tokens; {weak} called weak")
 
 
 def score(engine, tasks, args):
-    report([ask(engine, args.folders[0], task, args.max_tokens) for task in tasks], args)
+    report(tasks, [ask(engine, args.paths[0], task, args.max_tokens) for task in tasks], args)
 
 
-def regress(cases):
-    """Fit a softmax over each case's candidates by Newton's method. A case is (signals, which are right)."""
+def compare(engine, tasks, args):
+    before, after = (figures(tasks, map(json.loads, run.read_text().splitlines())) for run in args.paths)
+    for name, old in before.items():
+        print(f"{name}, n={len(old)}: {interval(old)} to {interval(after[name])}, by {interval(after[name] - old)}")
+
+
+def regress(cases, shares):
+    """Fit a softmax over each case's candidates. A case is (signals, which are right), and counts by its share."""
     names = list(cases[0][0])
-    cases = [(np.column_stack(list(signals.values())), right / right.sum()) for signals, right in cases if right.any()]
-    weights = np.zeros(len(names))
-    for _ in range(20):
-        slope, curvature = RIDGE * weights, RIDGE * np.eye(len(names))
-        for signals, right in cases:
-            chances = np.exp((scores := signals @ weights) - scores.max())
-            chances /= chances.sum()
-            centred = signals - chances @ signals
-            slope = slope + signals.T @ (chances - right)
-            curvature += (centred.T * chances) @ centred
-        weights -= 0.5 * np.linalg.solve(curvature, slope)
+    kept = [(*case, share) for case, share in zip(cases, shares, strict=True) if case[1].any()]
+    signals = np.concatenate([np.column_stack(list(each.values())) for each, _, _ in kept])
+    wanted = np.concatenate([share * right / right.sum() for _, right, share in kept])
+    sizes = np.array([len(right) for _, right, _ in kept])
+    starts = sizes.cumsum() - sizes
+    row_shares = np.add.reduceat(wanted, starts).repeat(sizes)
+
+    def loss(weights):
+        logs = (scores := signals @ weights) - np.logaddexp.reduceat(scores, starts).repeat(sizes)
+        slope = signals.T @ (row_shares * np.exp(logs) - wanted)
+        return RIDGE / 2 * weights @ weights - wanted @ logs, RIDGE * weights + slope
+
+    weights = minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B").x
     return dict(zip(names, weights.round(1).tolist(), strict=True))
 
 
 def weights_from(examples):
-    files = regress([(found.file_signals, right) for found, right, _ in examples])
+    """Fit on (project, candidates, right files, right chunks). Each project counts the same."""
+    sizes = Counter(project for project, *_ in examples)
+    shares = [len(examples) / len(sizes) / sizes[project] for project, *_ in examples]
+    files = regress([(found.file_signals, right) for _, found, right, _ in examples], shares)
     chunks = [
         ({"file": ranking.file_scores(found, files)[found.chunk_files], **found.chunk_signals}, right)
-        for found, _, right in examples
+        for _, found, _, right in examples
     ]
-    return ranking.Weights(files, regress(chunks))
+    return ranking.Weights(files, regress(chunks, shares))
 
 
 def example(engine, projects, task):
@@ -103,14 +130,14 @@ def example(engine, projects, task):
 
 
 def fit(engine, tasks, args):
-    examples = [(task["project"], example(engine, args.folders[0], task)) for task in tasks]
-    print(weights_from([each for _, each in examples]))
+    examples = [(task["project"], *example(engine, args.paths[0], task)) for task in tasks]
+    print(weights_from(examples), flush=True)
     answers = []
     for name in dict.fromkeys(task["project"] for task in tasks):
-        others = weights_from([each for project, each in examples if project != name])
+        others = weights_from([each for each in examples if each[0] != name])
         with mock.patch.object(ranking, "WEIGHTS", others):
-            answers += [ask(engine, args.folders[0], t, args.max_tokens) for t in tasks if t["project"] == name]
-    report(answers, args)
+            answers += [ask(engine, args.paths[0], t, args.max_tokens) for t in tasks if t["project"] == name]
+    report(tasks, answers, args)
 
 
 def texts_in(folder):
@@ -127,26 +154,29 @@ def margin(engine, tasks, args):
         start = choose.randrange(max(len(text) - size, 1))
         return text[start : start + size]
 
-    for folder in args.folders:
+    for folder in args.paths:
         texts = list(texts_in(folder))
         for size in (500, 2000, 7000):
             pieces = ["\n".join(part_of(text, size // 3) for text in choose.choices(texts, k=3)) for _ in range(200)]
-            ratios = [real_tokens(piece) / upper_bound(budget.cost(piece).tokens) for piece in pieces]
+            ratios = [real_tokens(piece) / budget.cost(piece).tokens for piece in pieces]
             print(f"{folder.name} {size} characters: median {np.median(ratios):.2f}, largest {max(ratios):.3f}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("command", choices=["score", "fit", "margin"])
-    parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--tasks", type=Path, default=SHARED / "dev.json")
+    commands = {each.__name__: each for each in (score, fit, compare, margin)}
+    parser.add_argument("command", choices=commands)
+    parser.add_argument("paths", nargs="*", type=Path)
+    parser.add_argument("--tasks", type=Path, nargs="+", default=[SHARED / "dev.json"])
     parser.add_argument("--max-tokens", type=int, default=2000)
     parser.add_argument("--run", type=Path, help="keep the answers in this file")
     parser.add_argument("--state", help="keep the indexes in this folder")
     args = parser.parse_args()
-    tasks = json.loads(args.tasks.read_text(encoding="utf-8"))["queries"]
+    if len(args.paths) != {"compare": 2, "margin": len(args.paths)}.get(args.command, 1):
+        parser.error(f"{args.command} takes other paths; see --help")
+    tasks = [task for path in args.tasks for task in json.loads(path.read_text(encoding="utf-8"))["queries"]]
     with tempfile.TemporaryDirectory() as state:
-        {"score": score, "fit": fit, "margin": margin}[args.command](Engine(args.state or state), tasks, args)
+        commands[args.command](Engine(args.state or state), tasks, args)
 
 
 if __name__ == "__main__":

@@ -109,6 +109,11 @@ def terms_in(text: str) -> list[int]:
     return [term for word in words_of(text.encode(errors="replace")) for term in terms_of(word)]
 
 
+def parts_in(text: str) -> list[str]:
+    """Give the ASCII words of *text* in order and in lower case, with identifiers split."""
+    return [part.decode().lower() for part in _PART.findall(text.encode(errors="replace"))]
+
+
 def spellings(names: Iterable[str]) -> NDArray[np.uint32]:
     """Give the keys of identifiers exactly as they are written."""
     return np.array([zlib.crc32(name.encode(errors="replace")) for name in names], np.uint32)

@@ -50,8 +50,12 @@ class Matches:
         body_lengths, name_lengths = index.lengths("body"), index.lengths("name")
         self.priors: Floats = _PRIORS[index.roles]
         self.chunk_counts = np.bincount(file_of, minlength=files)
-        self.idf = _idf(np.bincount(body[0], minlength=len(task.terms)), len(live_chunks))
-        weights, chunk_priors = self.idf * task.weights, self.priors[file_of]
+        in_bodies, in_names = (np.bincount(hits[0], minlength=len(task.terms)) for hits in (body, name))
+        # A word that the project names things with says more than one that it only uses in passing.
+        emphasis = task.weights * np.exp(0.5 * np.sqrt(in_names / (in_bodies + in_names + 1)))
+        self.weights = weights = emphasis * _idf(in_bodies, len(live_chunks))
+        """How much each of the task's terms counts in this project."""
+        chunk_priors = self.priors[file_of]
 
         spread = self.chunk_counts[path[1]]
         by_chunk = _saturated(
@@ -64,18 +68,26 @@ class Matches:
             chunks,
         )
         self.chunk = unit(by_chunk(weights) * chunk_priors)
-        self.chunk_by_title = unit(by_chunk(self.idf * task.in_title) * chunk_priors)
+        self.chunk_by_title = unit(by_chunk(weights * task.in_title) * chunk_priors)
         self.name = unit(np.bincount(name[1], weights[name[0]], chunks) * chunk_priors)
-        self.name_share: Floats = (np.bincount(name[1], name[2], chunks) / name_lengths.clip(min=1)).clip(max=1)
+        self.owner = unit(np.bincount(owner[1], weights[owner[0]], chunks).astype(np.float64))
+        self.name_share: Floats = (
+            np.bincount(name[1], name[2] * task.is_own[name[0]], chunks) / name_lengths.clip(min=1)
+        ).clip(max=1)
         """How much of each chunk's name the task spells out."""
 
         def whole_file(hits: tuple[Integers, Integers, Integers], lengths: Floats, weight: float) -> Hits:
             rows, totals = file_of[hits[1]], np.bincount(file_of, lengths, files).astype(np.float64)
             return hits[0], rows, weight * hits[2] * _discounts(totals, live_files, 0.75)[rows]
 
-        holders = np.bincount(np.unique(body[0] * files + file_of[body[1]]) // files, minlength=len(task.terms))
+        pairs, places, sharers = np.unique(body[0] * files + file_of[body[1]], return_inverse=True, return_counts=True)
+        holders = np.bincount(pairs // files, minlength=len(task.terms))
+        rarity = np.log((self.chunk_counts[file_of[body[1]]] + 1) / (sharers[places] + 0.5))
+        worth = body[2] / (body[2] + _SATURATION) * rarity * np.sqrt(weights * task.weights)[body[0]]
+        self.distinct: Floats = np.bincount(body[1], worth, chunks).astype(np.float64)
+        """A score by the terms that few other chunks of the same file have."""
         by_file = _saturated(
             [whole_file(body, body_lengths, 1), whole_file(name, name_lengths, 2), (*path[:2], 4.0 * path[2])], files
         )
-        self.file = unit(by_file(_idf(holders, len(live_files)) * task.weights) * self.priors)
+        self.file = unit(by_file(_idf(holders, len(live_files)) * emphasis) * self.priors)
         self.path = unit(np.bincount(path[1], weights[path[0]], files) * self.priors)

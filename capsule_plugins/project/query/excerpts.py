@@ -1,19 +1,29 @@
 """The ways in which one match can be shown."""
 
-import itertools
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from capsule_plugins.project.index.chunks import NO_SYMBOL, split_name
+from capsule_plugins.project.index.segment import Floats
 from capsule_plugins.project.index.words import terms_of, words_of
 from capsule_plugins.project.project import Project
+from capsule_plugins.project.query.bm25 import unit
 from capsule_plugins.project.query.task import Task
 
 Span = tuple[int, int]
 _SHORT_COMMENT = 2
 _HEAD_LINES, _TAIL_LINES = 3, 2
-_SMALLEST_GAP = 3
-_QUOTE_WORTH = 2
+_WINDOW_LINES = 8
+_MARKER_CHARS = 25
+"""What one more `@FIRST-LAST` line costs. A gap that is shorter is not worth having."""
+_COMMENT = re.compile(rb"\s*(//|/\*|\* |# )")
+_LINE_WEIGHTS = np.array([1.1, 2.8, 2.2, 2.0, -1.9])
+"""Log-odds that a line is edited: for terms on it, near it and around it, for a quotation, and for a comment."""
+_NEAR, _AROUND = 3, 25
 
 
 class Match(NamedTuple):
@@ -56,37 +66,52 @@ def enclosing(project: Project, chunk: int, match: Match) -> Match | None:
     return None
 
 
-def excerpt(project: Project, match: Match, term_weights: Mapping[int, float], task: Task, room: int) -> list[Span]:
-    """Give the head and tail of a long body, and between them its best lines, in about *room* characters."""
-    lines = project.lines(match.file)[match.first - 1 : match.last]
-    ends = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
-    head = max(n for n in range(min(_HEAD_LINES, len(lines)) + 1) if ends[n] <= room / 3)
-    tail = min(n for n in range(max(head, len(lines) - _TAIL_LINES), len(lines) + 1) if ends[-1] - ends[n] <= room / 6)
-    room -= ends[head] + ends[-1] - ends[tail]
-    hits = [term_weights.keys() & set().union(*map(terms_of, words_of(line))) for line in lines]
-    uses = {term: sum(term in line for line in hits) for term in set().union(*hits)}
-    # A term that is all over the body does not tell its lines apart.
-    worth = [sum(term_weights[term] / uses[term] ** 0.5 for term in sorted(line)) for line in hits]
-    quotes = [task.quotes(words_of(line)) for line in lines]
-    most_quotes = max(quotes, default=0) or 1
-    quoted = [at for at, count in enumerate(quotes) if count == most_quotes]
-    for at in quoted:
-        worth[at] += sum(term_weights[term] for term in sorted(hits[at])) * _QUOTE_WORTH / len(quoted)
-    totals = [0.0, *itertools.accumulate(worth)]
-    best, stop = (0.0, head, head), head
-    for start in range(head, tail):
-        stop = max(stop, start)
-        while stop < tail and ends[stop + 1] - ends[start] <= room:
-            stop += 1
-        # The middle counts twice, which centres the window on its hits.
-        margin = (stop - start) // 4
-        score = totals[stop] - totals[start] + totals[stop - margin] - totals[start + margin] + 1e-9
-        if stop > start and score > best[0] + 1e-10:
-            best = (score, start, stop)
+def line_chances(lines: list[bytes], term_weights: Mapping[int, float], task: Task) -> Floats:
+    """Give, for each line of a body, the relative chance that the task is about it."""
+    words, places = list(map(words_of, lines)), defaultdict(list)
+    for at, line in enumerate(words):
+        for term in term_weights.keys() & set().union(*map(terms_of, line)):
+            places[term].append(at)
+    on, near, around = np.zeros((3, len(lines)))
+    for term, hits in sorted(places.items()):
+        distances = _distances(hits, len(lines))
+        # A term that is all over the body does not tell its lines apart.
+        on[hits] += term_weights[term] / len(hits) ** 0.5
+        near += term_weights[term] / len(hits) ** 0.3 * np.exp(-distances / _NEAR)
+        around += term_weights[term] / len(hits) ** 0.3 * np.exp(-distances / _AROUND)
+    signals = [on, near, around, np.array(list(map(task.quotes, words)), float)]
+    chances: Floats = np.exp(_LINE_WEIGHTS @ [*map(unit, signals), [bool(_COMMENT.match(line)) for line in lines]])
+    return chances
+
+
+def _distances(places: list[int], size: int) -> Floats:
+    """Give each row's distance to the nearest of *places*, which are in order."""
+    rows, padded = np.arange(size), np.array([-np.inf, *places, np.inf])
+    after = padded.searchsorted(rows)
+    distances: Floats = np.minimum(rows - padded[after - 1], padded[after] - rows)
+    return distances
+
+
+def excerpt(first: int, lines: list[bytes], chances: Floats, room: int) -> list[Span]:
+    """Give the head and tail of a long body, and between them its likeliest stretches, in about *room* characters."""
+    sizes, shown = np.array([len(line) + 1 for line in lines]), np.zeros(len(lines), bool)
+    shown[:_HEAD_LINES] = sizes[:_HEAD_LINES].cumsum() <= room / 3
+    shown[::-1][:_TAIL_LINES] |= sizes[::-1][:_TAIL_LINES].cumsum() <= room / 6
+    left, length, taken = room - sizes[shown].sum(), min(_WINDOW_LINES, len(lines)), False
+    while length:
+        window = np.ones(length)
+        # The middle counts most, which centres a window on its hits.
+        gains = np.convolve(chances * ~shown, np.hanning(length + 2)[1:-1] + 1, "valid")
+        is_apart = np.convolve(np.pad(shown, 1), np.ones(length + 2), "valid") == 0
+        costs = np.convolve(sizes * ~shown, window, "valid") + _MARKER_CHARS * is_apart
+        values = np.where(costs <= left, gains / (costs + _MARKER_CHARS), 0).round(9)
+        if values[start := int(values.argmax())] > 0:
+            shown[start : start + length], left, taken = True, left - costs[start], True
+        else:
+            length = 0 if taken else length // 2
     spans: list[Span] = []
-    for start, stop in ((0, head), best[1:], (tail, len(lines))):
-        if stop > start and spans and start - spans[-1][1] < _SMALLEST_GAP and ends[start] - ends[spans[-1][1]] < 100:
-            spans[-1] = (spans[-1][0], stop)
-        elif stop > start:
-            spans.append((start, stop))
-    return [(match.first + start, match.first + stop - 1) for start, stop in spans]
+    for start, stop in np.flatnonzero(np.diff(shown, prepend=False, append=False)).reshape(-1, 2).tolist():
+        if spans and sizes[spans[-1][1] - first + 1 : start].sum() <= _MARKER_CHARS:
+            start = spans.pop()[0] - first
+        spans.append((first + start, first + stop - 1))
+    return spans

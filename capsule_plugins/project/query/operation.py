@@ -18,6 +18,7 @@ _WEAK = "No good match: these are guesses. Try a name or a message from the code
 _NOTHING = "Nothing matches. Try a name or a message from the code; status counts the files that were skipped."
 _LEAST_LIKELIHOOD = 0.002
 _LINKED_FILES = 2
+_WORTH_A_MENTION = 0.1
 
 
 def query(project: Project, payload: ProjectCall, budget: Budget) -> Result:
@@ -27,7 +28,8 @@ def query(project: Project, payload: ProjectCall, budget: Budget) -> Result:
         return Result(_NOTHING, data={"files": [], "spans": [], "route": "packet", "weak": True})
     files, linked = _visible_files(project, results, payload)
     matches, beyond = _likely_matches(results, files, payload)
-    preface, mentions, reserved = _frame(project, results, _mentions(project, files, linked, results), payload, budget)
+    wanted_mentions = _mentions(project, files, linked, results, payload)
+    preface, mentions, reserved = _frame(project, results, wanted_mentions, payload, budget)
     packet = Packet(project, budget, reserved, mentions)
     pack(packet, project, matches, results, payload.symbol_max_chars or budget.max_chars)
     wanted_first = [*results.named, *matches]
@@ -36,7 +38,7 @@ def query(project: Project, payload: ProjectCall, budget: Budget) -> Result:
         shown = {piece.match.file for piece in packet.pieces}
         cut = sum(piece.is_cut for piece in packet.pieces)
         omitted = sum(not packet.shows(match) for match in matches + beyond) - cut
-        unnamed = len({*files, *linked} - shown - mentions.keys())
+        unnamed = len(wanted_mentions.keys() - shown - mentions.keys())
         code = packet.render(packet.in_order(files, wanted_first))
         others = "".join(line for file, line in mentions.items() if file not in shown)
         return preface + code + others + _footer(cut, omitted, unnamed, capsule_id)
@@ -92,11 +94,16 @@ def _visible_files(project: Project, results: Results, payload: ProjectCall) -> 
     return files + spare[: payload.max_files - len(files) - len(linked)], linked
 
 
-def _mentions(project: Project, files: list[int], linked: dict[int, str], results: Results) -> dict[int, str]:
-    """Give the one line that each ranked file gets if none of its code is shown."""
+def _mentions(
+    project: Project, files: list[int], linked: dict[int, str], results: Results, payload: ProjectCall
+) -> dict[int, str]:
+    """Give the line that a file gets if none of its code is shown. Past half of `max_files`, it has to be likely."""
     best = {match.file: match for match in reversed(results.matches)}
     paths = project.index.paths
-    lines = {file: f"also {paths[file]}:{best[file].first} {best[file].name}".rstrip() + "\n" for file in files}
+    named = [
+        file for n, file in enumerate(files) if 2 * n < payload.max_files or best[file].likelihood >= _WORTH_A_MENTION
+    ]
+    lines = {file: f"also {paths[file]}:{best[file].first} {best[file].name}".rstrip() + "\n" for file in named}
     return lines | {file: f"{relation} {paths[file]}\n" for file, relation in linked.items()}
 
 

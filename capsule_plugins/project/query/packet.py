@@ -4,9 +4,10 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from capsule_plugins.project.index.segment import Floats
 from capsule_plugins.project.project import Project
 from capsule_plugins.project.query.budget import Budget, Cost
-from capsule_plugins.project.query.excerpts import Match, Span, excerpt
+from capsule_plugins.project.query.excerpts import Match, Span, excerpt, line_chances
 from capsule_plugins.project.query.ranking import Results
 
 
@@ -41,19 +42,27 @@ class Packet:
         """
         self._project, self._budget, self._reserved = project, budget, reserved
         self._mentions = {file: budget.cost(line) for file, line in mentions.items()}
+        self._heading_cost = functools.cache(lambda file: budget.cost(heading(project.index.paths[file])))
         self.pieces: list[Piece] = []
 
     def shows(self, match: Match) -> bool:
         return any(_inside(match, piece.match) and not piece.is_cut for piece in self.pieces)
 
+    def touches(self, match: Match) -> bool:
+        return any(_inside(match, piece.match) for piece in self.pieces)
+
+    def has_room(self, match: Match, chars: int) -> bool:
+        """Say whether so many characters of *match* could fit at any price. If not, they are not worth counting."""
+        kept = [piece for piece in self.pieces if not _inside(piece.match, match)]
+        return self._budget.allows(self._total(kept).plus(Cost(chars / 8, chars)))
+
     def offer(self, match: Match, spans: Sequence[Span]) -> bool:
         """Take these lines of *match*, in place of any pieces within it, if there is room."""
         if not spans or any(_inside(match, piece.match) and match != piece.match for piece in self.pieces):
             return False
-        kept, text = [piece for piece in self.pieces if not _inside(piece.match, match)], self._text(match, spans)
-        used = self._total(kept)
-        if not self._budget.allows(used.plus(Cost(len(text) / 8, len(text)))):
-            return False  # Too long at any price, so not worth counting.
+        if not self.has_room(match, len(text := self._text(match, spans))):
+            return False
+        kept = [piece for piece in self.pieces if not _inside(piece.match, match)]
         pieces = [*kept, Piece(match, spans, text, self._budget.cost(text))]
         if fits := self._budget.allows(self._total(pieces)):
             self.pieces = pieces
@@ -76,7 +85,7 @@ class Packet:
 
     def _total(self, pieces: list[Piece]) -> Cost:
         shown = {piece.match.file for piece in pieces}
-        headings = [self._budget.cost(heading(self._project.index.paths[file])) for file in shown]
+        headings = map(self._heading_cost, shown)
         mentions = [cost for file, cost in self._mentions.items() if file not in shown]
         return functools.reduce(Cost.plus, [self._reserved, *headings, *mentions, *(piece.cost for piece in pieces)])
 
@@ -92,19 +101,23 @@ class Packet:
         )
 
 
-_THRIFT = 0.8
+_THRIFT = 0.9
 """Matches are taken by likelihood over size to this power: 0 would ignore size, 1 is utility per token."""
 _HEADING_CHARS = 100
-_EXCERPT_WORTH, _EXCERPT_CHARS = 0.4, 900
+_EXCERPT_CHARS = (900, 2000, 4000)
+_EXCERPT_WORTH = 0.3
+"""Of the lines that a task is about, shown without the rest of their symbol."""
 _SURE_CHARS = 3000
 """The best match goes first if it is no longer than this. A longer one has to earn its room."""
+_LEAST_CHARS = 50
 
 
 class _Option(NamedTuple):
     is_sure: bool
     value: float
     match: Match
-    is_whole: bool
+    room: int | None
+    """The characters of an excerpt, or `None` for the whole."""
 
 
 def _options(project: Project, match: Match, results: Results, longest: int, is_best: bool) -> Iterator[_Option]:
@@ -114,19 +127,34 @@ def _options(project: Project, match: Match, results: Results, longest: int, is_
     for shape in dict.fromkeys([results.wholes.get(match, match), match]):
         size = len(project.text(shape.file, shape.first, shape.last))
         if size <= longest:
-            yield _Option(is_best and size <= _SURE_CHARS, value(1, size), shape, True)
-    if is_best or size > min(longest, 1.5 * _EXCERPT_CHARS):
-        yield _Option(is_best and size > longest, value(_EXCERPT_WORTH, min(size, _EXCERPT_CHARS)), match, False)
+            yield _Option(is_best and size <= _SURE_CHARS, value(1, size), shape, None)
+    # Each longer excerpt is worth what it adds to the one before. The best lines come first, so that falls fast.
+    smaller, had = 0, 0.0
+    for room in sorted({min(each, longest) for each in _EXCERPT_CHARS}):
+        if size > min(longest, 1.5 * room):
+            worth = _EXCERPT_WORTH * (room / size) ** 0.25
+            yield _Option(is_best and size > longest and not smaller, value(worth - had, room - smaller), match, room)
+            smaller, had = room, worth
 
 
 def pack(packet: Packet, project: Project, matches: list[Match], results: Results, longest: int) -> None:
     """Offer the matches to *packet* by worth: whole if at most *longest* characters and there is room, else cut."""
+
+    @functools.cache
+    def body(match: Match) -> tuple[list[bytes], Floats]:
+        lines = project.lines(match.file)[match.first - 1 : match.last]
+        return lines, line_chances(lines, results.term_weights, results.task)
+
     options = [each for match in matches for each in _options(project, match, results, longest, match == matches[0])]
-    for _, _, match, is_whole in sorted(options, key=lambda option: option[:2], reverse=True):
-        if packet.shows(match) or (is_whole and packet.offer(match, [(match.first, match.last)])):
+    for _, _, match, room in sorted(options, key=lambda option: option[:2], reverse=True):
+        if packet.shows(match):
             continue
+        if room is None:
+            packet.offer(match, [(match.first, match.last)])
+        elif packet.has_room(match, room):
+            packet.offer(match, excerpt(match.first, *body(match), room))
         # The best match is cut down for as long as it takes to fit.
-        is_best, room = match == matches[0], min(longest, _EXCERPT_CHARS)
-        while (is_best or not is_whole) and room >= 50 and all(piece.match != match for piece in packet.pieces):
-            packet.offer(match, excerpt(project, match, results.term_weights, results.task, room))
-            room = room // 2 if is_best else 0
+        least = min(longest, _EXCERPT_CHARS[0])
+        while match == matches[0] and least >= _LEAST_CHARS and not packet.touches(match):
+            packet.offer(match, excerpt(match.first, *body(match), least))
+            least //= 2

@@ -22,35 +22,44 @@ class Weights(NamedTuple):
 # Log-odds, as `bench/retrieval.py fit` gives them.
 WEIGHTS = Weights(
     files={
-        "words": 1.7,
-        "title": 3.4,
+        "words": 2.5,
+        "title": 1.1,
         "path words": 1.5,
-        "path named": 1.5,
-        "scope": 1.7,
-        "size": -1.4,
-        "not source": -1.0,
-        "name words": 1.2,
-        "symbol named": 0.5,
-        "method named": 2.2,
-        "code words": 1.9,
-        "quoted": 0.9,
-        "branches": 2.1,
-        "pagerank": 0.8,
+        "path named": 1.2,
+        "scope": 1.5,
+        "size": -1.0,
+        "not source": -1.5,
+        "not code": -2.2,
+        "best chunk": 0.8,
+        "name words": 0.3,
+        "name letters": 0.8,
+        "symbol named": 0.3,
+        "method named": 2.0,
+        "identifiers": 0.8,
+        "code words": 1.7,
+        "pairs": 0.8,
+        "branches": 2.2,
+        "pagerank": 0.6,
     },
     chunks={
-        "file": 0.8,
-        "words": 2.8,
-        "best in file": 2.8,
-        "name words": 1.1,
-        "symbol named": 0.3,
-        "method named": 2.3,
-        "quoted": 0.1,
-        "definition": 1.9,
-        "preamble": -0.8,
-        "branches": 1.3,
-        "length": 1.5,
-        "rivals": -1.6,
-        "not source": -0.6,
+        "file": 0.7,
+        "words": 1.8,
+        "best in file": 2.1,
+        "distinct": 1.4,
+        "name words": 0.9,
+        "name letters": 0.4,
+        "owner words": 0.8,
+        "symbol named": 0.4,
+        "method named": 1.5,
+        "identifiers": 0.5,
+        "pairs": 0.5,
+        "definition": 1.0,
+        "preamble": -1.6,
+        "branches": 0.4,
+        "lines": 2.1,
+        "code share": 1.3,
+        "rivals": -2.5,
+        "not source": -1.7,
     },
 )
 _LOOKED_UP = 20
@@ -76,6 +85,8 @@ def rank(candidates: Candidates, task: Task) -> Ranking:
     files = file_scores(candidates, WEIGHTS.files)
     signals = candidates.chunk_signals | {"file": files[candidates.chunk_files]}
     chunks = np.sum([weight * signals[name] for name, weight in WEIGHTS.chunks.items()], axis=0)
+    # A file is as likely as its own signals make it, and as its chunks are together.
+    files = (files + np.log(np.bincount(candidates.chunk_files, np.exp(chunks - chunks.max())))) / 2
     files = files + _QUOTED * greatest(candidates.phrase_held, candidates.chunk_files, len(files))
     chunks += _QUOTED * candidates.phrase_held
     if task.is_lookup:
@@ -155,7 +166,7 @@ def _named(candidates: Candidates, by_place: dict[int, Match]) -> list[int]:
 
 def _agreement(candidates: Candidates, task: Task, order: Iterable[int]) -> float:
     """Give the greatest share of the title's weight that one of the best chunks holds."""
-    title = set(task.terms[task.in_title > 0].tolist()) or set(task.terms.tolist())
+    title = set(task.terms[task.in_title > 0].tolist()) or set(task.terms[task.is_own].tolist())
     weights = candidates.term_weights
     if candidates.chunk_signals["symbol named"].max() >= 1 or (
         task.is_lookup and candidates.file_signals["path named"].any()

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from capsule_plugins.project.query.task import Task
 _FILES, _CHUNKS, _SEEDS = 40, 200, 10
 _READ_BYTES = 40_000
 _READ_FOR_A_PHRASE = 100
+_TEST_MODULES = ("tests.", "test.")
+"""Rust keeps a file's tests in it."""
 
 
 class Candidates(NamedTuple):
@@ -68,12 +71,23 @@ def _phrase_held(project: Project, task: Task, priors: Floats) -> Floats:
     return held
 
 
-def _qualified(index: Index, task: Task, chunk: int) -> float:
+def _mentioning(index: Index, task: Task, priors: Floats) -> Floats:
+    """Give, for each chunk, how many of the identifiers that the task writes as code it uses. Rare ones count most."""
+    places, rows, _ = index.find("spelling", spellings(task.identifiers))
+    worth = np.array(list(task.identifiers.values()))[places] / np.sqrt(np.bincount(places)[places])
+    return np.sqrt(np.bincount(rows, worth, len(index.chunks)) * priors[index.file_of])
+
+
+def _qualified(task: Task, owner: str, name: str) -> float:
     """How surely the task names both a method and its class."""
-    if (symbol := index.chunks["symbol"][chunk]) == NO_SYMBOL:
-        return 0
-    owner, name = split_name(index.symbol(symbol))
     return task.names.get(owner.rpartition(".")[2].lower(), 0) * task.names.get(name.lower(), 0)
+
+
+def _shared_pairs(found: list[set[tuple[int, int]]], term_weights: dict[int, float]) -> Floats:
+    """Score each chunk by the task's pairs of neighbouring terms that it has. Rare pairs count most."""
+    holders = Counter(itertools.chain.from_iterable(found))
+    worth = {pair: min(map(term_weights.__getitem__, pair)) / math.sqrt(count) for pair, count in holders.items()}
+    return np.log1p([math.fsum(map(worth.__getitem__, pairs)) for pairs in found]) / 2
 
 
 def gather(project: Project, task: Task) -> Candidates | None:
@@ -103,12 +117,18 @@ def gather(project: Project, task: Task) -> Candidates | None:
     # Without the restarts, what is left is the rank that a file owes to its neighbours.
     pagerank = index.graph.pagerank(seeds) - seeds / (2 * seeds.sum())
 
-    term_weights = dict(zip(task.terms.tolist(), (matches.idf * task.weights).tolist(), strict=True))
+    term_weights = dict(zip(task.terms.tolist(), matches.weights.tolist(), strict=True))
     readings = [_read(project, task, chunk, term_weights) for chunk in chunks.tolist()]
-    code_match, quoted, branches, code_length = np.array([each[1:] for each in readings]).reshape(-1, 4).T
+    code_match, code_share, branches = np.array([each[2:] for each in readings]).T
+    pairs = _shared_pairs([each.pairs for each in readings], term_weights)
     priors, symbols = matches.priors[file_of[chunks]], index.chunks["symbol"][chunks]
     kinds = np.append(index.symbols["kind"], -1)[symbols]
-    qualified = np.array([_qualified(index, task, chunk) for chunk in chunks]) * priors
+    names = [("", "") if row == NO_SYMBOL else split_name(index.symbol(row)) for row in symbols.tolist()]
+    qualified = np.array([_qualified(task, *each) for each in names]) * priors
+    letters = np.array([task.letters_of(name) for _, name in names])
+    in_tests = np.array([f"{owner}.".startswith(_TEST_MODULES) for owner, _ in names])
+    mentioning = _mentioning(index, task, matches.priors)
+    languages = [index.languages.of(index.paths[file]) for file in files]
     _, branching, branch_counts = index.find("spelling", spellings(["if"]))
     is_named = np.array([task.names_file(index.paths[file]) for file in files], np.float64)
     in_scope = np.bincount(index.find("path", task.scope)[1], minlength=size) / max(len(task.scope), 1)
@@ -124,27 +144,36 @@ def gather(project: Project, task: Task) -> Candidates | None:
         "scope": (in_scope * matches.priors)[files],
         "size": np.log(matches.chunk_counts[files]) / 5,
         "not source": (index.roles[files] != Role.SOURCE) * 1.0,
+        "not code": np.array([not language or language.is_prose for language in languages], np.float64),
+        "best chunk": best_chunk[files],
         "name words": greatest(matches.name, file_of, size)[files],
+        "name letters": best_in_file(letters / np.array([len(name) or 1 for _, name in names]) * priors),
         "symbol named": named_in[files],
         "method named": best_in_file(qualified),
+        "identifiers": greatest(mentioning, file_of, size)[files],
         "code words": best_in_file(unit(code_match * priors)),
-        "quoted": best_in_file(quoted * priors),
+        "pairs": best_in_file(pairs * priors),
         "branches": np.log1p(np.bincount(file_of[branching], branch_counts, size)[files]) / 6,
         "pagerank": unit(pagerank[files].round(12)),
     }
     chunk_signals = {
         "words": matches.chunk[chunks],
         "best in file": matches.chunk[chunks] / best_chunk[file_of[chunks]].clip(min=1e-9),
-        "name words": matches.name_share[chunks] ** 2,
+        "distinct": unit(matches.distinct[chunks]),
+        "name words": matches.name_share[chunks],
+        "name letters": np.log1p(letters) / 2,
+        "owner words": matches.owner[chunks],
         "symbol named": named[chunks],
         "method named": qualified,
-        "quoted": quoted * priors,
+        "identifiers": mentioning[chunks],
+        "pairs": pairs,
         "definition": np.isin(kinds, [KINDS.index(kind) for kind in ("function", "type", "section")]) * 1.0,
         "preamble": ((index.chunks["first"][chunks] == 1) & (symbols == NO_SYMBOL)) * 1.0,
         "branches": np.log1p(branches) / 3,
-        "length": np.log(code_length + 5) / 5,
+        "lines": np.log(index.chunks["last"][chunks] - index.chunks["first"][chunks] + 1) / 5,
+        "code share": code_share,
         "rivals": np.log(matches.chunk_counts[file_of[chunks]]) / 5,
-        "not source": (index.roles[file_of[chunks]] != Role.SOURCE) * 1.0,
+        "not source": ((index.roles[file_of[chunks]] != Role.SOURCE) | in_tests) * 1.0,
     }
     found = [each.terms for each in readings]
     return Candidates(files, chunks, chunk_files, file_signals, chunk_signals, term_weights, found, phrase_held[chunks])
@@ -154,19 +183,21 @@ class _Reading(NamedTuple):
     """The signals that need a chunk's text."""
 
     terms: set[int]
+    pairs: set[tuple[int, int]]
     code_match: float
-    quoted: float
+    code_share: float
     branches: int
-    code_length: int
 
 
 def _read(project: Project, task: Task, chunk: int, term_weights: dict[int, float]) -> _Reading:
     file, first, last, _ = project.index.chunks[chunk].item()
     text = b"\n".join(project.lines(file)[first - 1 : last])[:_READ_BYTES]
     words, code = words_of(text), code_words_of(text)
-    terms = term_weights.keys() & set().union(*map(terms_of, set(words)))
+    in_order = list(itertools.chain.from_iterable(map(terms_of, words)))
+    terms = term_weights.keys() & set(in_order)
     in_code = terms & set().union(*map(terms_of, set(code)))
-    quoted = task.quotes(words)
-    return _Reading(
-        terms, sum(term_weights[term] for term in sorted(in_code)), math.log1p(quoted), code.count(b"if"), len(code)
+    pairs, code_match = (
+        task.pairs.intersection(itertools.pairwise(in_order)),
+        math.fsum(map(term_weights.__getitem__, in_code)),
     )
+    return _Reading(terms, pairs, code_match, len(code) / (len(words) or 1), code.count(b"if"))

@@ -1,15 +1,13 @@
 """What the text of a query says."""
 
-import math
+import itertools
 import re
-from collections import Counter
 
 import numpy as np
 
-from capsule_plugins.project.index.words import terms_in, words_of
+from capsule_plugins.project.index.words import parts_in, terms_in, words_of
+from capsule_plugins.project.query.terms import MOST_TERMS, variants, weighted_terms
 
-_TITLE_WEIGHT = 2
-_MOST_TERMS = 400
 _ASKING_FOR = re.compile(
     r"(?:where (?:is|are)|(?:definition|implementation) of|class|def|fn|func|struct) (?:the )?(\S+?)"
     r"(?: class| function| method)?(?: defined| declared| implemented)?\??",
@@ -19,6 +17,7 @@ _SCOPE = re.compile(r"\w+\(([^)]+)\)!?:|([\w/.-]+):|\[([^]]+)\]")
 _QUOTATION = re.compile(r"""(?<!\w)(["'`])(\S.*?)\1(?!\w)""")
 _VALUE_OR_BREAK = re.compile(r""": |(?<!\S)\S*[\d/]\S*|(?<!\w)(?:'[^']*'|"[^"]*")""")
 _SHORTEST_PHRASE, _LONGEST_TITLE = 3, 1000
+_AS_CODE = 0.5
 _COMPOUND = re.compile(r"_|[a-z][A-Z]")
 
 
@@ -29,11 +28,18 @@ class Task:
         text = text.strip().replace("\r\n", "\n")
         self.text = text = asked[1] if (asked := _ASKING_FOR.fullmatch(text)) else text
         self.title = text.partition("\n")[0]
-        in_title, counts = set(terms_in(self.title)), dict(list(Counter(terms_in(text)).items())[:_MOST_TERMS])
-        self.terms = np.array(list(counts), np.uint32)
-        self.in_title = np.array([term in in_title for term in counts], np.float64)
-        self.weights = np.array([1 + math.log(count) for count in counts.values()])
-        self.weights *= np.where(self.in_title, _TITLE_WEIGHT, 1)
+        own, in_title = weighted_terms(text, self.title), set(terms_in(self.title))
+        weights = variants(self.title[:_LONGEST_TITLE]) | own
+        self.terms, self.weights = np.array(list(weights), np.uint32), np.array(list(weights.values()))
+        self.in_title = np.array([term in in_title for term in weights], np.float64)
+        self.is_own = np.array([term in own for term in weights], bool)
+        """The term is in the text, and is no mere variant of one that is."""
+        pairs = {pair for pair in itertools.pairwise(terms_in(text)) if pair[0] != pair[1] and own.keys() >= set(pair)}
+        self.pairs = pairs | {(second, first) for first, second in pairs}
+        """Terms that stand side by side, in either order."""
+        spoken = [part for part in parts_in(self.title[:_LONGEST_TITLE]) if part.isalpha() and terms_in(part)]
+        starts = {part[:length] for part in spoken for length in range(3 + (len(part) > 3), min(len(part), 20) + 1)}
+        self._starts = re.compile("|".join(sorted(starts, key=lambda start: (-len(start), start))) or "$^")
         scope = _SCOPE.match(self.title)
         self.scope = np.unique(np.array(terms_in(scope[scope.lastindex or 0]) if scope else [], np.uint32))
         """The terms of the area that the title opens with, as in `parser: ...`, `fix(parser): ...` or `[parser]`."""
@@ -44,6 +50,9 @@ class Task:
         self._triples = set(zip(words, words[1:], words[2:], strict=False))
         self.names = self._names()
         """How surely each word is meant as the name of a symbol, from 0 to 1."""
+        written = dict.fromkeys(re.findall(r"[^\W\d]\w+", text))
+        self.identifiers = {word: sure for word in written if (sure := self.names.get(word.lower(), 0)) >= _AS_CODE}
+        """The same for the words that are written as code, in their own letter case."""
         self._dotted = "." + re.sub(r"[^\w.-]+", ". .", re.sub(r"[/\\]|::", ".", text.lower())) + "."
         parts = text.split()
         self.is_lookup = len(parts) == 1 or all(map(_COMPOUND.search, parts))
@@ -52,6 +61,10 @@ class Task:
     def quotes(self, words: list[bytes]) -> int:
         """Count the runs of three *words* that the task has too. So a message finds the line that prints it."""
         return len(self._triples.intersection(zip(words, words[1:], words[2:], strict=False)))
+
+    def letters_of(self, name: str) -> int:
+        """Count the letters of *name* that the title's words, or their beginnings, spell out."""
+        return sum(map(len, self._starts.findall(name.lower().replace("_", ""))))
 
     def names_file(self, path: str) -> bool:
         """Say whether the task names a file, as `b.py`, `a/b` and `a.b` name `a/b.py`."""
@@ -77,6 +90,6 @@ class Task:
             before, word, after = match.groups()
             looks_like_code = before or after or re.search("_|.[A-Z]", word)
             sureness = (1 if looks_like_code else 0.3) * (1 if match.start() < len(self.title) else 0.5)
-            if word.lower() in names or len(names) < _MOST_TERMS:
+            if word.lower() in names or len(names) < MOST_TERMS:
                 names[word.lower()] = max(names.get(word.lower(), 0), sureness)
         return names

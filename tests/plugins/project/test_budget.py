@@ -1,4 +1,5 @@
 import base64
+import inspect
 import random
 import string
 
@@ -8,6 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from capsule_core import Caller, HostLimits, recovery_id
+from capsule_plugins.project.query.tokens import most_tokens
 
 from .conftest import LONG, assert_spans_are_what_is_printed
 
@@ -56,8 +58,19 @@ def test_unusual_text_stays_within_the_budget_and_is_still_shown(write, project,
         assert len(o200k.encode(result.text)) <= budget
 
 
+@settings(max_examples=500)
+@given(st.lists(st.sampled_from([*"aZ_ \t\n\r'/(.1\0\\éÉ中\u0301\xa0²", "the", "'s", "Set", "ing", "==", "ABC"])))
+def test_no_text_has_more_tokens_than_its_bound(o200k, parts):
+    assert len(o200k.encode(text := "".join(parts))) <= most_tokens(text)
+
+
+def test_the_bound_of_usual_code_is_close(o200k):
+    text = inspect.getsource(string)
+    assert most_tokens(text) < 1.12 * len(o200k.encode(text))
+
+
 def test_usual_code_fills_most_of_the_budget(shop, project, o200k):
-    assert 750 < len(o200k.encode(project("query", "value", max_tokens=1000).text)) <= 1000
+    assert 880 < len(o200k.encode(project("query", "value", max_tokens=1000).text)) <= 1000
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

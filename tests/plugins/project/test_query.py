@@ -1,8 +1,12 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from capsule_core import PayloadError, recovery_id
+from capsule_plugins.project.query.excerpts import excerpt, line_chances
+from capsule_plugins.project.query.task import Task
 
 from .conftest import LONG, SHOP, assert_spans_are_what_is_printed, padding
 
@@ -64,6 +68,14 @@ def test_what_is_left_out_is_counted_named_and_recoverable(write, project, engin
     assert engine.expand(result.capsule_id).count(b"def brew_tea_") == 6
 
 
+def test_unlikely_files_far_down_the_list_take_no_room(write, project):
+    write({f"part{n}.py": "def rinse():\n" + "    cups.dry(tea)\n" * 90 for n in range(7)})
+    write({"pot.py": "def brew_tea():\n    steep(leaves)\n" + padding("x")})
+    result = project("query", "brew_tea", max_tokens=400)
+    assert len(result.data["files"]) == 8
+    assert [path in result.text for path in result.data["files"]] == [True] * 5 + [False] * 3
+
+
 def test_raw_files_pass_when_they_are_smaller(write, project):
     write({"a.py": "import os\n\ndef greet():\n    return 1\n"})
     result = project("query", "greet")
@@ -95,7 +107,8 @@ def test_room_goes_to_several_short_matches_before_one_long_one_that_is_a_little
     long = f"def fuel_rocket_stage(cargo, total):\n{steps}    return launch(cargo.rocket)\n"
     short = [f"def {verb}_rocket(cargo):\n    return launch(cargo.rocket)\n" for verb in ("aim", "arm", "wash", "tow")]
     write({"pad.py": "\n\n".join(["def launch_rocket():\n    pass\n", long, *short]) + padding("x", 200)})
-    text = project("query", "launch_rocket: launch the rocket stage", max_tokens=420).text
+    assert long in project("query", "fuel_rocket_stage", max_tokens=360).text
+    text = project("query", "launch_rocket: launch the rocket cargo", max_tokens=360).text
     assert [body in text for body in (*short, long)] == [True] * 4 + [False]
 
 
@@ -140,6 +153,54 @@ def test_a_cut_body_shows_the_line_that_prints_a_quoted_message(write, project):
         }
     )
     assert "fail('find missing pane')" in project("query", "find missing pane", max_tokens=400).text
+
+
+def test_a_cut_body_shows_each_of_its_matching_stretches(write, project, workspace):
+    far_apart = LONG.replace("    step_20 =", "    waive_penalty(ledger)\n    step_20 =")
+    write({"bank.py": far_apart})
+    result = project("query", "waive the penalty, then reconcile the overdraft", max_tokens=500)
+    assert "waive_penalty(ledger)" in result.text
+    assert "reconcile_overdraft(ledger)" in result.text
+    assert_spans_are_what_is_printed(result, workspace)
+
+
+@given(
+    lines=st.lists(st.sampled_from([b"", b"}", b"// tea", b"brew(tea)", b"x" * 90, b"tea " * 99]), min_size=1),
+    room=st.integers(0, 2000),
+)
+def test_an_excerpt_is_ordered_stretches_of_its_body_within_its_room(lines, room):
+    task = Task("brew tea")
+    spans = excerpt(7, lines, line_chances(lines, dict.fromkeys(task.terms.tolist(), 1.0), task), room)
+    numbers = [number for first, last in spans for number in range(first, last + 1)]
+    assert numbers == sorted(set(numbers) & set(range(7, 7 + len(lines))))
+    # The gap between head and tail is closed if a marker for it would be longer.
+    assert sum(len(lines[number - 7]) + 1 for number in numbers) <= room + 25
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [("authentication times out", "auth"), ("configuration times out", "config"), ("src set times out", "srcset")],
+)
+def test_a_word_finds_its_short_and_joined_forms(write, project, query, wanted):
+    write({f"{n}.py": f"def wait(times):\n    return {name}\n" for n, name in enumerate(["zzz", wanted])})
+    assert project("query", query).data["files"][0] == "1.py"
+
+
+def test_a_word_that_any_report_might_use_counts_for_less(write, project):
+    write({f"{n}.py": f"def go():\n    return {word}\n" for n, word in enumerate(["improve", "kettle"])})
+    assert project("query", "improve kettle").data["files"] == ["1.py", "0.py"]
+
+
+def test_words_side_by_side_count_for_more_than_the_same_words_apart(write, project):
+    bodies = ["idle, pool, socket, count", "pool, idle, socket, count"]
+    write({f"{n}.py": f"def go():\n    return {body}\n" for n, body in enumerate(bodies)})
+    assert project("query", "an idle socket leaks").data["files"] == ["1.py", "0.py"]
+
+
+def test_a_rust_files_own_tests_count_for_less_than_its_code(write, project):
+    body = "    fn pour() {\n" + "        kettle.boil(water);\n" * 20 + "    }\n"
+    write({"lib.rs": f"mod tests {{\n{body}}}\nmod stove {{\n{body}}}\n"})
+    assert project("query", "the kettle boils no water", max_tokens=300).data["spans"][0] == ["lib.rs", 26, 47]
 
 
 def test_other_scripts_are_found(write, project):

@@ -17,7 +17,7 @@ _GRAMMARS = ("c", "cpp", "go", "java", "python", "rust", "typescript")
 MODULES = {
     "project": ("numpy", *(f"tree_sitter_{language}" for language in _GRAMMARS)),
     "web": ("httpx2", "lxml", "socksio", "webencodings"),
-    "research": ("latex2mathml", "mdit_py_plugins", "PIL", "pypdfium2", "textual"),
+    "research": ("latex2mathml", "mdit_py_plugins", "packaging", "PIL", "pypdfium2", "textual"),
     "jq": ("jq",),
     "dask": ("distributed",),
 }

@@ -7,7 +7,7 @@ import attrs
 
 from capsule_core import option
 from capsule_plugins.research.documents import Toml
-from capsule_plugins.research.errors import ResearchError
+from capsule_plugins.research.errors import ResearchError, require_extra
 
 _ORCID = re.compile(r"(?:(?:https?://)?(?:www\.)?orcid\.org/)?((?:\d{4}-?){3}\d{3}[\dX])/?", re.IGNORECASE | re.ASCII)
 
@@ -82,10 +82,11 @@ def orcid_url(typed: str) -> str:
 
 def license_url(name: str) -> str | None:
     """Give the URL of a licence that is named by its URL or by one SPDX id."""
-    from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
-
     if re.fullmatch(r"https?://[^\s<>\"]+", name):
         return name
+    require_extra("research", "Looking up a licence")
+    from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
     try:
         spdx = canonicalize_license_expression(name)
     except InvalidLicenseExpression:

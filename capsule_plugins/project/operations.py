@@ -59,12 +59,7 @@ def _answer(how: Callable[[Project, ProjectCall, Budget], Result], project: Proj
     max_chars = payload.max_chars or payload.max_tokens * _CHARS_PER_TOKEN
     max_chars = min(max_chars, project.caller.host.max_chars or max_chars)
     budget = Budget(payload.max_tokens, max_chars, project.engine.count_tokens)
-    project.refresh()
-    result = how(project, payload, budget)
-    if project.outdated:
-        # A file changed just now, or kept its size and time. One that changes yet again is left out.
-        project.refresh(suspects=project.outdated)
-        result = how(project, payload, budget)
+    result = project.fresh_answer(lambda: how(project, payload, budget))
     skipped = _describe(project.index.contents, project.changes)[1]["skipped"]
     skipped = dict(Counter(skipped) + Counter(changing=len(project.outdated)))
     return attrs.evolve(result, data={**result.data, "skipped": skipped})

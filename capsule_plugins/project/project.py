@@ -2,12 +2,12 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import zstandard
 
-from capsule_core import Caller, Engine
+from capsule_core import Caller, Engine, Result
 from capsule_core.plugin import OutputSettings, State, StoreError
 from capsule_plugins.kit.workspace import read_refusal
 from capsule_plugins.project.index import cache
@@ -64,6 +64,16 @@ class Project:
         if self.home and self.changes.parsed:
             limits = self.engine.settings(ProjectSettings)
             cache.collect(cache.stored(self.home), limits, keep=cache.name_for(self.root, self.home))
+
+    def fresh_answer(self, answer: Callable[[], Result]) -> Result:
+        """Bring the index up to date, and *answer* from it."""
+        self.refresh()
+        result = answer()
+        if self.outdated:
+            # A file changed just now, or kept its size and time. One that changes yet again is left out.
+            self.refresh(suspects=self.outdated)
+            result = answer()
+        return result
 
     def inspect(self) -> tuple[Contents, Changes, bool]:
         """Give what is stored, what has changed since, and whether the last scan ended. Indexes nothing."""

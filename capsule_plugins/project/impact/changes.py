@@ -63,10 +63,9 @@ def _lines(text: bytes) -> list[bytes]:
 def _outline(project: Project, path: str, text: bytes) -> Sequence[Symbol]:
     """Give the symbols of a file's old text, if it is code."""
     language = project.languages.of(path)
-    if language and not language.is_prose and len(text) <= LARGEST_FILE:
-        with project.engine.state.logging_errors(f"language {language.name}"):
-            return language.outline(text.removeprefix(codecs.BOM_UTF8)).symbols
-    return []
+    if not language or language.is_prose or len(text) > LARGEST_FILE:
+        return []
+    return project.languages.outline(path, text.removeprefix(codecs.BOM_UTF8)).symbols
 
 
 def _by_symbol(symbols: Sequence[Symbol], lines: list[bytes]) -> dict[str, list[bytes]]:

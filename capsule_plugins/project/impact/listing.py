@@ -34,12 +34,7 @@ def run(payload: TestsCall, engine: Engine, caller: Caller) -> Result:
     """Answer one call of `tests`."""
     project = Project(workspace_root(caller, payload.root), engine, caller)
     caller.require(Effect.READ, project.root)
-    project.refresh()
-    result = _answer(project, payload)
-    if project.outdated:
-        project.refresh(suspects=project.outdated)
-        result = _answer(project, payload)
-    return result
+    return project.fresh_answer(lambda: _answer(project, payload))
 
 
 def _answer(project: Project, payload: TestsCall) -> Result:

@@ -13,6 +13,9 @@ import pytest
 import zstandard
 
 from capsule_core import Engine, MemoryStore, PayloadError, UnknownCapsuleError, hookimpl
+from capsule_core._internal.state import State
+from capsule_core._internal.store.bodies import Bodies
+from capsule_core._internal.store.files import FileStore
 from capsule_core.plugin import CacheSettings, DamagedCapsuleError, StateArea, StoreError
 from capsule_core.testing import StoreContract
 from tests.core.samples import PAD, OmitSteps
@@ -323,3 +326,25 @@ def test_a_plugins_area_expires_and_has_a_purge_scope_of_its_own(make_engine):
     assert [path.name for path in engine.state.path.glob("drafts/*")] == ["new"]
     assert engine.call("purge", {"scope": "Drafts", "confirm": True}).text == "Deleted: the drafts."
     assert not any(engine.state.path.glob("drafts/*"))
+
+
+def test_what_is_stored_while_a_purge_deletes_is_listed(core, monkeypatch):
+    writer, sweep = FileStore(State(core.state.path)), Bodies.sweep_drafts
+    monkeypatch.setattr(Bodies, "sweep_drafts", lambda *args, **named: (sweep(*args, **named), writer.put(b"late")))
+    core.store.put(b"early")
+    assert core.store.clear() == 1
+    assert [b"".join(core.store.chunks(each)) for each in core.store.sizes()] == [b"late"]
+
+
+def test_a_write_that_a_purge_overtakes_is_listed_with_its_origin(core, monkeypatch):
+    purges, draft = [FileStore(State(core.state.path)).clear], Bodies.draft
+
+    def overtaken(*args):
+        while purges:
+            purges.pop()()
+        return draft(*args)
+
+    monkeypatch.setattr(Bodies, "draft", overtaken)
+    capsule_id = core.store.put(b"late", kind="note")
+    assert [origin.kind for origin in core.store.origins(capsule_id)] == ["note"]
+    assert core.store.usage().entries == 1

@@ -1,6 +1,6 @@
 """The default store: body files, and a SQLite catalogue that can be rebuilt from them.
 
-A body is named or removed only while the catalogue's write lock is held.
+But for a purge of all, a body is named or removed only while the catalogue's write lock is held.
 So the collector cannot take a capsule between its being stored and its id being shown.
 """
 
@@ -58,6 +58,7 @@ class FileStore:
         self._bodies = Bodies(state.path / "capsules")
 
     def put(self, content: Content, *, kind: str = "output", series: str = "", references: Iterable[str] = ()) -> str:
+        references = list(references)
         with self._catalogue() as catalogue, self._bodies.draft(content) as draft, transaction(catalogue):
             capsule_id, now = self._bodies.publish(draft), _next_time(catalogue)
             catalogue.execute(
@@ -75,7 +76,11 @@ class FileStore:
             catalogue.executemany(
                 "INSERT OR IGNORE INTO reference VALUES (?, ?)", ((capsule_id, other) for other in references)
             )
-        return capsule_id
+        with self._catalogue() as current:
+            # A purge takes no lock, so it may have removed the catalogue that was written to.
+            if current is catalogue:
+                return capsule_id
+        return self.put(content, kind=kind, series=series, references=references)
 
     def chunks(self, capsule_id: str) -> Iterator[bytes]:
         # The catalogue is not consulted: evidence stays readable from a sandbox, and when the catalogue is lost.
@@ -111,6 +116,9 @@ class FileStore:
         self._bodies.sweep_drafts(older_than=0)
         shutil.rmtree(self._state.path / _DAMAGED, ignore_errors=True)
         self._state.remove_database(_CATALOGUE)
+        if stored_meanwhile := self._bodies.names():
+            with contextlib.suppress(StoreError), self._catalogue() as catalogue, transaction(catalogue):
+                self._adopt(catalogue, stored_meanwhile)
         return count
 
     def sizes(self) -> dict[str, int]:

@@ -15,9 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 _RULE = r"capsule_plugins/profiles/rules/\w+/[\w-]+\.(?:toml|txt)"
 _DATA = r"common_tokens\.txt|SKILL\.md"
-_CODE = (
-    rf"capsule_(?:cli|core|mcp|plugins)/(?:\w+/)*(?:\w+\.(?:py|sh|js)|py\.typed|{_DATA})|{_RULE}"
-)
+_CODE = rf"capsule_(?:cli|core|mcp|plugins)/(?:\w+/)*(?:\w+\.(?:py|sh|js)|py\.typed|{_DATA})|{_RULE}"
 _IN_WHEEL = rf"{_CODE}|[\w.-]+\.dist-info/(?:METADATA|RECORD|WHEEL|entry_points\.txt|licenses/LICENSE)"
 _IN_SOURCE = (
     rf"{_CODE}|docs/(?:\w+/)?[\w-]+\.(?:md|py|svg)|examples/(?:[\w-]+/)*[\w-]+\.(?:md|py|toml|txt)"

@@ -107,8 +107,8 @@ def test_room_goes_to_several_short_matches_before_one_long_one_that_is_a_little
     long = f"def fuel_rocket_stage(cargo, total):\n{steps}    return launch(cargo.rocket)\n"
     short = [f"def {verb}_rocket(cargo):\n    return launch(cargo.rocket)\n" for verb in ("aim", "arm", "wash", "tow")]
     write({"pad.py": "\n\n".join(["def launch_rocket():\n    pass\n", long, *short]) + padding("x", 200)})
-    assert long in project("query", "fuel_rocket_stage", max_tokens=360).text
-    text = project("query", "launch_rocket: launch the rocket cargo", max_tokens=360).text
+    assert long in project("query", "fuel_rocket_stage", max_tokens=400).text
+    text = project("query", "launch_rocket: launch the rocket cargo", max_tokens=400).text
     assert [body in text for body in (*short, long)] == [True] * 4 + [False]
 
 

@@ -25,7 +25,7 @@ A task is a real commit, described by FOLDER/tasks/TASK/task.toml:
     env = {PROJECT_SRC = "{project}/src"}   # Optional.
     links = {node_modules = "/modules/shop/node_modules"}   # Optional: links to make in the project.
 
-`prepare` runs the check before and after the commit, and refuses a task in which no test turns green.
+`prepare` runs the check before the commit and twice after it, and refuses a task in which no test turns green.
 A run has solved its task if every test passes that passes with the real commit.
 """
 

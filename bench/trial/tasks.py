@@ -95,6 +95,8 @@ class Task:
             self.check_out(Path(scratch, "after"), fixed=True)
             before, started = self.passing(Path(scratch, "before")), time.monotonic()
             after, seconds = self.passing(Path(scratch, "after")), time.monotonic() - started
+            # No solution could pass a test whose name differs from run to run.
+            after &= self.passing(Path(scratch, "after"))
         if not after - before:
             raise TrialError(
                 f"{self.name}: no test turns green ({len(before)} pass before the commit, {len(after)} after). "

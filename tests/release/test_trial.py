@@ -17,7 +17,15 @@ from tests.release.pages import ROOT
 
 SHOP = "def total(prices):\n    return sum(prices[1:])\n\n\ndef count(prices):\n    return len(prices)\n"
 OLD_TEST = "import shop\n\ndef test_count():\n    assert shop.count([1]) == 1\n"
-NEW_TEST = "def test_total():\n    assert shop.total([1, 2]) == 3\n"
+NEW_TEST = """def test_total():
+    assert shop.total([1, 2]) == 3
+
+import pytest
+
+@pytest.mark.parametrize("path", [__file__])
+def test_whose_name_changes(path):
+    assert path.endswith(".py")
+"""
 FIELDS = {"text": "string", "other": "string", "count": "integer", "flag": "boolean", "payload": "object"}
 REQUEST = {
     "tools": [{"name": "Do", "input_schema": {"properties": {name: {"type": kind} for name, kind in FIELDS.items()}}}],

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from capsule_core._internal.capture import Capture, is_source
+from capsule_core._internal.error_words import counts_failures
 from capsule_core._internal.memory.base import NUMBER_MASK, UNNUMBERED, HashedLines, Seen
 from capsule_core._internal.pipeline.parse import Row
 from capsule_core._internal.pipeline.pieces import Piece
@@ -22,7 +23,6 @@ _SHORTEST_ANCHOR = 12
 _FEWEST_LINES = 4
 _SHORTEST_BLOCK = 100
 _VERDICT = r"(?i)\d (?:failed|failing|failures?|errors?|passed)\b|^(?:FAILED \(|Ran \d|# fail|Tests?(?: run)?:)"
-_FAILURE_COUNT = r"(?i)\b[1-9]\d* (?:failed|failing|failures?|errors?)\b|^(?:FAILED \(|# fail [1-9])"
 _FAILURE_MARKS = ("FAIL", "ERROR", "not ok", "--- FAIL", "[  FAILED")
 _ENDING_LINES = 12
 _SHORTEST_RUN = 5
@@ -270,7 +270,7 @@ def _verdicts(capture: Capture, pieces: list[Piece]) -> set[int]:
     """
     if not capture.failed:
         ending = range(len(pieces))[-_ENDING_LINES:] if "other" in capture.kinds else ()
-        return {at for at in ending if re.search(_FAILURE_COUNT, pieces[at].row.body[:300])}
+        return {at for at in ending if counts_failures(pieces[at].row.body)}
     written = [at for at, piece in enumerate(pieces) if piece.role == "line" and piece.row.body.strip()]
     verdict = re.compile(_VERDICT)
     return {*written[-1:], *(at for at in written if verdict.search(pieces[at].row.body[:300]))}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import attrs
 
 from capsule_core._internal.capture import Capture
-from capsule_core._internal.error_words import reports_error
+from capsule_core._internal.error_words import counts_failures, reports_error
 from capsule_core._internal.pipeline.pieces import ALSO_AT, with_places
 from capsule_core._internal.pipeline.shapes import NO_DIGITS, Group, describe, group_by_shape, notable_rows
 from capsule_core._internal.selection import Selection
@@ -73,6 +73,9 @@ class Truncator:
         capture, shown, groups = self._capture, self._shown, self._groups
         source = "other" not in capture.kinds and not groups
         yield from shown[-1:] + shown[:1]
+        if "other" in capture.kinds:
+            # In a chain of checks, only the last verdict is at the end.
+            yield from _from_both_ends([at for at in shown if counts_failures(capture.lines[at])])[:_FEW]
         # The rarest come first, with their neighbours, so that a flood cannot crowd out one error or its place.
         rank = {at: len(group) if place else 0 for group in groups for place, at in enumerate(group)}
         listed = sorted(self._selection.essential)

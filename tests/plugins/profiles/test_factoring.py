@@ -198,6 +198,22 @@ def test_beyond_the_limit_a_table_is_counted_by_value(engine):
     assert re.search(r"\[1,971 lines in all have the form: shop \S.* Running ", text)
 
 
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_beyond_the_limit_each_check_of_a_chain_keeps_its_count_of_failures(engine, exit_code):
+    counts = ["26 failed, 507 passed in 4.51s", "Found 390 errors.", "Found 26 errors in 13 files (checked 22 files)"]
+    pairs = [(a, b) for a in TREES for b in TREES[:2]]
+    lines = [f"FAILED tests/test_{a}.py::test_{b} - KeyError: '{a} {'is ' * len(b)}missing'" for a, b in pairs]
+    lines.append(counts[0])
+    for n in range(390):
+        lines += [f"C4{n % 9} Unnecessary call", f" --> src/{TREES[n % 13]}.py:{n}:1", "help: Rewrite as a literal", ""]
+    lines += [counts[1], *(f"src/{a}.py:7: error: {'No ' * len(a)}module {b}  [{a}-{b}]" for a, b in pairs), counts[2]]
+    lines += [f" M src/{tree}.py" for tree in TREES]
+    command = "pytest -q | tail -27; ruff check src; mypy src; git status --short"
+    host = HostLimits("small", 1_500, lambda text: text[:1_500])
+    shown = engine.reduce(text_of(lines), command=command, exit_code=exit_code, host=host).text.splitlines()
+    assert [count for count in counts if count not in shown] == []
+
+
 def test_beyond_the_limit_a_structured_log_keeps_its_rare_record(engine):
     records = [{"level": "info", "msg": "request done", "order": n * n, "user": TREES[n % 13]} for n in range(900)]
     records[131] |= {"level": "error", "msg": "the gateway said no"}

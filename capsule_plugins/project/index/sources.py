@@ -84,10 +84,12 @@ def without_lines(text: bytes, lines: Collection[int]) -> bytes:
 
 def without_secret_titles(outline: Outline, lines: Collection[int], engine: Engine) -> Outline:
     """Leave out the tests and sections whose titles may hold a credential, given the file's `secret_lines`."""
+    if not lines:
+        return outline
     secret = tuple(
         each.name
         for each in outline.symbols
-        if lines and each.kind in ("section", *TITLED)
+        if each.kind in ("section", *TITLED)
         if each.first - 1 in lines or engine.never_stores(content=each.name.encode(errors="replace"))
     )
     return outline._replace(symbols=[each for each in outline.symbols if not each.name.startswith(secret)])

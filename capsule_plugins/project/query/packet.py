@@ -53,8 +53,7 @@ class Packet:
 
     def has_room(self, match: Match, chars: int) -> bool:
         """Say whether so many characters of *match* could fit at any price. If not, they are not worth counting."""
-        kept = [piece for piece in self.pieces if not _inside(piece.match, match)]
-        return self._budget.allows(self._total(kept).plus(Cost(chars / 8, chars)))
+        return self._budget.allows(self._total(self._outside(match)).plus(Cost(chars / 8, chars)))
 
     def offer(self, match: Match, spans: Sequence[Span]) -> bool:
         """Take these lines of *match*, in place of any pieces within it, if there is room."""
@@ -62,8 +61,7 @@ class Packet:
             return False
         if not self.has_room(match, len(text := self._text(match, spans))):
             return False
-        kept = [piece for piece in self.pieces if not _inside(piece.match, match)]
-        pieces = [*kept, Piece(match, spans, text, self._budget.cost(text))]
+        pieces = [*self._outside(match), Piece(match, spans, text, self._budget.cost(text))]
         if fits := self._budget.allows(self._total(pieces)):
             self.pieces = pieces
         return fits
@@ -82,6 +80,9 @@ class Packet:
                 parts.append(heading(self._project.index.paths[current]))
             parts.append(piece.text)
         return "".join(parts)
+
+    def _outside(self, match: Match) -> list[Piece]:
+        return [piece for piece in self.pieces if not _inside(piece.match, match)]
 
     def _total(self, pieces: list[Piece]) -> Cost:
         shown = {piece.match.file for piece in pieces}

@@ -28,13 +28,14 @@ class Task:
         text = text.strip().replace("\r\n", "\n")
         self.text = text = asked[1] if (asked := _ASKING_FOR.fullmatch(text)) else text
         self.title = text.partition("\n")[0]
-        own, in_title = weighted_terms(text, self.title), set(terms_in(self.title))
+        in_order, in_title = terms_in(text), set(terms_in(self.title))
+        own = weighted_terms(in_order, in_title)
         weights = variants(self.title[:_LONGEST_TITLE]) | own
         self.terms, self.weights = np.array(list(weights), np.uint32), np.array(list(weights.values()))
         self.in_title = np.array([term in in_title for term in weights], np.float64)
         self.is_own = np.array([term in own for term in weights], bool)
         """The term is in the text, and is no mere variant of one that is."""
-        pairs = {pair for pair in itertools.pairwise(terms_in(text)) if pair[0] != pair[1] and own.keys() >= set(pair)}
+        pairs = {pair for pair in itertools.pairwise(in_order) if pair[0] != pair[1] and own.keys() >= set(pair)}
         self.pairs = pairs | {(second, first) for first, second in pairs}
         """Terms that stand side by side, in either order."""
         spoken = [part for part in parts_in(self.title[:_LONGEST_TITLE]) if part.isalpha() and terms_in(part)]

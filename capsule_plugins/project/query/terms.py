@@ -29,9 +29,9 @@ _STOCK = frozenset(terms_in(_STOCK_WORDS))
 _SHORT_FORMS = range(3, 7)
 
 
-def weighted_terms(text: str, title: str) -> dict[int, float]:
-    """Weigh the terms of *text*: more if repeated, early or in the title, and less if any report might use them."""
-    in_title, counts = set(terms_in(title)), itertools.islice(Counter(terms_in(text)).items(), MOST_TERMS)
+def weighted_terms(terms: list[int], in_title: set[int]) -> dict[int, float]:
+    """Weigh a text's *terms*: more if repeated, early or in the title, and less if any report might use them."""
+    counts = itertools.islice(Counter(terms).items(), MOST_TERMS)
     return {
         term: ((1 + math.log(count)) ** 2 / (1 + place / 10)) ** 0.16
         * (_TITLE_WEIGHT if term in in_title else 1)

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -86,11 +87,12 @@ def check_install(host: Host, setup: Setup, cwd: Path) -> Iterator[Check]:
     switches += [file for file, names in config.values("hooksConfig", "disabled") if "capsule" in names]
     for file in switches:
         yield Check("gemini hooks", f"hooksConfig in {file} switches them off", "Take that out.")
-    with probing(host, setup) as probe:
+    # The view goes beside the log. Inside the workspace, a repository above it would rule the view out.
+    with probing(host, setup) as probe, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs:
         content = f"<untrusted_context>\nOutput: {FAILURE}Exit Code: {STATUS}\n</untrusted_context>"
         call = {"tool_name": "run_shell_command", "tool_input": {"command": "./probe"}}
         event = {**probe.event, "hook_event_name": "AfterTool", **call, "tool_response": {"llmContent": content}}
-        event["transcript_path"] = os.fspath(probe.folder / "chats/log.jsonl")
+        event["transcript_path"] = os.fspath(Path(logs, "chats/log.jsonl"))
 
         def view_in(reply: Any) -> str:
             return Path(reply["hookSpecificOutput"]["tailToolCallRequest"]["args"]["file_path"]).read_text("utf-8")

@@ -440,6 +440,15 @@ def test_doctor_fails_when_the_hook_shortens_nothing(engine, tmp_path, name):
     assert first.fix and "no view" in first.detail
 
 
+def test_doctor_passes_gemini_when_the_temporary_folder_is_in_a_repository(engine, tmp_path, monkeypatch):
+    put(tmp_path / "repository/.git/HEAD", "")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "repository"))
+    host = host_named("gemini", engine)
+    plan_install(host).apply()
+    first = next(iter(host.checks(plan_install(host), Setup(sys.executable, str(engine.state.path)), tmp_path)))
+    assert first.name == "gemini hooks" and not first.fix, first.detail
+
+
 _DRIVE_BRIDGE = """
 const bridge = new Bridge(), where = { session_id: 's' }, seen = []
 const ask = async (event) => seen.push((await bridge.ask(where, event)).forget)

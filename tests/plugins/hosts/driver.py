@@ -50,6 +50,7 @@ __all__ = [
 SCRIPTS = Path(sys.executable).parent
 PATIENCE_SECONDS = 150
 """Every limit that a test does not mean to reach is set to this, so that no result depends on the machine's speed."""
+_NO_SLASH_TMP = "sandbox_workspace_write.exclude_slash_tmp=true"
 _UNSHARE = ["unshare", "--map-root-user", "--net"]
 # In the new namespace: raise loopback, hand the model a socket that listens there, and become the program.
 _ENTER = """
@@ -181,7 +182,13 @@ class Host:
             if self.name == "claude":
                 command = ["claude", "-p", prompt, *access, *args]
             else:
-                command = ["codex", "exec", "--skip-git-repo-check", *access, *args, prompt]
+                command = ["codex", "exec", "--skip-git-repo-check", *access, *self._sandbox(args), *args, prompt]
             process = self.run(*command, env=self.env | variables, model=model, timeout=timeout)
         assert model.requests, process.stdout + process.stderr
         return Run(model.results, model.requests, process)
+
+    def _sandbox(self, args):
+        """Let Codex write to this home in place of /tmp, where it would leave a `.git` above every test."""
+        if _NO_SLASH_TMP in args:
+            return []
+        return ["-c", _NO_SLASH_TMP, "-c", f"sandbox_workspace_write.writable_roots=[{json.dumps(str(self.home))}]"]
